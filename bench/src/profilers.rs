@@ -1,0 +1,29 @@
+//! The profilers that attach from outside. Excimer runs inside PHP: see assets/excimer.php.
+
+mod empty;
+mod phpbpf;
+mod phpspy;
+mod tracer;
+
+pub use empty::EmptyProgram;
+pub use phpbpf::{Phpbpf, Recording};
+pub use phpspy::Phpspy;
+pub use tracer::{Probes, Trace, Tracer};
+
+/// PHP that the benchmark started; nothing else on the host is profiled.
+pub struct Target {
+    /// The CLI process, or the php-fpm master.
+    pub pid: u32,
+    /// The master's children; none for a CLI process.
+    pub workers: Vec<u32>,
+}
+
+impl Target {
+    /// The processes that run PHP code.
+    pub fn runners(&self) -> &[u32] {
+        match self.workers.as_slice() {
+            [] => std::slice::from_ref(&self.pid),
+            workers => workers,
+        }
+    }
+}

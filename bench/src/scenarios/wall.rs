@@ -1,0 +1,103 @@
+//! What `-e wall` costs: on WordPress, on a script that does little but block, and on an idle pool.
+//!
+//! As in `slowdown`, the verdict rests on an estimate, the programs' runs times their cost, and the
+//! paired figure overrules it when its whole interval is above the target.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::{Bench, DEFAULT_RATE};
+use crate::interrupt_cost;
+use crate::stats::{self, Estimate};
+use crate::table::Table;
+use crate::usage::{self, Cpu};
+use crate::wait::{self, pause};
+use crate::workloads::{Excimer, Script, Workload};
+
+const FLAGS: [&str; 2] = ["-e", "wall"];
+const IDLE_WORKERS: usize = 200;
+
+/// The slowdowns allowed, and the share of a core, in percent.
+const WORDPRESS: f64 = 1.0;
+const BLOCKER: f64 = 5.0;
+const IDLE: f64 = 0.5;
+
+pub fn run(bench: &Bench) -> Result<Table> {
+    let pairs = bench.pairs.unwrap_or(bench.full_or_quick(20, 3));
+    let interrupt = interrupt_cost::measure(bench.full_or_quick(50, 10))?.value.max(0.0);
+    let mut table = Table::new(
+        "Wall time",
+        format!(
+            "`-e wall` at {DEFAULT_RATE} Hz, with {pairs} pairs for each figure. Estimates charge a batch's \
+             elapsed time with all BPF run time, other tasks' switches included, and {:.1} µs for each \
+             sampling interrupt. The traps of a request's two breakpoints show only in the paired figure.",
+            interrupt * 1e6
+        ),
+    );
+    let mut add = |name, workload: &dyn Workload, limit| {
+        slowdown(bench, workload, pairs, interrupt).map(|measured| measured.add_rows(&mut table, name, limit))
+    };
+    add("WordPress", &bench.wordpress(1, Excimer::Absent)?, WORDPRESS)?;
+    add("20,000 blocks a second", &Script::blocker(&bench.php)?, BLOCKER)?;
+
+    let pool = bench.wordpress(IDLE_WORKERS, Excimer::Absent)?;
+    let recorder = bench.phpbpf.record_with(pool.target(), DEFAULT_RATE, &FLAGS)?;
+    pause(Duration::from_secs(1))?;
+    let (before, start) = (recorder.cpu()?, Instant::now());
+    pause(Duration::from_secs(bench.full_or_quick(15, 3)))?;
+    let (cpu, elapsed) = (recorder.cpu()? - before, start.elapsed());
+    recorder.finish()?;
+    let [total, bpf, user] = [cpu.total(), cpu.bpf, cpu.process].map(|part| 100.0 * part.div_duration_f64(elapsed));
+    table
+        .row(
+            format!("{IDLE_WORKERS} idle workers, share of a core"),
+            format!("{total:.3}% ({bpf:.3} BPF, {user:.3} user space)"),
+        )
+        .target(format!("≤ {IDLE}%"), total <= IDLE);
+    Ok(table)
+}
+
+struct Slowdown {
+    /// Both in percent.
+    estimated: f64,
+    paired: Estimate,
+    profiler: Cpu,
+    elapsed: Duration,
+}
+
+fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) -> Result<Slowdown> {
+    let target = workload.target();
+    let php_cpu = || target.runners().iter().map(|&pid| usage::process_time(pid)).sum::<Result<Duration>>();
+    let (mut profiler, mut php, mut times) = (Cpu::default(), Duration::ZERO, Vec::new());
+    for round in 0..pairs {
+        wait::check()?;
+        // Attaching and detaching lie outside the time.
+        let profiled = || {
+            let recorder = bench.phpbpf.record_with(target, DEFAULT_RATE, &FLAGS)?;
+            let before = (recorder.cpu()?, php_cpu()?);
+            let time = workload.batch(None)?;
+            (profiler, php) = (profiler + (recorder.cpu()? - before.0), php + (php_cpu()? - before.1));
+            ensure!(recorder.finish()?.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
+            Ok(time)
+        };
+        times.push(stats::pair(round, profiled, || workload.batch(None))?);
+    }
+    let elapsed: Duration = times.iter().map(|&(profiled, _)| profiled).sum();
+    let cost = profiler.bpf + php.mul_f64(f64::from(DEFAULT_RATE) * interrupt);
+    let ratio = Estimate::ratio(times.iter().map(|(profiled, plain)| (profiled.as_secs_f64(), plain.as_secs_f64())));
+    let (estimated, paired) = (100.0 * cost.div_duration_f64(elapsed), ratio.map(|ratio| 100.0 * (ratio - 1.0)));
+    Ok(Slowdown { estimated, paired, profiler, elapsed })
+}
+
+impl Slowdown {
+    fn add_rows(&self, table: &mut Table, name: &str, limit: f64) {
+        let Self { estimated, paired, profiler, elapsed } = self;
+        let runs = profiler.bpf_runs.max(1) as f64;
+        let (rate, each) = (runs / elapsed.as_secs_f64(), 1e6 * profiler.bpf.as_secs_f64() / runs);
+        table
+            .row(format!("{name}: estimated"), format!("{estimated:.2}% ({rate:.0} runs a second of {each:.2} µs)"))
+            .target(format!("≤ {limit}%"), *estimated <= limit && paired.low <= limit);
+        table.row("… paired", paired.show(1, "%"));
+    }
+}

@@ -1,0 +1,20 @@
+//! What the BPF programs and user space share: the values in maps and in the ring buffer, the
+//! description of PHP's structures, and the stack walker.
+
+#![cfg_attr(not(test), no_std)]
+
+pub mod access;
+pub mod hash;
+pub mod heap;
+pub mod layout;
+pub mod maps;
+pub mod native;
+pub mod notes;
+pub mod phase;
+pub mod probes;
+pub mod request;
+pub mod values;
+pub mod waits;
+pub mod walk;
+pub mod wire;
+pub mod words;

@@ -1,0 +1,151 @@
+//! What `trace` prints beside a stack. It is read at the moment that the stack is, and sent just before it.
+//!
+//! The functions take `word`, which reads the process's memory and gives 0 where it can't.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::layout::*;
+use crate::values::*;
+
+pub const MAX_PEEKS: usize = 4;
+pub const MAX_NAME: usize = 32;
+/// How many frames from the leaf, and how many of a function's variables, are searched for a name.
+pub const PEEK_FRAMES: u32 = 64;
+const PEEK_VARIABLES: u32 = 64;
+/// A longer string is cut.
+pub const MAX_PEEKED: usize = 256;
+
+/// The bits of `Settings::notes`.
+pub mod wanted {
+    /// The heap's size and the script's path.
+    pub const BASICS: u32 = 1;
+    pub const QUERY: u32 = 1 << 1;
+    pub const COOKIE: u32 = 1 << 2;
+    pub const PEEKS: u32 = 1 << 3;
+    /// A [`Url`](crate::wire::Url) goes on past its `?`, for user space to pick keys from.
+    pub const WHOLE_URL: u32 = 1 << 4;
+}
+
+/// The value of the `NOTING` map for each PHP version.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Noting {
+    pub layout: ValueLayout,
+    pub peeks: [Peek; MAX_PEEKS],
+}
+
+/// The name of a variable; its length is 0 for none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Peek {
+    pub length: u64,
+    hash: u64,
+    name: [u64; MAX_NAME / 8],
+}
+
+/// Followed by its text, if it has any.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Note {
+    pub tag: u32,
+    pub tid: u32,
+    /// That of the sample, or of the start of the wait, that it belongs to.
+    pub time: u64,
+    /// One of the constants below.
+    pub kind: u32,
+    /// Of a variable: its `zval`'s type.
+    pub value_type: u32,
+    /// The heap's size and peak. Or a scalar, an array's count or an object's or resource's id, and
+    /// then the whole length of the string or of the class's name.
+    pub numbers: [u64; 2],
+    /// Of a local variable: how many frames of PHP code lie above its own, and the line on which that
+    /// one's function begins. The line is 0 for a global.
+    pub above: u32,
+    pub line: u32,
+}
+
+impl Note {
+    pub const TAG: u32 = 24;
+
+    pub const HEAP: u32 = 0;
+    pub const SCRIPT: u32 = 1;
+    pub const QUERY: u32 = 2;
+    pub const COOKIE: u32 = 3;
+    /// Plus the index of the [`Peek`].
+    pub const PEEK: u32 = 4;
+}
+
+impl Peek {
+    /// `name` is ASCII, which every version hashes alike in `zend_inline_hash_func`.
+    pub fn new(name: &[u8]) -> Self {
+        let hash = name.iter().fold(5381u64, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        let mut peek = Self { length: name.len() as u64, hash: hash | 1 << 63, name: [0; MAX_NAME / 8] };
+        bytemuck::bytes_of_mut(&mut peek.name).iter_mut().zip(name).for_each(|(to, &from)| *to = from);
+        peek
+    }
+
+    /// Whether a `zend_string` is this name.
+    #[inline(always)]
+    fn is(&self, string: u64, word: impl Fn(u64) -> u64) -> bool {
+        if word(at(string, STRING_HASH)) != self.hash || word(at(string, STRING_LENGTH)) != self.length {
+            return false;
+        }
+        let mut difference = 0;
+        for (index, &part) in self.name.iter().enumerate() {
+            // What follows a string's end is left over from before. ASCII leaves each byte's top bit free.
+            let mask = ((part.wrapping_add(0x7f7f_7f7f_7f7f_7f7f) & 0x8080_8080_8080_8080) >> 7).wrapping_mul(0xff);
+            difference |= (word(at(string, STRING_BYTES + index as u32 * 8)) & mask) ^ part;
+        }
+        difference == 0
+    }
+
+    /// The address of its `zval` in a symbol table, or 0.
+    #[inline(always)]
+    pub fn in_table(&self, table: u64, word: impl Fn(u64) -> u64 + Copy) -> u64 {
+        find(table, self.hash, |key| self.is(key, word), word)
+    }
+
+    /// The address of its `zval` among the slots of a frame of PHP code, or 0.
+    #[inline(always)]
+    pub fn in_slots(&self, layout: &ValueLayout, frame: u64, word: impl Fn(u64) -> u64 + Copy) -> u64 {
+        let function = word(at(frame, FRAME_FUNCTION));
+        let count = half(at(function, layout.function_variable_count), word);
+        let names = word(at(function, layout.function_variables));
+        let mut numbers = (0..PEEK_VARIABLES).take_while(|&number| number < count);
+        numbers.find(|&number| self.is(word(at(names, number * 8)), word)).map_or(0, |found| layout.slot(frame, found))
+    }
+}
+
+/// The line on which the function of a frame begins, as a stack has it; 0 if it isn't PHP code.
+#[inline(always)]
+pub fn first_line(layout: &Layout, frame: u64, word: impl Fn(u64) -> u64) -> u32 {
+    let function = word(at(frame, FRAME_FUNCTION));
+    match word(at(function, FUNCTION_TYPE)) as u32 & 0xff {
+        USER_FUNCTION | EVAL_CODE if word(at(function, FUNCTION_NAME)) == 0 => 1,
+        USER_FUNCTION | EVAL_CODE => half(at(function, layout.function_line), word),
+        _ => 0,
+    }
+}
+
+/// Fills in a note's value, and gives the address and length of its text. `None` if the variable is unset.
+#[inline(always)]
+pub fn describe(
+    note: &mut Note,
+    layout: &ValueLayout,
+    zval: u64,
+    word: impl Fn(u64) -> u64 + Copy,
+) -> Option<(u64, usize)> {
+    let (kind, value) = layout.resolve(zval, word);
+    let number = |offset| u64::from(half(at(value, offset), word));
+    let (number, string) = match kind {
+        TYPE_UNDEFINED => return None,
+        TYPE_STRING => (0, value),
+        TYPE_ARRAY => (number(ARRAY_COUNT), 0),
+        TYPE_OBJECT => (number(OBJECT_HANDLE), word(at(word(at(value, OBJECT_CLASS)), CLASS_NAME))),
+        TYPE_RESOURCE => (number(RESOURCE_HANDLE), 0),
+        _ => (value, 0),
+    };
+    let length = if string == 0 { 0 } else { word(at(string, STRING_LENGTH)) };
+    (note.value_type, note.numbers) = (kind, [number, length]);
+    Some((at(string, STRING_BYTES), length.min(MAX_PEEKED as u64) as usize))
+}

@@ -1,0 +1,108 @@
+//! Time off the CPU: what the programs keep of a wait, and what kind of wait it is.
+
+use bytemuck::{Pod, Zeroable};
+
+/// How many of a thread's recent wait stacks user space keeps.
+pub const STACK_SLOTS: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum WaitKind {
+    Other,
+    Network,
+    Disk,
+    Lock,
+    Sleep,
+    Child,
+    RunQueue,
+}
+
+impl WaitKind {
+    pub const ALL: [Self; 7] =
+        [Self::Other, Self::Network, Self::Disk, Self::Lock, Self::Sleep, Self::Child, Self::RunQueue];
+}
+
+/// A wait, as the value of the `WAITS` map while it lasts and as a record when it is over.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Wait {
+    pub tag: u32,
+    pub pid: u32,
+    pub tid: u32,
+    /// A [`WaitKind`].
+    pub kind: u8,
+    /// Which of the thread's wait stacks it has.
+    pub slot: u8,
+    pub has_url: u16,
+    /// `CLOCK_MONOTONIC` when the thread left the CPU; 0 while it is on one, or idle.
+    pub since: u64,
+    /// When it became ready to run again, or 0.
+    pub woken: u64,
+    pub request_time: u64,
+    /// Time off the CPU is sampled as time on it is: once a period. These are the samples that fell
+    /// before it was woken, and after.
+    pub blocked: u32,
+    pub queued: u32,
+    /// The time off the CPU since the last sample.
+    pub unsampled: u64,
+    /// Each walk moves this on. While it is far ahead of the clock, the thread is waiting too often to walk each time.
+    pub allowance: u64,
+    /// A rough sign of the stack in each slot.
+    pub signatures: [u32; STACK_SLOTS],
+}
+
+impl Wait {
+    pub const TAG: u32 = 8;
+}
+
+/// The numbers of the system calls that a PHP commonly waits in.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "bpf", bpf_target_arch = "x86_64")))]
+mod number {
+    pub const SLEEP: [u64; 5] = [34, 35, 128, 130, 230];
+    pub const CHILD: [u64; 5] = [56, 58, 61, 247, 435];
+    pub const LOCK: [u64; 5] = [65, 72, 73, 202, 220];
+    pub const NETWORK: [u64; 11] = [42, 43, 44, 45, 46, 47, 232, 281, 288, 299, 307];
+    pub const ON_DESCRIPTOR: [u64; 7] = [0, 1, 17, 18, 19, 20, 40];
+    pub const POLL: [u64; 2] = [7, 271];
+    pub const SELECT: [u64; 2] = [23, 270];
+}
+
+/// The numbers of the system calls that a PHP commonly waits in.
+#[cfg(any(target_arch = "aarch64", all(target_arch = "bpf", bpf_target_arch = "aarch64")))]
+mod number {
+    pub const SLEEP: [u64; 4] = [101, 115, 133, 137];
+    pub const CHILD: [u64; 4] = [95, 220, 260, 435];
+    pub const LOCK: [u64; 5] = [25, 32, 98, 192, 193];
+    pub const NETWORK: [u64; 10] = [22, 202, 203, 206, 207, 211, 212, 242, 243, 269];
+    pub const ON_DESCRIPTOR: [u64; 7] = [63, 64, 65, 66, 67, 68, 71];
+    pub const POLL: [u64; 1] = [73];
+    pub const SELECT: [u64; 1] = [72];
+}
+
+/// Why a thread is blocked, from its system call and the first two arguments of that. `word` reads the
+/// process's memory, and `mode` gives the `st_mode` of one of its descriptors.
+///
+/// Of the descriptors in a `poll` the first decides, and of those in a `select`, the highest.
+#[inline(always)]
+pub fn classify(call: u64, arguments: [u64; 2], word: impl Fn(u64) -> u64, mode: impl Fn(u32) -> u32) -> WaitKind {
+    let is = |numbers: &[u64]| numbers.iter().fold(false, |found, &number| found | (number == call));
+    let descriptor = match arguments {
+        _ if is(&number::SLEEP) => return WaitKind::Sleep,
+        _ if is(&number::CHILD) => return WaitKind::Child,
+        _ if is(&number::LOCK) => return WaitKind::Lock,
+        _ if is(&number::NETWORK) => return WaitKind::Network,
+        [descriptor, _] if is(&number::ON_DESCRIPTOR) => descriptor as u32,
+        [_, 0] if is(&number::POLL) => return WaitKind::Sleep,
+        [list, _] if is(&number::POLL) => word(list) as u32,
+        [0, _] if is(&number::SELECT) => return WaitKind::Sleep,
+        [count, _] if is(&number::SELECT) => (count as u32).wrapping_sub(1),
+        _ => return WaitKind::Other,
+    };
+    match mode(descriptor) & 0o170_000 {
+        0o140_000 => WaitKind::Network,
+        0o100_000 | 0o060_000 | 0o040_000 => WaitKind::Disk,
+        // A pipe is to a process that PHP has started, unless it is one of the standard three.
+        0o010_000 if descriptor > 2 => WaitKind::Child,
+        _ => WaitKind::Other,
+    }
+}

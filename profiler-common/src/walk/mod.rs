@@ -1,0 +1,238 @@
+//! The stack walker. It follows `prev_execute_data` one frame a step, with all its state in
+//! [`Walk`], so that BPF can run it from a map and the verifier need check a step only once.
+//!
+//! The number of reads is the cost. Frames are read a page at a time, and what is known of an
+//! address is remembered for as long as [`Trust`] allows.
+
+#[cfg(test)]
+mod fake;
+mod resolve;
+#[cfg(test)]
+mod tests;
+mod trust;
+
+pub use trust::Trust;
+
+use crate::hash::mix;
+use crate::layout::*;
+use crate::wire::{Ending, NameKind, Sample, Site};
+use crate::words::Words;
+
+const PAGE: u64 = 4096;
+/// How much of a `zend_execute_data` is needed.
+const FRAME_HEAD: u64 = 64;
+/// How many of the innermost frames go into a [signature](Walk::signature).
+const SIGNED_FRAMES: u32 = 4;
+
+/// The memory being walked, and the place for results.
+pub trait Host {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool;
+    /// A non-zero id that depends only on the names' contents, or 0 if they can't be read.
+    fn identify(&mut self, function: Function) -> u64;
+    /// What [`Host::remember`] was last given for `key`, if it is still there.
+    fn recall(&mut self, key: u64) -> Option<(u64, u32)>;
+    fn remember(&mut self, key: u64, name: u64, line: u32);
+    /// A hint that `key` will soon be recalled.
+    fn expect(&mut self, _key: u64) {}
+    /// Adds the next frame, or returns false if there is no room.
+    fn push(&mut self, site: Site) -> bool;
+}
+
+/// The addresses of what names a function; 0 for a part that it lacks.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    pub kind: NameKind,
+    pub name: u64,
+    /// A `zend_class_entry`.
+    pub class: u64,
+    pub file: u64,
+    pub line: u32,
+}
+
+/// What the caller knows of the thread.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Start {
+    /// `EG(current_execute_data)`.
+    pub frame: u64,
+    /// The register in which the VM keeps its opline. It may hold anything.
+    pub live_opline: u64,
+    /// The address of `EG(exception_op)`.
+    pub exception_op: u64,
+    pub opline_before_exception: u64,
+    /// The address of `zend_flf_functions`, or 0.
+    pub frameless: u64,
+    /// Non-zero if the thread may be in JIT code, which keeps neither opline up to date.
+    pub maybe_jit: u64,
+    /// Non-zero for a hook that meets the same oplines over and over, so that it pays to remember the
+    /// running one too. A clock's ticks seldom do.
+    pub repetitive: u64,
+    pub trust: Trust,
+}
+
+#[repr(C)]
+pub struct Walk {
+    pub layout: Layout,
+    /// [`Start::frame`] advances as the walk goes.
+    pub start: Start,
+    pub ending: Ending,
+    /// The leaf's opcode, or [`Sample::NO_OPCODE`].
+    pub opcode: u16,
+    /// The frame being visited is the running one.
+    running: bool,
+    /// The last step has read a page of frames.
+    pub is_window_new: bool,
+    /// The next generator to visit in a `yield from` chain, or 0.
+    generator: u64,
+    /// The frame visited last, and its function.
+    callee: u64,
+    callee_function: u64,
+    window_start: u64,
+    window_end: u64,
+    window: Words<1024>,
+    function: Words<32>,
+    small: Words<4>,
+}
+
+/// Why a walk stops. `Ok` means that it goes on.
+type Step<T = ()> = Result<T, Ending>;
+
+impl Walk {
+    /// One that has begun. BPF has no room for it on the stack, and keeps one in a map.
+    #[cfg(not(target_arch = "bpf"))]
+    pub fn new(layout: Layout, start: Start) -> Self {
+        Self {
+            layout,
+            start,
+            ending: Ending::Truncated,
+            opcode: Sample::NO_OPCODE,
+            running: true,
+            is_window_new: false,
+            generator: 0,
+            callee: 0,
+            callee_function: 0,
+            window_start: 0,
+            window_end: 0,
+            window: Words::ZERO,
+            function: Words::ZERO,
+            small: Words::ZERO,
+        }
+    }
+
+    /// Prepares for a walk from [`Walk::start`].
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        // This stands if the caller runs out of steps.
+        self.ending = Ending::Truncated;
+        self.opcode = Sample::NO_OPCODE;
+        self.running = true;
+        self.generator = 0;
+        self.callee = 0;
+        self.callee_function = 0;
+        self.window_end = 0;
+    }
+
+    /// A hash of where the innermost calls were made. Depth alone won't do: sibling functions share an address.
+    /// It comes before the first step, which finds its frames read already.
+    #[inline(always)]
+    pub fn signature(&mut self, host: &mut impl Host) -> u64 {
+        let (mut frame, mut hash) = (self.start.frame, self.start.frame);
+        for depth in 0..SIGNED_FRAMES {
+            let Some(Ok(at)) = (frame != 0).then(|| self.load_frame(host, frame)) else { break };
+            // The running frame's own opline is stale.
+            if depth > 0 {
+                hash = mix(hash, self.window.u64(at + FRAME_OPLINE));
+            }
+            frame = self.window.u64(at + self.layout.frame_caller);
+        }
+        hash
+    }
+
+    /// Visits one frame. It returns false, and sets [`Walk::ending`], when the walk is over.
+    #[inline(always)]
+    pub fn step(&mut self, host: &mut impl Host) -> bool {
+        let step = self.visit_next(host);
+        if let Err(ending) = step {
+            self.ending = ending;
+        }
+        step.is_ok()
+    }
+
+    #[inline(always)]
+    fn visit_next(&mut self, host: &mut impl Host) -> Step {
+        let delegating = self.generator != 0;
+        let frame = if delegating { self.next_delegating(host)? } else { self.start.frame };
+        if frame == 0 {
+            return if delegating { Ok(()) } else { Err(Ending::Root) };
+        }
+
+        let at = self.load_frame(host, frame)?;
+        let function = self.window.u64(at + FRAME_FUNCTION);
+        let info = self.window.u32(at + FRAME_INFO);
+        let top = !delegating && info & self.layout.call_top != 0;
+        if !delegating {
+            self.start.frame = self.window.u64(at + self.layout.frame_caller);
+            // A frame with no function is a dummy, or a generator's `execute_fake`.
+            if function == 0 {
+                if info & 0xff == TYPE_OBJECT {
+                    self.generator = self.window.u64(at + FRAME_THIS);
+                }
+                self.running = false;
+                return Ok(());
+            }
+            self.callee = frame;
+            // zend_generator_resume makes a frame current just before it gives it a caller.
+            if self.start.frame == 0 && info & self.layout.call_generator != 0 {
+                return Err(Ending::Incomplete);
+            }
+        }
+
+        let opline = self.window.u64(at + FRAME_OPLINE);
+        let (name, line) = self.resolve(host, function, opline, info)?;
+        self.running = false;
+        self.callee_function = function;
+        if name == 0 || host.push(Site { name, line, delegating: delegating.into(), top: top.into() }) {
+            Ok(())
+        } else {
+            Err(Ending::Truncated)
+        }
+    }
+
+    /// The frame of the next generator in a `yield from` chain, outermost first, as in
+    /// `zend_generator_check_placeholder_frame`. 0 at the innermost, which has been visited.
+    #[inline(always)]
+    fn next_delegating(&mut self, host: &mut impl Host) -> Step<u64> {
+        let frame = self.word(host, self.generator.wrapping_add(self.layout.generator_frame.into()))?;
+        self.generator = self.word(host, self.generator.wrapping_add(self.layout.generator_delegate.into()))?;
+        if self.generator == 0 || frame == self.callee {
+            self.generator = 0;
+            return Ok(0);
+        }
+        Ok(frame)
+    }
+
+    /// The frame's offset in the window. Callers lie just below their callees, so the window takes
+    /// in all of the page that is below the frame.
+    #[inline(always)]
+    fn load_frame(&mut self, host: &mut impl Host, frame: u64) -> Step<u32> {
+        let end = frame.saturating_add(FRAME_HEAD);
+        if frame < self.window_start || end > self.window_end {
+            (self.window_start, self.window_end) = (frame & !(PAGE - 1), 0);
+            let window = self.window.bytes_mut((end - self.window_start) as usize);
+            require(frame.is_multiple_of(8) && host.read(self.window_start, window))?;
+            (self.window_end, self.is_window_new) = (end, true);
+        }
+        Ok(frame.wrapping_sub(self.window_start) as u32)
+    }
+
+    #[inline(always)]
+    fn word(&mut self, host: &mut impl Host, address: u64) -> Step<u64> {
+        require(host.read(address, self.small.bytes_mut(8)))?;
+        Ok(self.small.u64(0))
+    }
+}
+
+#[inline(always)]
+fn require(condition: bool) -> Step {
+    if condition { Ok(()) } else { Err(Ending::Incomplete) }
+}

@@ -1,0 +1,245 @@
+//! From a frame's function and opline to its name and line, with as few reads as [`Trust`](super::Trust) allows.
+
+use super::{Function, Host, PAGE, Start, Step, Walk, require};
+use crate::hash::mix;
+use crate::layout::*;
+use crate::wire::{Ending, NameKind, Site};
+
+/// How much of a `zend_function` every type has.
+const FUNCTION_HEAD: usize = 24;
+/// About as many frames as a page holds.
+const LOOK_AHEAD: u32 = 24;
+
+impl Walk {
+    /// The id and line for a frame. The id is 0 for a frame that is not shown.
+    #[inline(always)]
+    pub(super) fn resolve(
+        &mut self,
+        host: &mut impl Host,
+        function: u64,
+        saved_opline: u64,
+        info: u32,
+    ) -> Step<(u64, u32)> {
+        let mut key = self.caller_key(function, saved_opline, info);
+        if let Some(known) = self.recall_caller(host, key) {
+            return Ok(known);
+        }
+
+        let thrown = saved_opline.wrapping_sub(self.start.exception_op) < u64::from(3 * OPLINE_SIZE);
+        let running_key = if self.running && !thrown { self.running_key(function) } else { 0 };
+        if let Some(known) = self.recall_running(host, running_key, function) {
+            return Ok(known);
+        }
+
+        self.load_function(host, function)?;
+        let described = self.describe()?;
+        if described.kind == NameKind::Internal {
+            // The bottom of a Fiber is an internal function with no name.
+            return Ok((if described.name == 0 { 0 } else { self.name(host, function, described)? }, 0));
+        }
+
+        let mut opline = if thrown { self.start.opline_before_exception } else { saved_opline };
+        if self.running {
+            // opcache clears the refcount of what it stores, and the JIT compiles nothing else.
+            if self.start.maybe_jit != 0 && self.function.u64(self.layout.function_refcount) == 0 {
+                return Ok((self.name(host, function, described)?, 0));
+            }
+            if self.owns(self.start.live_opline) {
+                opline = self.start.live_opline;
+            }
+        }
+        if !self.owns(opline) {
+            // A function that has no opline yet is being entered.
+            return Ok((self.name(host, function, described)?, if self.running { described.line } else { 0 }));
+        }
+
+        if !self.stays_put(described) {
+            // The function is a passing copy, but the oplines of a closure or a script are its own.
+            let own_oplines = described.kind != NameKind::Function;
+            key = keyed(if own_oplines { self.start.trust.of_shared(opline) } else { 0 }, 0, opline);
+            if let Some(known) = self.recall_caller(host, key) {
+                return Ok(known);
+            }
+        }
+
+        let name = self.name(host, function, described)?;
+        if !host.read(opline, self.small.bytes_mut(OPLINE_SIZE as usize)) {
+            return Ok((name, 0));
+        }
+        let (line, opcode) = (self.small.u32(OPLINE_LINE), u32::from(self.small.u8(OPLINE_OPCODE)));
+        let unwinding = thrown && opline == self.start.opline_before_exception;
+        if self.layout.opcode_frameless != 0 && opcode.wrapping_sub(self.layout.opcode_frameless) < 4 && !unwinding {
+            self.push_frameless(host)?;
+        } else if self.running {
+            self.opcode = if unwinding { OPCODE_HANDLE_EXCEPTION } else { opcode } as u16;
+            if running_key != 0 && opline == self.start.live_opline && self.stays_put(described) {
+                host.remember(running_key, name, line.saturating_mul(256) | opcode);
+            }
+        } else if key != 0 && !thrown {
+            host.remember(key, name, line);
+        }
+        Ok((name, line))
+    }
+
+    #[inline(always)]
+    fn caller_key(&self, function: u64, opline: u64, info: u32) -> u64 {
+        // A frame says itself that it runs a script, with `ZEND_CALL_CODE`, which saves reading the function.
+        let is_script = info & (self.layout.call_top / TOP_OVER_CODE) != 0;
+        let trust = &self.start.trust;
+        let (epoch, function) =
+            if is_script { (trust.of_shared(opline), 0) } else { (trust.of_function(function), function) };
+        keyed(epoch, function, opline)
+    }
+
+    /// Tells the host the keys of the frames to come that are in the window. Between two ticks of a clock
+    /// its cache goes cold, and this lets the processor wait for several entries at once.
+    #[inline(always)]
+    pub fn look_ahead(&mut self, host: &mut impl Host) {
+        self.is_window_new = false;
+        let mut frame = self.start.frame;
+        for _ in 0..LOOK_AHEAD {
+            let at = frame.wrapping_sub(self.window_start);
+            if at >= PAGE {
+                break;
+            }
+            let field = |offset| self.window.u64(at as u32 + offset);
+            host.expect(self.caller_key(field(FRAME_FUNCTION), field(FRAME_OPLINE), field(FRAME_INFO) as u32));
+            frame = field(self.layout.frame_caller);
+        }
+    }
+
+    /// For the running frame, by the opline in the register; the 1 sets it apart from a caller's.
+    #[inline(always)]
+    fn running_key(&self, function: u64) -> u64 {
+        let Start { repetitive, maybe_jit, live_opline, trust, .. } = &self.start;
+        if *repetitive == 0 || *maybe_jit != 0 {
+            0
+        } else {
+            keyed(trust.of_function(function), function, live_opline.rotate_left(1) | 1)
+        }
+    }
+
+    /// The running frame's id and line, with its opcode; or the id of a plain internal function.
+    #[inline(always)]
+    fn recall_running(&mut self, host: &mut impl Host, key: u64, function: u64) -> Option<(u64, u32)> {
+        if key == 0 {
+            return None;
+        }
+        let Some((name, packed)) = host.recall(key) else {
+            return host.recall(keyed(self.start.trust.process, function, 1));
+        };
+        self.opcode = packed as u16 % 256;
+        Some((name, packed / 256))
+    }
+
+    /// The running frame's saved opline is stale, so it can't be looked up as a caller's is.
+    #[inline(always)]
+    fn recall_caller(&self, host: &mut impl Host, key: u64) -> Option<(u64, u32)> {
+        if self.running || key == 0 { None } else { host.recall(key) }
+    }
+
+    #[inline(always)]
+    fn load_function(&mut self, host: &mut impl Host, function: u64) -> Step {
+        let whole = self.layout.function_line as usize + 4;
+        if host.read(function, self.function.bytes_mut(whole)) {
+            return Ok(());
+        }
+        // An internal function is shorter, and the page after it may be absent.
+        require(host.read(function, self.function.bytes_mut(FUNCTION_HEAD)))?;
+        require(u32::from(self.function.u8(FUNCTION_TYPE)) == INTERNAL_FUNCTION)
+    }
+
+    /// Of the function last loaded.
+    #[inline(always)]
+    fn describe(&self) -> Step<Function> {
+        let (name, class) = (self.function.u64(FUNCTION_NAME), self.function.u64(FUNCTION_CLASS));
+        match u32::from(self.function.u8(FUNCTION_TYPE)) {
+            INTERNAL_FUNCTION => return Ok(Function { kind: NameKind::Internal, name, class, file: 0, line: 0 }),
+            USER_FUNCTION | EVAL_CODE => {}
+            _ => return Err(Ending::Incomplete),
+        }
+        let (file, line) = (self.function.u64(self.layout.function_file), self.function.u32(self.layout.function_line));
+        // A fake closure wraps a named function, as `strlen(...)` does.
+        let closure_flags = self.flags() & (self.layout.acc_closure | self.layout.acc_fake_closure);
+        Ok(if name == 0 {
+            Function { kind: NameKind::Script, name: 0, class: 0, file, line: 1 }
+        } else if closure_flags == self.layout.acc_closure {
+            Function { kind: NameKind::Closure, name: 0, class: 0, file, line }
+        } else {
+            Function { kind: NameKind::Function, name, class, file, line }
+        })
+    }
+
+    #[inline(always)]
+    fn flags(&self) -> u32 {
+        self.function.u32(FUNCTION_FLAGS)
+    }
+
+    /// Whether the function last loaded keeps its address for a whole request.
+    #[inline(always)]
+    fn stays_put(&self, function: Function) -> bool {
+        function.kind != NameKind::Script && self.flags() & (self.layout.acc_closure | self.layout.acc_transient) == 0
+    }
+
+    /// Whether `opline` is one of those of the function last loaded.
+    #[inline(always)]
+    fn owns(&self, opline: u64) -> bool {
+        let offset = opline.wrapping_sub(self.function.u64(self.layout.function_oplines));
+        let (count, size) = (self.function.u32(self.layout.function_opline_count), u64::from(OPLINE_SIZE));
+        offset.is_multiple_of(size) && offset / size < count.into()
+    }
+
+    /// The id of the function last loaded.
+    #[inline(always)]
+    fn name(&mut self, host: &mut impl Host, address: u64, function: Function) -> Step<u64> {
+        let (trust, oplines) = (&self.start.trust, self.function.u64(self.layout.function_oplines));
+        let key = if self.stays_put(function) {
+            // An internal method can belong to an enum, which goes with the request.
+            let permanent = function.kind == NameKind::Internal && function.class == 0;
+            // In older versions, Closure::call runs a copy that has lost the closure's flag, always at one address.
+            let code = if function.kind == NameKind::Internal { function.name } else { oplines };
+            keyed(if permanent { trust.process } else { trust.of_function(address) }, address, code | 1)
+        } else if matches!(function.kind, NameKind::Closure | NameKind::Script) {
+            keyed(trust.of_shared(oplines), oplines, 2)
+        } else {
+            0
+        };
+        if key != 0
+            && let Some((name, _)) = host.recall(key)
+        {
+            return Ok(name);
+        }
+        let name = host.identify(function);
+        require(name != 0)?;
+        if key != 0 {
+            host.remember(key, name, 0);
+        }
+        Ok(name)
+    }
+
+    /// Adds the internal function that the opline last read calls without a frame.
+    #[inline(always)]
+    fn push_frameless(&mut self, host: &mut impl Host) -> Step {
+        if self.start.frameless == 0 {
+            return Ok(());
+        }
+        let index = u64::from(self.small.u32(OPLINE_EXTENDED));
+        let table = self.word(host, self.start.frameless)?;
+        let function = self.word(host, table.wrapping_add(index * 8))?;
+        // Under an observer the call has a frame after all.
+        if function == self.callee_function {
+            return Ok(());
+        }
+        require(host.read(function, self.function.bytes_mut(FUNCTION_HEAD)))?;
+        let name = self.function.u64(FUNCTION_NAME);
+        let name =
+            self.name(host, function, Function { kind: NameKind::Internal, name, class: 0, file: 0, line: 0 })?;
+        if host.push(Site { name, line: 0, delegating: 0, top: 0 }) { Ok(()) } else { Err(Ending::Truncated) }
+    }
+}
+
+/// A key that is valid for as long as `epoch` lasts; 0, which is no key, if there is no epoch.
+#[inline(always)]
+fn keyed(epoch: u64, a: u64, b: u64) -> u64 {
+    if epoch == 0 { 0 } else { mix(mix(epoch, a), b) }
+}

@@ -1,0 +1,96 @@
+//! The watchpoints on a sampled object. x86 can't watch for reads alone, so a field has two, and a
+//! write fires both. A third is on the class pointer: it paces the turn, and sees the object go.
+
+use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
+use aya_ebpf::macros::{map, perf_event};
+use aya_ebpf::maps::Array;
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::access::{Hit, MAX_ACCESSES, MAX_USES, Watch};
+use profiler_common::maps::Counter;
+use profiler_common::wire::Sample;
+
+use crate::globals::found;
+use crate::kernel::current_ids;
+use crate::maps::{SAMPLE_SLOT, count, send, send_now};
+use crate::stack::{self, WORK};
+use crate::thread::{Sighting, Thread};
+use crate::{url, user};
+
+/// There is one turn at a time, and user space writes it while there is no watchpoint.
+#[map]
+static WATCHED: Array<Watch> = Array::with_max_entries(1, 0);
+
+#[perf_event]
+fn on_use(_: PerfEventContext) -> u32 {
+    if let Some(watch) = current() {
+        // Not at the last use itself, which an access is about to follow.
+        if watch.uses >= MAX_USES {
+            end(watch, Hit::FULL);
+        } else {
+            watch.uses += 1;
+            report(Hit { tag: Hit::USE, ..bytemuck::Zeroable::zeroed() });
+        }
+    }
+    0
+}
+
+#[perf_event]
+fn on_access(_: PerfEventContext) -> u32 {
+    report_with_stack(Hit::ACCESS);
+    0
+}
+
+#[perf_event]
+fn on_write(_: PerfEventContext) -> u32 {
+    report_with_stack(Hit::WRITE);
+    0
+}
+
+/// The turn, unless it is over.
+#[inline(always)]
+fn current() -> Option<&'static mut Watch> {
+    // SAFETY: only the watched thread gets here.
+    let watch = unsafe { &mut *WATCHED.get_ptr_mut(0)? };
+    if watch.is_over == 0 && !watch.instance.is_alive(user::word) {
+        end(watch, Hit::FREED);
+    }
+    (watch.is_over == 0).then_some(watch)
+}
+
+/// The thread goes on trapping until user space takes the watchpoints away, so this wakes it.
+#[inline(always)]
+fn end(watch: &mut Watch, tag: u32) {
+    watch.is_over = 1;
+    send_now(bytemuck::bytes_of(&Hit { tag, ..bytemuck::Zeroable::zeroed() }));
+}
+
+#[inline(always)]
+fn report(hit: Hit) {
+    if !send(bytemuck::bytes_of(&hit)) {
+        count(Counter::RingFull, 1);
+    }
+}
+
+#[inline(always)]
+fn report_with_stack(tag: u32) -> Option<()> {
+    let (pid, tid) = current_ids();
+    let watch = current()?;
+    if tag == Hit::ACCESS {
+        if watch.accesses >= MAX_ACCESSES {
+            end(watch, Hit::FULL);
+            return None;
+        }
+        watch.accesses += 1;
+    }
+    // SAFETY: the helper has no preconditions.
+    let now = unsafe { bpf_ktime_get_ns() };
+    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::STACK_TAG, pid, tid, now)?;
+    (found & found::SAMPLE != 0).then_some(())?;
+    stack::walk(SAMPLE_SLOT);
+    let stack = stack::send_once(SAMPLE_SLOT);
+    let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+    // SAFETY: no other user of the map is called from here on.
+    let request_time = unsafe { WORK.get(SAMPLE_SLOT) }?.record.sample.request_time;
+    report(Hit { tag, has_url: has_url.into(), request_time, stack });
+    Some(())
+}

@@ -1,0 +1,166 @@
+//! Reads the current thread's PHP globals, and sets up a walk from them.
+
+use profiler_common::hash::mix;
+use profiler_common::layout::*;
+use profiler_common::maps::{Engine, Opcache};
+use profiler_common::phase;
+use profiler_common::values::{SG_COOKIE, SG_QUERY, SG_SCRIPT};
+use profiler_common::wire::{Ending, Phase};
+
+use crate::kernel::Task;
+use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT};
+use crate::registers::Registers;
+use crate::stack::{WORK, Work};
+use crate::url::Sapi;
+use crate::user;
+
+/// What [`prepare_walk`] found, as bits.
+pub mod found {
+    /// The sample is filled in, and the walk is ready to start.
+    pub const SAMPLE: u32 = 1;
+    /// User space should look at the process.
+    pub const DOUBT: u32 = 2;
+    /// The thread is in a request.
+    pub const REQUEST: u32 = 4;
+}
+
+/// Fills in the slot's phase, request and `Walk::start`. Its pid, tid and time are set already.
+/// `epoch` is unique to the thread until it execs.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
+    // SAFETY: a value that user space replaces stays readable, and every address in it is checked on use.
+    let engine = unsafe { ENGINES.get(work.record.sample.pid) };
+    work.record.sample.phase = Phase::Outside as u8;
+    let Some(engine) = engine.filter(|engine| engine.has(Engine::READY)) else { return 0 };
+    let Some(layout) = LAYOUTS.get(engine.layout) else { return 0 };
+    work.walk.layout = *layout;
+    work.walk.begin();
+    (work.depth, work.walk.start.frame) = (0, 0);
+    (work.record.sample.request_time, work.record.sample.stack) = (0, 0);
+    (work.sapi.method, work.walk.start.trust.request) = (0, 0);
+
+    let (executor, sapi) = locate(engine);
+    if executor == 0 {
+        let doubt = if engine.has(Engine::INSPECTED) { 0 } else { found::DOUBT };
+        return doubt | stackless(work, Phase::Outside);
+    }
+    // Nothing before `bailout` is needed, and `flags` is the last that is.
+    let from = layout.eg_bailout;
+    let copied = user::read(executor + u64::from(from), work.globals.bytes_mut((layout.eg_active + 2 - from) as usize));
+    let eg = &work.globals;
+    if !copied || u32::from(eg.u8(layout.eg_exception_op + OPLINE_OPCODE - from)) != OPCODE_HANDLE_EXCEPTION {
+        // Either PHP hasn't set these up yet, or they aren't where the layout says.
+        let has_run = user::word(executor + u64::from(EG_NULL_TYPE)) as u32 == TYPE_NULL;
+        // A library can be loaded again elsewhere, and a pthread key can differ from the last process's.
+        let moved = if engine.has(Engine::EMBEDDED | Engine::THREADED) { found::DOUBT } else { 0 };
+        return if has_run { found::DOUBT } else { moved | stackless(work, before_any_request(work)) };
+    }
+
+    let registers = Registers::current();
+    let (frame, bailout) = (eg.u64(layout.eg_frame - from), eg.u64(0));
+    let active = eg.u8(layout.eg_active - from) != 0;
+    let in_shutdown = layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0;
+    work.walk.start.opline_before_exception = eg.u64(layout.eg_opline_before_exception - from);
+
+    let is_main = work.record.sample.tid == work.record.sample.pid;
+    if !phase::owns_globals(engine, is_main, bailout, registers.sp(), active && !in_shutdown && frame == 0) {
+        return stackless(work, Phase::Outside);
+    }
+
+    let mut is_script = false;
+    if sapi != 0 && user::read(sapi, work.globals.bytes_mut(layout.sg_request_time as usize + 8)) {
+        let sg = &work.globals;
+        let (context, request_time) = (sg.u64(SG_CONTEXT), sg.u64(layout.sg_request_time));
+        work.sapi = Sapi {
+            context,
+            method: sg.u64(SG_METHOD),
+            uri: sg.u64(SG_URI),
+            script: sg.u64(SG_SCRIPT),
+            query: sg.u64(SG_QUERY),
+            cookie: sg.u64(SG_COOKIE),
+            engine_flags: engine.flags,
+        };
+        work.record.sample.request_time = request_time;
+        work.walk.start.trust.request = if request_time == 0 { 0 } else { mix(mix(epoch, request_time), context) };
+        is_script = sg.u32(layout.sg_argc) != 0;
+    }
+    if frame == 0 {
+        let phase = phase::without_frame(active, in_shutdown, is_script || sapi == 0);
+        let phase = phase.unwrap_or_else(|| before_any_request(work));
+        return stackless(work, phase) | if active { found::REQUEST } else { 0 };
+    }
+
+    work.record.sample.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running } as u8;
+    let shared = opcache_epoch(work, &engine.opcache);
+    let interpreting = registers.ip().wrapping_sub(engine.interpreter) < engine.interpreter_size.into();
+    let maybe_jit = if engine.has(Engine::JIT) && !interpreting { has_compiled(&engine.opcache) } else { Some(false) };
+    let inspected = engine.has(Engine::INSPECTED) && (shared != 0 || engine.opcache.size == 0) && maybe_jit.is_some();
+
+    let start = &mut work.walk.start;
+    (start.frame, start.live_opline) = (frame, registers.opline());
+    (start.exception_op, start.frameless) = (executor + u64::from(layout.eg_exception_op), engine.frameless);
+    start.maybe_jit = maybe_jit.unwrap_or(true).into();
+    start.repetitive = (slot != SAMPLE_SLOT).into();
+    start.trust.process = epoch;
+    start.trust.shared = shared;
+    (start.trust.shared_start, start.trust.shared_size) = (engine.opcache.start, engine.opcache.size);
+    found::SAMPLE | found::REQUEST | if inspected { 0 } else { found::DOUBT }
+}
+
+/// The addresses of this thread's executor and SAPI globals; 0 for those that it lacks.
+#[inline(always)]
+fn locate(engine: &Engine) -> (u64, u64) {
+    if !engine.has(Engine::THREADED) {
+        return (engine.executor, engine.sapi);
+    }
+    let keys = user::word(Task::current().thread_pointer().wrapping_add_signed(engine.tls.first.into()));
+    let entry = if keys == 0 { 0 } else { user::word(keys.wrapping_add_signed(engine.tls.second.into())) };
+    if entry == 0 {
+        return (0, 0);
+    }
+    let storage = user::word(entry);
+    let sapi = if engine.has(Engine::HAS_SAPI) { user::word(storage.wrapping_add(engine.sapi)) } else { 0 };
+    (user::word(storage.wrapping_add(engine.executor)), sapi)
+}
+
+#[inline(always)]
+fn before_any_request(work: &Work) -> Phase {
+    // Globals that are gone look like globals that aren't there yet.
+    if Task::current().is_exiting() {
+        return Phase::Shutdown;
+    }
+    // PHP starts on the main thread. Another can find it gone, when its host has unloaded it.
+    if work.record.sample.tid != work.record.sample.pid {
+        return Phase::Outside;
+    }
+    phase::before_any_request(work.record.sample.time.wrapping_sub(Task::current().started()))
+}
+
+#[inline(always)]
+fn stackless(work: &mut Work, phase: Phase) -> u32 {
+    (work.record.sample.phase, work.walk.ending) = (phase as u8, Ending::Root);
+    found::SAMPLE
+}
+
+/// A number that changes when opcache restarts; 0 if its memory can't be vouched for.
+#[inline(always)]
+fn opcache_epoch(work: &mut Work, opcache: &Opcache) -> u64 {
+    let at = opcache.start_time_offset as u32;
+    if opcache.size == 0
+        || !user::read(opcache.globals, work.globals.bytes_mut(at as usize + 8))
+        || work.globals.u64(at) != opcache.start_time
+    {
+        return 0;
+    }
+    mix(opcache.id, Opcache::RESTARTS.iter().fold(0, |sum, &offset| work.globals.u64(offset).wrapping_add(sum)))
+}
+
+/// Whether the JIT has compiled anything, if that can be read. `opcache.jit=off` leaves it a buffer.
+#[inline(always)]
+fn has_compiled(opcache: &Opcache) -> Option<bool> {
+    let mut positions = [0u64; 2];
+    user::read(opcache.jit_positions, bytemuck::bytes_of_mut(&mut positions)).then_some(positions[0] != positions[1])
+}

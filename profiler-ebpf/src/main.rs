@@ -1,0 +1,39 @@
+//! phpbpf's BPF programs. They keep to what Linux 5.10 accepts.
+//!
+//! A function marked `#[unsafe(no_mangle)] #[inline(never)]` is a BPF global function. The verifier
+//! checks it once, by itself, however often it is called; in exchange it takes only integers, and
+//! finds its state in a map.
+
+#![no_std]
+#![no_main]
+
+mod access;
+mod allocator;
+mod engine_events;
+mod globals;
+mod hooks;
+mod identity;
+mod kernel;
+mod lifecycle;
+mod maps;
+mod names;
+mod native;
+mod notes;
+mod registers;
+mod sample;
+mod stack;
+mod thread;
+mod url;
+mod user;
+mod waits;
+
+/// The kernel lets only programs with a GPL-compatible licence read memory.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "license")]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    // The verifier refuses a program that can get here.
+    loop {}
+}

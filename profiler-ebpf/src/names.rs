@@ -1,0 +1,99 @@
+//! Copies a function's names while they exist: a millisecond later the memory may hold others.
+
+use aya_ebpf::macros::map;
+use profiler_common::hash::mix;
+use profiler_common::layout::{CLASS_NAME, STRING_BYTES, STRING_LENGTH};
+use profiler_common::walk::Function;
+use profiler_common::wire::{MAX_STRING, Name, NameKind};
+use profiler_common::words::{at_most, wrap};
+
+use crate::maps::{Scratch, define, prefix};
+use crate::user;
+
+/// A string's length and its bytes.
+const STRING_WORDS: usize = 1 + MAX_STRING / 8;
+/// Most strings fit in one read of this many bytes.
+const FIRST_READ: u64 = 128;
+
+#[repr(C)]
+struct Record {
+    name: Name,
+    /// Room for three strings, and for the verifier's doubt about where each starts.
+    words: [u64; 5 * STRING_WORDS],
+    used: usize,
+}
+
+#[map]
+static NAME: Scratch<Record> = Scratch::new();
+
+/// The function's id, which user space will know by the time it meets it; 0 on failure.
+#[inline(always)]
+pub fn identify(slot: u32, function: Function, class_line_offset: u32) -> u64 {
+    let (mut class, mut class_line) = (0, 0);
+    if function.class != 0 {
+        class = user::word(function.class.wrapping_add(CLASS_NAME.into()));
+        if class == 0 {
+            return 0;
+        }
+        // An internal class keeps a pointer there. The line is shown only for an anonymous one.
+        if function.file != 0 || function.kind == NameKind::Thrown {
+            class_line = user::word(function.class.wrapping_add(class_line_offset.into())) as u32;
+        }
+    }
+    // SAFETY: the reference isn't used after the call below.
+    let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
+    let kind = function.kind as u32;
+    let id = mix(kind.into(), u64::from(function.line) << 32 | u64::from(class_line));
+    (record.name, record.used) = (Name { tag: Name::TAG, kind, id, line: function.line, class_line }, 0);
+    complete_name(slot, function.name, class, function.file)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn complete_name(slot: u32, function: u64, class: u64, file: u64) -> u64 {
+    if append_string(slot, function) == 0 || append_string(slot, class) == 0 || append_string(slot, file) == 0 {
+        return 0;
+    }
+    // SAFETY: no other user of the map is called from here on.
+    let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
+    // If the ring is full, the id mustn't be remembered: its name would never be sent again.
+    if define(record.name.id, prefix(record, size_of::<Name>() + record.used * 8)) { record.name.id } else { 0 }
+}
+
+/// Adds a `zend_string`, or an empty one for 0, to the record and to its id. Returns 0 on failure.
+///
+/// The string's own hash is no help: it is often left uncomputed.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn append_string(slot: u32, string: u64) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
+    let start = wrap::<{ 4 * STRING_WORDS }>(record.used);
+    let Some(words) = record.words[start..].first_chunk_mut::<STRING_WORDS>() else { return 0 };
+
+    words[0] = 0;
+    let mut length = 0;
+    if string != 0 {
+        const _: () = assert!(STRING_BYTES == STRING_LENGTH + 8);
+        let from = string.wrapping_add(STRING_LENGTH.into());
+        let mut copy = |bytes: usize| {
+            let into: &mut [u8] = bytemuck::must_cast_slice_mut(words);
+            user::read(from, &mut into[..at_most(bytes, STRING_WORDS * 8)]).then_some(words[0])
+        };
+        // A guess must not run into the next page, which may be absent.
+        let guess = FIRST_READ.min(4096 - from % 4096) as usize;
+        let Some(whole) = copy(guess) else { return 0 };
+        length = whole.min(MAX_STRING as u64) as usize;
+        if 8 + length > guess && copy(8 + length).is_none() {
+            return 0;
+        }
+    }
+
+    let used = 1 + length.div_ceil(8);
+    if length % 8 != 0 {
+        words[wrap::<STRING_WORDS>(used - 1)] &= u64::MAX >> (64 - length % 8 * 8);
+    }
+    record.name.id = words.iter().take(used).fold(record.name.id, |id, &word| mix(id, word));
+    record.used = start + used;
+    1
+}

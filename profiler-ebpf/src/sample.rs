@@ -1,0 +1,56 @@
+//! The CPU sampler: it runs on each tick of a per-CPU clock, in whichever thread was running.
+
+use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
+use aya_ebpf::macros::perf_event;
+use aya_ebpf::programs::PerfEventContext;
+use aya_log_ebpf::debug;
+use profiler_common::maps::Counter;
+use profiler_common::wire::{Ending, Sample};
+
+use crate::globals::found;
+use crate::kernel::current_ids;
+use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
+use crate::stack::{self, WORK};
+use crate::thread::{Sighting, Thread};
+use crate::{native, notes, url};
+
+#[perf_event]
+fn on_sample(ctx: PerfEventContext) -> u32 {
+    let (pid, tid) = current_ids();
+    // A thread that has been seen is selected, and its entry is about to be needed anyway.
+    if Thread::existing(tid).is_some() || is_selected(pid) {
+        take_sample(&ctx, pid, tid);
+    }
+    0
+}
+
+#[inline(always)]
+fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
+    // SAFETY: the helper has no preconditions.
+    let now = unsafe { bpf_ktime_get_ns() };
+    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, now)?;
+    if found & found::SAMPLE != 0 {
+        notes::take();
+        stack::walk(SAMPLE_SLOT);
+        if setting!(native) != 0 {
+            native::send_machine(ctx, pid, tid, now);
+        }
+        send_sample((found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread)).into());
+    }
+    Some(())
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn send_sample(has_url: u64) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some(work) = (unsafe { WORK.get(SAMPLE_SLOT) }) else { return 0 };
+    work.record.sample.has_url = has_url;
+    if !send(work.finished()) {
+        count(Counter::RingFull, 1);
+    }
+    if setting!(verbose) != 0 && work.walk.ending == Ending::Incomplete {
+        debug!(&(), "the stack of thread {} broke off after {} frames", work.record.sample.tid, work.depth);
+    }
+    0
+}

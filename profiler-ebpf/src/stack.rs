@@ -1,0 +1,190 @@
+//! Runs the shared walker in the kernel.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use profiler_common::hash::mix;
+use profiler_common::probes::Call;
+use profiler_common::walk::{Function, Host, Walk};
+use profiler_common::wire::{MAX_DEPTH, Sample, Site};
+use profiler_common::words::{Words, wrap};
+
+use crate::maps::{SAMPLE_SLOT, Scratch, define, prefix, setting};
+use crate::url::Sapi;
+use crate::{names, user};
+
+/// A walk takes at most the square of this many steps: the frames shown and as many that aren't.
+const STEPS: u32 = 46;
+const CACHE_SLOTS: u32 = 1 << 16;
+const LINE_BITS: u32 = 24;
+
+#[repr(C)]
+pub struct Record {
+    pub sample: Sample,
+    sites: [Site; MAX_DEPTH],
+}
+
+#[repr(C)]
+pub struct Work {
+    pub record: Record,
+    pub depth: usize,
+    pub walk: Walk,
+    /// A copy of part of PHP's globals.
+    pub globals: Words<256>,
+    pub sapi: Sapi,
+    pub call: Call,
+}
+
+#[map]
+pub static WORK: Scratch<Work> = Scratch::new();
+
+/// What the walker has remembered: a name's id, then the line beneath 40 bits that check both the key
+/// and the id. CPUs share it without a lock, and an entry that two of them tear fails the check.
+#[map]
+static CACHE: Array<[u64; 2]> = Array::with_max_entries(CACHE_SLOTS, 0);
+
+impl Work {
+    /// Gives the stack a leaf that is no frame, before the walk.
+    #[inline(always)]
+    pub fn begin_with(&mut self, leaf: Site) {
+        (self.record.sites[0], self.depth) = (leaf, 1);
+    }
+
+    /// The sample and its sites, once the walk is over.
+    #[inline(always)]
+    pub fn finished(&mut self) -> &[u8] {
+        (self.record.sample.ending, self.record.sample.opcode) = (self.walk.ending as u8, self.walk.opcode);
+        prefix(&self.record, size_of::<Sample>() + self.depth * size_of::<Site>())
+    }
+}
+
+struct Kernel<'a> {
+    slot: u32,
+    class_line_offset: u32,
+    sites: &'a mut [Site; MAX_DEPTH],
+    depth: &'a mut usize,
+    /// Of the sites so far.
+    hash: &'a mut u64,
+}
+
+#[inline(always)]
+fn check(key: u64, name: u64) -> u64 {
+    (key ^ mix(0, name)) >> LINE_BITS
+}
+
+impl Host for Kernel<'_> {
+    #[inline(always)]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        user::read(address, into)
+    }
+
+    #[inline(always)]
+    fn identify(&mut self, function: Function) -> u64 {
+        names::identify(self.slot, function, self.class_line_offset)
+    }
+
+    #[inline(always)]
+    fn recall(&mut self, key: u64) -> Option<(u64, u32)> {
+        let entry = CACHE.get_ptr(key as u32 % CACHE_SLOTS)?.cast::<u64>();
+        // SAFETY: the entry is two valid words.
+        let (name, rest) = unsafe { (entry.read_volatile(), entry.add(1).read_volatile()) };
+        (rest >> LINE_BITS == check(key, name)).then_some((name, rest as u32 % (1 << LINE_BITS)))
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, key: u64) {
+        // SAFETY: the entry is valid. BPF has no prefetch, but nothing waits for a load that isn't used.
+        CACHE.get_ptr(key as u32 % CACHE_SLOTS).map(|entry| unsafe { entry.cast::<u64>().read_volatile() });
+    }
+
+    #[inline(always)]
+    fn remember(&mut self, key: u64, name: u64, line: u32) {
+        if let Some(entry) = CACHE.get_ptr_mut(key as u32 % CACHE_SLOTS).filter(|_| line >> LINE_BITS == 0) {
+            let entry = entry.cast::<u64>();
+            // SAFETY: the entry is two valid words.
+            unsafe {
+                entry.write_volatile(name);
+                entry.add(1).write_volatile(check(key, name) << LINE_BITS | u64::from(line));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, site: Site) -> bool {
+        if *self.depth >= setting!(depth) as usize {
+            return false;
+        }
+        self.sites[wrap::<MAX_DEPTH>(*self.depth)] = site;
+        *self.depth += 1;
+        *self.hash = mix(*self.hash, site.name.wrapping_add(site.line.into()));
+        true
+    }
+}
+
+/// Walks from where the slot's `Walk::start` says, and fills in its sites.
+#[inline(always)]
+pub fn walk(slot: u32) {
+    for _ in 0..STEPS {
+        if walk_steps(slot) == 0 {
+            break;
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn walk_steps(slot: u32) -> u32 {
+    (0..STEPS).all(|_| walk_step(slot) != 0).into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn walk_step(slot: u32) -> u32 {
+    // SAFETY: nothing that the walker calls uses this map, and the references aren't used after `look_ahead`.
+    let Some((walk, mut host)) = (unsafe { walker(slot) }) else { return 0 };
+    let goes_on = walk.step(&mut host);
+    if goes_on && walk.is_window_new && slot == SAMPLE_SLOT {
+        look_ahead(slot);
+    }
+    goes_on.into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn look_ahead(slot: u32) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some((walk, mut host)) = (unsafe { walker(slot) }) else { return 0 };
+    walk.look_ahead(&mut host);
+    1
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn signature(slot: u32) -> u64 {
+    // SAFETY: this function calls no other user of the map.
+    unsafe { walker(slot) }.map_or(0, |(walk, mut host)| walk.signature(&mut host))
+}
+
+/// # Safety
+///
+/// As for [`Scratch::get`].
+#[inline(always)]
+unsafe fn walker(slot: u32) -> Option<(&'static mut Walk, Kernel<'static>)> {
+    // SAFETY: the caller keeps the borrow unique.
+    let Work { record, depth, walk, .. } = unsafe { WORK.get(slot) }?;
+    let (class_line_offset, hash) = (walk.layout.class_line, &mut record.sample.stack);
+    Some((walk, Kernel { slot, class_line_offset, sites: &mut record.sites, depth, hash }))
+}
+
+/// Defines the stack that has been walked, for a hook that meets the same ones over and over. Returns
+/// its id, or 0 on failure.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn send_once(slot: u32) -> u64 {
+    // SAFETY: this function calls no other user of the map.
+    let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
+    let rest =
+        u64::from(work.record.sample.phase) << 32 | (work.walk.ending as u64) << 16 | u64::from(work.walk.opcode);
+    let id = mix(work.record.sample.stack, rest);
+    work.record.sample.stack = id;
+    if define(id, work.finished()) { id } else { 0 }
+}

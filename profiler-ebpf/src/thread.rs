@@ -1,0 +1,175 @@
+//! What the programs remember of a thread, and how they ask user space about its process.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use profiler_common::hash::mix;
+use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
+use profiler_common::wire::Notice;
+
+use crate::globals::{found, prepare_walk};
+use crate::identity;
+use crate::kernel::Task;
+use crate::maps::{BINARIES, ENGINES, count, send_now};
+use crate::stack::WORK;
+use crate::waits::WAITS;
+
+const SECOND: u64 = 1_000_000_000;
+
+#[repr(C)]
+pub struct Thread {
+    /// Unique to this thread until it execs.
+    pub first_seen: u64,
+    /// The hash in the last `Identity` sent.
+    pub identity: u64,
+    pub next_identity_check: u64,
+    /// Non-zero if that identity is outside the target.
+    pub ignored: u64,
+    /// The hash of the last `Url` sent, or 0, and the epoch of the request that it was read in.
+    pub url: u64,
+    pub request: u64,
+    /// The `zend_mm_heap` that it last used.
+    pub heap: u64,
+    /// Where the `posix_memalign` that it is in will put its block.
+    pub result_at: u64,
+    /// When the cycle collector started, while it runs.
+    pub collecting_since: u64,
+    next_notice: u64,
+    /// The amount of code in the process when user space was last asked if it is PHP.
+    executable_pages: u64,
+    /// Samples since then, which are a loss if the answer is yes.
+    pub missed: u64,
+}
+
+/// By tid. An entry that is evicted is simply made again.
+#[map]
+static THREADS: LruHashMap<u32, Thread> = LruHashMap::with_max_entries(MAX_PROCESSES, 0);
+
+#[inline(always)]
+pub fn forget(tid: u32) {
+    let _ = THREADS.remove(tid);
+    let _ = WAITS.remove(tid);
+}
+
+#[inline(always)]
+pub fn send_notice(pid: u32, thread_pointer: u64) -> bool {
+    send_now(bytemuck::bytes_of(&Notice { tag: Notice::TAG, pid, thread_pointer }))
+}
+
+/// A thread of PHP in the target, with the slot ready for a walk of it.
+pub struct Sighting {
+    pub thread: &'static mut Thread,
+    /// What `prepare_walk` returned.
+    pub found: u32,
+}
+
+impl Thread {
+    /// What every hook that looks at the current thread does first. `tag` is for the record.
+    #[inline(always)]
+    pub fn sight(slot: u32, tag: u32, pid: u32, tid: u32, now: u64) -> Option<Sighting> {
+        let thread = Self::get(tid, now)?;
+        let binary = thread.engine(pid, now)?.binary;
+        if !identity::refresh(slot, thread, pid, binary, now) {
+            count(Counter::RingFull, 1);
+            return None;
+        }
+        if thread.ignored != 0 {
+            return None;
+        }
+        // SAFETY: the reference isn't used after the call below.
+        let sample = &mut unsafe { WORK.get(slot) }?.record.sample;
+        (sample.tag, sample.pid, sample.tid, sample.time) = (tag, pid, tid, now);
+        let found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
+        if found & found::DOUBT != 0 {
+            thread.ask(pid, now);
+        }
+        Some(Sighting { thread, found })
+    }
+
+    /// The current thread.
+    #[inline(always)]
+    pub fn get(tid: u32, now: u64) -> Option<&'static mut Self> {
+        Self::existing(tid).or_else(|| {
+            // The hook that removes the entry may have run already, and the tid will be another's.
+            (!Task::current().is_exiting()).then_some(())?;
+            // SAFETY: `Thread` is plain integers.
+            let _ = THREADS.insert(tid, Self { first_seen: now, ..unsafe { core::mem::zeroed() } }, 0);
+            Self::existing(tid)
+        })
+    }
+
+    /// The current thread, if it has been seen.
+    #[inline(always)]
+    pub fn existing(tid: u32) -> Option<&'static mut Self> {
+        // SAFETY: only the thread itself writes to its entry.
+        THREADS.get_ptr_mut(tid).map(|thread| unsafe { &mut *thread })
+    }
+
+    /// When to do again what matters most while a thread is young: the wait doubles, up to a second.
+    #[inline(always)]
+    pub fn backed_off(&self, now: u64) -> u64 {
+        now + now.wrapping_sub(self.first_seen).min(SECOND)
+    }
+
+    /// Asks user space to look at the process, unless it has just been asked.
+    #[inline(always)]
+    pub fn ask(&mut self, pid: u32, now: u64) {
+        if now >= self.next_notice {
+            self.next_notice = self.backed_off(now);
+            send_notice(pid, Task::current().thread_pointer());
+        }
+    }
+
+    /// The PHP in the thread's process, if it is known to have one.
+    #[inline(always)]
+    pub fn engine(&mut self, pid: u32, now: u64) -> Option<&'static Engine> {
+        // SAFETY: a value that user space replaces stays readable, and every address in it is checked on use.
+        let find = || unsafe { ENGINES.get(pid) };
+        let engine = find().or_else(|| {
+            self.adopt(pid, now);
+            find()
+        })?;
+        if engine.has(Engine::PENDING) {
+            self.missed += 1;
+            self.ask(pid, now);
+        }
+        if !engine.has(Engine::READY) {
+            return None;
+        }
+        Some(engine)
+    }
+
+    /// Enters the process in `ENGINES` if its executable is PHP. If not, PHP may yet be in a library.
+    #[inline(always)]
+    fn adopt(&mut self, pid: u32, now: u64) {
+        let task = Task::current();
+        let Some(mm) = task.mm().filter(|_| !task.is_exiting()) else { return };
+        if adopt_executable(pid) != 0 {
+            return;
+        }
+        let pages = mm.executable_pages();
+        if pages != self.executable_pages && now >= self.next_notice {
+            (self.executable_pages, self.missed) = (pages, 0);
+            self.ask(pid, now);
+        }
+        self.missed += 1;
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn adopt_executable(pid: u32) -> u32 {
+    let Some(mm) = Task::current().mm() else { return 0 };
+    // SAFETY: the value is only copied.
+    let Some(&(mut engine)) = (unsafe { BINARIES.get(mm.executable()) }) else { return 0 };
+    // In the middle of an exec, the new executable has no address yet.
+    let start_code = mm.start_code();
+    if !engine.has(Engine::READY | Engine::PENDING) || start_code == 0 {
+        return 0;
+    }
+    engine.relocate(start_code);
+    #[allow(clippy::needless_borrows_for_generic_args, reason = "a copy would take scarce stack")]
+    if ENGINES.insert(pid, &engine, aya_ebpf::bindings::BPF_NOEXIST.into()).is_err() && ENGINES.get_ptr(pid).is_none() {
+        count(Counter::TableFull, 1);
+    }
+    1
+}

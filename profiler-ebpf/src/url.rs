@@ -1,0 +1,76 @@
+//! Tells user space the URL of a thread's request, when it changes. The query string stays in the
+//! kernel, unless `--query-key` needs it.
+
+use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
+use aya_ebpf::macros::map;
+use profiler_common::hash::mix;
+use profiler_common::notes::wanted;
+use profiler_common::request::url_address;
+use profiler_common::wire::{MAX_URL, Url};
+
+use crate::maps::{Scratch, prefix, send, setting};
+use crate::stack::WORK;
+use crate::thread::Thread;
+use crate::user;
+
+#[repr(C)]
+struct Record {
+    url: Url,
+    text: [u8; MAX_URL],
+}
+
+#[map]
+static URL: Scratch<Record> = Scratch::new();
+
+/// What `prepare_walk` has read of the SAPI's globals.
+#[repr(C)]
+pub struct Sapi {
+    pub context: u64,
+    pub method: u64,
+    pub uri: u64,
+    pub script: u64,
+    pub query: u64,
+    pub cookie: u64,
+    pub engine_flags: u32,
+}
+
+/// Whether user space has the URL of the thread's request. `prepare_walk` has been called.
+#[inline(always)]
+pub fn refresh(slot: u32, thread: &mut Thread) -> bool {
+    // SAFETY: the reference isn't used after the call below.
+    let Some(work) = (unsafe { WORK.get(slot) }) else { return false };
+    if work.sapi.method == 0 {
+        return false;
+    }
+    let request = work.walk.start.trust.request;
+    if request == 0 || request != thread.request || thread.url == 0 {
+        (thread.url, thread.request) = (announce_url(slot, thread.url), request);
+    }
+    thread.url != 0
+}
+
+/// Sends the URL unless its hash is `known`. Returns the hash, or 0 on failure.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn announce_url(slot: u32, known: u64) -> u64 {
+    // SAFETY: this function calls no other user of either map.
+    let (Some(work), Some(record)) = (unsafe { (WORK.get(slot), URL.get(slot)) }) else { return 0 };
+    let sapi = &work.sapi;
+    record.url = Url { tag: Url::TAG, tid: work.record.sample.tid, method: [0; 8] };
+    let address = url_address(sapi.engine_flags, sapi.context, sapi.uri, user::word);
+    if !copy_string(sapi.method, &mut record.url.method) || !copy_string(address, &mut record.text) {
+        return 0;
+    }
+    let (mut hash, mut length) = (u64::from_ne_bytes(record.url.method), 0);
+    let end = if setting!(notes) & wanted::WHOLE_URL == 0 { b'?' } else { 0 };
+    for &byte in record.text.iter().take_while(|&&byte| byte != 0 && byte != end) {
+        (hash, length) = (mix(hash, byte.into()), length + 1);
+    }
+    if hash == known || send(prefix(record, size_of::<Url>() + length)) { hash } else { 0 }
+}
+
+#[inline(always)]
+fn copy_string(address: u64, into: &mut [u8]) -> bool {
+    // SAFETY: the helper writes only within `into`, and checks the source itself.
+    unsafe { bpf_probe_read_user_str(into.as_mut_ptr().cast(), into.len() as u32, address as *const _) > 0 }
+}

@@ -1,0 +1,91 @@
+//! Writes a capture as one recording after another. The same bytes go to memory and to the disk.
+
+use std::io;
+use std::time::Duration;
+
+use super::Archive;
+use super::recent::Recent;
+use crate::profile::{Capture, Dictionary, Event, Sink, Time};
+use crate::recording::Writer;
+
+/// A recording repeats the names and stacks that it uses, so shorter ones take more room. In a longer one, it takes
+/// longer to find a few seconds.
+const PART_LENGTH: Duration = Duration::from_secs(300);
+const PART_SIZE: u64 = 4 << 20;
+
+pub struct Reel<'a> {
+    recent: &'a Recent,
+    pub archive: Option<Archive>,
+    part: Option<Part>,
+}
+
+struct Part {
+    capture: Capture,
+    writer: Writer<Vec<u8>>,
+    size: u64,
+}
+
+impl<'a> Reel<'a> {
+    pub fn new(recent: &'a Recent, archive: Option<Archive>) -> Self {
+        Self { recent, archive, part: None }
+    }
+
+    /// Stores all that has been accepted, and starts the next recording if it is time.
+    pub fn flush(&mut self, now: Time) -> io::Result<()> {
+        self.store(now)?;
+        let Some(Part { capture, size, .. }) = &self.part else { return Ok(()) };
+        let length = now.since(capture.start);
+        if length >= PART_LENGTH
+            || *size >= PART_SIZE
+            || self.archive.as_ref().is_some_and(|archive| archive.is_enough(length, *size))
+        {
+            let next = Capture { start: now, ..capture.clone() };
+            self.end(now)?;
+            self.begin(next)?;
+        }
+        Ok(())
+    }
+
+    /// As [`Writer::forget`].
+    pub fn forget(&mut self) -> io::Result<()> {
+        self.part.as_mut().map_or(Ok(()), |part| part.writer.forget())
+    }
+
+    fn begin(&mut self, capture: Capture) -> io::Result<()> {
+        let (mut writer, mut names, now) = (Writer::new(Vec::new())?, Dictionary::default(), capture.start);
+        let start = Event::Start(names.captures.intern(capture.clone()));
+        writer.accept(&names, start)?;
+        self.recent.begin(capture.clone());
+        self.archive.iter_mut().for_each(|archive| archive.begin(now));
+        self.part = Some(Part { capture, writer, size: 0 });
+        self.store(now)
+    }
+
+    fn end(&mut self, time: Time) -> io::Result<()> {
+        let end = Event::End { time, cut: false };
+        self.part.iter_mut().try_for_each(|part| part.writer.accept(&Dictionary::default(), end))?;
+        self.store(time)?;
+        self.part = None;
+        Ok(())
+    }
+
+    fn store(&mut self, now: Time) -> io::Result<()> {
+        let Some(part) = &mut self.part else { return Ok(()) };
+        part.writer.flush()?;
+        let bytes = std::mem::take(part.writer.get_mut());
+        part.size += bytes.len() as u64;
+        self.recent.append(&bytes, now);
+        self.archive.iter_mut().for_each(|archive| archive.append(&bytes));
+        Ok(())
+    }
+}
+
+impl Sink for Reel<'_> {
+    fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
+        match event {
+            Event::Start(capture) => self.begin(names.captures[capture].clone()),
+            Event::End { time, .. } => self.end(time),
+            _ => self.part.as_mut().map_or(Ok(()), |part| part.writer.accept(names, event)),
+        }
+    }
+}

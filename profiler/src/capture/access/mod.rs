@@ -1,0 +1,9 @@
+//! `-e access`: watches one field of one sampled object at a time, with hardware watchpoints. They
+//! change nothing in the process, and go when their descriptors are closed.
+
+mod picker;
+mod turn;
+mod watcher;
+
+pub use turn::Tally;
+pub use watcher::Watcher;

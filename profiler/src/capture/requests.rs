@@ -1,0 +1,165 @@
+//! Which request each thread is in.
+
+use foldhash::{HashMap, HashSet};
+use profiler_common::wire::{self, Boundary};
+use regex::Regex;
+
+use crate::php::request::route_of;
+use crate::profile::{Dictionary, Method, Request, Served, Text, Thread, Time, UrlId};
+
+/// Which requests are wanted, and what makes one.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    /// Unless it is empty, only requests whose path matches are captured.
+    pub urls: Vec<Regex>,
+    /// A call of one of these functions is a request, named after it, and time outside is idle.
+    pub functions: Vec<String>,
+    /// These keys of the query are part of a request's URL.
+    pub query_keys: Vec<String>,
+    /// Stop after this many.
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    /// The last that the programs sent.
+    url: Option<UrlId>,
+    method: Method,
+    is_wanted: bool,
+    /// Of a request that was seen to start, and hasn't ended.
+    start: Option<Time>,
+    /// Under [`Rules::functions`], the last time that it was seen inside one.
+    last_inside: Time,
+}
+
+#[derive(Default)]
+pub struct Requests {
+    rules: Rules,
+    threads: HashMap<u32, State>,
+    /// The programs' ids for [`Rules::functions`].
+    functions: HashMap<u64, Text>,
+    /// How many wanted requests have ended.
+    served: u64,
+    /// How many requests of any kind have been seen to end.
+    pub counted: u64,
+}
+
+impl Requests {
+    pub fn new(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
+    pub fn are_calls(&self) -> bool {
+        !self.rules.functions.is_empty()
+    }
+
+    pub fn is_request_function(&self, name: &str) -> bool {
+        self.rules.functions.iter().any(|wanted| wanted.trim_start_matches('\\').eq_ignore_ascii_case(name))
+    }
+
+    pub fn learn_name(&mut self, id: u64, name: &Text) {
+        if self.is_request_function(name) {
+            self.functions.insert(id, name.clone());
+        }
+    }
+
+    pub fn learn_url(&mut self, url: &wire::Url, text: &[u8], names: &mut Dictionary) {
+        if !self.are_calls() {
+            self.set_url(url.tid, Method::new(&url.method), self.route_of(text), names);
+        }
+    }
+
+    pub fn route_of(&self, url: &[u8]) -> Text {
+        route_of(url, &self.rules.query_keys)
+    }
+
+    pub fn set_url(&mut self, tid: u32, method: Method, path: Text, names: &mut Dictionary) {
+        let state = self.threads.entry(tid).or_default();
+        state.is_wanted = self.rules.urls.iter().any(|pattern| pattern.is_match(&path));
+        (state.url, state.method) = (Some(names.urls.intern(path)), method);
+    }
+
+    /// The thread's request. `started` is PHP's own time for it, as the bits of a double.
+    pub fn known(&self, tid: u32, has_url: bool, started: u64) -> Request {
+        let state = self.threads.get(&tid).copied().unwrap_or_default();
+        let url = state.url.filter(|_| state.start.is_some() || has_url && !self.are_calls());
+        let own_start = Time(if self.are_calls() { 0 } else { (f64::from_bits(started) * 1e6).round() as u64 });
+        Request { url, start: state.start.unwrap_or(own_start) }
+    }
+
+    /// The same, unless it is one that isn't wanted.
+    pub fn current(&self, tid: u32, has_url: bool, started: u64) -> Option<Request> {
+        let request = self.known(tid, has_url, started);
+        let is_wanted = || request.url.is_some() && self.threads.get(&tid).is_some_and(|state| state.is_wanted);
+        (!self.is_done() && (self.rules.urls.is_empty() || is_wanted())).then_some(request)
+    }
+
+    /// As many requests as were asked for have ended.
+    pub fn is_done(&self) -> bool {
+        self.rules.limit.is_some_and(|limit| self.served >= limit)
+    }
+
+    /// Gives a request that has ended, if it is wanted and was seen whole.
+    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Option<Served> {
+        if boundary.tag == Boundary::START {
+            self.threads.entry(thread.tid).or_default().start = (boundary.has_url != 0).then_some(time);
+            return None;
+        }
+        self.end(thread, time, boundary.peak, true)
+    }
+
+    /// Notes whether a thread is inside a request function, and gives the call that it has left.
+    pub fn on_stack(&mut self, thread: Thread, time: Time, sites: &[u8], names: &mut Dictionary) -> Option<Served> {
+        let ids = sites
+            .chunks_exact(size_of::<wire::Site>())
+            .map(|site| bytemuck::pod_read_unaligned::<wire::Site>(site).name);
+        let outermost = ids.rev().find_map(|id| self.functions.get(&id)).cloned();
+        let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
+        let has_left = state.url.map(|url| &names.urls[url]) != outermost.as_ref();
+        // It ended at some time between the last two looks.
+        let served = has_left.then(|| self.end(thread, Time(state.last_inside.0.midpoint(time.0)), 0, false)).flatten();
+        outermost.into_iter().for_each(|name| self.enter_call(thread.tid, time, name, names));
+        served
+    }
+
+    /// The thread is known to have been inside the request function `name` until `time`.
+    pub fn enter_call(&mut self, tid: u32, time: Time, name: Text, names: &mut Dictionary) {
+        if self.threads.get(&tid).is_none_or(|state| state.start.is_none()) {
+            self.set_url(tid, Method::default(), name, names);
+        }
+        let state = self.threads.entry(tid).or_default();
+        (state.start, state.last_inside) = (state.start.or(Some(time)), time);
+    }
+
+    /// A wait shows that the thread stayed where it was until `time`.
+    pub fn extend(&mut self, tid: u32, time: Time) {
+        self.threads.entry(tid).and_modify(|state| state.last_inside = state.last_inside.max(time));
+    }
+
+    /// No request will be seen to end from here on.
+    pub fn stop_counting(&mut self) {
+        self.threads.values_mut().for_each(|state| state.start = None);
+    }
+
+    /// Gives the URLs ids in a new dictionary, and forgets the threads that aren't `alive`.
+    pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary, alive: &HashSet<u32>) {
+        self.threads.retain(|tid, _| alive.contains(tid));
+        for url in self.threads.values_mut().filter_map(|state| state.url.as_mut()) {
+            *url = names.urls.intern(old.urls[*url].clone());
+        }
+    }
+
+    pub fn tids(&self) -> impl Iterator<Item = u32> {
+        self.threads.keys().copied()
+    }
+
+    fn end(&mut self, thread: Thread, end: Time, peak: u64, is_exact: bool) -> Option<Served> {
+        let request = self.current(thread.tid, true, 0);
+        let state = self.threads.get_mut(&thread.tid)?;
+        state.start.take()?;
+        self.counted += 1;
+        let served = Served { thread, request: request?, end, method: state.method, peak, is_exact };
+        self.served += 1;
+        Some(served)
+    }
+}

@@ -1,0 +1,51 @@
+//! Brings a held thread to a moment at which its heap can be copied, soon and without single-stepping,
+//! which would kill it if phpbpf were killed. A timer stops it again and again until it is outside the
+//! allocator. The timer counts the thread's own time, so it can't run far however busy phpbpf is.
+
+use std::cell::Cell;
+use std::io;
+use std::time::Duration;
+
+use super::copy::Buffers;
+use super::now::while_waiting;
+use super::subject::{Subject, Unfinished};
+use crate::capture::hold::Gate;
+use crate::capture::outside::Registers;
+use crate::heap::snapshot::{Cause, Taken};
+
+const PERIOD: Duration = Duration::from_micros(50);
+/// Enough for the copy that a gigabyte's `realloc` makes.
+const TRIES: u32 = 8000;
+
+pub struct Settling {
+    pub subject: Subject,
+    pub cause: Cause,
+    tid: u32,
+    tries: Cell<u32>,
+    _timer: Gate,
+}
+
+impl Settling {
+    pub fn new(subject: Subject, tid: u32, cause: Cause) -> io::Result<Self> {
+        Ok(Self { _timer: Gate::every(tid, PERIOD)?, subject, cause, tid, tries: Cell::new(0) })
+    }
+
+    /// Whether to copy at this stop.
+    pub fn is_ready(&self, registers: &Registers) -> bool {
+        self.tries.update(|tries| tries + 1);
+        self.tries.get() >= TRIES || self.subject.is_settled(registers.ip)
+    }
+
+    /// The timer stands still while the thread sleeps.
+    pub fn copy_if_asleep(&self) -> Option<anyhow::Result<Unfinished>> {
+        self.if_asleep(|registers| self.subject.copy(self.tid, registers, self.cause, &mut Buffers::default()))
+    }
+
+    pub fn describe_if_asleep(&self) -> Option<anyhow::Result<Taken>> {
+        self.if_asleep(|registers| self.subject.describe(self.tid, registers, self.cause))
+    }
+
+    fn if_asleep<T>(&self, read: impl FnOnce(Registers) -> T) -> Option<T> {
+        while_waiting(&self.subject, self.subject.task(self.tid), read)
+    }
+}

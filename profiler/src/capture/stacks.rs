@@ -1,0 +1,98 @@
+//! Builds stacks from the ids and lines that the programs send.
+
+use foldhash::HashMap;
+use profiler_common::wire::{self, Ending, Name, Phase};
+
+use super::naming;
+use crate::native::{Native, PhpFrame};
+use crate::php::versions::Version;
+use crate::profile::{Dictionary, Frame, FrameId, FrameKind, Loss, Losses, Pseudo, Site, StackId};
+
+#[derive(Default)]
+pub struct StackBuilder {
+    /// Under `--native`.
+    pub native: Option<Native>,
+    frames: HashMap<u64, FrameId>,
+    /// What was known before the last [`StackBuilder::forget`], for the records that were on their way then.
+    earlier: HashMap<u64, Frame>,
+    opcodes: HashMap<(u32, u8), FrameId>,
+    sites: Vec<wire::Site>,
+}
+
+impl StackBuilder {
+    pub fn new(native: bool) -> Self {
+        Self { native: native.then(Native::new), ..Self::default() }
+    }
+
+    pub fn learn(&mut self, name: &Name, strings: &[u8], names: &mut Dictionary) -> Option<FrameId> {
+        let frame = names.frames.intern(naming::frame(name, strings)?);
+        self.frames.insert(name.id, frame);
+        Some(frame)
+    }
+
+    /// Drops every id of the dictionary that has been replaced.
+    pub fn forget(&mut self, old: &Dictionary) {
+        self.earlier.clear();
+        self.earlier.extend(self.frames.drain().map(|(name, frame)| (name, old.frames[frame].clone())));
+        self.opcodes.clear();
+        self.native.iter_mut().for_each(Native::forget_frames);
+    }
+
+    pub fn build(
+        &mut self,
+        sample: &wire::Sample,
+        sites: &[u8],
+        version: Option<Version>,
+        Dictionary { frames, stacks, .. }: &mut Dictionary,
+        losses: &mut Losses,
+    ) -> StackId {
+        self.sites.clear();
+        self.sites.extend(sites.chunks_exact(size_of::<wire::Site>()).map(bytemuck::pod_read_unaligned::<wire::Site>));
+        let root = self.root(sample, losses).map(|pseudo| frames.intern(pseudo.into()).into());
+        self.sites.split_mut(|site| site.delegating == 0).for_each(<[_]>::reverse);
+        let opcode = u8::try_from(sample.opcode).ok().zip(version).map(|(opcode, version)| {
+            let name = || format!("<VM>::{}", version.opcode_name(opcode));
+            let frame = self.opcodes.entry((version.index(), opcode));
+            Site::from(*frame.or_insert_with(|| frames.intern(Frame::bare(FrameKind::Opcode, name()))))
+        });
+        let named = self.sites.iter().rev().map(|site| {
+            let known = self.frames.get(&site.name).copied().or_else(|| {
+                let frame = frames.intern(self.earlier.remove(&site.name)?);
+                Some(*self.frames.entry(site.name).or_insert(frame))
+            });
+            let frame = known.unwrap_or_else(|| {
+                losses.add(Loss::NameMissing, 1);
+                frames.intern(Pseudo::Unknown.into())
+            });
+            Site { frame, line: site.line }
+        });
+        let Some(native) = self.native.as_mut().filter(|_| sample.tag == wire::Sample::TAG) else {
+            return stacks.intern(root.into_iter().chain(named).chain(opcode));
+        };
+
+        let named: Vec<_> = named.chain(opcode).collect();
+        let php = PhpFrame::all(&named, self.sites.iter().rev(), frames);
+        let woven =
+            native.take(sample.tid, sample.time).among(&php, sample.ending == Ending::Root as u8, frames, losses);
+        stacks.intern(root.into_iter().chain(woven))
+    }
+
+    /// What goes beneath the sites, if anything.
+    fn root(&mut self, sample: &wire::Sample, losses: &mut Losses) -> Option<Pseudo> {
+        let phases = [
+            (Phase::Startup, Pseudo::Startup),
+            (Phase::Shutdown, Pseudo::Shutdown),
+            (Phase::Outside, Pseudo::OutsidePhp),
+        ];
+        let phase = phases.into_iter().find(|&(phase, _)| phase as u8 == sample.phase).map(|(_, pseudo)| pseudo);
+        // A walk that ends well with nothing to show has met only PHP's own dummy frames.
+        if sample.ending == Ending::Root as u8 && (phase.is_some() || !self.sites.is_empty()) {
+            return phase;
+        }
+        // Of a chain of generators that was cut, it is the inner end that is missing.
+        while self.sites.pop_if(|site| site.delegating != 0).is_some() {}
+        let truncated = sample.ending == Ending::Truncated as u8;
+        losses.add(if truncated { Loss::Truncated } else { Loss::Incomplete }, 1);
+        Some(if truncated { Pseudo::Truncated } else { Pseudo::Incomplete })
+    }
+}

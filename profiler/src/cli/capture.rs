@@ -1,0 +1,255 @@
+//! The flags that say what to capture, and the running of a capture.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::value_parser;
+use profiler_common::wire::MAX_DEPTH;
+use regex::Regex;
+
+use super::messages;
+use super::target::TargetArgs;
+use crate::capture::{Counting, Options, Rules, Session, Target, alloc};
+use crate::php::objects::Wanted;
+use crate::usage::Usage;
+
+/// How long a running process is slowed down for, unless the user says.
+const TRACING_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum EventKind {
+    /// Time on a CPU
+    Cpu,
+    /// Time on a CPU, and time spent waiting in a request or script
+    Wall,
+    /// Each exception and error that is thrown, caught or not
+    Exception,
+    /// Each run of the cycle collector, and the time that it takes
+    Gc,
+    /// Every call of PHP's allocator; traced code runs up to 30 times slower
+    Alloc,
+    /// Every call of libc's allocator, likewise
+    Malloc,
+    /// With `record`, reads and writes of the objects that --class or --size picks; code that uses them slows down
+    Access,
+}
+
+const TRACING: &str = "With -e alloc or -e malloc";
+const WATCHING: &str = "With -e access";
+
+#[derive(Debug, clap::Args)]
+pub struct CaptureArgs {
+    #[command(flatten)]
+    target: TargetArgs,
+
+    /// What to capture
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", help_heading = "Capture")]
+    event: Vec<EventKind>,
+
+    /// Samples a second, on each CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, help_heading = "Capture")]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
+    rate: u32,
+
+    /// Stop after this long, such as 30s; otherwise at Ctrl-C, or when the --pid or the command ends. With -e alloc,
+    /// malloc or access, a running process is left after 30s, unless --requests is given
+    #[arg(long, value_parser = duration, help_heading = "Capture")]
+    duration: Option<Duration>,
+
+    /// Frames to keep of each stack; a deeper one is marked [truncated]
+    #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
+    depth: u32,
+
+    /// Add the C frames of PHP, its extensions and libraries, and the kernel's frames, to CPU samples
+    #[arg(long, help_heading = "Capture")]
+    native: bool,
+
+    /// Stop after N requests
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = "Capture")]
+    requests: Option<u64>,
+
+    /// Take each call of this function for a request, and time outside it as idle; for queue workers. Repeatable
+    #[arg(long, value_name = "NAME", help_heading = "Capture")]
+    request_function: Vec<String>,
+
+    /// Make this key of the query, and its value, part of a request's URL. Repeatable
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(help_heading = "Private data")]
+    query_key: Vec<String>,
+
+    /// Count requests even if they are so short that it costs them over 1%; -e wall always does
+    #[arg(long, help_heading = "Capture")]
+    count_requests: bool,
+
+    /// Trace one request in N; the others run with no probe attached
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = TRACING)]
+    one_in: Option<u64>,
+
+    /// Keep a block for about every SIZE allocated, such as 4KiB. It shrinks the data; the probes still cost
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = TRACING)]
+    sample_bytes: Option<u64>,
+
+    /// How many processes may be traced at once [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256), help_heading = TRACING)]
+    max_processes: Option<u16>,
+
+    /// Watch objects of this class and its subclasses; give its namespace too
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(help_heading = WATCHING)]
+    class: Option<String>,
+
+    /// Watch objects of this size: 40 bytes and 16 for each declared property, rounded up as PHP's allocator does
+    #[arg(long, value_name = "BYTES", value_parser = size, help_heading = WATCHING)]
+    size: Option<u64>,
+
+    /// Run this command, and profile it and its descendants. Under sudo it runs as you
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "pid", help_heading = None)]
+    command: Vec<OsString>,
+}
+
+impl CaptureArgs {
+    /// Only requests that match one of `urls` are captured, unless there are none.
+    pub fn options(&self, urls: &[Regex], stdout_is_taken: bool) -> Result<Options, Usage> {
+        let target = Target { command: self.command.clone(), ..self.target.target() };
+        let tracing = self.tracing(&target, urls)?;
+        let watching = self.watching(&target)?;
+        let slows_php = tracing.is_some() || watching.is_some();
+        let is_open_ended = slows_php && self.requests.is_none() && self.command.is_empty();
+        let (wall, limit) = (self.event.contains(&EventKind::Wall), self.requests.filter(|_| tracing.is_none()));
+        let (exceptions, collections) =
+            (self.event.contains(&EventKind::Exception), self.event.contains(&EventKind::Gc));
+        let counting = match () {
+            () if slows_php || !self.request_function.is_empty() => Counting::Never,
+            () if wall || exceptions || collections || limit.is_some() || self.count_requests => Counting::Always,
+            () => Counting::IfCheap,
+        };
+        Ok(Options {
+            target,
+            overrides: self.target.overrides(),
+            rate: self.rate,
+            depth: self.depth,
+            native: self.native,
+            duration: self.duration.or(is_open_ended.then_some(TRACING_LIMIT)),
+            cpu: wall || self.event.contains(&EventKind::Cpu),
+            wall,
+            exceptions,
+            collections,
+            rules: Rules {
+                urls: urls.to_vec(),
+                functions: self.request_function.clone(),
+                query_keys: self.query_key.clone(),
+                limit,
+            },
+            counting,
+            notes: None,
+            tracing,
+            watching,
+            stdout_is_taken,
+        })
+    }
+
+    /// For a command that shows events as they come. Estimates of accesses need the whole capture.
+    pub fn refuse_access(&self, command: &str) -> Result<(), Usage> {
+        match self.event.contains(&EventKind::Access) {
+            true => Err(Usage(format!("{command} can't show accesses; use `phpbpf record -e access --view access`"))),
+            false => Ok(()),
+        }
+    }
+
+    fn watching(&self, target: &Target) -> Result<Option<Wanted>, Usage> {
+        let (is_asked, has_objects) =
+            (self.event.contains(&EventKind::Access), self.class.is_some() || self.size.is_some());
+        let counts_requests = self.requests.is_some() || self.count_requests || !self.request_function.is_empty();
+        let objection = match () {
+            () if !is_asked && !has_objects => return Ok(None),
+            () if !is_asked => "--class and --size need -e access",
+            () if !has_objects => "-e access needs to know which objects to watch; add --class NAME or --size BYTES",
+            () if self.event.iter().any(|&other| other != EventKind::Access) => {
+                "-e access needs a run of its own: its watchpoints would distort any other event"
+            }
+            () if counts_requests => "-e access leaves too few debug registers to count requests; use --duration",
+            () if self.native => "--native adds to CPU samples, and -e access takes none; drop one or the other",
+            () if target.is_everything() => {
+                "watching objects slows PHP down, so it needs a target: add --pid, --pool or another, or a command"
+            }
+            () => return Ok(Some(Wanted { class: self.class.clone(), size: self.size })),
+        };
+        Err(Usage(objection.to_owned()))
+    }
+
+    fn tracing(&self, target: &Target, urls: &[Regex]) -> Result<Option<alloc::Options>, Usage> {
+        let refuse = |message: &str| Err(Usage(message.to_owned()));
+        let Some(&event) = self.event.iter().find(|event| [EventKind::Alloc, EventKind::Malloc].contains(event)) else {
+            if self.one_in.or(self.sample_bytes).is_some() || self.max_processes.is_some() {
+                return refuse("--one-in, --sample-bytes and --max-processes need -e alloc or -e malloc");
+            }
+            return Ok(None);
+        };
+        if self.event.iter().any(|&other| other != event) {
+            return refuse(
+                "-e alloc and -e malloc each need a run of their own: their probes would distort any other event",
+            );
+        }
+        if !self.request_function.is_empty() {
+            return refuse(
+                "--request-function needs -e cpu or -e wall; trace a queue worker for a while with --duration",
+            );
+        }
+        if self.native {
+            return refuse("--native adds to CPU samples, and tracing allocations takes none; drop one or the other");
+        }
+        if target.is_everything() {
+            return refuse(
+                "tracing allocations slows PHP down, so it needs a target: add --pid, --pool or another, or a command",
+            );
+        }
+        Ok(Some(alloc::Options {
+            malloc: event == EventKind::Malloc,
+            sample_bytes: self.sample_bytes.unwrap_or(0),
+            max_processes: self.max_processes.unwrap_or(1).into(),
+            urls: urls.to_vec(),
+            requests: self.requests,
+            one_in: self.one_in,
+            snapshot: false,
+            budget: None,
+        }))
+    }
+}
+
+/// For a command that [refuses](CaptureArgs::refuse_access) `-e access`.
+pub fn hide_access_flags(arg: clap::Arg) -> clap::Arg {
+    if arg.get_help_heading() == Some(WATCHING) { arg.hide(true) } else { arg }
+}
+
+/// "4096", "4KiB" or "4k". As in php.ini, every unit is a power of 1,024.
+pub fn size(text: &str) -> Result<u64, String> {
+    let size = parse_size::Config::new().with_binary().parse_size(text).ok();
+    size.filter(|&size| size > 0).ok_or_else(|| "give a size such as 512, 4KiB or 128M".to_owned())
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or_else(|| "give a length such as 30s, 500ms or 5m".to_owned())
+}
+
+/// Attaches and runs `capture`, all on one thread. However that ends, a launched command isn't left behind.
+pub fn with_session(options: Options, capture: impl AsyncFnOnce(&mut Session) -> Result<()>) -> Result<ExitCode> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut session = Session::attach(options)?;
+        let failure = match capture(&mut session).await {
+            Ok(()) => None,
+            Err(error) if messages::is_closed_pipe(&error) => {
+                session.interrupt_command();
+                None
+            }
+            Err(error) => Some(messages::fail(&error)),
+        };
+        let status = session.close().await?;
+        Ok(failure.unwrap_or(status))
+    })
+}

@@ -1,0 +1,76 @@
+//! `phpbpf diff`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::output::{OutputArgs, narrowed};
+use super::shaping::one_of;
+use crate::profile::Per;
+use crate::render::{View, diff};
+use crate::report::Input;
+use crate::usage::Usage;
+
+const REGRESSION: u8 = 3;
+
+/// Show what changed between two profiles or heap snapshots, as a table or a flamegraph
+#[derive(Debug, clap::Args)]
+#[group(id = "diff")]
+#[command(
+    mut_arg("output", narrowed("Write to FILE, which ends in .svg, .txt or .json; `-` is text on stdout. Repeatable")),
+    mut_arg("format", narrowed("The format of a single output, whatever its extension: flamegraph, text or json")),
+    mut_arg("view", narrowed("What text and JSON show: functions or requests; for snapshots, retainers or classes")),
+    mut_arg("limit", narrowed("Rows in a text table [default: 30]")),
+    mut_arg("object", |arg| arg.hide(true))
+)]
+pub struct Args {
+    /// The baseline: anything that `report` reads
+    before: PathBuf,
+
+    /// The profile to compare with it
+    after: PathBuf,
+
+    /// Exit 3 if the whole, or a function that matters to it, is significantly costlier by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    fail_above: Option<f64>,
+
+    /// What to divide costs by [default: the first that is sound for both files]
+    #[arg(long, value_parser = one_of::<Per>())]
+    per: Option<Per>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    // A bare 0.1 could mean a tenth or a thousandth.
+    let is_clear = |&percent: &f64| text.ends_with('%') || percent == 0.0 || percent >= 1.0;
+    let percent = text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
+    percent
+        .filter(|percent| (0.0..f64::INFINITY).contains(percent))
+        .filter(is_clear)
+        .ok_or("give a percentage, such as 10%")
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if ![View::Functions, View::Requests, View::Summary, View::Retainers, View::Classes].contains(&args.output.view()) {
+        return Err(Usage(
+            "diff has only the functions and requests views, or retainers and classes for snapshots; for call paths, use `-o diff.svg`".to_owned(),
+        )
+        .into());
+    }
+    let plan = args.output.plan(&["-".into()])?;
+    let written: Vec<_> = plan.paths().iter().map(|path| path.display().to_string()).collect();
+    Input::refuse_stdin_twice([&args.before, &args.after])?;
+    let diff = plan.compare([Input::open(&args.before)?, Input::open(&args.after)?], args.per)?;
+    let per = if diff.sides[1].profile.about.is_snapshot() { String::new() } else { format!("per {}, ", diff.per) };
+    if !written.is_empty() {
+        log::info!("Wrote {}: {per}{}", written.join(", "), diff::describe(&diff, diff.whole));
+    }
+    let Some((limit, (function, change))) = args.fail_above.and_then(|limit| Some((limit, diff.regression(limit)?)))
+    else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let place = function.map_or_else(|| "overall".to_owned(), |name| format!("in {name}"));
+    log::info!("A regression of over {limit}% {place}: {per}{}", diff::describe(&diff, change));
+    Ok(ExitCode::from(REGRESSION))
+}

@@ -1,0 +1,103 @@
+//! `phpbpf heap`
+
+mod watch;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{SigSet, Signal};
+
+use self::watch::WatchArgs;
+use super::output::{OutputArgs, narrowed};
+use super::shaping::hide_time_flags;
+use super::target::TargetArgs;
+use crate::capture::Target;
+use crate::capture::snapshot::{read_core, take_now};
+use crate::capture::survey::survey;
+use crate::heap::snapshot::Snapshot;
+use crate::php::Finder;
+use crate::report::{Plan, default_stem, keep};
+use crate::usage::Usage;
+use crate::user::GET_ACCESS;
+
+/// Snapshot a heap: what is in it, and who holds it
+///
+/// It takes a running process now, or a command just before PHP tears its script down. PHP is held only
+/// while its memory is copied. With no -o, it writes phpbpf-<time>.phpsnap and prints a summary. A snapshot
+/// holds all of the process's data, secrets included.
+#[derive(Debug, clap::Args)]
+#[group(id = "heap")]
+#[command(
+    mut_args = hide_time_flags,
+    mut_arg("output", narrowed("Write to FILE, in the format of its extension, such as .phpsnap (a snapshot), .html, .svg, .txt or .json; `-` is text on stdout. Repeatable")),
+    mut_arg("view", narrowed("What text and JSON show: summary, classes, retainers, cycles, graph, functions or tree [default: summary]"))
+)]
+pub struct Args {
+    /// Take this thread's heap, where several run PHP; otherwise the largest
+    #[arg(long, conflicts_with_all = ["command", "trigger"])]
+    tid: Option<u32>,
+
+    /// Read a core file, not a process; PHP's binary must be where it was
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["command", "trigger"])]
+    core: Option<PathBuf>,
+
+    #[command(flatten)]
+    watch: WatchArgs,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    /// Run this command. Under sudo it runs as you
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "pid", help_heading = None)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let target = Target { command: args.command.clone(), ..args.target.target() };
+    match (&args.core, target.is_everything()) {
+        (None, true) => bail!(Usage(
+            "a snapshot pauses PHP, so it needs a target: add --pid, --pool or another, a command, or --core".into()
+        )),
+        (Some(_), false) => bail!(Usage("--core reads a file, not a process; drop the target".into())),
+        _ => {}
+    }
+    let stem = default_stem();
+    if args.watch.is_asked() || !args.command.is_empty() {
+        return watch::run(args, target, &stem);
+    }
+    let plan = args.plan(&stem)?;
+    let snapshot = match &args.core {
+        Some(path) => read_core(path, args.tid, &args.target.overrides())
+            .with_context(|| format!("can't read a heap from {}", path.display()))?,
+        None => take(args, &target)?,
+    };
+    keep::deliver(&snapshot, plan, u64::MAX).map(|_| ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn plan(&self, stem: &str) -> Result<Plan> {
+        let plan = self.output.plan(&[format!("{stem}.phpsnap").into(), "-".into()])?;
+        plan.expect_snapshot()?;
+        Ok(plan)
+    }
+}
+
+fn take(args: &Args, target: &Target) -> Result<Snapshot> {
+    let survey = survey(target, &mut Finder::new(args.target.overrides()))?;
+    match (survey.members.is_empty(), survey.denied.is_empty()) {
+        (true, true) => bail!("no PHP process matches ({}); `phpbpf ps` lists what is running", target.describe()),
+        (true, false) => bail!("the target can't be looked into; {GET_ACCESS}"),
+        _ => {}
+    }
+    // Ctrl-Z would leave the thread paused for as long as phpbpf is.
+    let suspend = SigSet::from(Signal::SIGTSTP);
+    suspend.thread_block()?;
+    let snapshot = take_now(&survey.members, target, args.tid);
+    suspend.thread_unblock()?;
+    snapshot
+}

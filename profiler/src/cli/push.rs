@@ -1,0 +1,85 @@
+//! The flags with which `serve` pushes profiles.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use ureq::http::HeaderValue;
+
+use super::capture::{duration, size};
+use crate::agent::push::{Client, Connection, Credentials, Label, Labels, Protocol, Pusher};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Push")]
+#[command(group(clap::ArgGroup::new("receiver").args(["pyroscope", "otlp"]).multiple(true)))]
+pub struct PushArgs {
+    /// Push profiles to this Grafana Pyroscope, such as http://localhost:4040
+    #[arg(long, value_name = "URL")]
+    pyroscope: Option<String>,
+
+    /// A file with its USER:PASSWORD or bearer token; or set PHPBPF_PYROSCOPE_AUTH
+    #[arg(long, value_name = "FILE", requires = "pyroscope")]
+    pyroscope_auth_file: Option<PathBuf>,
+
+    /// Push profiles to this receiver of OTLP over HTTP, such as http://localhost:4318
+    #[arg(long, value_name = "URL")]
+    otlp: Option<String>,
+
+    /// A file with its USER:PASSWORD or bearer token; or set PHPBPF_OTLP_AUTH
+    #[arg(long, value_name = "FILE", requires = "otlp")]
+    otlp_auth_file: Option<PathBuf>,
+
+    /// The service that profiles are filed under
+    #[arg(long, value_name = "NAME", default_value = "php", value_parser = Label::service, requires = "receiver")]
+    service: Label,
+
+    /// Add a label to every profile, or replace host, pool, container or pod; can be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "receiver")]
+    label: Vec<Label>,
+
+    /// The tenant, sent as X-Scope-OrgID
+    #[arg(long, value_name = "ID", requires = "receiver")]
+    push_tenant: Option<HeaderValue>,
+
+    /// Trust the certificate authorities in this PEM file, in place of the system's
+    #[arg(long, value_name = "FILE", requires = "receiver")]
+    push_ca_file: Option<PathBuf>,
+
+    /// The time that one profile covers
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = up_to_five_minutes, requires = "receiver")]
+    push_interval: Duration,
+
+    /// How long one request may take
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = up_to_five_minutes, requires = "receiver")]
+    push_timeout: Duration,
+
+    /// The memory for profiles that wait for a receiver; beyond it the oldest are dropped
+    #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = size, requires = "receiver")]
+    push_queue: u64,
+}
+
+impl PushArgs {
+    /// Checks all that can be checked without the network.
+    pub fn start(&self) -> Result<Pusher> {
+        let labels = Labels::new(std::iter::once(&self.service).chain(&self.label).cloned())?;
+        let common = Connection {
+            tenant: self.push_tenant.clone(),
+            ca_file: self.push_ca_file.clone(),
+            timeout: self.push_timeout,
+        };
+        let mut clients = Vec::new();
+        for (protocol, url, file, variable) in [
+            (Protocol::Pyroscope, &self.pyroscope, &self.pyroscope_auth_file, "PHPBPF_PYROSCOPE_AUTH"),
+            (Protocol::Otlp, &self.otlp, &self.otlp_auth_file, "PHPBPF_OTLP_AUTH"),
+        ] {
+            if let Some(url) = url {
+                clients.push(Client::new(protocol, url, Credentials::find(file.as_deref(), variable)?, &common)?);
+            }
+        }
+        Pusher::start(clients, labels, self.push_interval, self.push_queue as usize)
+    }
+}
+
+fn up_to_five_minutes(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|&length| length <= Duration::from_secs(300)).ok_or_else(|| "give at most 5m".into())
+}

@@ -1,0 +1,38 @@
+//! `phpbpf report`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::output::OutputArgs;
+use crate::report::Input;
+
+/// Turn recordings, heap snapshots or other profilers' files into reports; needs no privileges
+#[derive(Debug, clap::Args)]
+#[group(id = "report")]
+pub struct Args {
+    /// Recordings or a directory of them, a heap snapshot, phpspy or reli traces, folded stacks or pprof, gzipped or not; `-` is
+    /// stdin. Several merge
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let plan = args.output.plan(&["-".into()])?;
+    Input::refuse_stdin_twice(&args.files)?;
+    let inputs = plan.open_inputs(&args.files)?;
+    let written: Vec<_> = plan.paths().iter().map(|path| path.display().to_string()).collect();
+    let about = plan.run(inputs)?;
+    if !written.is_empty() {
+        log::info!("Wrote {}: {about}", written.join(", "));
+    } else {
+        let losses = (!about.losses.is_empty()).then(|| about.losses.to_string());
+        about.heap.drift().into_iter().chain(losses).for_each(|warning| log::warn!("{warning}"));
+    }
+    if about.is_empty() {
+        log::warn!("the report is empty: the input has no samples, or the filters keep none");
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,148 @@
+//! `phpbpf serve`
+
+use std::env;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::value_parser;
+use profiler_common::wire::MAX_DEPTH;
+
+use super::capture::{duration, size, with_session};
+use super::diff::percent;
+use super::push::PushArgs;
+use super::target::TargetArgs;
+use crate::agent::{self, Address, Archive, Heap, Listener, Permissions, Retention, Token};
+use crate::capture::{Counting, Options, Rules};
+use crate::usage::Usage;
+
+const TOKEN: &str = "PHPBPF_TOKEN";
+const RECORDINGS: &str = "Recordings";
+const ALLOCATIONS: &str = "Heap profiles";
+
+/// Profile without end: serve reports over HTTP, keep recordings, and push to a back end
+///
+/// It serves the report of the last five minutes at /, Go's /debug/pprof/, HHProf's /hhprof/ and /pprof/, /metrics and
+/// /healthz.
+#[derive(Debug, clap::Args)]
+#[group(id = "serve")]
+pub struct Args {
+    /// ADDRESS:PORT or unix:PATH. An address that isn't loopback needs a token
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8088")]
+    listen: Address,
+
+    /// Answer only clients that send the token in this file [default: that in PHPBPF_TOKEN, if it is set]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    /// Samples a second, on each CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, help_heading = "Capture")]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
+    rate: u32,
+
+    /// Frames to keep of each stack; a deeper one is marked [truncated]
+    #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
+    depth: u32,
+
+    /// Count and time each request, with two of each worker's four hardware breakpoints
+    #[arg(long, help_heading = "Capture")]
+    count_requests: bool,
+
+    /// Keep recordings in this directory, for `phpbpf report DIR --since 1h`
+    #[arg(long, help_heading = RECORDINGS)]
+    dir: Option<PathBuf>,
+
+    /// Delete those that are older
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = duration, requires = "dir")]
+    #[arg(help_heading = RECORDINGS)]
+    keep: Duration,
+
+    /// Delete the oldest to stay within this size
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = max_disk, requires = "dir")]
+    #[arg(help_heading = RECORDINGS)]
+    max_disk: u64,
+
+    /// Let /hhprof/start trace the allocations of requests, each of which then runs far slower
+    #[arg(long, help_heading = ALLOCATIONS)]
+    allow_alloc: bool,
+
+    /// Trace as many requests as the budget allows, from the start
+    #[arg(long, requires = "allow_alloc", help_heading = ALLOCATIONS)]
+    alloc_active: bool,
+
+    /// Allow cumulative profiles: all that was allocated, beside what is in use
+    #[arg(long, requires = "allow_alloc", help_heading = ALLOCATIONS)]
+    alloc_accumulate: bool,
+
+    /// The part of any minute for which one worker may be traced; a trace that would exceed it is cut short
+    #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = budget, requires = "allow_alloc")]
+    #[arg(help_heading = ALLOCATIONS)]
+    alloc_budget: f64,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    push: PushArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let options = args.options();
+    let pusher = args.push.start()?;
+    let listener = Listener::bind(&args.listen, args.token()?)?;
+    let retention = Retention { keep: args.keep, max_disk: args.max_disk };
+    let archive = args.dir.as_deref().map(|directory| Archive::open(directory, retention)).transpose()?;
+    let permissions =
+        Permissions { budget: args.alloc_budget, active: args.alloc_active, accumulates: args.alloc_accumulate };
+    let heap = args.allow_alloc.then(|| Heap::new(permissions, &options)).transpose()?;
+    with_session(options, async |session| agent::run(session, listener, archive, heap, pusher).await)
+}
+
+impl Args {
+    fn options(&self) -> Options {
+        Options {
+            target: self.target.target(),
+            overrides: self.target.overrides(),
+            rate: self.rate,
+            depth: self.depth,
+            native: false,
+            duration: None,
+            cpu: true,
+            wall: false,
+            exceptions: false,
+            collections: false,
+            rules: Rules::default(),
+            // Unless asked, it leaves the breakpoints to other commands.
+            counting: if self.count_requests { Counting::Always } else { Counting::Never },
+            notes: None,
+            tracing: None,
+            watching: None,
+            stdout_is_taken: false,
+        }
+    }
+
+    fn token(&self) -> Result<Option<Token>, Usage> {
+        let (source, text) = match (&self.token_file, env::var_os(TOKEN)) {
+            (Some(path), _) => {
+                let text = File::open(path).and_then(|file| io::read_to_string(file.take(4096)));
+                let cannot = |error| Usage(format!("cannot read the token in {}: {error}", path.display()));
+                (path.display().to_string(), text.map_err(cannot)?)
+            }
+            (None, Some(text)) => (TOKEN.to_owned(), text.to_string_lossy().into_owned()),
+            (None, None) => return Ok(None),
+        };
+        Token::new(&text).map(Some).map_err(|cause| Usage(format!("the token in {source} {cause}")))
+    }
+}
+
+fn budget(text: &str) -> Result<f64, &'static str> {
+    percent(text).ok().filter(|percent| (1.0..=100.0).contains(percent)).ok_or("give a percentage from 1% to 100%")
+}
+
+fn max_disk(text: &str) -> Result<u64, &'static str> {
+    size(text).ok().filter(|&size| size >= 16 << 10).ok_or("give a size of at least 16KiB, such as 500M")
+}

@@ -1,0 +1,189 @@
+//! The flags that choose samples and shape their stacks.
+
+use std::error::Error;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::{Timestamp, ZonedDateTime, civil};
+use regex::Regex;
+use strum::{VariantArray, VariantNames};
+
+use crate::profile::{Bound, Group, Metric, Selection, Shape, Time};
+use crate::report::Query;
+use crate::usage::Usage;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Shaping")]
+pub struct ShapingArgs {
+    #[arg(long, value_parser = metric, help = format!("What to measure: {} [default: what was recorded]", metrics()))]
+    metric: Option<Metric>,
+
+    /// Name each frame `function (file:line)`
+    #[arg(long)]
+    lines: bool,
+
+    /// Show the running opcode as the leaf
+    #[arg(long)]
+    opcodes: bool,
+
+    /// Add a root frame for each of these, the outermost first
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of::<Group>())]
+    group_by: Vec<Group>,
+
+    /// Keep only stacks with a frame whose name matches; a pattern with a `/` is tried on files too
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    focus: Vec<Regex>,
+
+    /// Drop stacks with a frame that matches
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    ignore: Vec<Regex>,
+
+    /// Keep only frames that match
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    show: Vec<Regex>,
+
+    /// Drop frames that match; their callers take their cost
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    hide: Vec<Regex>,
+
+    /// Keep only requests whose path matches
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    pub url: Vec<Regex>,
+
+    /// Keep only requests that ran for longer, such as 500ms
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    slower_than: Option<Duration>,
+
+    /// Start at an age (10m) or a clock time (14:30, 2026-03-01T14:30Z)
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Time>,
+
+    /// End at an age or a clock time
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<Time>,
+
+    /// Start this far into the recording, such as 5s, or at FILE:LINE[#N] of a memory_get_usage() call
+    #[arg(long, value_name = "WHERE", value_parser = bound)]
+    from: Option<Bound>,
+
+    /// End this far into the recording, or at such a call
+    #[arg(long, value_name = "WHERE", value_parser = bound)]
+    to: Option<Bound>,
+
+    /// Put callees at the root
+    #[arg(long)]
+    reverse: bool,
+
+    /// Show a snapshot's strings and array keys, which may be private
+    #[arg(long)]
+    values: bool,
+
+    /// Show everything in a snapshot that refers to the object with this spl_object_id()
+    #[arg(long, value_name = "ID", value_parser = object_id)]
+    pub object: Option<u32>,
+}
+
+impl ShapingArgs {
+    pub fn query(&self) -> Result<Query, Usage> {
+        let (from, to) = (self.from.clone(), self.to.clone());
+        let is_backwards =
+            |(from, to): (&Bound, &Bound)| from == to || to.offset().is_some_and(|to| from.offset() > Some(to));
+        if from.as_ref().zip(to.as_ref()).is_some_and(is_backwards) {
+            return Err(Usage("--from must come before --to".to_owned()));
+        }
+        if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
+            return Err(Usage("--since must come before --until; the greater age is the earlier".to_owned()));
+        }
+        let Self { metric, lines, opcodes, slower_than, since, until, reverse, values, object, .. } = *self;
+        let shape = Shape {
+            lines,
+            opcodes,
+            group_by: self.group_by.clone(),
+            focus: self.focus.clone(),
+            ignore: self.ignore.clone(),
+            show: self.show.clone(),
+            hide: self.hide.clone(),
+        };
+        let selection = Selection { url: self.url.clone(), slower_than, since, until, from, to };
+        Ok(Query { metric, selection, shape, reverse, values, object })
+    }
+}
+
+/// Parses an enum by name, and lists the names in help and errors.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err: Error + Send + Sync + 'static> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// For a command that reports only on snapshots, which refuse these flags.
+pub fn hide_time_flags(arg: clap::Arg) -> clap::Arg {
+    let flags = ["metric", "opcodes", "slower_than", "since", "until", "from", "to"];
+    if flags.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
+}
+
+fn metrics() -> String {
+    Metric::VARIANTS.iter().map(Metric::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn metric(name: &str) -> Result<Metric, String> {
+    name.parse().map_err(|_| format!("the metrics are {}", metrics()))
+}
+
+fn object_id(text: &str) -> Result<u32, &'static str> {
+    text.rsplit('#').next().and_then(|id| id.parse().ok()).ok_or("give the number that var_dump() shows after #")
+}
+
+fn bound(text: &str) -> Result<Bound, &'static str> {
+    let offset = humantime::parse_duration(text).map(Bound::Offset);
+    offset.or_else(|_| text.parse().map(Bound::Mark)).map_err(
+        |()| "give an offset such as 5s, or the line of a memory_get_usage() call such as job.php:12 or job.php:12#3",
+    )
+}
+
+fn pattern(text: &str) -> Result<Regex, String> {
+    let hint = if text.contains('\\') { "\nA namespace separator is written \\\\, inside single quotes." } else { "" };
+    Regex::new(text).map_err(|error| format!("{error}{hint}"))
+}
+
+fn moment(text: &str) -> Result<Time, &'static str> {
+    moment_before(text, &ZonedDateTime::now())
+        .map(|moment| Time(moment.as_microsecond().try_into().unwrap_or(0)))
+        .ok_or("give an age such as 10m, or a time such as 14:30, '2026-03-01 14:30' or 2026-03-01T14:30Z")
+}
+
+/// Times without an offset are local, and a time of day is the latest that has passed.
+fn moment_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    if let Ok(age) = humantime::parse_duration(text.trim_end_matches(" ago")) {
+        return now.timestamp().checked_sub(age).ok();
+    }
+    if let Ok(moment) = text.parse() {
+        return Some(moment);
+    }
+    if let Ok(local) = text.parse::<civil::DateTime>() {
+        return Some(local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp());
+    }
+    // Without a colon, "10" would pass for ten o'clock when an age lacks its unit.
+    let time = text.parse::<civil::Time>().ok().filter(|_| text.contains(':'))?;
+    let today = now.with().time(time).build().ok()?;
+    Some(if today > *now { today.yesterday().ok()? } else { today }.timestamp())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::moment_before;
+
+    #[test]
+    fn a_moment_is_an_age_or_a_clock_time() {
+        let now = "2026-03-01T12:00+02:00[+02:00]".parse().unwrap();
+        let moment = |text| moment_before(text, &now).map(|moment| moment.to_string());
+        assert_eq!(moment("90m").unwrap(), "2026-03-01T08:30:00Z");
+        assert_eq!(moment("11:15").unwrap(), "2026-03-01T09:15:00Z");
+        assert_eq!(moment("23:00").unwrap(), "2026-02-28T21:00:00Z");
+        assert_eq!(moment("2026-01-05 06:00").unwrap(), "2026-01-05T04:00:00Z");
+        assert_eq!(moment("2026-01-05T06:00Z").unwrap(), "2026-01-05T06:00:00Z");
+        assert_eq!(moment("10"), None);
+    }
+}

@@ -1,0 +1,151 @@
+//! What is at the other end of a descriptor, and the processes that a thread waits for.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::sockets::{self, Sockets};
+use crate::capture::outside::Task;
+use crate::capture::survey;
+use crate::php::request::Private;
+use crate::profile::Text;
+
+/// How many of a process's children, and of their descriptors, are searched for a pipe.
+const MAX_SEARCHED: usize = 64;
+
+#[derive(Serialize)]
+pub struct Object {
+    pub kind: Kind,
+    pub fd: Option<i32>,
+    /// A path, or the address of a socket's peer.
+    pub name: Option<String>,
+    /// The child, the holder of the lock, or who has the other end of a pipe or a unix socket.
+    pub process: Option<Process>,
+    /// Of a socket.
+    #[serde(skip)]
+    inode: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Tcp,
+    Udp,
+    Unix,
+    /// Of another protocol.
+    Socket,
+    Pipe,
+    File,
+    Lock,
+    Child,
+}
+
+#[derive(Serialize)]
+pub struct Process {
+    pub pid: u32,
+    /// Not its arguments, which can hold secrets.
+    pub name: String,
+}
+
+impl Process {
+    fn of(pid: u32) -> Option<Self> {
+        Some(Self { pid, name: Text::new(survey::stat(pid)?.comm).to_string() })
+    }
+}
+
+impl Object {
+    fn new(kind: Kind, fd: Option<i32>) -> Self {
+        Self { kind, fd, name: None, process: None, inode: 0 }
+    }
+
+    pub fn file(path: &[u8], private: &Private) -> Self {
+        // The rest of a session file's name is the session's cookie.
+        let session = memchr::memmem::find(path, b"/sess_").filter(|_| !private.cookie);
+        let name =
+            session.map_or_else(|| Text::new(path).to_string(), |at| format!("{}/sess_…", Text::new(&path[..at])));
+        Self { name: Some(name), ..Self::new(Kind::File, None) }
+    }
+
+    /// Takes its name from the `sockaddr` that `connect` was given.
+    pub fn connects_to(&mut self, address: &[u8]) {
+        self.name = self.name.take().or_else(|| sockets::unix_path(address));
+    }
+
+    pub fn add_peer(&mut self, pid: u32, sockets: &Sockets) {
+        match self.kind {
+            Kind::Tcp => self.name = sockets.peer(pid, ["tcp", "tcp6"], self.inode),
+            Kind::Udp => self.name = sockets.peer(pid, ["udp", "udp6"], self.inode),
+            _ => {}
+        }
+    }
+}
+
+fn link(task: Task, fd: i32) -> PathBuf {
+    format!("/proc/{}/task/{}/fd/{fd}", task.pid, task.tid).into()
+}
+
+/// It never opens or examines the file itself, whose file system may be what is stuck.
+pub fn describe(task: Task, fd: i32, private: &Private) -> Option<Object> {
+    let target = fs::read_link(link(task, fd)).ok()?;
+    let inode = |kind: &str| target.to_str()?.strip_prefix(kind)?.strip_suffix(']')?.parse::<u64>().ok();
+    if inode("pipe:[").is_some() {
+        let has_it = |&child: &u32| {
+            let open = fs::read_dir(format!("/proc/{child}/fd")).into_iter().flatten().flatten();
+            open.take(MAX_SEARCHED).any(|entry| fs::read_link(entry.path()).is_ok_and(|other| other == target))
+        };
+        let process = child_pids(task).into_iter().take(MAX_SEARCHED).find(has_it).and_then(Process::of);
+        return Some(Object { process, ..Object::new(Kind::Pipe, Some(fd)) });
+    }
+    let Some(inode) = inode("socket:[") else {
+        return Some(Object { fd: Some(fd), ..Object::file(target.as_os_str().as_encoded_bytes(), private) });
+    };
+
+    let mut protocol = [0; 32];
+    let _ = rustix::fs::getxattr(link(task, fd), "system.sockprotoname", &mut protocol[..]);
+    let kinds = [("TCP", Kind::Tcp), ("UDP", Kind::Udp), ("UNIX", Kind::Unix)];
+    let kind = kinds.into_iter().find(|(name, _)| protocol.starts_with(name.as_bytes()));
+    let mut socket = Object { inode, ..Object::new(kind.map_or(Kind::Socket, |(_, kind)| kind), Some(fd)) };
+    if socket.kind == Kind::Unix {
+        let (name, peer) = sockets::unix_peer(task.pid, fd).unwrap_or_default();
+        (socket.name, socket.process) = (name, peer.filter(|&peer| peer != task.pid).and_then(Process::of));
+    }
+    Some(socket)
+}
+
+pub fn lock(task: Task, fd: i32, private: &Private) -> Option<Object> {
+    // A request that waits is listed under the lock that is in its way, with the same number and an arrow:
+    // `1: FLOCK ADVISORY WRITE 10 …`, then `1: -> FLOCK ADVISORY WRITE 20 …`.
+    let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
+    let mut holder = None;
+    let waited_for = locks.lines().find_map(|line| {
+        let is_waiting = line.contains("->");
+        let pid: Option<u32> = line.split_whitespace().nth(4 + usize::from(is_waiting))?.parse().ok();
+        holder = if is_waiting { holder } else { pid };
+        (is_waiting && pid == Some(task.pid)).then_some(holder)
+    });
+    let file = describe(task, fd, private)?;
+    Some(match waited_for {
+        Some(holder) => Object { kind: Kind::Lock, process: holder.and_then(Process::of), ..file },
+        None => file,
+    })
+}
+
+/// The child that has `wanted` for its pid in the thread's own namespace, or all if that isn't positive.
+pub fn children(task: Task, wanted: i32) -> impl Iterator<Item = Object> {
+    let is_wanted = move |&pid: &u32| wanted <= 0 || Task::of(pid).inner_tid() == Some(wanted as u32);
+    let children = child_pids(task).into_iter().filter(is_wanted);
+    children.map(|pid| Object { process: Process::of(pid), ..Object::new(Kind::Child, None) })
+}
+
+fn child_pids(task: Task) -> Vec<u32> {
+    match task.file("children") {
+        Some(list) => list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
+        // The kernel was built without CONFIG_PROC_CHILDREN.
+        None => {
+            let family = survey::with_descendants(&[task.pid]).unwrap_or_default();
+            family.into_iter().filter(|&pid| survey::parent_of(pid) == Some(task.pid)).collect()
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What every thread in the target is doing, once. It needs ptrace rights, and no BPF.
+
+mod blocker;
+mod descriptor;
+mod sockets;
+mod text;
+mod thread;
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use foldhash::{HashMap, HashSet};
+use profiler_common::maps::{Engine, Opcache};
+use serde::Serialize;
+
+use self::sockets::Sockets;
+use self::thread::{Seen, Subject, Thread};
+use crate::capture::outside::{Reader, Task};
+use crate::capture::survey::{self, Member};
+use crate::php::request::Private;
+use crate::php::{Refusal, Sighting};
+use crate::profile::Text;
+
+/// A thread stops only once it has a CPU. On a saturated host that wait is most of the time, so many
+/// are waited for at once.
+const READERS_PER_CPU: usize = 16;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub locals: bool,
+    pub private: Private,
+}
+
+#[derive(Default, Serialize)]
+pub struct Dump {
+    /// The one that has been at it longest comes first.
+    pub threads: Vec<Thread>,
+    /// Workers that are between requests.
+    pub idle: u64,
+    pub problems: Vec<Problem>,
+}
+
+/// Why a process or a thread is missing.
+#[derive(Serialize)]
+pub struct Problem {
+    pub pid: u32,
+    pub problem: String,
+}
+
+pub fn take(members: &[Member], options: &Options) -> Dump {
+    let mut dump = Dump::default();
+    let parents: HashSet<u32> = members.iter().filter_map(|member| survey::parent_of(member.found.pid)).collect();
+    let sockets = Sockets::default();
+    let mut opcaches = HashMap::default();
+    // Each reader holds a descriptor.
+    for members in members.chunks(256) {
+        let mut subjects = Vec::new();
+        for member in members {
+            let pid = member.found.pid;
+            let parent = survey::stat(pid).as_ref().and_then(survey::forked_from);
+            let mut own = Opcache::default();
+            let opcache = parent.map_or(&mut own, |parent| opcaches.entry(parent).or_default());
+            match subject(member, parents.contains(&pid), opcache) {
+                Ok(subject) => subjects.push(subject),
+                Err(_) if Task::of(pid).has_ended() => {}
+                Err(refusal) => dump.problems.push(Problem { pid, problem: refusal.to_string() }),
+            }
+        }
+        let tasks: Vec<_> = subjects.iter().flat_map(|s| tasks(s).into_iter().map(move |task| (s, task))).collect();
+        for (pid, seen) in in_parallel(&tasks, |&(subject, task)| (task.pid, subject.look(task, options, &sockets))) {
+            match seen {
+                Ok(Seen::Busy(thread)) => dump.threads.push(*thread),
+                Ok(Seen::Idle) => dump.idle += 1,
+                Ok(Seen::Nothing) => {}
+                Err(problem) => dump.problems.push(Problem { pid, problem }),
+            }
+        }
+    }
+    dump.threads.sort_by(|a, b| {
+        let rank = |thread: &Thread| (thread.request.is_some(), thread.age_seconds.unwrap_or(0.0));
+        rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.tid.cmp(&b.tid))
+    });
+    dump
+}
+
+/// `opcache` is what has been found among its siblings.
+fn subject(member: &Member, is_parent: bool, opcache: &mut Opcache) -> Result<Subject, Refusal> {
+    let Member { found, command_line, placement } = member;
+    let known = Engine { opcache: *opcache, ..found.binary.engine(found.id)? };
+    let mut reader = Reader::new(found, &found.inspect(known, Sighting::default())?.engine)?;
+    if let Some(thread_pointer) = reader.a_thread_pointer() {
+        reader.engine = found.inspect(known, Sighting { thread_pointer: Some(thread_pointer), started: false })?.engine;
+    }
+    if reader.engine.opcache.size != 0 {
+        *opcache = reader.engine.opcache;
+    }
+    let text = |text: &str| Some(Text::new(text).to_string()).filter(|text| !text.is_empty());
+    Ok(Subject {
+        values: found.binary.version.ok_or(Refusal::Unsupported)?.value_layout(),
+        reader,
+        pid: found.pid,
+        version: found.binary.release.clone(),
+        command: Text::new(command_line.without_secrets()).to_string(),
+        container: text(placement.short_container()),
+        is_master: command_line.0.starts_with("php-fpm: master") || is_parent && found.binary.sapi != "cli",
+    })
+}
+
+/// The threads that can be running PHP.
+fn tasks(Subject { reader, pid, .. }: &Subject) -> Vec<Task> {
+    if !reader.engine.has(Engine::THREADED | Engine::EMBEDDED) {
+        return vec![Task { pid: *pid, tid: *pid }];
+    }
+    Task::all(*pid).into_iter().filter(|task| reader.globals(task.tid).0 != 0).collect()
+}
+
+/// The results come in no particular order.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let drain = || std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))).map(&work).collect();
+    let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
+    std::thread::scope(|scope| {
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, drain).ok();
+        let others: Vec<_> = (1..items.len().min(cpus * READERS_PER_CPU).min(128)).filter_map(spawn).collect();
+        let mut results: Vec<R> = drain();
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    })
+}

@@ -1,0 +1,70 @@
+//! A dump for people.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::Dump;
+use super::descriptor::{Kind, Object, Process};
+use super::thread::{Call, Heap, Request, Thread, Variable};
+use crate::profile::Unit;
+use crate::profile::words::count;
+
+impl Display for Dump {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.threads.iter().try_for_each(|thread| writeln!(f, "{thread}"))?;
+        writeln!(f, "{} busy, {}", self.threads.len(), count(self.idle, "idle worker"))
+    }
+}
+
+impl Display for Thread {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let tid = if self.tid == self.pid { String::new() } else { format!(", thread {}", self.tid) };
+        let container = self.container.as_ref().map(|id| format!(", container {id}")).unwrap_or_default();
+        writeln!(f, "Process {}{tid}: {} (PHP {}{container})", self.pid, self.command, self.version)?;
+
+        let age = self.age_seconds.map(|seconds| Unit::Nanoseconds.human((seconds * 1e9) as u64));
+        if let Some(Request { method, path, query, cookie }) = &self.request {
+            let age = age.map(|age| format!(", for {age}")).unwrap_or_default();
+            writeln!(f, "  request  {method} {path}{age}")?;
+            query.iter().try_for_each(|query| writeln!(f, "  query    {query}"))?;
+            cookie.iter().try_for_each(|cookie| writeln!(f, "  cookie   {cookie}"))?;
+        } else if let Some(age) = age {
+            writeln!(f, "  started  {age} ago")?;
+        }
+        if let Some(Heap { size, peak }) = self.heap {
+            writeln!(f, "  heap     {}, peak {}", Unit::Bytes.human(size), Unit::Bytes.human(peak))?;
+        }
+        write!(f, "  state    {}", self.state)?;
+        if let Some(blocker) = &self.blocked_on {
+            write!(f, " in {}", blocker.syscall)?;
+            for (index, object) in blocker.objects.iter().enumerate() {
+                write!(f, "{} {object}", if index == 0 { " on" } else { "," })?;
+            }
+        }
+        writeln!(f)?;
+        self.stack.iter().enumerate().try_for_each(|(depth, call)| write!(f, "  {:<4} {call}", format!("#{depth}")))
+    }
+}
+
+impl Display for Call {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => writeln!(f, "{} ({file}:{line})", self.function)?,
+            (Some(file), None) => writeln!(f, "{} ({file})", self.function)?,
+            (None, _) => writeln!(f, "{}", self.function)?,
+        }
+        self.locals.iter().flatten().try_for_each(|Variable { name, value }| writeln!(f, "         {name} = {value}"))
+    }
+}
+
+impl Display for Object {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        self.name.iter().try_for_each(|name| write!(f, " {name}"))?;
+        let Some(Process { pid, name }) = &self.process else { return Ok(()) };
+        match self.kind {
+            Kind::Child => write!(f, " {pid} ({name})"),
+            Kind::Lock => write!(f, " held by {pid} ({name})"),
+            _ => write!(f, " to {pid} ({name})"),
+        }
+    }
+}

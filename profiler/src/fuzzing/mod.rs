@@ -1,0 +1,31 @@
+//! What `cargo xtask fuzz` runs: each parser of untrusted bytes, and all that is done with its result.
+//! A finding is a panic, a hang or a huge allocation. An error is not.
+
+mod files;
+mod memory;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::Write;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+pub fn run(target: &str, data: &[u8]) {
+    let Some((&choice, data)) = data.split_first() else { return };
+    match target {
+        "import" => files::import(choice, data),
+        "recording" => files::recording(choice, data),
+        "snapshot" => files::snapshot(choice, data),
+        "heap" => memory::heap(choice, data),
+        "stack" => memory::stack(choice, data),
+        "probes" => crate::php::allocator::decode_everything(file_of(data), choice),
+        _ => panic!("there is no target {target:?}"),
+    }
+}
+
+fn file_of(data: &[u8]) -> File {
+    let mut file = File::from(memfd_create("fuzz", MemfdFlags::CLOEXEC).unwrap());
+    file.write_all(data).unwrap();
+    file
+}

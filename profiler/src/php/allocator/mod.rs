@@ -1,0 +1,167 @@
+//! Where to put uprobes so as to see every call of an allocator.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "arm64.rs")]
+mod arch;
+mod baseline;
+mod code;
+mod libc;
+mod messages;
+mod zend;
+
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use profiler_common::probes::{Action, HeapLayout, Probe};
+
+pub use self::baseline::Baseline;
+pub use self::messages::{Message, find_message};
+use super::Found;
+use super::image::{FileCode, Image};
+use super::mappings::{Mapping, mappings};
+use super::memory::Memory;
+use crate::user::GET_ACCESS;
+
+/// Why an allocator can't be traced.
+#[derive(Debug, thiserror::Error)]
+pub enum Untraceable {
+    #[error("it doesn't export {0}, as static and debug builds don't; use a build that is linked dynamically")]
+    NotExported(String),
+    #[error("its {0} isn't compiled in a form that phpbpf knows; please report the build")]
+    UnknownCode(String),
+    #[error("it has moved its code to huge pages, where probes can't reach; set opcache.huge_code_pages=0")]
+    Remapped,
+    #[error("its files can't be read ({0}); {GET_ACCESS}")]
+    Unreadable(#[from] io::Error),
+}
+
+/// The probes in one file, at the file's addresses.
+#[derive(Debug)]
+pub struct Probes {
+    pub image: Image,
+    pub calls: Vec<(u64, Probe)>,
+    /// The functions whose results are needed.
+    pub returns: Vec<u64>,
+    pub heap: HeapLayout,
+}
+
+/// All the probes for one process.
+#[derive(Default)]
+pub struct Plan {
+    pub files: Vec<Arc<Probes>>,
+    /// At the process's addresses.
+    pub calls: Vec<(u64, Probe)>,
+    returns: Vec<u64>,
+    pub heap: HeapLayout,
+    /// Threads other than the main one may call the allocator.
+    pub any_thread: bool,
+}
+
+impl Plan {
+    /// Of every probe, in the process.
+    pub fn addresses(&self) -> Vec<u64> {
+        self.calls.iter().map(|&(address, _)| address).chain(self.returns.iter().copied()).collect()
+    }
+}
+
+/// Works out each file's probes once.
+pub struct Planner {
+    malloc: bool,
+    php: HashMap<u32, Arc<Probes>>,
+}
+
+impl Planner {
+    /// For libc's allocator if `malloc`, and otherwise for PHP's.
+    pub fn new(malloc: bool) -> Self {
+        Self { malloc, php: HashMap::default() }
+    }
+
+    /// The address at which the process begins each request.
+    pub fn request_start(&mut self, found: &Found) -> Result<u64, Untraceable> {
+        let probes = self.in_php(found, &FileCode::of(found.pid)?)?.0;
+        Ok(exported(&probes.image, REQUEST_START)?.wrapping_add(found.bias))
+    }
+
+    /// Whether PHP's `module_initialized` is set. By then opcache has copied any code that it is going to.
+    pub fn has_started(&mut self, found: &Found) -> Option<bool> {
+        let image = &self.in_php(found, &FileCode::of(found.pid).ok()?).ok()?.0.image;
+        let getter = image.symbol(HAS_STARTED)?;
+        let flag = arch::first_global(&image.code(getter, 32), getter)?;
+        Some(Memory::open(found.pid).ok()?.get::<u8>(flag.wrapping_add(found.bias), 0u32)? == 1)
+    }
+
+    pub fn plan(&mut self, found: &Found) -> Result<Plan, Untraceable> {
+        let code = FileCode::of(found.pid)?;
+        let mut parts = vec![self.in_php(found, &code)?];
+        if self.malloc {
+            let (probes, part) = libc::probes(found.pid, &code)?;
+            parts.push((Arc::new(probes), part));
+        }
+        let any_thread = self.malloc || found.binary.threaded || found.embedded;
+        let mut plan = Plan { heap: parts[0].0.heap, any_thread, ..Plan::default() };
+        for (probes, part) in parts {
+            let live = |address| probes.image.offset(address).and_then(|offset| code.address(part, offset));
+            let live = |address| live(address).ok_or(Untraceable::Remapped);
+            for &(address, probe) in &probes.calls {
+                plan.calls.push((live(address)?, probe));
+            }
+            for &address in &probes.returns {
+                plan.returns.push(live(address)?);
+            }
+            plan.files.push(probes);
+        }
+        Ok(plan)
+    }
+
+    fn in_php<'a>(&mut self, found: &Found, code: &'a FileCode) -> Result<(Arc<Probes>, &'a Mapping), Untraceable> {
+        let start = found.binary.start_code.wrapping_add(found.bias);
+        // If all of its code has been moved, the next code in memory is another file's.
+        let mappings = mappings(found.pid)?;
+        let header =
+            mappings.iter().rfind(|part| part.addresses.start <= start && part.offset == 0 && part.is_of_file());
+        let is_php = |part: &&Mapping| header.is_some_and(|header| header.inode == part.inode);
+        let part = code.0.iter().find(|part| part.addresses.end > start).filter(is_php).ok_or(Untraceable::Remapped)?;
+        if let Some(probes) = self.php.get(&found.id) {
+            return Ok((Arc::clone(probes), part));
+        }
+        let prefixes = ["_emalloc", "_efree", "_erealloc", "zend_mm_shutdown", "zend_memory_usage", "php_request_s"];
+        let wanted = |name: &str| name == HAS_STARTED || prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let image = Image::new(part.open(found.pid)?, wanted)?;
+        let mut probes = Probes { image, calls: Vec::new(), returns: Vec::new(), heap: HeapLayout::default() };
+        if !self.malloc {
+            zend::add_probes(&mut probes)?;
+        }
+        for (name, offset, action) in [
+            (REQUEST_START, PAST_BREAKPOINT, Action::RequestStart),
+            ("php_request_shutdown", 0, Action::RequestEnd),
+            ("zend_memory_usage", 0, Action::Mark),
+        ] {
+            probes.calls.push((exported(&probes.image, name)?.wrapping_add(offset), Probe::new(action)));
+        }
+        let probes = Arc::new(probes);
+        self.php.insert(found.id, Arc::clone(&probes));
+        Ok((probes, part))
+    }
+}
+
+/// Runs each decoder on `code`, as if it were loaded where `place` says.
+#[cfg(any(fuzzing, test))]
+pub fn decode_everything(code: std::fs::File, place: u8) {
+    let start = u64::from_le_bytes([place; 8]);
+    let image = Image::raw(code, start);
+    code::heap_check(&image, start);
+    code::field_read(&image, start, 8);
+    arch::first_global(&image.code(start, 32), start);
+    find_message(&image, &image.segments().collect::<Vec<_>>(), "%z");
+}
+
+/// For a function on which this or another phpbpf may have a hardware breakpoint. arm64 steps over both that
+/// and a uprobe; on one instruction, the kernel sees only the first step end, and the process dies of SIGILL.
+const PAST_BREAKPOINT: u64 = if cfg!(target_arch = "aarch64") { 4 } else { 0 };
+const REQUEST_START: &str = "php_request_startup";
+const HAS_STARTED: &str = "php_get_module_initialized";
+
+fn exported(image: &Image, name: &str) -> Result<u64, Untraceable> {
+    image.symbol(name).ok_or_else(|| Untraceable::NotExported(name.to_owned()))
+}

@@ -1,0 +1,204 @@
+//! Decides from a file's content whether it holds PHP, and which.
+//!
+//! Files are read, never mapped: their owner could truncate them and kill us with SIGBUS.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use object::elf::{self, FileHeader64};
+use object::read::ReadCache;
+use object::read::elf::{FileHeader, ProgramHeader, Sym};
+use object::{LittleEndian as Le, ReadRef};
+use regex::Regex;
+
+use super::versions::Version;
+
+/// The smallest PHP is several times this.
+const MIN_SIZE: u64 = 512 << 10;
+/// How much of a file is searched for PHP's strings, and the most that a symbol table may take.
+const MAX_READ: u64 = 256 << 20;
+const MACHINE: u16 = if cfg!(target_arch = "x86_64") { elf::EM_X86_64 } else { elf::EM_AARCH64 };
+
+/// What `--php-version` and `--php-regex` say.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub version: Option<Version>,
+    /// Only files whose path matches can be PHP.
+    pub path: Option<Regex>,
+}
+
+/// An executable or library that holds PHP. Addresses are those in the file.
+#[derive(Debug)]
+pub struct Binary {
+    pub path: PathBuf,
+    /// "8.2.37"
+    pub release: String,
+    /// `None` if it isn't supported.
+    pub version: Option<Version>,
+    /// The version is `--php-version`'s, and not the one that the file gives.
+    pub forced: bool,
+    pub threaded: bool,
+    pub sapi: &'static str,
+    /// The page at which the file's first byte is loaded.
+    pub base: u64,
+    /// What the kernel keeps as `mm->start_code`.
+    pub start_code: u64,
+    /// Data and bss.
+    pub writable: Vec<Range<u64>>,
+    symbols: HashMap<&'static str, Range<u64>>,
+}
+
+const SYMBOLS: [&str; 10] = [
+    "executor_globals",
+    "executor_globals_id",
+    "sapi_globals",
+    "sapi_globals_id",
+    "zend_flf_functions",
+    "execute_ex",
+    "php_request_startup",
+    "zend_mm_shutdown",
+    "zend_throw_exception_internal",
+    "gc_enabled",
+];
+
+/// A string that only that SAPI holds. The first that is found wins.
+const SAPIS: [(&str, &str); 7] = [
+    // Not its short name, which opcache has too.
+    ("FPM/FastCGI\0", "fpm"),
+    // Not its title, which every build has in its credits.
+    ("apache2hook_post_config\0", "apache"),
+    ("PHP Embedded Library\0", "embed"),
+    ("LiteSpeed V", "litespeed"),
+    ("FrankenPHP\0", "frankenphp"),
+    ("Command Line Interface\0", "cli"),
+    ("CGI/FastCGI\0", "cgi"),
+];
+
+impl Binary {
+    /// `None` for anything but PHP for this machine. A library must export PHP's globals to be of use
+    /// to its host; an executable needn't, so it is searched.
+    pub fn examine(file: &File, path: &Path, is_executable: bool, overrides: &Overrides) -> Option<Self> {
+        let allowed = overrides.path.as_ref().is_none_or(|pattern| pattern.is_match(&path.to_string_lossy()));
+        (allowed && file.metadata().ok()?.len() >= MIN_SIZE).then_some(())?;
+        let data = &ReadCache::new(file);
+        let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == MACHINE)?;
+        let segments = header.program_headers(Le, data).ok()?;
+        let loaded = |flag: u32| {
+            segments.iter().filter(move |segment| segment.p_type(Le) == elf::PT_LOAD && segment.p_flags(Le) & flag != 0)
+        };
+
+        let Exports { symbols, may_hide_php } = exports(header, data);
+        let exported = symbols.contains_key("executor_globals") || symbols.contains_key("executor_globals_id");
+        (exported || is_executable && may_hide_php).then_some(())?;
+
+        // Constants are in a read-only segment, which older linkers share with the code.
+        let mut constant: Vec<_> = loaded(elf::PF_R).filter(|segment| segment.p_flags(Le) & elf::PF_W == 0).collect();
+        constant.sort_by_key(|segment| segment.p_flags(Le) & elf::PF_X);
+        let mut strings = Strings::default();
+        for segment in constant {
+            if strings.build.is_none() {
+                strings.search(file, segment.p_offset(Le), segment.p_filesz(Le));
+            }
+        }
+        let forced = overrides.version.filter(|_| exported || overrides.path.is_some());
+        (strings.build.is_some() && strings.release.is_some() || exported || forced.is_some()).then_some(())?;
+
+        let stated = strings.build.and_then(|(api, _)| Version::of_api(api));
+        let version = overrides.version.or(stated);
+        Some(Self {
+            path: path.to_owned(),
+            release: strings.release.or(version.map(|v| v.to_string())).unwrap_or_else(|| "of unknown version".into()),
+            version,
+            forced: version != stated,
+            threaded: strings.build.map_or(symbols.contains_key("executor_globals_id"), |(_, threaded)| threaded),
+            sapi: SAPIS.get(strings.sapi.unwrap_or(usize::MAX)).map_or("other", |&(_, name)| name),
+            base: loaded(!0).map(|segment| segment.p_vaddr(Le).wrapping_sub(segment.p_offset(Le))).min()?,
+            start_code: loaded(elf::PF_X).map(|segment| segment.p_vaddr(Le)).min()?,
+            writable: loaded(elf::PF_W).map(|s| s.p_vaddr(Le)..s.p_vaddr(Le).saturating_add(s.p_memsz(Le))).collect(),
+            symbols,
+        })
+    }
+
+    /// One of [`SYMBOLS`], unless the binary hides it.
+    pub fn symbol(&self, name: &str) -> Option<Range<u64>> {
+        self.symbols.get(name).cloned()
+    }
+}
+
+struct Exports {
+    symbols: HashMap<&'static str, Range<u64>>,
+    /// It is static, or it imports `setjmp`, without which no PHP can bail out.
+    may_hide_php: bool,
+}
+
+fn exports<'a>(header: &FileHeader64<Le>, data: impl ReadRef<'a>) -> Exports {
+    let read = || {
+        let sections = header.sections(Le, data).ok()?;
+        let (_, section) = sections.enumerate().find(|(_, section)| section.sh_type.get(Le) == elf::SHT_DYNSYM)?;
+        let names = sections.section(object::SectionIndex(section.sh_link.get(Le) as usize)).ok()?;
+        let whole = |section: &elf::SectionHeader64<Le>| {
+            let size = Some(section.sh_size.get(Le)).filter(|&size| size <= MAX_READ)?;
+            data.read_bytes_at(section.sh_offset.get(Le), size).ok()
+        };
+        let names = whole(names)?;
+        let table: &[elf::Sym64<Le>] = object::pod::slice_from_all_bytes(whole(section)?).ok()?;
+
+        let mut found = Exports { symbols: HashMap::default(), may_hide_php: false };
+        let mut imports = 0;
+        for symbol in table.iter().skip(1) {
+            let name = names.get(symbol.st_name(Le) as usize..)?;
+            let is = |wanted: &str| name.strip_prefix(wanted.as_bytes()).is_some_and(|rest| rest.first() == Some(&0));
+            if symbol.is_undefined(Le) {
+                imports += usize::from(symbol.st_bind() != elf::STB_WEAK);
+                found.may_hide_php |= ["__sigsetjmp", "sigsetjmp", "_setjmp", "setjmp"].into_iter().any(is);
+            } else if let Some(&name) = SYMBOLS.iter().find(|name| is(name)) {
+                let address = symbol.st_value(Le);
+                found.symbols.insert(name, address..address.saturating_add(symbol.st_size(Le)));
+            }
+        }
+        found.may_hide_php |= imports == 0;
+        Some(found)
+    };
+    read().unwrap_or_else(|| Exports { symbols: HashMap::default(), may_hide_php: true })
+}
+
+#[derive(Default)]
+struct Strings {
+    /// The API's date, and whether it is thread-safe.
+    build: Option<(u32, bool)>,
+    release: Option<String>,
+    /// An index into [`SAPIS`].
+    sapi: Option<usize>,
+}
+
+impl Strings {
+    fn search(&mut self, file: &File, offset: u64, size: u64) {
+        const BLOCK: u64 = 256 << 10;
+        const OVERLAP: u64 = 64;
+        static MARKS: LazyLock<Option<regex::bytes::Regex>> = LazyLock::new(|| {
+            let sapis = SAPIS.map(|(mark, _)| regex::escape(mark)).join("|");
+            let pattern = format!(r"(?-u)API(2\d{{7}}),(N?)TS[,\x00]|X-Powered-By: PHP/([\w.+~-]{{3,40}})\x00|{sapis}");
+            regex::bytes::Regex::new(&pattern).ok()
+        });
+        let Some(marks) = &*MARKS else { return };
+        let mut block = vec![0; (BLOCK + OVERLAP) as usize];
+        for start in (0..size.min(MAX_READ)).step_by(BLOCK as usize) {
+            let Ok(length) = file.read_at(&mut block, offset.saturating_add(start)) else { return };
+            for found in marks.captures_iter(&block[..length]) {
+                let text = |group| found.get(group).map(|part| String::from_utf8_lossy(part.as_bytes()));
+                if let (Some(api), Some(not)) = (text(1), text(2)) {
+                    self.build = self.build.or(api.parse().ok().map(|api| (api, not.is_empty())));
+                } else if let Some(release) = text(3) {
+                    self.release.get_or_insert_with(|| release.into_owned());
+                } else {
+                    let sapi = SAPIS.iter().position(|(mark, _)| mark.as_bytes() == &found[0]);
+                    self.sapi = self.sapi.into_iter().chain(sapi).min();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Works out the [`Engine`] that tells the BPF programs how to walk a process.
+
+use std::io;
+
+use profiler_common::maps::Engine;
+
+use super::memory::Memory;
+use super::versions::{self, Version};
+use super::{Binary, Found, frameless, functions, globals, opcache, tsrm};
+use crate::profile::Text;
+use crate::user::GET_ACCESS;
+
+/// Why a PHP can't be profiled.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "this phpbpf supports PHP {}; upgrade it, or name a version with the same structures with --php-version",
+        versions::supported()
+    )]
+    Unsupported,
+    #[error(
+        "its structures aren't laid out as PHP {0}'s are, so its stacks would be misread; \
+         check --php-version if you gave it, or else report the build"
+    )]
+    Layout(Version),
+    #[error("its memory can't be read ({0}); {GET_ACCESS}")]
+    Unreadable(#[from] io::Error),
+}
+
+/// What is known of a process apart from its memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighting {
+    /// Of a thread that may run PHP. Under ZTS, the globals can't be found without one.
+    pub thread_pointer: Option<u64>,
+    /// It is about to begin a request, so PHP and its extensions have started.
+    pub started: bool,
+}
+
+/// What a look at a running process found.
+#[derive(Debug)]
+pub struct Running {
+    pub engine: Engine,
+    /// The address of `executor_globals`, if it is known and there is only one.
+    pub executor: Option<u64>,
+}
+
+impl Binary {
+    /// "PHP 8.2.37 (/usr/bin/php8.2)"
+    pub fn describe(&self) -> String {
+        format!("PHP {} ({})", self.release, Text::new(self.path.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Whether its layout must be seen to fit a running function before any sample is taken.
+    fn is_doubtful(&self) -> bool {
+        self.forced || self.version.is_some_and(|version| !version.is_tested())
+    }
+
+    /// What the file alone says, with the file's addresses.
+    pub fn engine(&self, id: u32) -> Result<Engine, Refusal> {
+        let version = self.version.ok_or(Refusal::Unsupported)?;
+        let address = |name| self.symbol(name).map_or(0, |symbol| symbol.start);
+        let interpreter = self.symbol("execute_ex").unwrap_or_default();
+        let flag = |flag, set: bool| if set { flag } else { 0 };
+        let executor = address("executor_globals");
+        Ok(Engine {
+            executor,
+            sapi: address("sapi_globals"),
+            frameless: address("zend_flf_functions"),
+            interpreter: interpreter.start,
+            interpreter_size: (interpreter.end - interpreter.start) as u32,
+            request_start: address("php_request_startup"),
+            request_end: address("zend_mm_shutdown"),
+            throw: address("zend_throw_exception_internal"),
+            layout: version.index(),
+            binary: id,
+            flags: if executor == 0 || self.is_doubtful() { Engine::PENDING } else { Engine::READY }
+                | flag(Engine::FASTCGI, ["fpm", "cgi"].contains(&self.sapi))
+                | flag(Engine::APACHE, self.sapi == "apache")
+                | flag(Engine::THREADED, self.threaded)
+                | flag(Engine::JIT, version.has_jit()),
+            ..Engine::default()
+        })
+    }
+}
+
+impl Found {
+    /// Completes and checks `known`, which is [`Binary::engine`] or [`Found::template`] of an earlier
+    /// result. It may carry the opcache of the process that this one was forked from, or of a sibling.
+    pub fn inspect(&self, known: Engine, Sighting { thread_pointer, started }: Sighting) -> Result<Running, Refusal> {
+        let version = self.binary.version.ok_or(Refusal::Unsupported)?;
+        let (layout, memory) = (version.layout(), Memory::open(self.pid)?);
+        let mut engine = Engine { opcache: Default::default(), ..known };
+        engine.relocate(self.bias);
+        engine.flags |= if self.embedded { Engine::EMBEDDED } else { 0 };
+
+        let executor = if self.binary.threaded {
+            thread_pointer.and_then(|pointer| tsrm::search(&memory, pointer, &layout)).map(|located| {
+                (engine.tls, engine.executor) = (located.path, located.offset);
+                self.locate_threaded_sapi(&memory, &mut engine);
+                located.executor
+            })
+        } else {
+            let executor = Some(engine.executor).filter(|&address| address != 0);
+            executor.or_else(|| globals::search(&memory, self)).inspect(|&address| engine.executor = address)
+        };
+        let Some(executor) = executor else { return Ok(Running { engine, executor: None }) };
+
+        // Before its first request, PHP may not have set up its globals, its functions or opcache.
+        let has_run = globals::has_run(&memory, executor);
+        // The second look rules out a process that has just ended.
+        if has_run && !globals::fits(&memory, executor, &layout) && globals::has_run(&memory, executor) {
+            return Err(Refusal::Layout(version));
+        }
+        if self.binary.is_doubtful() && engine.has(Engine::PENDING) {
+            match functions::fit(&memory, executor, &layout).filter(|_| has_run) {
+                Some(true) => {}
+                Some(false) => return Err(Refusal::Layout(version)),
+                None => return Ok(Running { engine, executor: None }),
+            }
+        }
+        engine.flags = engine.flags & !Engine::PENDING | Engine::READY;
+
+        if started || has_run {
+            if layout.opcode_frameless != 0 && engine.frameless == 0 {
+                engine.frameless = frameless::search(&memory, self).unwrap_or(0);
+            }
+            engine.opcache = opcache::find(self.pid, &memory, known.opcache)?.unwrap_or_default();
+            let jit = engine.opcache.jit_positions != 0;
+            engine.flags = (engine.flags | Engine::INSPECTED) & !(if jit { 0 } else { Engine::JIT });
+        }
+        Ok(Running { engine, executor: (!self.binary.threaded).then_some(executor) })
+    }
+
+    /// What `engine` says of every process that runs this binary, with the file's addresses.
+    pub fn template(&self, mut engine: Engine) -> Engine {
+        engine.relocate(self.bias.wrapping_neg());
+        let jit = if self.binary.version.is_some_and(Version::has_jit) { Engine::JIT } else { 0 };
+        let flags = engine.flags & !(Engine::INSPECTED | Engine::EMBEDDED) | jit;
+        Engine { flags, hooks: 0, opcache: Default::default(), ..engine }
+    }
+
+    fn locate_threaded_sapi(&self, memory: &Memory, engine: &mut Engine) {
+        let id = self
+            .binary
+            .symbol("sapi_globals_id")
+            .and_then(|id| memory.get::<u32>(id.start.wrapping_add(self.bias), 0u32));
+        // Resources are numbered from 1.
+        if let Some(index) = id.and_then(|id| id.checked_sub(1)) {
+            engine.sapi = u64::from(index) * 8;
+            engine.flags |= Engine::HAS_SAPI;
+        }
+    }
+}

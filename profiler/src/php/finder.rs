@@ -1,0 +1,128 @@
+//! Finds the PHP in a process. Each file is examined once.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use procfs::FromRead;
+use procfs::process::Stat;
+use profiler_common::maps::FileKey;
+
+use super::mappings::{mappings, open_regular};
+use super::{Binary, Overrides};
+
+/// What is remembered of files that aren't PHP is dropped at this many, for hosts that build programs all day.
+const MAX_REMEMBERED: usize = 50_000;
+
+#[derive(Debug, Default)]
+pub struct Finder {
+    overrides: Overrides,
+    binaries: Vec<Rc<Binary>>,
+    ids: HashMap<FileKey, u32>,
+    other_executables: HashSet<FileKey>,
+    other_libraries: HashSet<(u64, PathBuf)>,
+}
+
+/// A PHP binary as one process has it loaded.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub pid: u32,
+    pub binary: Rc<Binary>,
+    /// See [`Finder::binary`].
+    pub id: u32,
+    /// What has been added to the binary's addresses.
+    pub bias: u64,
+    /// The binary is not the process's executable.
+    pub embedded: bool,
+}
+
+impl Finder {
+    pub fn new(overrides: Overrides) -> Self {
+        Self { overrides, ..Self::default() }
+    }
+
+    pub fn binary(&self, id: u32) -> Option<&Rc<Binary>> {
+        self.binaries.get(id as usize)
+    }
+
+    /// Identifies an executable, and gives its id if it is PHP.
+    pub fn executable(&mut self, path: &Path) -> io::Result<(FileKey, Option<u32>)> {
+        let key = key_of(&fs::metadata(path)?);
+        if self.ids.contains_key(&key) || self.other_executables.contains(&key) {
+            return Ok((key, self.ids.get(&key).copied()));
+        }
+        // The key is taken again from the open file, in case the process has just exec'd another.
+        let file = open_regular(path)?;
+        let name = fs::read_link(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file)))?;
+        let (key, id) = self.examine(&file, &name, true)?;
+        if id.is_none() {
+            remember(&mut self.other_executables, key);
+        }
+        Ok((key, id))
+    }
+
+    /// The process's executable, and its PHP if it has one there or in a library.
+    pub fn process(&mut self, pid: u32) -> io::Result<(FileKey, Option<Found>)> {
+        let (key, id) = self.executable(format!("/proc/{pid}/exe").as_ref())?;
+        let Some(id) = id else { return Ok((key, self.library(pid)?)) };
+        let binary = Rc::clone(&self.binaries[id as usize]);
+        let bias = process_stat(pid)?.startcode.wrapping_sub(binary.start_code);
+        Ok((key, Some(Found { pid, binary, id, bias, embedded: false })))
+    }
+
+    /// mod_php, libphp.so, or a PHP executable that was started through ld.so.
+    fn library(&mut self, pid: u32) -> io::Result<Option<Found>> {
+        let mappings = mappings(pid)?;
+        for code in mappings.iter().filter(|mapping| mapping.executable && mapping.inode != 0 && !mapping.shared) {
+            let name = (code.inode, code.path.clone());
+            if self.other_libraries.contains(&name) {
+                continue;
+            }
+            let Ok(file) = code.open(pid) else { continue };
+            let Some(id) = self.examine(&file, &code.path, false)?.1 else {
+                remember(&mut self.other_libraries, name);
+                continue;
+            };
+            let first = mappings.iter().rfind(|other| {
+                other.inode == code.inode && other.offset == 0 && other.addresses.start <= code.addresses.start
+            });
+            let binary = Rc::clone(&self.binaries[id as usize]);
+            let bias = first.map(|first| first.addresses.start.wrapping_sub(binary.base));
+            return Ok(bias.map(|bias| Found { pid, binary, id, bias, embedded: true }));
+        }
+        Ok(None)
+    }
+
+    fn examine(&mut self, file: &File, path: &Path, is_executable: bool) -> io::Result<(FileKey, Option<u32>)> {
+        let key = key_of(&file.metadata()?);
+        if !self.ids.contains_key(&key)
+            && let Some(binary) = Binary::examine(file, path, is_executable, &self.overrides)
+        {
+            log::debug!("{:?} is PHP {} ({})", binary.path, binary.release, binary.sapi);
+            self.ids.insert(key, self.binaries.len() as u32);
+            self.binaries.push(Rc::new(binary));
+        }
+        Ok((key, self.ids.get(&key).copied()))
+    }
+}
+
+/// `/proc/PID/stat`, in three system calls. `procfs::process::Process` takes ten.
+pub fn process_stat(pid: u32) -> io::Result<Stat> {
+    let mut line = [0; 2048];
+    let length = File::open(format!("/proc/{pid}/stat"))?.read(&mut line)?;
+    Stat::from_read(&line[..length]).map_err(io::Error::other)
+}
+
+pub fn key_of(metadata: &fs::Metadata) -> FileKey {
+    FileKey { inode: metadata.ino(), size: metadata.len(), mtime: metadata.mtime() }
+}
+
+fn remember<T: Eq + std::hash::Hash>(set: &mut HashSet<T>, value: T) {
+    if set.len() >= MAX_REMEMBERED {
+        set.clear();
+    }
+    set.insert(value);
+}

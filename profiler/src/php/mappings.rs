@@ -1,0 +1,79 @@
+//! A process's memory map, and the files in it. Paths are the target's to choose, and needn't be UTF-8.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+#[derive(Debug, Default)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub readable: bool,
+    pub writable: bool,
+    pub executable: bool,
+    pub shared: bool,
+    pub offset: u64,
+    /// 0 for private memory with no file.
+    pub inode: u64,
+    pub path: PathBuf,
+}
+
+pub fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
+    Ok(fs::read(format!("/proc/{pid}/maps"))?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+fn parse(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let ((start, end), permissions, offset, _device, inode) =
+        (text()?.split_once('-')?, text()?, text()?, text()?, text()?);
+    Some(Mapping {
+        addresses: hex(start)?..hex(end)?,
+        readable: permissions.contains('r'),
+        writable: permissions.contains('w'),
+        executable: permissions.contains('x'),
+        shared: permissions.contains('s'),
+        offset: hex(offset)?,
+        inode: inode.parse().ok()?,
+        path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+    })
+}
+
+impl Mapping {
+    /// Opens the very file that is mapped, even if it has been deleted or replaced. That takes
+    /// `CAP_SYS_ADMIN`; without it, the file is looked up by its path.
+    pub fn open(&self, pid: u32) -> io::Result<File> {
+        let Range { start, end } = self.addresses;
+        open_regular(format!("/proc/{pid}/map_files/{start:x}-{end:x}").as_ref()).or_else(|error| {
+            let file = open_inside(pid, &self.path)?;
+            if file.metadata()?.ino() == self.inode { Ok(file) } else { Err(error) }
+        })
+    }
+}
+
+/// Opens a path as the process sees it. Its symbolic links can't lead out of its root.
+pub fn open_inside(pid: u32, path: &Path) -> io::Result<File> {
+    let root = rustix::fs::open(format!("/proc/{pid}/root"), HANDLE, Mode::empty())?;
+    reopen(rustix::fs::openat2(root, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT)?.into())
+}
+
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    reopen(rustix::fs::open(path, HANDLE, Mode::empty())?.into())
+}
+
+/// Names a file without opening it: opening a device can act on it, and opening a FIFO blocks.
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+fn reopen(handle: File) -> io::Result<File> {
+    if !handle.metadata()?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+}

@@ -1,0 +1,62 @@
+//! Everything that events refer to by id.
+
+use super::{Field, Frame, FrameKind, Id, Notes, Site, StackId, Stacks, TableOf, Text, Time};
+
+pub type CaptureId = Id<Capture>;
+pub type ProcessId = Id<Process>;
+pub type UrlId = Id<Text>;
+
+/// One run of a profiler.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Capture {
+    /// Zero where the source keeps no times.
+    pub start: Time,
+    pub host: Text,
+    /// What was recorded, in words: "processes matching php-fpm".
+    pub subject: Text,
+    /// Samples a second, or 0.
+    pub rate: u32,
+    /// Its wall time can be split into CPU time and waiting, since each wait has a leaf that says so.
+    pub marks_waits: bool,
+}
+
+/// A PHP process. Fields that don't apply are empty. Command lines can hold secrets, so none is kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Process {
+    pub pid: u32,
+    pub name: Text,
+    pub php_version: Text,
+    pub pool: Text,
+    pub container: Text,
+    pub pod: Text,
+}
+
+#[derive(Debug, Default)]
+pub struct Dictionary {
+    pub captures: TableOf<Capture>,
+    pub frames: TableOf<Frame>,
+    pub stacks: Stacks,
+    pub processes: TableOf<Process>,
+    pub urls: TableOf<Text>,
+    pub fields: TableOf<Field>,
+    /// Those of the sample that is being delivered.
+    pub notes: Notes,
+}
+
+impl Dictionary {
+    pub fn is_wait(&self, stack: StackId) -> bool {
+        self.stacks.pop(stack).is_some_and(|(_, leaf)| self.frames[leaf.frame].kind == FrameKind::Wait)
+    }
+
+    /// The same stack as one of another dictionary's.
+    pub fn copy_stack(&mut self, from: &Self, stack: StackId) -> StackId {
+        let sites: Vec<_> = from.stacks.leaf_first(stack).collect();
+        let copy = |site: Site| Site { frame: self.frames.intern(from.frames[site.frame].clone()), ..site };
+        self.stacks.intern(sites.into_iter().rev().map(copy))
+    }
+
+    /// The innermost line of PHP on a stack: for a built-in, the line that called it.
+    pub fn source_of(&self, stack: StackId) -> Option<Site> {
+        self.stacks.leaf_first(stack).find(|site| self.frames[site.frame].has_source())
+    }
+}

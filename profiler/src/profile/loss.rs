@@ -1,0 +1,85 @@
+//! Each way in which a sample can be lost or cut has a name and a count.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use strum::{Display, FromRepr};
+
+use super::words::count;
+
+/// The numbers are stored in recordings, and the names appear in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, FromRepr)]
+#[strum(serialize_all = "snake_case")]
+#[repr(u8)]
+pub enum Loss {
+    /// Recorded by a later version, for a reason that this one doesn't know.
+    Other = 0,
+    Incomplete = 1,
+    Truncated = 2,
+    RingFull = 3,
+    NameMissing = 4,
+    BeforeAttach = 5,
+    TableFull = 6,
+    SkippedLine = 7,
+    HeapEvent = 8,
+    Request = 9,
+    /// From here on, some or all requests have no [`Served`](super::Served) event.
+    Uncounted = 10,
+    Stalled = 11,
+    CpuAdded = 12,
+    NativeCut = 13,
+    NativeMissing = 14,
+    /// Left out of a profile of time, since probes were slowing the process.
+    Traced = 15,
+}
+
+impl Loss {
+    fn describe(self, n: u64) -> String {
+        let (noun, what) = match self {
+            Self::Other => ("event", "lost"),
+            Self::Incomplete => ("stack", "incomplete"),
+            Self::Truncated => ("stack", "truncated"),
+            Self::RingFull => ("sample", "lost to a full ring buffer"),
+            Self::NameMissing => ("frame", "without a name"),
+            Self::BeforeAttach => ("sample", "missed while a new PHP binary was examined"),
+            Self::TableFull => ("process", "missed because the process table was full"),
+            Self::HeapEvent => ("allocator call", "lost, so the result is inexact"),
+            Self::Request => ("request", "lost to a full ring buffer"),
+            Self::Uncounted => return "not every request was counted".to_owned(),
+            Self::Stalled => ("sample", "dropped while the output wasn't being read"),
+            Self::CpuAdded => ("CPU", "sampled up to half a second late on coming online"),
+            Self::NativeCut => ("C stack", "unwound only in part"),
+            Self::NativeMissing => ("C stack", "not unwound"),
+            Self::Traced => ("sample", "left out while allocations were traced"),
+            Self::SkippedLine => ("line", "skipped"),
+        };
+        format!("{} {what}", count(n, noun))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Losses(BTreeMap<Loss, u64>);
+
+impl Losses {
+    pub fn add(&mut self, loss: Loss, n: u64) {
+        if n > 0 {
+            let total = self.0.entry(loss).or_default();
+            *total = total.saturating_add(n);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Loss, u64)> {
+        self.0.iter().map(|(&loss, &n)| (loss, n))
+    }
+}
+
+impl fmt::Display for Losses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<_> = self.iter().map(|(loss, n)| loss.describe(n)).collect();
+        f.write_str(&parts.join(", "))
+    }
+}

@@ -1,0 +1,108 @@
+//! What a ledger's sums don't show: which lines leak, how long blocks live, and how the heap moves.
+//!
+//! Probes distort time, so each of these runs on the allocation clock.
+
+mod floors;
+mod leaks;
+mod lifetimes;
+mod timeline;
+
+use foldhash::HashMap;
+
+use floors::Floors;
+pub use leaks::{Leak, Leaks};
+pub use lifetimes::{Lifetimes, SizeClass};
+use timeline::Course;
+pub use timeline::{Point, Timeline};
+
+use super::{Accesses, Book, Dictionary, Observer, Posting, Shape, Shaper, Text, Thread, Time, Window};
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub lifetimes: Lifetimes,
+    /// The trace with the most allocations, which is the one that `leaks` and `timeline` describe.
+    pub longest: Span,
+    pub leaks: Leaks,
+    pub timeline: Timeline,
+    /// These come from a [`Census`](super::Census).
+    pub accesses: Accesses,
+}
+
+/// The part of one trace that was studied.
+#[derive(Clone, Debug, Default)]
+pub struct Span {
+    pub pid: u32,
+    pub url: Option<Text>,
+    pub allocations: f64,
+    pub seconds: f64,
+    /// `memory_limit`, or 0.
+    pub limit: u64,
+}
+
+struct Track {
+    /// The clock and the time before the first allocation that counts.
+    start: (f64, Time),
+    floors: Floors,
+    course: Course,
+}
+
+impl Track {
+    /// Allocations and seconds since the start.
+    fn elapsed(&self, book: &Book) -> (f64, f64) {
+        (book.clock - self.start.0, book.time.since(self.start.1).as_secs_f64())
+    }
+}
+
+pub struct Study {
+    shaper: Shaper,
+    tracks: HashMap<Thread, Track>,
+    findings: Findings,
+}
+
+impl Study {
+    /// Of the shape, only the patterns apply.
+    pub fn new(shape: &Shape) -> Self {
+        Self {
+            shaper: Shaper::new(shape.patterns(), Window::default()),
+            tracks: HashMap::default(),
+            findings: Findings::default(),
+        }
+    }
+
+    pub fn finish(self) -> Findings {
+        self.findings
+    }
+}
+
+impl Observer for Study {
+    fn posted(&mut self, names: &Dictionary, thread: Thread, book: &Book, posting: &Posting) {
+        let kept = self.shaper.keeps(names, posting.stack);
+        if kept {
+            self.findings.lifetimes.add(book, posting);
+        }
+        if !book.is_measuring() {
+            return;
+        }
+        let stack = kept.then(|| self.shaper.stack(names, thread, None, posting.stack));
+        let track = self.tracks.entry(thread).or_insert_with(|| Track {
+            start: (book.clock - posting.amount.blocks, book.time),
+            floors: Floors::default(),
+            course: Course::default(),
+        });
+        let (clock, seconds) = track.elapsed(book);
+        track.floors.add(clock, book, stack, posting);
+        track.course.add(self.shaper.names(), stack, posting);
+        track.course.watch(clock, seconds, book, posting);
+    }
+
+    fn measured(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
+        let Some(track) = self.tracks.remove(&thread) else { return };
+        let (allocations, seconds) = track.elapsed(book);
+        if allocations > self.findings.longest.allocations {
+            let (pid, url) = (names.processes[thread.process].pid, book.request.url.map(|url| names.urls[url].clone()));
+            self.findings.longest = Span { pid, url, allocations, seconds, limit: book.trace.limit };
+            self.findings.leaks = Leaks::new(self.shaper.names(), &track.floors, book);
+            self.findings.timeline = track.course.finish(allocations, seconds, book);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Weighted stacks: what aggregate formats are drawn from.
+
+use std::ops::AddAssign;
+
+use super::{About, Frame, Metric, Sample, StackId, Stacks, TableOf};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    /// In the metric's unit.
+    pub value: u64,
+    /// How many samples make up the value, which sets its error; or how many blocks.
+    pub count: u64,
+}
+
+impl Weight {
+    pub fn of(sample: &Sample) -> Self {
+        // One line of a folded file stands for many samples.
+        Self { value: sample.value, count: if sample.metric == Metric::Samples { sample.value } else { sample.count } }
+    }
+
+    /// Bytes from before the attach have no count, so neither field alone tells.
+    pub fn is_zero(self) -> bool {
+        self == Self::default()
+    }
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.value = self.value.saturating_add(other.value);
+        self.count = self.count.saturating_add(other.count);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub about: About,
+    pub metric: Metric,
+    pub frames: TableOf<Frame>,
+    pub stacks: Stacks,
+    /// Each stack's own weight, by index; it can be shorter than `stacks`.
+    own: Vec<Weight>,
+}
+
+impl Profile {
+    pub fn new(metric: Metric) -> Self {
+        Self { about: About::default(), metric, frames: TableOf::default(), stacks: Stacks::default(), own: Vec::new() }
+    }
+
+    pub fn add(&mut self, stack: StackId, weight: Weight) {
+        if self.own.len() <= stack.index() {
+            self.own.resize(stack.index() + 1, Weight::default());
+        }
+        self.own[stack.index()] += weight;
+    }
+
+    pub fn own(&self, stack: StackId) -> Weight {
+        self.own.get(stack.index()).copied().unwrap_or_default()
+    }
+
+    /// The stacks that have a weight of their own.
+    pub fn weighted(&self) -> impl Iterator<Item = (StackId, Weight)> {
+        self.stacks.iter().map(|(stack, ..)| (stack, self.own(stack))).filter(|(_, weight)| !weight.is_zero())
+    }
+
+    /// Callees at the root, below the first `groups` frames, which stay where they are. Lines are dropped.
+    pub fn reversed(&self, groups: usize) -> Self {
+        let mut reversed = Self { about: self.about.clone(), frames: self.frames.clone(), ..Self::new(self.metric) };
+        let mut frames = Vec::new();
+        for (stack, weight) in self.weighted() {
+            frames.extend(self.stacks.leaf_first(stack).map(|site| site.frame));
+            frames.reverse();
+            frames.get_mut(groups..).unwrap_or_default().reverse();
+            let stack = reversed.stacks.intern(frames.drain(..).map(Into::into));
+            reversed.add(stack, weight);
+        }
+        reversed
+    }
+
+    /// The same costs, with each frame replaced. Lines are dropped.
+    pub fn mapped(&self, mut replace: impl FnMut(&Frame) -> Frame) -> Self {
+        let mut mapped = Self { about: self.about.clone(), ..Self::new(self.metric) };
+        let frames: Vec<_> = self.frames.iter().map(|(_, frame)| mapped.frames.intern(replace(frame))).collect();
+        let mut stacks = vec![StackId::EMPTY; self.stacks.len()];
+        for (stack, caller, site) in self.stacks.iter() {
+            stacks[stack.index()] = mapped.stacks.push(stacks[caller.index()], frames[site.frame.index()].into());
+            mapped.add(stacks[stack.index()], self.own(stack));
+        }
+        mapped
+    }
+
+    pub fn total(&self) -> Weight {
+        let mut total = Weight::default();
+        self.own.iter().for_each(|&weight| total += weight);
+        total
+    }
+}

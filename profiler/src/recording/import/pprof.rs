@@ -1,0 +1,216 @@
+//! pprof profiles, from any profiler.
+
+use std::io::Read;
+
+use foldhash::HashMap;
+use prost::Message;
+use prost::encoding::{WireType, decode_key, decode_varint};
+
+use super::{Error, Import, check_depth, frame};
+use crate::profile::{Event, Frame, FrameKind, Metric, Request, Sample, Sink, Site, StackId, Text, Time, Unit};
+use crate::recording::pprof::{self, SAMPLE_FIELD};
+
+/// The whole file is held in memory, and its tables take more room there than on disk.
+const MAX_SIZE: u64 = 128 << 20;
+const MAX_TABLE_ENTRIES: usize = 5_000_000;
+/// Tables are shared, so a small file could stand for any amount of text and any number of frames.
+const MAX_TEXT: usize = 256 << 20;
+const MAX_FRAMES: usize = 200_000_000;
+/// A profile's samples are replayed one by one, so that their number is known, unless there are more.
+const MAX_REPLAYED: u64 = 20_000_000;
+
+/// Protobuf has no magic number, so the head must be well formed, with a profile's fields and no others.
+pub fn recognises(head: &[u8]) -> bool {
+    let (mut rest, mut seen) = (head, 0);
+    while !rest.is_empty() {
+        match field(&mut rest) {
+            Some((1..=6 | 11 | 13, Some(_)) | (7..=10 | 12..=15, None)) => seen += 1,
+            Some(_) => return false,
+            None => break,
+        }
+    }
+    // Text can pass for a field or two, but has no byte as low as the lengths and ids of a profile.
+    seen >= 3 && head.iter().take(64).any(|&byte| byte < b'\t')
+}
+
+/// The next field's number, and its content unless it is an integer.
+fn field<'a>(rest: &mut &'a [u8]) -> Option<(u32, Option<&'a [u8]>)> {
+    let (number, wire_type) = decode_key(rest).ok()?;
+    let value = decode_varint(rest).ok()?;
+    match wire_type {
+        WireType::Varint => Some((number, None)),
+        WireType::LengthDelimited => Some((number, Some(rest.split_off(..usize::try_from(value).ok()?)?))),
+        _ => None,
+    }
+}
+
+fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::File(format!("it is a damaged pprof profile: {what}"))
+}
+
+fn too_large(limit: &str) -> Error {
+    Error::File(format!("it is a pprof profile with over {limit}; profile for a shorter time"))
+}
+
+fn samples(mut file: &[u8]) -> impl Iterator<Item = Result<pprof::Sample, Error>> {
+    let bodies = std::iter::from_fn(move || field(&mut file)).filter(|&(number, _)| number == SAMPLE_FIELD);
+    bodies.map(|(_, body)| pprof::Sample::decode(body.unwrap_or_default()).map_err(damaged))
+}
+
+pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+    let mut file = Vec::new();
+    if input.take(MAX_SIZE + 1).read_to_end(&mut file)? as u64 > MAX_SIZE {
+        return Err(too_large("128 MiB of data"));
+    }
+    let (mut rest, mut entries) = (&file[..], 0);
+    while !rest.is_empty() {
+        let (number, _) = field(&mut rest).ok_or_else(|| damaged("it ends inside a field"))?;
+        entries += usize::from(number != SAMPLE_FIELD);
+        if entries > MAX_TABLE_ENTRIES {
+            return Err(too_large("5 million names and locations"));
+        }
+    }
+    let profile = pprof::Profile::decode(&file[..]).map_err(damaged)?;
+    let Columns { metrics, count } = Columns::of(&profile)?;
+    let value = |sample: &pprof::Sample, column: usize| {
+        let value = *sample.values.get(column).ok_or_else(|| damaged("a sample lacks a value"))?;
+        u64::try_from(value).map_err(|_| Error::File("it has negative values, as a difference of profiles does".into()))
+    };
+    let locations = locations(&profile, import)?;
+    let sites_at = |id: &u64| locations.get(id).ok_or_else(|| damaged(format!("location {id} is missing")));
+    let (mut all, mut frames) = (0u64, 0);
+    for sample in samples(&file) {
+        let sample = sample?;
+        all = all.saturating_add(count.map_or(Ok(0), |count| value(&sample, count))?);
+        let depth = sample.locations.iter().map(|id| sites_at(id).map(Vec::len)).sum::<Result<usize, _>>()?;
+        check_depth(depth).map_err(Error::File)?;
+        frames += depth;
+        if frames > MAX_FRAMES {
+            return Err(too_large("200 million frames"));
+        }
+    }
+
+    let start = Time(u64::try_from(profile.time_nanos / 1000).unwrap_or(0));
+    import.start(start)?;
+    let (thread, request) = (import.thread(0), Request::default());
+    for sample in samples(&file) {
+        let (sample, mut stack) = (sample?, StackId::EMPTY);
+        for id in sample.locations.iter().rev() {
+            stack = sites_at(id)?.iter().fold(stack, |caller, &site| import.names.stacks.push(caller, site));
+        }
+        for &(column, metric, scale) in &metrics {
+            let total = value(&sample, column)?.saturating_mul(scale);
+            if metric.is_of_heap() {
+                let count = count.filter(|_| metric.counts_blocks()).map(|count| value(&sample, count)).transpose()?;
+                let count = count.unwrap_or(if metric.counts_blocks() { 0 } else { total });
+                import.emit(Event::Sample(Sample {
+                    time: Time(0),
+                    thread,
+                    request,
+                    stack,
+                    metric,
+                    value: total,
+                    count,
+                }))?;
+                continue;
+            }
+            let count = count.filter(|_| metric != Metric::Samples && all <= MAX_REPLAYED);
+            let parts = count.map_or(Ok(1), |count| value(&sample, count))?.max(1).min(total);
+            for part in 0..parts {
+                let value = total / parts + u64::from(part < total % parts);
+                import.emit(Event::Sample(Sample {
+                    time: Time(0),
+                    thread,
+                    request,
+                    stack,
+                    metric,
+                    value,
+                    count: 1,
+                }))?;
+            }
+        }
+    }
+    let duration = u64::try_from(profile.duration_nanos / 1000).unwrap_or(0);
+    import.emit(Event::End { time: Time(start.0 + duration), cut: false })
+}
+
+fn string(profile: &pprof::Profile, index: i64) -> Result<&[u8], Error> {
+    let string = usize::try_from(index).ok().and_then(|index| profile.strings.get(index));
+    string.map(Vec::as_slice).ok_or_else(|| damaged(format!("string {index} is missing")))
+}
+
+/// Which of a sample's values mean what.
+struct Columns {
+    /// With the factor that gives the metric's unit.
+    metrics: Vec<(usize, Metric, u64)>,
+    count: Option<usize>,
+}
+
+impl Columns {
+    fn of(profile: &pprof::Profile) -> Result<Self, Error> {
+        let (mut metrics, mut count, mut unknown) = (Vec::new(), None, Vec::new());
+        for (column, kind) in profile.sample_types.iter().enumerate().take(64) {
+            let word = |index| string(profile, index).map(|text| Text::new(&text[..text.len().min(64)]));
+            let (name, unit) = (word(kind.name)?, word(kind.unit)?);
+            let metric = match name.trim_end_matches("time").trim_end_matches(['-', '_']) {
+                "sample" | pprof::BLOCKS => Some(Metric::Samples),
+                name => name.parse().ok(),
+            };
+            match metric.and_then(|metric| Some((metric, scale(metric.unit(), &unit)?))) {
+                Some((Metric::Samples, _)) => count = count.or(Some(column)),
+                Some((metric, _)) if metrics.iter().any(|&(_, known, _)| known == metric) => {}
+                Some((metric, scale)) => metrics.push((column, metric, scale)),
+                None => unknown.push(format!("{name}/{unit}")),
+            }
+        }
+        if metrics.is_empty() {
+            let cause = || format!("it is a pprof profile of [{}], none of them a metric here", unknown.join(", "));
+            metrics.push((count.ok_or_else(|| Error::File(cause()))?, Metric::Samples, 1));
+        }
+        Ok(Self { metrics, count })
+    }
+}
+
+fn scale(ours: Unit, theirs: &str) -> Option<u64> {
+    match (ours, theirs) {
+        (Unit::Nanoseconds, "nanoseconds") | (Unit::Bytes, "bytes") | (Unit::Count, "count") => Some(1),
+        (Unit::Nanoseconds, "microseconds") => Some(1000),
+        (Unit::Nanoseconds, "milliseconds") => Some(1_000_000),
+        (Unit::Nanoseconds, "seconds") => Some(1_000_000_000),
+        _ => None,
+    }
+}
+
+/// Each location's frames, the outermost first.
+fn locations(profile: &pprof::Profile, import: &mut Import<'_, impl Sink>) -> Result<HashMap<u64, Vec<Site>>, Error> {
+    let line_number = |line: i64| u32::try_from(line).unwrap_or(0);
+    let has_files = profile.functions.iter().any(|function| function.file != 0);
+    let (mut functions, mut text) = (HashMap::default(), 0);
+    for function in &profile.functions {
+        let name = string(profile, if function.name == 0 { function.system_name } else { function.name })?;
+        let file = string(profile, function.file)?;
+        text += name.len() + file.len();
+        if text > MAX_TEXT {
+            return Err(too_large("256 MiB of names"));
+        }
+        let mut frame = Frame { line: line_number(function.start_line), ..frame(name, file) };
+        if has_files && frame.kind == FrameKind::Function && frame.file.is_empty() {
+            frame.kind = FrameKind::Internal;
+        }
+        functions.insert(function.id, import.names.frames.intern(frame));
+    }
+    let mut locations = HashMap::default();
+    for location in &profile.locations {
+        let site = |line: &pprof::Line| match functions.get(&line.function) {
+            Some(&frame) => Ok(Site { frame, line: line_number(line.line) }),
+            None => Err(damaged(format!("function {} is missing", line.function))),
+        };
+        let mut sites = location.lines.iter().rev().map(site).collect::<Result<Vec<_>, _>>()?;
+        if sites.is_empty() {
+            let address = Frame::bare(FrameKind::Native, format!("{:#x}", location.address));
+            sites.push(import.names.frames.intern(address).into());
+        }
+        locations.insert(location.id, sites);
+    }
+    Ok(locations)
+}

@@ -1,0 +1,255 @@
+//! Replays a recording. The file is untrusted, and may have been cut at any byte.
+
+use std::io::{self, Read};
+
+use foldhash::HashMap;
+use zstd::bulk::Decompressor;
+
+use super::heap::Run;
+use super::wire::{FRAME_KINDS, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, Tag, VERSION};
+use crate::profile::{
+    AccessEvent, Capture, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind, HeapEvent, Loss, Method,
+    Metric, Process, ProcessId, Request, Sample, Seen, Served, Sink, Site, StackId, Thread, Time, UrlId,
+};
+
+/// Past this allowance, a file must keep to [`MAX_RATIO`].
+const FREELY_UNPACKED: u64 = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not a phpbpf recording")]
+    NotARecording,
+    #[error("it has format version {0}, and this phpbpf reads up to {VERSION}; upgrade phpbpf")]
+    TooNew(u16),
+    #[error("it is damaged at byte {offset}: {what}; `head -c {offset}` keeps the part that can be read")]
+    Damaged { offset: u64, what: &'static str },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Feeds every event to `sink`, adding what they refer to to `names`, which may be shared by several files.
+///
+/// A file that stops short ends with a `cut` [`Event::End`]. Damage before its end is an error.
+pub fn read(mut input: impl Read, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), Error> {
+    let mut packed = Vec::new();
+    let mut offset = (MAGIC.len() + 2) as u64;
+    read_up_to(&mut input, offset, &mut packed)?;
+    match packed.strip_prefix(MAGIC) {
+        Some(&[low, high]) if u16::from_le_bytes([low, high]) > VERSION => {
+            return Err(Error::TooNew(u16::from_le_bytes([low, high])));
+        }
+        Some(_) => {}
+        None => return Err(Error::NotARecording),
+    }
+
+    let mut decoder = Decoder::new();
+    let mut decompressor = Decompressor::new()?;
+    let mut chunk = Vec::with_capacity(MAX_CHUNK);
+    let mut unpacked = 0;
+    loop {
+        let damaged = |what| Error::Damaged { offset, what };
+        read_up_to(&mut input, 4, &mut packed)?;
+        let length = match packed[..].try_into().map(u32::from_le_bytes) {
+            // After a crash, a file system can leave zeros where the last writes should be.
+            Ok(0) if only_zeros_remain(&mut input)? => break,
+            Ok(length) if length as usize > MAX_CHUNK => return Err(damaged("a chunk is over 4 MiB")),
+            Ok(length) => u64::from(length),
+            Err(_) => break,
+        };
+        if read_up_to(&mut input, length, &mut packed)? < length {
+            break;
+        }
+        chunk.clear();
+        if length == 0 || decompressor.decompress_to_buffer(&packed, &mut chunk).is_err() {
+            return Err(damaged("a chunk fails its checksum"));
+        }
+        unpacked += chunk.len() as u64;
+        if unpacked > FREELY_UNPACKED + MAX_RATIO * (offset + length) {
+            return Err(damaged("it unpacks to over 500 times its size"));
+        }
+        let mut records = Get(&chunk);
+        while !records.0.is_empty() {
+            let malformed = || damaged("a record is malformed");
+            let (tag, mut body) = records.number().zip(records.bytes().map(Get)).ok_or_else(malformed)?;
+            // A later version's record is skipped.
+            let Some(tag) = Tag::from_repr(tag) else { continue };
+            if let Some(event) = decoder.record(tag, &mut body, names).ok_or_else(malformed)? {
+                sink.accept(names, event)?;
+            } else if matches!(tag, Tag::Heap) {
+                decoder.heap_events(&mut body, names, sink).ok_or_else(malformed)??;
+            }
+        }
+        offset += 4 + length;
+    }
+
+    if decoder.state == State::Unstarted {
+        let capture = names.captures.intern(Capture::default());
+        sink.accept(names, Event::Start(capture))?;
+    }
+    if decoder.state != State::Ended {
+        let time = decoder.time;
+        sink.accept(names, Event::End { time, cut: true })?;
+    }
+    Ok(())
+}
+
+fn read_up_to(input: &mut impl Read, length: u64, buffer: &mut Vec<u8>) -> io::Result<u64> {
+    buffer.clear();
+    Ok(input.take(length).read_to_end(buffer)? as u64)
+}
+
+fn only_zeros_remain(input: &mut impl Read) -> io::Result<bool> {
+    let mut rest = Vec::new();
+    let length = read_up_to(input, MAX_CHUNK as u64, &mut rest)?;
+    Ok(length < MAX_CHUNK as u64 && rest.iter().all(|&byte| byte == 0))
+}
+
+#[derive(PartialEq)]
+enum State {
+    Unstarted,
+    Started,
+    Ended,
+}
+
+/// Maps the file's numbers to the dictionary's ids.
+struct Decoder {
+    state: State,
+    time: Time,
+    frames: Vec<FrameId>,
+    /// With each one's depth.
+    stacks: Vec<(StackId, u16)>,
+    processes: Vec<ProcessId>,
+    urls: Vec<Option<UrlId>>,
+    fields: Vec<FieldId>,
+    contexts: Vec<(Thread, Request)>,
+    /// How many block numbers each thread's trace has used.
+    blocks: HashMap<Thread, u64>,
+}
+
+impl Decoder {
+    fn new() -> Self {
+        Self {
+            state: State::Unstarted,
+            time: Time::default(),
+            frames: Vec::new(),
+            stacks: vec![(StackId::EMPTY, 0)],
+            processes: Vec::new(),
+            urls: vec![None],
+            fields: Vec::new(),
+            contexts: Vec::new(),
+            blocks: HashMap::default(),
+        }
+    }
+
+    /// Feeds `sink` the events of a `Heap` record: `None` if it is malformed.
+    fn heap_events(&mut self, get: &mut Get<'_>, names: &Dictionary, sink: &mut impl Sink) -> Option<io::Result<()>> {
+        let (thread, request) = get.entry(&self.contexts)?;
+        let (mut run, used) = (Run::default(), self.blocks.entry(thread).or_default());
+        while !get.0.is_empty() {
+            let change = run.get(get, &mut self.time, used, &self.stacks)?;
+            if let Err(error) = sink.accept(names, Event::Heap(HeapEvent { time: self.time, thread, request, change }))
+            {
+                return Some(Err(error));
+            }
+        }
+        Some(Ok(()))
+    }
+
+    /// Reads one record: `None` if it is malformed, else its event, if it has just one.
+    #[inline]
+    fn record(&mut self, tag: Tag, get: &mut Get<'_>, names: &mut Dictionary) -> Option<Option<Event>> {
+        if matches!(tag, Tag::Start) == (self.state == State::Started) {
+            return None;
+        }
+        match tag {
+            Tag::Start => {
+                let capture = Capture {
+                    start: Time(get.number()?),
+                    host: get.text()?,
+                    subject: get.text()?,
+                    rate: get.number()?,
+                    marks_waits: get.number::<u8>().is_some_and(|flag| flag != 0),
+                };
+                (self.state, self.time) = (State::Started, capture.start);
+                return Some(Some(Event::Start(names.captures.intern(capture))));
+            }
+            Tag::End => {
+                self.state = State::Ended;
+                let (time, cut) = (Time(get.number()?), get.number::<u8>()? != 0);
+                return Some(Some(Event::End { time, cut }));
+            }
+            Tag::Sample => {
+                let (metric, value) = (Metric::from_repr(get.number()?), get.number()?);
+                let (thread, request) = get.entry(&self.contexts)?;
+                self.time = Time(get.delta(self.time.0)?);
+                let (time, stack) = (self.time, get.entry(&self.stacks)?.0);
+                let count = if get.0.is_empty() { 1 } else { get.number()? };
+                return Some(
+                    metric.map(|metric| Event::Sample(Sample { time, thread, request, stack, metric, value, count })),
+                );
+            }
+            Tag::Served => {
+                let (thread, request) = get.entry(&self.contexts)?;
+                let (end, method) = (Time(get.delta(request.start.0)?), Method::new(get.bytes()?));
+                let (peak, is_exact) = (get.number()?, get.number::<u8>()? != 0);
+                return Some(Some(Event::Served(Served { thread, request, end, method, peak, is_exact })));
+            }
+            Tag::Turn | Tag::Hits => {
+                let (thread, request) = get.entry(&self.contexts)?;
+                self.time = Time(get.delta(self.time.0)?);
+                let field = get.entry(&self.fields)?;
+                let seen = match tag {
+                    Tag::Turn => Seen::Turn { uses: get.number()?, freed: get.number::<u8>()? != 0 },
+                    _ => Seen::Hits { stack: get.entry(&self.stacks)?.0, reads: get.number()?, writes: get.number()? },
+                };
+                return Some(Some(Event::Access(AccessEvent { time: self.time, thread, request, field, seen })));
+            }
+            Tag::Lost => {
+                let loss = Loss::from_repr(get.number()?).unwrap_or(Loss::Other);
+                return Some(Some(Event::Lost(loss, get.number()?)));
+            }
+            Tag::Frame => self.frames.push(names.frames.intern(Frame {
+                kind: (FRAME_KINDS.get(get.number::<usize>()?).copied()).unwrap_or(FrameKind::Label),
+                name: get.text()?,
+                file: get.text()?,
+                line: get.number()?,
+            })),
+            Tag::Stack => {
+                let (caller, depth) = *self.stacks.iter().nth_back(get.number()?)?;
+                let site = Site { frame: get.entry(&self.frames)?, line: get.number()? };
+                (depth < MAX_DEPTH).then_some(())?;
+                self.stacks.push((names.stacks.push(caller, site), depth + 1));
+            }
+            Tag::Process => self.processes.push(names.processes.intern(Process {
+                pid: get.number()?,
+                name: get.text()?,
+                php_version: get.text()?,
+                pool: get.text()?,
+                container: get.text()?,
+                pod: get.text()?,
+            })),
+            Tag::Field => self.fields.push(names.fields.intern(Field {
+                class: get.text()?,
+                name: get.text()?,
+                offset: get.number()?,
+                size: get.number()?,
+            })),
+            Tag::Url => self.urls.push(Some(names.urls.intern(get.text()?))),
+            Tag::Context => {
+                let slot: usize = get.number()?;
+                let thread = Thread { process: get.entry(&self.processes)?, tid: get.number()? };
+                let request = Request { url: get.entry(&self.urls)?, start: Time(get.delta(self.time.0)?) };
+                if slot == self.contexts.len() {
+                    self.contexts.push((thread, request));
+                }
+                *self.contexts.get_mut(slot)? = (thread, request);
+            }
+            Tag::Heap => {}
+            Tag::Forget => {
+                self.stacks.truncate(1);
+                self.contexts.clear();
+            }
+        }
+        Some(None)
+    }
+}

@@ -1,0 +1,178 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::wire::{MAGIC, VERSION};
+use super::{Writer, read};
+use crate::profile::{
+    Capture, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample, Served, Sink, Site,
+    Text, Thread, Time,
+};
+
+/// A sample's time, pid, value, URL, request start and frames, and whether stacks are forgotten after it.
+type Spec = (u64, u32, u64, Option<String>, u64, Vec<(Vec<u8>, u32)>, bool);
+
+fn specs() -> impl Strategy<Value = Vec<Spec>> {
+    let frames = vec((vec(any::<u8>(), 0..3), 0..3u32), 0..6);
+    let url = proptest::option::of("/[ab]");
+    let forget = proptest::bool::weighted(0.1);
+    vec((any::<u64>(), 1..4u32, any::<u64>(), url, 0..3u64, frames, forget), 0..30)
+}
+
+/// An event with every id replaced by what it stands for.
+fn spelled_out(names: &Dictionary, event: Event) -> String {
+    match event {
+        Event::Start(capture) => format!("{:?}", names.captures[capture]),
+        Event::Sample(s) => {
+            let sites = names.stacks.leaf_first(s.stack);
+            let stack: Vec<_> = sites.map(|site| (&names.frames[site.frame], site.line)).collect();
+            let url = s.request.url.map(|url| &names.urls[url]);
+            let process = &names.processes[s.thread.process];
+            format!("{:?}", (s.time, process, s.thread.tid, url, s.request.start, stack, s.metric, s.value, s.count))
+        }
+        Event::Served(s) => {
+            let (process, url) = (&names.processes[s.thread.process], s.request.url.map(|url| &names.urls[url]));
+            format!("{:?}", (process, s.thread.tid, url, s.request.start, s.end, s.method, s.peak, s.is_exact))
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+/// The file, and each event with the length that the file had once it was flushed.
+fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut names = Dictionary::default();
+    let mut writer = Writer::new(file.as_file()).unwrap();
+    let mut events = Vec::new();
+    let mut write = |writer: &mut Writer<_>, names: &Dictionary, event| {
+        writer.accept(names, event).unwrap();
+        writer.flush().unwrap();
+        events.push((spelled_out(names, event), file.as_file().metadata().unwrap().len()));
+    };
+    let capture = names.captures.intern(Capture {
+        start: Time(5),
+        host: Text::new("web1"),
+        subject: Text::new("everything"),
+        rate: 99,
+        marks_waits: true,
+    });
+    write(&mut writer, &names, Event::Start(capture));
+    for (time, pid, value, url, start, frames, forget) in specs {
+        let stack = names.stacks.intern(frames.iter().map(|(name, line)| Site {
+            frame: names.frames.intern(Frame::bare(FrameKind::Function, name)),
+            line: *line,
+        }));
+        let process = names.processes.intern(Process { pid: *pid, ..Process::default() });
+        let sample = Sample {
+            time: Time(*time),
+            thread: Thread { process, tid: pid + 1 },
+            request: Request { url: url.as_ref().map(|url| names.urls.intern(Text::new(url))), start: Time(*start) },
+            stack,
+            metric: Metric::Cpu,
+            value: *value,
+            count: value % 3,
+        };
+        write(&mut writer, &names, Event::Sample(sample));
+        if value % 2 == 0 {
+            let Sample { thread, request, time: end, .. } = sample;
+            let method = Method::new(["", "GET", "PROPFIND"][*start as usize].as_bytes());
+            let served = Served { thread, request, end, method, peak: *value, is_exact: *pid != 1 };
+            write(&mut writer, &names, Event::Served(served));
+        }
+        if *forget {
+            names = Dictionary::default();
+            writer.forget().unwrap();
+        }
+    }
+    write(&mut writer, &names, Event::Lost(Loss::RingFull, 3));
+    write(&mut writer, &names, Event::End { time: Time(9), cut: false });
+    (std::fs::read(file.path()).unwrap(), events)
+}
+
+fn replayed(file: &[u8]) -> Result<Vec<String>, String> {
+    let mut events = Vec::new();
+    let mut sink = |names: &Dictionary, event| {
+        events.push(spelled_out(names, event));
+        Ok(())
+    };
+    read(file, &mut Dictionary::default(), &mut sink).map_err(|error| error.to_string())?;
+    Ok(events)
+}
+
+fn with_chunk(records: &[u8]) -> Vec<u8> {
+    let packed = zstd::bulk::compress(records, 1).unwrap();
+    let length = (packed.len() as u32).to_le_bytes();
+    [&MAGIC[..], &VERSION.to_le_bytes(), &length, &packed].concat()
+}
+
+const START: [u8; 6] = [1, 4, 0, 0, 0, 0];
+
+proptest! {
+    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn round_trips(specs in specs()) {
+        let (file, events) = written(&specs);
+        let events: Vec<_> = events.into_iter().map(|(event, _)| event).collect();
+        prop_assert_eq!(replayed(&file), Ok(events));
+    }
+
+    #[test]
+    fn a_cut_file_keeps_every_flushed_event_and_says_so(specs in specs(), at: prop::sample::Index) {
+        let (file, events) = written(&specs);
+        let first_chunk = events[0].1 as usize;
+        let length = first_chunk + at.index(file.len() - first_chunk);
+        let mut read = replayed(&file[..length]).unwrap();
+        prop_assert!(read.pop().unwrap().contains("cut: true"));
+        let flushed = events.into_iter().filter(|&(_, end)| end <= length as u64);
+        prop_assert_eq!(read, flushed.map(|(event, _)| event).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_flipped_bit_never_yields_an_event_that_was_not_written(specs in specs(), at: prop::sample::Index, bit in 0..8u8) {
+        let (mut file, events) = written(&specs);
+        *at.get_mut(&mut file) ^= 1u8 << bit;
+        if let Ok(read) = replayed(&file)
+            && read.len() > 2
+        {
+            for (read, (written, _)) in read.iter().zip(&events) {
+                prop_assert!(read == written || read.contains("cut: true"));
+            }
+        }
+    }
+
+    #[test]
+    fn arbitrary_records_end_in_an_error_or_a_whole_stream(records in vec((0..13u8, vec(0..3u8, 0..8)), 0..20)) {
+        let records = records.into_iter().flat_map(|(tag, body)| [vec![tag, body.len() as u8], body].concat());
+        match replayed(&with_chunk(&START.into_iter().chain(records).collect::<Vec<_>>())) {
+            Ok(events) => prop_assert!(events.last().unwrap().starts_with("End")),
+            Err(error) => prop_assert!(error.contains("damaged at byte 10")),
+        }
+    }
+}
+
+#[test]
+fn unknown_records_and_trailing_fields_are_skipped() {
+    let file = with_chunk(&[&START[..], &[99, 2, 7, 7], &[2, 3, 9, 0, 42]].concat());
+    assert_eq!(replayed(&file).unwrap()[1], "End { time: Time(9), cut: false }");
+}
+
+#[test]
+fn a_later_format_is_refused_by_version() {
+    let error = replayed(&[&MAGIC[..], &[7, 0]].concat()).unwrap_err();
+    assert!(error.contains("version 7") && error.contains("upgrade"), "{error}");
+}
+
+#[test]
+fn a_chunk_that_unpacks_past_the_limit_is_refused() {
+    let error = replayed(&with_chunk(&vec![0; 5 << 20])).unwrap_err();
+    assert!(error.contains("damaged"), "{error}");
+}
+
+#[test]
+fn a_file_that_unpacks_out_of_all_proportion_is_refused() {
+    let unknown_record = [&[99, 0x80, 0x80, 0x40][..], &vec![0; 1 << 20]].concat();
+    let chunk = with_chunk(&unknown_record).split_off(10);
+    let error = replayed(&[with_chunk(&START), chunk.repeat(1000)].concat()).unwrap_err();
+    assert!(error.contains("500 times"), "{error}");
+}

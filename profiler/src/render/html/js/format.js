@@ -1,0 +1,52 @@
+// Numbers and names for people.
+
+/** @import { Unit } from './data.js' */
+
+/**
+ * As `Unit::human` prints it, so that every format shows the same figures.
+ * @param {number} value
+ * @param {Unit} unit
+ */
+export function human(value, unit) {
+  if (unit === 'count') return value.toLocaleString('en');
+  if (unit === 'bytes') {
+    if (value >= 2 ** 30) return `${(value / 2 ** 30).toFixed(2)} GiB`;
+    if (value >= 2 ** 20) return `${(value / 2 ** 20).toFixed(1)} MiB`;
+    return value >= 1024 ? `${(value / 1024).toFixed(1)} KiB` : `${value} B`;
+  }
+  if (value >= 1e9) return `${(value / 1e9).toFixed(2)} s`;
+  return value >= 1e6 ? `${(value / 1e6).toFixed(1)} ms` : `${(value / 1e3).toFixed(0)} µs`;
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function share(part, whole) {
+  const percent = (100 * part) / (whole || 1);
+  return percent > 0 && percent < 0.05 ? '<0.1%' : `${percent.toFixed(1)}%`;
+}
+
+/**
+ * An offset into the recording: "2.4 s", "3 min 20 s", "2 h 5 min".
+ * @param {number} microseconds
+ */
+export function elapsed(microseconds) {
+  const ms = Math.round(microseconds / 1000);
+  const parts = [
+    [Math.floor(ms / 3_600_000), 'h'],
+    [Math.floor(ms / 60_000) % 60, 'min'],
+    [(ms % 60_000) / 1000, 's'],
+  ];
+  return parts.flatMap((part) => (part[0] ? part : [])).join(' ') || '0 s';
+}
+
+/**
+ * A frame's name without its namespace or directory, for where the whole doesn't fit.
+ * @param {string} name
+ */
+export function shortName(name) {
+  const separator = name.includes('/') ? '/' : '\\';
+  const rest = name.slice(name.lastIndexOf(separator) + 1) || name;
+  return name.startsWith('{closure:') && rest !== name ? `{closure:${rest}` : rest;
+}

@@ -1,0 +1,156 @@
+/** @import { Costs } from './costs.js' */
+/** @import { Frames } from './data.js' */
+import { sourceOf } from './data.js';
+import { amount, byId, clamp, element, frameLabel, onKey, withBar } from './dom.js';
+import { share } from './format.js';
+
+const PAGE_ROWS = 20;
+
+/** Functions by cost, a page at a time. */
+export class FunctionTable {
+  #body = byId('function-rows', HTMLTableSectionElement);
+  #previous = byId('previous-page', HTMLButtonElement);
+  #next = byId('next-page', HTMLButtonElement);
+  #headings = [...byId('functions', HTMLTableElement).querySelectorAll('th')];
+  #frames;
+  #costs;
+  #onSelect;
+  /** @type {number[]} */
+  #order = [];
+  #column = 'own';
+  #descending = true;
+  #page = 0;
+  #selected = -1;
+
+  /**
+   * @param {Frames} frames
+   * @param {Costs} costs
+   * @param {(frame: number) => void} onSelect
+   */
+  constructor(frames, costs, onSelect) {
+    this.#frames = frames;
+    this.#costs = costs;
+    this.#onSelect = onSelect;
+    this.#previous.addEventListener('click', () => this.#turnTo(this.#page - 1));
+    this.#next.addEventListener('click', () => this.#turnTo(this.#page + 1));
+    this.#body.addEventListener('keydown', (event) => this.#key(event));
+    for (const heading of this.#headings) {
+      const column = heading.dataset.column ?? '';
+      heading.addEventListener('click', () => {
+        this.#descending = column === this.#column ? !this.#descending : column !== 'name';
+        this.#column = column;
+        this.#sort();
+      });
+    }
+  }
+
+  /** The function in the first row, or -1. */
+  get first() {
+    return this.#order[0] ?? -1;
+  }
+
+  /**
+   * @param {Costs} costs
+   * @param {Uint8Array | null} found
+   */
+  show(costs, found) {
+    this.#costs = costs;
+    this.#order = [];
+    costs.functionTotal.forEach((total, frame) => {
+      if (total > 0 && (!found || found[frame])) this.#order.push(frame);
+    });
+    this.#sort();
+  }
+
+  /** @param {number} frame */
+  select(frame) {
+    this.#selected = frame;
+    // Only the table's own keys turn the page: a click elsewhere should leave the costliest in view.
+    const index = this.#body.contains(document.activeElement) ? this.#order.indexOf(frame) : -1;
+    this.#turnTo(index < 0 ? this.#page : Math.floor(index / PAGE_ROWS));
+  }
+
+  focus() {
+    [...this.#body.rows].find((row) => row.tabIndex === 0)?.focus();
+  }
+
+  #sort() {
+    const { functionOwn: own, functionTotal: total } = this.#costs;
+    /** @type {Record<string, (a: number, b: number) => number>} */
+    const ascending = {
+      name: (a, b) => a - b,
+      own: (a, b) => own[a] - own[b] || total[a] - total[b] || b - a,
+      total: (a, b) => total[a] - total[b] || own[a] - own[b] || b - a,
+    };
+    this.#order.sort(ascending[this.#column]);
+    if (this.#descending) this.#order.reverse();
+    for (const heading of this.#headings) {
+      const direction = this.#descending ? 'descending' : 'ascending';
+      heading.ariaSort = heading.dataset.column === this.#column ? direction : null;
+    }
+    this.#turnTo(0);
+  }
+
+  /** @param {number} page */
+  #turnTo(page) {
+    const count = this.#order.length;
+    const lastPage = Math.max(0, Math.ceil(count / PAGE_ROWS) - 1);
+    this.#page = clamp(page, 0, lastPage);
+    const start = this.#page * PAGE_ROWS;
+    const shown = this.#order.slice(start, start + PAGE_ROWS);
+    const tabStop = shown.includes(this.#selected) ? this.#selected : shown[0];
+    const hadFocus = this.#body.contains(document.activeElement);
+    this.#body.replaceChildren(...shown.map((frame) => this.#row(frame, frame === tabStop)));
+    if (hadFocus) this.focus();
+
+    const place = `${start + 1}–${start + shown.length} of ${count.toLocaleString('en')}`;
+    byId('page', HTMLElement).textContent = count ? place : 'No functions';
+    // A disabled button would drop the keyboard's focus.
+    this.#previous.ariaDisabled = String(this.#page === 0);
+    this.#next.ariaDisabled = String(this.#page === lastPage);
+  }
+
+  /**
+   * @param {number} frame
+   * @param {boolean} isTabStop
+   */
+  #row(frame, isTabStop) {
+    const { functionOwn, functionTotal, sum, unit } = this.#costs;
+    /** @param {number} value */
+    const cost = (value) => {
+      const percent = element('span', { className: 'share' }, share(value, sum));
+      const both = withBar(element('div', { className: 'cost' }, amount(value, unit), percent), value / sum);
+      return element('td', { className: value ? '' : 'muted' }, both);
+    };
+    const source = sourceOf(this.#frames, frame);
+    const file = element('span', { className: 'source', title: source }, source.slice(source.lastIndexOf('/') + 1));
+    return element(
+      'tr',
+      {
+        tabIndex: isTabStop ? 0 : -1,
+        ariaSelected: String(frame === this.#selected),
+        onclick: () => this.#onSelect(frame),
+      },
+      cost(functionOwn[frame]),
+      cost(functionTotal[frame]),
+      element('td', {}, element('div', { className: 'function' }, ...frameLabel(this.#frames, frame), file)),
+    );
+  }
+
+  /** @param {KeyboardEvent} event */
+  #key(event) {
+    if (!(event.target instanceof HTMLTableRowElement)) return;
+    const index = this.#page * PAGE_ROWS + event.target.sectionRowIndex;
+    /** @param {number} by */
+    const move = (by) => () => this.#onSelect(this.#order[clamp(index + by, 0, this.#order.length - 1)]);
+    onKey(event, {
+      Enter: move(0),
+      ArrowUp: move(-1),
+      ArrowDown: move(1),
+      PageUp: move(-PAGE_ROWS),
+      PageDown: move(PAGE_ROWS),
+      Home: move(-Infinity),
+      End: move(Infinity),
+    });
+  }
+}

@@ -1,0 +1,96 @@
+//! One self-contained page. It holds sums and not samples; the scripts in `js/` add up those that
+//! the reader selects.
+
+mod choices;
+mod data;
+mod explorer;
+mod header;
+mod page;
+mod sections;
+mod sites;
+mod sums;
+
+use std::io::{self, Write};
+
+use super::requests::Requests;
+use super::{Out, Stream};
+use crate::heap::analysis::Digest;
+use crate::profile::{About, Dictionary, Event, Findings, HeapAbout, Metric, Sink, TrafficMeter};
+use data::Data;
+use explorer::Explorer;
+use sums::Sums;
+
+/// Takes shaped events of every metric.
+#[derive(Debug, Default)]
+pub struct Report {
+    about: About,
+    sums: Sums,
+    /// The metric on which the page opens.
+    opening: Option<Metric>,
+    memory: Vec<sections::Section>,
+    explorer: Option<Explorer>,
+    meter: TrafficMeter,
+}
+
+impl Report {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn finish(self, names: &Dictionary, out: &mut dyn Write) -> io::Result<()> {
+        let opening = self.opening.or(Metric::default_of(&self.sums.metrics));
+        let metric = opening.unwrap_or(Metric::Cpu);
+        let requests = sections::requests(&Requests { traffic: &self.meter.finish(metric), metric, names });
+        page::write(
+            &Data::new(names, &self.about, self.sums, opening, [self.memory, requests]).with(self.explorer),
+            out,
+        )
+    }
+}
+
+impl Sink for Report {
+    fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
+        // These are the capture's samples of wall time over again.
+        let is_derived = matches!(event, Event::Sample(sample) if matches!(sample.metric, Metric::Cpu | Metric::Wait))
+            && self.about.captures.last().is_some_and(|capture| capture.marks_waits);
+        if !is_derived {
+            self.about.note(names, event);
+        }
+        self.meter.add(names, event);
+        match event {
+            Event::Start(capture) => self.sums.start_at(names.captures[capture].start),
+            Event::Sample(sample) => self.sums.add(names, &sample),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> {
+    Ok(Box::new(ReportTo(Report { opening, ..Report::new() }, out)))
+}
+
+struct ReportTo(Report, Out);
+
+impl Sink for ReportTo {
+    fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
+        self.0.accept(names, event)
+    }
+}
+
+impl Stream for ReportTo {
+    fn learn(&mut self, heap: &HeapAbout, findings: &Findings) {
+        self.0.about.heap = heap.clone();
+        self.0.memory = sections::memory(&self.0.about, findings);
+    }
+
+    fn explore(&mut self, digest: &Digest) {
+        self.0.explorer = Some(Explorer::new(digest));
+    }
+
+    fn finish(self: Box<Self>, names: &Dictionary) -> io::Result<()> {
+        let Self(report, mut out) = *self;
+        report.finish(names, &mut out)?;
+        out.flush()
+    }
+}

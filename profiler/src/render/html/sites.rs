@@ -1,0 +1,90 @@
+//! The stacks and frames that have a cost, renumbered for the page.
+
+use serde::Serialize;
+
+use crate::profile::{Dictionary, Frame, FrameId, Origin, Site, StackId};
+
+/// In order of name, so that the page sorts by comparing numbers.
+#[derive(Default, Serialize)]
+pub struct Frames<'a> {
+    name: Vec<&'a str>,
+    file: Vec<&'a str>,
+    line: Vec<u32>,
+    origin: Vec<u8>,
+}
+
+/// The tree of stacks in preorder, where depth alone gives the shape. The root has frame -1.
+#[derive(Default, Serialize)]
+pub struct Sites {
+    depth: Vec<u32>,
+    frame: Vec<i64>,
+    line: Vec<u32>,
+}
+
+pub struct Numbered<'a> {
+    pub frames: Frames<'a>,
+    pub sites: Sites,
+    /// Each stack's position in `sites`, by [`StackId::index`].
+    pub positions: Vec<u32>,
+}
+
+pub fn number(names: &Dictionary, costly: impl Iterator<Item = StackId>) -> Numbered<'_> {
+    let mut used = vec![false; names.stacks.len()];
+    costly.for_each(|stack| used[stack.index()] = true);
+    let mut calls = Vec::new();
+    for (stack, caller, site) in names.stacks.iter().rev() {
+        if used[stack.index()] {
+            used[caller.index()] = true;
+            calls.push((stack, caller, site));
+        }
+    }
+    let (frames, frame_numbers) = number_frames(names, calls.iter().map(|(.., site)| site.frame));
+
+    // Callees come before their callers here, so each subtree's size is whole when it is added.
+    let mut sizes = vec![1_u32; used.len()];
+    calls.iter().for_each(|(stack, caller, _)| sizes[caller.index()] += sizes[stack.index()]);
+
+    let count = calls.len() + 1;
+    let mut sites = Sites { depth: vec![0; count], frame: vec![-1; count], line: vec![0; count] };
+    let mut positions = vec![0; used.len()];
+    let mut next_callee = vec![1; used.len()];
+    for &(stack, caller, Site { frame, line }) in calls.iter().rev() {
+        let position = next_callee[caller.index()];
+        next_callee[caller.index()] += sizes[stack.index()];
+        next_callee[stack.index()] = position + 1;
+        positions[stack.index()] = position;
+        let at = position as usize;
+        sites.depth[at] = sites.depth[positions[caller.index()] as usize] + 1;
+        sites.frame[at] = frame_numbers[frame.index()].into();
+        sites.line[at] = line;
+    }
+    Numbered { frames, sites, positions }
+}
+
+fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (Frames<'_>, Vec<u32>) {
+    let mut seen = vec![false; names.frames.len()];
+    let mut ids: Vec<_> = used.filter(|id| !std::mem::replace(&mut seen[id.index()], true)).collect();
+    ids.sort_by_cached_key(|&id| (names.frames[id].name.to_lowercase(), id));
+    let (mut frames, mut numbers) = (Frames::default(), vec![0; seen.len()]);
+    for id in ids {
+        let frame = &names.frames[id];
+        numbers[id.index()] = frames.name.len() as u32;
+        frames.name.push(&frame.name);
+        frames.file.push(&frame.file);
+        frames.line.push(frame.line);
+        frames.origin.push(origin(frame));
+    }
+    (frames, numbers)
+}
+
+/// A position in `ORIGINS` of js/data.js.
+fn origin(frame: &Frame) -> u8 {
+    match frame.origin() {
+        Origin::Application => 0,
+        Origin::Package(_) => 1,
+        Origin::BuiltIn => 2,
+        Origin::Native => 3,
+        Origin::Waiting => 4,
+        Origin::Label => 5,
+    }
+}

@@ -1,0 +1,110 @@
+//! One file a format. A format knows a metric only by its name, title and unit.
+
+mod boxes;
+mod callgrind;
+mod change;
+mod chrome;
+pub mod diff;
+mod diff_routes;
+pub mod flamegraph;
+mod folded;
+mod format;
+mod heading;
+pub mod html;
+pub mod incident;
+pub mod jeprof;
+mod json;
+pub mod memory;
+mod memprof;
+pub mod phpspy;
+pub mod pprof;
+pub mod requests;
+mod runtime;
+pub mod snapshot;
+mod speedscope;
+mod text;
+pub mod trace;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+
+use strum::{Display, EnumString, VariantNames};
+
+pub use format::{Format, Renderer};
+
+use crate::heap::analysis::Digest;
+use crate::profile::{Dictionary, Findings, HeapAbout, Sink};
+use crate::recording;
+
+/// What the text and JSON formats show. The views of [`memory`] are also charts, in place of the flamegraph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum View {
+    #[default]
+    Functions,
+    Tree,
+    Requests,
+    Leaks,
+    Lifetimes,
+    Timeline,
+    Runtime,
+    Access,
+    Summary,
+    Classes,
+    Retainers,
+    Cycles,
+    Graph,
+}
+
+impl View {
+    pub fn is_of_snapshot(self) -> bool {
+        matches!(self, Self::Summary | Self::Classes | Self::Retainers | Self::Cycles | Self::Graph)
+    }
+
+    /// Whether the HTML report shows it.
+    pub fn has_tab(self) -> bool {
+        self == Self::Requests || (self.is_of_snapshot() && self != Self::Graph) || self.has_chart()
+    }
+
+    /// Whether it needs a trace of an allocator.
+    pub fn is_of_heap(self) -> bool {
+        self.has_chart() && self != Self::Access
+    }
+
+    pub fn has_chart(self) -> bool {
+        memory::MemoryView::of(self).is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub view: View,
+    /// The view was asked for. If not, a snapshot has another default.
+    pub is_view_named: bool,
+    /// Callees come first, below this many group frames.
+    pub reversed: Option<usize>,
+    /// Text shows only this many functions, and nothing else.
+    pub brief: Option<usize>,
+    /// How many rows a table in text has at most.
+    pub limit: Option<usize>,
+}
+
+pub type Out = BufWriter<File>;
+
+/// A format that is made from events, not from their sums.
+pub trait Stream: Sink {
+    /// Takes what was learnt from traces of an allocator or from watchpoints, after the last event.
+    fn learn(&mut self, _heap: &HeapAbout, _findings: &Findings) {}
+
+    /// Takes what else is known of the snapshot that the events were drawn from.
+    fn explore(&mut self, _digest: &Digest) {}
+
+    /// Writes what remains, and flushes.
+    fn finish(self: Box<Self>, names: &Dictionary) -> io::Result<()>;
+}
+
+impl<W: Write> Stream for recording::Writer<W> {
+    fn finish(mut self: Box<Self>, _: &Dictionary) -> io::Result<()> {
+        self.flush()
+    }
+}

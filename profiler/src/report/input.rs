@@ -1,0 +1,97 @@
+//! A file to report on, which can be read more than once.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use anyhow::Context;
+
+use crate::heap::snapshot::{MAGIC, Snapshot};
+use crate::profile::{Dictionary, Event, Text};
+use crate::recording::import;
+use crate::usage::Usage;
+
+pub struct Input {
+    file: File,
+    pub name: Text,
+    /// It is expected to stop short, so that is no cause for a warning.
+    pub(super) may_be_growing: bool,
+}
+
+impl Input {
+    /// `-` is stdin. What can't be rewound is copied to a temporary file.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let (file, name) = if path.as_os_str() == "-" {
+            if io::stdin().is_terminal() {
+                return Err(Usage("stdin is a terminal; name a file, or pipe one in".to_owned()).into());
+            }
+            (io::stdin().as_fd().try_clone_to_owned().map(File::from), Text::new("stdin"))
+        } else {
+            (File::open(path), Text::new(path.as_os_str().as_encoded_bytes()))
+        };
+        let file = file.map_err(anyhow::Error::from).and_then(rewindable);
+        Ok(Self { file: file.with_context(|| format!("cannot read {name}"))?, name, may_be_growing: false })
+    }
+
+    pub fn refuse_stdin_twice(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<(), Usage> {
+        match paths.into_iter().filter(|path| path.as_ref().as_os_str() == "-").count() {
+            0 | 1 => Ok(()),
+            _ => Err(Usage("stdin can be only one of the inputs; save the other to a file".to_owned())),
+        }
+    }
+
+    /// `file` is a regular file, and is read from its start.
+    pub fn from_file(file: File, name: impl AsRef<str>) -> Self {
+        Self { file, name: Text::new(name.as_ref()), may_be_growing: false }
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+        fs::metadata(path).map(identity).is_ok_and(|other| self.file.metadata().map(identity).ok() == Some(other))
+    }
+
+    pub(super) fn is_snapshot(&self) -> bool {
+        let mut head = [0; MAGIC.len()];
+        self.file.read_exact_at(&mut head, 0).is_ok() && &head == MAGIC
+    }
+
+    pub(super) fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        let read = (&self.file).rewind().map_err(anyhow::Error::from).and_then(|()| Ok(Snapshot::read(&self.file)?));
+        read.with_context(|| format!("cannot read {}", self.name))
+    }
+
+    pub fn replay(
+        &self,
+        names: &mut Dictionary,
+        mut visit: impl FnMut(&Dictionary, Event) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        // Kept apart, so that a failure to write is not blamed on the input.
+        let mut failure = None;
+        let mut sink = |names: &Dictionary, event| {
+            visit(names, event).map_err(|error| {
+                failure = Some(error);
+                io::Error::other("stopped")
+            })
+        };
+        let read = (&self.file).rewind().map_err(Into::into);
+        let read = read.and_then(|()| import::read(&self.file, &self.name, names, &mut sink));
+        failure.map_or(read.with_context(|| format!("cannot read {}", self.name)), Err)
+    }
+}
+
+fn rewindable(mut file: File) -> anyhow::Result<File> {
+    if file.metadata()?.is_file() && file.stream_position()? == 0 {
+        return Ok(file);
+    }
+    // An endless stream of something else is refused before it fills the disk.
+    let mut head = Vec::new();
+    Read::by_ref(&mut file).take(import::HEAD as u64).read_to_end(&mut head)?;
+    if !head.starts_with(MAGIC) {
+        import::check_head(&head)?;
+    }
+    let mut copy = tempfile::tempfile().context("cannot make a temporary copy; set TMPDIR")?;
+    io::copy(&mut head.chain(file), &mut copy)?;
+    Ok(copy)
+}

@@ -1,0 +1,157 @@
+//! The outputs of a run, checked before any work is done.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use strum::VariantArray;
+
+use super::{Input, Query, output};
+use crate::profile::{Metric, Profile, has_native_frames};
+use crate::render::{Format, Options, View};
+use crate::usage::Usage;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub(super) outputs: Vec<(PathBuf, Format)>,
+    pub(super) query: Query,
+    pub(super) options: Options,
+}
+
+impl Plan {
+    pub fn new(paths: &[PathBuf], format: Option<Format>, query: Query, options: Options) -> Result<Self, Usage> {
+        if format.is_some() && paths.len() > 1 {
+            return Err(Usage("--format needs a single -o; with several, each extension picks its format".to_owned()));
+        }
+        let mut outputs = Vec::new();
+        for (index, path) in paths.iter().enumerate() {
+            if paths[..index].iter().any(|earlier| std::path::absolute(earlier).ok() == std::path::absolute(path).ok())
+            {
+                return Err(Usage(format!("-o {} is given twice; give each output its own path", path.display())));
+            }
+            output::check(path)?;
+            let format = format.map_or_else(|| format_of(path), Ok)?;
+            if format.is_binary() && output::is_stdout(path) && io::stdout().is_terminal() {
+                return Err(Usage(format!("{format} is binary and stdout is a terminal; name a file with -o")));
+            }
+            outputs.push((path.clone(), format));
+        }
+
+        let view = options.view;
+        if view != View::default()
+            && !outputs.iter().any(|(_, format)| format.shows(view) || (view.has_tab() && *format == Format::Html))
+        {
+            let formats = match view {
+                _ if view.has_chart() => "text, JSON, SVG or HTML",
+                _ if view.has_tab() => "text, JSON or HTML",
+                _ => "text or JSON",
+            };
+            return Err(Usage(format!("--view {view} needs a {formats} output; add `-o -`")));
+        }
+        if query.reverse && !outputs.iter().any(|(_, format)| format.can_reverse(view)) {
+            return Err(Usage(
+                "--reverse needs an output with call paths: flamegraph, folded, speedscope, or --view tree".to_owned(),
+            ));
+        }
+        let plan = Self { outputs, query, options };
+        plan.query.metric.map_or(Ok(()), |metric| plan.check_metric(metric))?;
+        Ok(plan)
+    }
+
+    /// Fails now if the reports could not be drawn from a capture of these metrics, the default first.
+    pub fn expect(&self, metrics: &[Metric]) -> Result<(), Usage> {
+        self.refuse_snapshot_flags()?;
+        let metric = self.query.metric.or(metrics.first().copied()).unwrap_or(Metric::Cpu);
+        if !metrics.contains(&metric) {
+            let names: Vec<_> = metrics.iter().map(Metric::to_string).collect();
+            let (source, names) = (metric.source(), names.join(", "));
+            let cause = format!("this event has no {metric} metric, which comes from `phpbpf {source}`");
+            return Err(Usage(format!("{cause}; --metric can be {names}")));
+        }
+        if let Some(mark) = self.query.selection.marks().next().filter(|_| !metric.is_of_heap()) {
+            return Err(Usage(format!("{mark} is a mark, which only `-e alloc` records; give an offset such as 5s")));
+        }
+        self.check_view(metric.is_of_heap())?;
+        self.check_metric(metric)
+    }
+
+    pub(super) fn check_view(&self, has_traces: bool) -> Result<(), Usage> {
+        match self.options.view {
+            view if view.is_of_heap() && !has_traces => {
+                Err(Usage(format!("--view {view} needs a trace of the allocator; record one with `-e alloc`")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn check_frames(&self, profile: &Profile) -> Result<(), Usage> {
+        if self.options.view == View::Runtime && !profile.total().is_zero() && !has_native_frames(profile) {
+            return Err(Usage(
+                "--view runtime needs C frames, and these samples have none; record with --native".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_metric(&self, metric: Metric) -> Result<(), Usage> {
+        let view = self.options.view;
+        if view == View::Runtime && metric != Metric::Cpu {
+            return Err(Usage(format!("--view runtime splits CPU time, not {metric}; drop --metric")));
+        }
+        if view == View::Access && metric != Metric::Accesses {
+            return Err(Usage(format!("--view {view} needs accesses, not {metric}; record them with `-e access`")));
+        }
+        if view.is_of_heap() && !metric.is_of_heap() {
+            return Err(Usage(format!("--view {view} is about memory, not {metric}; use `--metric live`")));
+        }
+        if view == View::Requests && (metric.is_of_heap() || metric == Metric::Accesses) {
+            return Err(Usage(format!("--view {view} is about time, not {metric}; use `--group-by url`")));
+        }
+        self.outputs
+            .iter()
+            .find_map(|(_, format)| format.objection_to(metric))
+            .map_or(Ok(()), |cause| Err(Usage(cause)))
+    }
+
+    /// Removes the first recording, for a caller that writes it as events arrive.
+    pub fn take_recording(&mut self) -> Option<PathBuf> {
+        self.take(Format::Recording)
+    }
+
+    pub(super) fn take(&mut self, wanted: Format) -> Option<PathBuf> {
+        let index = self.outputs.iter().position(|&(_, format)| format == wanted)?;
+        Some(self.outputs.remove(index).0)
+    }
+
+    /// Text shows the `n` costliest functions and nothing else.
+    pub fn only_costliest(&mut self, n: usize) {
+        self.options.brief = Some(n);
+    }
+
+    /// Whether the reports depend on each request's being counted and timed.
+    pub fn needs_requests(&self) -> bool {
+        self.options.view == View::Requests || self.query.selection.slower_than.is_some()
+    }
+
+    pub fn uses_stdout(&self) -> bool {
+        self.outputs.iter().any(|(path, _)| output::is_stdout(path))
+    }
+
+    /// The files that will be written; stdout is not one.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.outputs.iter().map(|(path, _)| path.clone()).filter(|path| !output::is_stdout(path)).collect()
+    }
+
+    pub(super) fn refuse_to_overwrite(&self, inputs: &[Input]) -> Result<(), Usage> {
+        match self.paths().iter().find(|path| inputs.iter().any(|input| input.is_at(path))) {
+            Some(path) => Err(Usage(format!("{} is an input too; choose another path with -o", path.display()))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn format_of(path: &Path) -> Result<Format, Usage> {
+    Format::of_path(path).or(output::is_stream(path).then_some(Format::Text)).ok_or_else(|| {
+        let known: Vec<_> = Format::VARIANTS.iter().map(|format| format.extensions()[0]).collect();
+        Usage(format!("the name {} picks no format; use --format, or one of {}", path.display(), known.join(" ")))
+    })
+}

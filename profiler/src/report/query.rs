@@ -1,0 +1,214 @@
+//! Which samples a report is about, and the passes over the inputs that find them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{anyhow, bail};
+
+use super::Input;
+use crate::profile::{
+    About, Accesses, Aggregator, Census, Change, Dictionary, Event, HeapAbout, Labels, Ledger, Metric, Observer,
+    Profile, Sample, Selection, Selector, Shape, Shaper, Survey, Text, Window,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// By default, the first of those that the inputs hold.
+    pub metric: Option<Metric>,
+    pub selection: Selection,
+    pub shape: Shape,
+    pub reverse: bool,
+    /// Of a snapshot: show private data, and show what refers to the object with this id.
+    pub values: bool,
+    pub object: Option<u32>,
+}
+
+impl Query {
+    /// With `--reverse`, how many frames stay at the root.
+    pub(super) fn reversed(&self) -> Option<usize> {
+        self.reverse.then_some(self.shape.group_by.len())
+    }
+}
+
+/// Inputs that are ready for the pass that yields their events.
+pub struct Scan<'a> {
+    query: &'a Query,
+    inputs: &'a [Input],
+    names: Dictionary,
+    selector: Selector,
+    /// Known in advance only if it was named or asked for.
+    pub metric: Option<Metric>,
+}
+
+impl<'a> Scan<'a> {
+    /// Reads the inputs once through, if the query or `needs_metric` calls for it.
+    pub fn new(query: &'a Query, inputs: &'a [Input], needs_metric: bool) -> anyhow::Result<Self> {
+        let (mut names, mut survey) = (Dictionary::default(), Survey::new(&query.selection));
+        let needs_times = query.selection.needs_times();
+        if needs_times || (needs_metric && query.metric.is_none()) {
+            for input in inputs {
+                input.replay(&mut names, |names, event| {
+                    if needs_times && matches!(event, Event::Sample(sample) if sample.time.0 == 0) {
+                        bail!(
+                            "{} keeps no times; leave out --from, --to, --since, --until and --slower-than",
+                            input.name
+                        );
+                    }
+                    survey.note(names, event);
+                    Ok(())
+                })?;
+            }
+        }
+        for mark in query.selection.marks() {
+            survey.marks.check(mark).map_err(|cause| anyhow!(cause))?;
+        }
+        let metric = query.metric.or(Metric::default_of(&survey.metrics));
+        Ok(Self { query, inputs, names, selector: Selector::new(&query.selection, survey), metric })
+    }
+
+    pub fn window(&self) -> Window {
+        self.selector.window
+    }
+
+    /// Feeds `visit` the selected events, not yet shaped, and then the samples that a ledger draws from them.
+    pub fn run(
+        mut self,
+        observer: &mut impl Observer,
+        mut visit: impl FnMut(&Dictionary, Event, Source) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Found> {
+        let mut ledger = Ledger::new(self.selector.bounds(&self.query.selection));
+        let (mut held, mut watched) = (Vec::new(), Vec::new());
+        for input in self.inputs {
+            let (mut metrics, mut was_cut, mut marks_waits) = (BTreeSet::new(), false, false);
+            input.replay(&mut self.names, |names, mut event| {
+                if let Event::Sample(sample) = &mut event {
+                    *sample = self.selector.window.clip(*sample);
+                }
+                let keeps = match &event {
+                    Event::Sample(sample) => {
+                        metrics.insert(sample.metric);
+                        self.selector.keeps(names, sample)
+                    }
+                    Event::Heap(heap) => {
+                        if matches!(heap.change, Change::Begin(_)) {
+                            metrics.extend(Metric::OF_HEAP);
+                        }
+                        self.selector.keeps_request(names, heap.thread, heap.request)
+                    }
+                    Event::Access(access) => {
+                        metrics.insert(Metric::Accesses);
+                        self.selector.keeps_access(names, access)
+                    }
+                    Event::Served(served) => self.selector.keeps_served(names, served),
+                    other => {
+                        was_cut |= matches!(other, Event::End { cut: true, .. });
+                        true
+                    }
+                };
+                if !keeps {
+                    return Ok(());
+                }
+                match event {
+                    Event::Start(capture) => marks_waits = names.captures[capture].marks_waits,
+                    Event::Access(access) => watched.push(access),
+                    Event::Sample(sample) if marks_waits && sample.metric == Metric::Wall => {
+                        metrics.extend([Metric::Cpu, Metric::Wait]);
+                        let metric = if names.is_wait(sample.stack) { Metric::Wait } else { Metric::Cpu };
+                        visit(names, Event::Sample(Sample { metric, ..sample }), Source::Derived)?;
+                    }
+                    _ => {}
+                }
+                ledger.add(names, &event, observer);
+                let is_trace = matches!(event, Event::Heap(_) | Event::Access(_));
+                visit(names, event, if is_trace { Source::Trace } else { Source::Input })
+            })?;
+            if was_cut && !input.may_be_growing {
+                log::warn!("{} was cut before its capture ended; everything up to the cut is used", input.name);
+            }
+            held.push((&input.name, metrics));
+        }
+        let metric = choose(self.query.metric, &held)?;
+        let lacks_metric = |metrics: &BTreeSet<_>| !metrics.is_empty() && !metrics.contains(&metric);
+        let left_out = held.iter().filter(|(_, metrics)| lacks_metric(metrics));
+        let left_out = left_out.map(|(name, metrics)| (Text::clone(name), list(metrics))).collect();
+        let has_traces = held.iter().any(|(_, metrics)| Metric::OF_HEAP.iter().all(|metric| metrics.contains(metric)));
+        let (labels, mut visited) = (Labels::new(&mut self.names), Ok(()));
+        let mut census = Census::new(&self.query.shape);
+        watched.into_iter().for_each(|access| census.add(&mut self.names, access));
+        let mut derive = |sample| {
+            if visited.is_ok() {
+                visited = visit(&self.names, Event::Sample(sample), Source::Derived);
+            }
+        };
+        let (heap, accesses) = (ledger.finish(labels, &mut derive), census.finish(&self.names, &mut derive));
+        if heap.traces == 0 && self.query.selection.marks().next().is_some() {
+            bail!("no request or script that is kept reaches --from and then --to; check their order");
+        }
+        visited.map(|()| Found { metric, left_out, has_traces, heap, accesses })
+    }
+}
+
+/// A recording takes traces and reports take what the ledger draws from them, so that neither counts twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Input,
+    Trace,
+    /// By a ledger or a census from traces, or from wall time by its marks.
+    Derived,
+}
+
+/// What is known once the inputs have been read.
+pub struct Found {
+    /// The one to report.
+    pub metric: Metric,
+    /// The name and the metrics of each input that has only others.
+    pub left_out: Vec<(Text, String)>,
+    /// Whether the inputs hold traces of an allocator, kept or not.
+    pub has_traces: bool,
+    pub heap: HeapAbout,
+    pub accesses: Accesses,
+}
+
+fn list(metrics: &BTreeSet<Metric>) -> String {
+    metrics.iter().map(Metric::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn choose(asked: Option<Metric>, held: &[(&Text, BTreeSet<Metric>)]) -> anyhow::Result<Metric> {
+    let all: BTreeSet<_> = held.iter().flat_map(|(_, metrics)| metrics).copied().collect();
+    let metric = asked.or(Metric::default_of(&all)).unwrap_or(Metric::Cpu);
+    if !all.is_empty() && !all.contains(&metric) {
+        let (source, held) = (metric.source(), list(&all));
+        bail!("the input has no {metric} metric, which comes from `phpbpf {source}`; --metric can be {held}");
+    }
+    Ok(metric)
+}
+
+/// Sums each metric apart, since the one to report may be known only at the end.
+#[derive(Default)]
+pub struct Sums {
+    by_metric: BTreeMap<Metric, Aggregator>,
+    /// All but the samples, for a metric that has yet to appear.
+    about: About,
+}
+
+impl Sums {
+    pub fn add(&mut self, names: &Dictionary, event: Event) {
+        if let Event::Sample(sample) = event {
+            self.of(sample.metric).add(names, event);
+        } else {
+            self.about.note(names, event);
+            self.by_metric.values_mut().for_each(|sums| sums.add(names, event));
+        }
+    }
+
+    pub fn profile(mut self, shaper: &Shaper, found: &Found) -> Profile {
+        let mut profile = self.of(found.metric).shaped_profile(shaper.names());
+        if found.metric.is_of_heap() {
+            profile.about.heap = found.heap.clone();
+        }
+        profile
+    }
+
+    fn of(&mut self, metric: Metric) -> &mut Aggregator {
+        self.by_metric.entry(metric).or_insert_with(|| Aggregator::after(self.about.clone(), metric))
+    }
+}

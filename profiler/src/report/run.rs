@@ -1,0 +1,182 @@
+//! Carries out a plan: one pass over the inputs feeds every output.
+
+use std::io::{self, BufWriter};
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::output::{self, Commit, PRIVATE, PUBLIC};
+use super::query::{Scan, Source, Sums};
+use super::{Input, Plan, Query};
+use crate::heap::analysis::Digest;
+use crate::profile::{About, Dictionary, Event, Findings, Metric, Profile, Shape, Shaper, Study, TrafficMeter};
+use crate::render::memory::MemoryView;
+use crate::render::requests::Requests;
+use crate::render::{Format, Options, Renderer, Stream, View};
+use crate::usage::Usage;
+
+impl Plan {
+    /// Merges the inputs into every output, and says what the reports cover.
+    pub fn run(self, inputs: Vec<Input>) -> anyhow::Result<About> {
+        self.refuse_to_overwrite(&inputs)?;
+        match (inputs.iter().find(|input| input.is_snapshot()), inputs.len()) {
+            (Some(input), 1) => self.explain(&self.read_snapshot(input)?),
+            (Some(input), _) => {
+                let name = &input.name;
+                Err(Usage(format!("{name} is a snapshot, which can't be merged; give it alone, or use `diff`")).into())
+            }
+            (None, _) => {
+                self.refuse_snapshot_flags()?;
+                self.merge(&inputs, None)
+            }
+        }
+    }
+
+    /// `digest` is of the snapshot that the inputs were drawn from, if they were.
+    pub(super) fn merge(&self, inputs: &[Input], digest: Option<&Digest>) -> anyhow::Result<About> {
+        let needs_metric = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::OneMetric(_)));
+        let scan = Scan::new(&self.query, inputs, needs_metric)?;
+        scan.metric.map_or(Ok(()), |metric| self.check_metric(metric))?;
+        let mut streams = Vec::new();
+        for (path, format) in &self.outputs {
+            streams.extend(self.open(path, *format, &scan).with_context(|| output::cannot_write(path))?);
+        }
+
+        let mut shaper = Shaper::new(self.query.shape.clone(), scan.window());
+        let mut sums = Sums::default();
+        let has = |wanted| self.outputs.iter().any(|&(_, format)| format == wanted);
+        let mut study = (self.options.view.is_of_heap() || has(Format::Html)).then(|| Study::new(&self.query.shape));
+        let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
+        let mut found = scan.run(&mut study, |names, event, source| {
+            let shaped = if source == Source::Trace { None } else { shaper.shape(names, event) };
+            shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
+            meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
+            streams.iter_mut().filter(|stream| source != Source::Derived || stream.shaper.is_none()).try_for_each(
+                |stream| {
+                    let accepted = stream.accept((names, event), shaped.map(|shaped| (shaper.names(), shaped)));
+                    accepted.with_context(|| output::cannot_write(stream.path))
+                },
+            )
+        })?;
+
+        // A recording keeps every metric.
+        let only_records = self.outputs.iter().all(|&(_, format)| format == Format::Recording);
+        for (name, metrics) in found.left_out.iter().filter(|_| !only_records) {
+            let metric = found.metric;
+            log::warn!("{name} adds nothing to a report of {metric}, since its metric is {metrics}; see --metric");
+        }
+        self.check_view(found.has_traces)?;
+        self.check_metric(found.metric)?;
+        let Query { selection, shape, .. } = &self.query;
+        let narrows = selection.cuts_time() || !shape.focus.is_empty() || !shape.ignore.is_empty();
+        if (found.has_traces || found.metric == Metric::Accesses) && narrows && has(Format::Recording) {
+            log::warn!(
+                "a recording keeps each trace whole; give --from, --to, --focus and the like when reporting on it"
+            );
+        }
+
+        let accesses = std::mem::take(&mut found.accesses);
+        let findings = Findings { accesses, ..study.map(Study::finish).unwrap_or_default() };
+        let recorded = streams.first().filter(|_| only_records && !found.left_out.is_empty());
+        let recorded = recorded.map(|stream| stream.written.clone());
+        for mut stream in streams {
+            let path = stream.path;
+            if found.heap.traces > 0 || !findings.accesses.classes.is_empty() {
+                stream.stream.learn(&found.heap, &findings);
+            }
+            digest.inspect(|digest| stream.stream.explore(digest));
+            stream.finish(shaper.names()).with_context(|| output::cannot_write(path))?;
+        }
+        let profile = sums.profile(&shaper, &found);
+        self.check_frames(&profile)?;
+        // Only the requests view still needs the shaper's tables, which can be large.
+        let by_route = meter.map(|meter| (meter.finish(found.metric), shaper));
+        let requests = by_route.as_ref().map(|(traffic, shaper)| Requests {
+            traffic,
+            metric: found.metric,
+            names: shaper.names(),
+        });
+        self.write_sums(&profile, &findings, requests.as_ref())?;
+        Ok(recorded.unwrap_or(profile.about))
+    }
+
+    fn open<'a>(&self, path: &'a Path, format: Format, scan: &Scan<'_>) -> io::Result<Option<Streaming<'a>>> {
+        let is_recording = format == Format::Recording;
+        let begin = || output::begin(path, if is_recording { PRIVATE } else { PUBLIC });
+        let (stream, commit, only) = match format.renderer() {
+            Renderer::Sums(_) => return Ok(None),
+            Renderer::OneMetric(new) => {
+                let ((file, commit), metric) = (begin()?, scan.metric.unwrap_or(Metric::Cpu));
+                (new(BufWriter::new(file), metric)?, commit, Some(metric))
+            }
+            Renderer::Everything(new) => {
+                let (file, commit) = begin()?;
+                (new(BufWriter::new(file), self.query.metric)?, commit, None)
+            }
+        };
+        let lossless = Shape { lines: false, opcodes: true, ..self.query.shape.clone() };
+        let shaper = is_recording.then(|| Shaper::new(lossless, scan.window()).keeping_waits());
+        Ok(Some(Streaming { path, stream, commit, only, shaper, written: About::default() }))
+    }
+
+    fn write_sums(
+        &self,
+        profile: &Profile,
+        findings: &Findings,
+        requests: Option<&Requests<'_>>,
+    ) -> anyhow::Result<()> {
+        let reversed = self.query.reversed().map(|groups| profile.reversed(groups));
+        for (path, format) in self.files_first() {
+            if let Some(view) = MemoryView::of(self.options.view).filter(|view| format.shows(view.view)) {
+                output::write(path, |out| view.write(format, (profile, findings), &self.options, out))?;
+            } else if let Some(requests) = requests.filter(|_| format.shows(View::Requests)) {
+                output::write(path, |out| requests.write(format, profile, &self.options, out))?;
+            } else if let Renderer::Sums(write) = format.renderer() {
+                let reversed = reversed.as_ref().filter(|_| format.can_reverse(self.options.view));
+                let options = Options { reversed: reversed.and(self.query.reversed()), ..self.options };
+                output::write(path, |out| write(reversed.unwrap_or(profile), &options, out))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A closed pipe ends the run, and should cost no file.
+    pub(super) fn files_first(&self) -> Vec<(&Path, Format)> {
+        let mut outputs: Vec<_> = self.outputs.iter().map(|(path, format)| (path.as_path(), *format)).collect();
+        outputs.sort_by_key(|(path, _)| output::is_stream(path));
+        outputs
+    }
+}
+
+/// An output that is written as events arrive.
+struct Streaming<'a> {
+    path: &'a Path,
+    stream: Box<dyn Stream>,
+    commit: Commit,
+    only: Option<Metric>,
+    /// A recording has its own, which keeps opcodes and plain names for later reports to choose from.
+    shaper: Option<Shaper>,
+    written: About,
+}
+
+impl Streaming<'_> {
+    fn accept(&mut self, source: (&Dictionary, Event), shaped: Option<(&Dictionary, Event)>) -> io::Result<()> {
+        let shaped = match &mut self.shaper {
+            Some(shaper) => shaper.shape(source.0, source.1).map(|event| (shaper.names(), event)),
+            None => shaped,
+        };
+        match shaped {
+            Some((_, Event::Sample(sample))) if self.only.is_some_and(|only| only != sample.metric) => Ok(()),
+            Some((names, event)) => {
+                self.written.note(names, event);
+                self.stream.accept(names, event)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn finish(self, names: &Dictionary) -> io::Result<()> {
+        self.stream.finish(self.shaper.as_ref().map_or(names, Shaper::names))?;
+        self.commit.finish()
+    }
+}

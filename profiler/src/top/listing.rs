@@ -1,0 +1,101 @@
+//! The tables of URLs and of waits.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::hottest::Hottest;
+use super::window::Moment;
+use crate::profile::words::percent;
+use crate::profile::{Dictionary, FrameKind, Lengths, Metric, Profile, RouteId, Routes, Unit};
+
+#[derive(Default)]
+pub struct Listing {
+    pub header: Vec<&'static str>,
+    /// How many of the columns, from the left, hold figures. Two more follow, of which the first names the row.
+    pub figures: usize,
+    /// The costliest first.
+    pub rows: Vec<Vec<String>>,
+}
+
+#[derive(Default)]
+struct RouteCost {
+    cpu: u64,
+    wait: u64,
+    lengths: Lengths,
+    hottest: Hottest,
+}
+
+impl Listing {
+    pub fn of_urls(moment: &Moment, names: &Dictionary, routes: &mut Routes) -> Self {
+        let mut costs = HashMap::<RouteId, RouteCost>::default();
+        for sample in &moment.samples {
+            let Some(url) = sample.request.url else { continue };
+            let cost = costs.entry(routes.of(names, url)).or_default();
+            *(if names.is_wait(sample.stack) { &mut cost.wait } else { &mut cost.cpu }) += sample.value;
+            cost.hottest.add(names, sample);
+        }
+        for served in &moment.served {
+            let Some(url) = served.request.url else { continue };
+            costs.entry(routes.of(names, url)).or_default().lengths.add(served.end.since(served.request.start));
+        }
+        let mut costs = Vec::from_iter(costs);
+        costs.sort_by_key(|(route, cost)| (Reverse(cost.cpu + cost.wait), routes.name(*route)));
+
+        let whole = moment.samples.iter().map(|sample| sample.value).sum();
+        let load = |value| format!("{:.0}%", percent(value, moment.length.as_nanos() as u64));
+        let mut listing = Self {
+            header: vec!["Share", "CPU", "Waiting", "Ended", "p95", "URL", "Hottest function"],
+            figures: 5,
+            rows: Vec::new(),
+        };
+        for (route, RouteCost { cpu, wait, lengths, hottest }) in costs {
+            let (ended, p95) = match lengths.count() {
+                0 => ("-".to_owned(), "-".to_owned()),
+                count => (count.to_string(), Unit::Nanoseconds.human(lengths.percentile(95))),
+            };
+            let share = format!("{:.1}%", percent(cpu + wait, whole));
+            let name = routes.name(route).to_owned();
+            listing.rows.push(vec![share, load(cpu), load(wait), ended, p95, name, hottest.name(names)]);
+        }
+        if moment.metric != Metric::Wall {
+            listing.header.remove(2);
+            listing.rows.iter_mut().for_each(|row| drop(row.remove(2)));
+            listing.figures -= 1;
+        }
+        listing
+    }
+
+    /// `profile` has its waits named. `Threads` is how many were waiting there, on average.
+    pub fn of_waits(moment: &Moment, profile: &Profile) -> Self {
+        let mut costs = HashMap::<_, u64>::default();
+        for (stack, weight) in profile.weighted() {
+            let mut sites = profile.stacks.leaf_first(stack).map(|site| (&profile.frames[site.frame], site.line));
+            if let Some((wait, _)) = sites.next().filter(|(leaf, _)| leaf.kind == FrameKind::Wait) {
+                let from = sites.find(|(frame, _)| !frame.file.is_empty()).map(|(frame, line)| (&frame.file, line));
+                *costs.entry((&wait.name, from)).or_default() += weight.value;
+            }
+        }
+        let whole = costs.values().sum();
+        let mut costs = Vec::from_iter(costs);
+        costs.sort_by_key(|&(key, value)| (Reverse(value), key));
+        let rows = costs.into_iter().map(|((wait, from), value)| {
+            let threads = format!("{:.2}", percent(value, moment.length.as_nanos() as u64) / 100.0);
+            let from = from.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
+            vec![format!("{:.1}%", percent(value, whole)), threads, wait.to_string(), from]
+        });
+        Self { header: vec!["Share", "Threads", "Wait", "From"], figures: 2, rows: rows.collect() }
+    }
+
+    pub fn name(&self, row: usize) -> Option<&str> {
+        Some(&self.rows.get(row)?[self.figures])
+    }
+
+    pub fn filter_and_sort(&mut self, matches: impl Fn(&str) -> bool, by_name: bool) {
+        let names = self.figures;
+        self.rows.retain(|row| row[names..].iter().any(|cell| matches(cell)));
+        if by_name {
+            self.rows.sort_by(|a, b| a[names..].cmp(&b[names..]));
+        }
+    }
+}

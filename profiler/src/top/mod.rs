@@ -1,0 +1,115 @@
+//! The live view: a screen on a terminal, and plain tables anywhere else.
+
+mod draw;
+mod hottest;
+mod listing;
+mod plain;
+mod screen;
+mod view;
+mod window;
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::screen::Screen;
+use self::view::{Action, View};
+pub use self::window::Window;
+use crate::capture::Session;
+use crate::report::{Outlet, default_stem, output, save_flamegraph};
+
+/// Prints the tables once in each `interval`, and once more at the end.
+pub async fn print(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
+    let (mut clock, mut out) = (Clock::new(interval), Outlet::new(output::begin("-".as_ref(), output::PUBLIC)?.0)?);
+    loop {
+        let stop = session.advance(window).await?;
+        if stop.is_some() {
+            session.finish(window)?;
+        }
+        if stop.is_some() || clock.is_due() {
+            if !out.has_stalled() {
+                print_tables(session, window, &mut out)?;
+            }
+            forget_if_large(session, window);
+        }
+        if stop.is_some() {
+            return Ok(out.finish()?);
+        }
+        out.flush()?;
+    }
+}
+
+pub fn print_tables(session: &Session, window: &mut Window, out: &mut impl Write) -> io::Result<()> {
+    let moment = window.moment(session.now());
+    out.write_all(plain::tables(&View::new(moment, session.names())).as_bytes())
+}
+
+/// Takes over the terminal until the user quits or the capture ends.
+pub async fn show(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
+    let mut screen = Screen::open()?;
+    let mut clock = Clock::new(interval);
+    let mut view = View::new(window.moment(session.now()), session.names());
+    loop {
+        screen.draw(&mut view)?;
+        tokio::select! {
+            stop = session.advance(window) => {
+                if stop?.is_some() {
+                    break;
+                }
+                if !view.paused && clock.is_due() {
+                    forget_if_large(session, window);
+                    view.update(window.moment(session.now()), session.names());
+                    // A launched command writes over the screen.
+                    if session.has_command() {
+                        screen.clear()?;
+                    }
+                }
+            }
+            input = screen.input() => match input.map_or(Action::Quit, |input| view.handle(&input, session.names())) {
+                Action::None => {}
+                Action::Save => view.status = save(&view),
+                Action::Quit => {
+                    session.interrupt_command();
+                    break;
+                }
+            },
+        }
+    }
+    drop(screen);
+    session.finish(window)
+}
+
+fn save(view: &View) -> String {
+    let path = default_stem() + ".svg";
+    match save_flamegraph(&view.profile, path.as_ref()) {
+        Ok(()) => format!("Saved {path}"),
+        Err(error) => format!("{error:#}"),
+    }
+}
+
+fn forget_if_large(session: &mut Session, window: &mut Window) {
+    if let Some(old) = session.forget_if_large() {
+        window.carry_over(&old, session.names_mut());
+    }
+}
+
+/// Says which of the session's ticks is the nearest to each interval's end.
+struct Clock {
+    interval: Duration,
+    last: Instant,
+}
+
+impl Clock {
+    fn new(interval: Duration) -> Self {
+        Self { interval, last: Instant::now() }
+    }
+
+    fn is_due(&mut self) -> bool {
+        let due = self.last.elapsed() + Session::TICK / 2 >= self.interval;
+        if due {
+            self.last = Instant::now();
+        }
+        due
+    }
+}

@@ -1,0 +1,304 @@
+//! What `top` shows, and what each key does to it.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use ratatui::crossterm::event::{Event as Input, KeyCode, KeyEventKind, KeyModifiers};
+use ratatui::widgets::TableState;
+
+use super::hottest::Hottest;
+use super::listing::Listing;
+use super::window::Moment;
+use crate::profile::words::{count, percent};
+use crate::profile::{
+    Aggregator, Dictionary, Event, FrameId, FunctionCost, Metric, Process, Profile, Routes, function_costs,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tab {
+    Functions,
+    Processes,
+    Urls,
+    Waits,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sort {
+    Own,
+    Total,
+    Name,
+}
+
+pub enum Action {
+    None,
+    Save,
+    Quit,
+}
+
+pub struct ProcessCost {
+    pub process: Process,
+    pub value: u64,
+    /// The function with the highest own cost in it.
+    pub hottest: String,
+}
+
+pub struct View {
+    moment: Moment,
+    /// Of the chosen process and route, or of all.
+    pub profile: Profile,
+    pub functions: Vec<FunctionCost>,
+    pub processes: Vec<ProcessCost>,
+    pub urls: Listing,
+    pub waits: Listing,
+    /// The part of `whole` that was spent waiting.
+    waiting: u64,
+    /// The cost of all processes.
+    pub whole: u64,
+    pub tab: Tab,
+    pub sort: Sort,
+    pub filter: String,
+    pub typing: bool,
+    pub paused: bool,
+    pub show_callers: bool,
+    pub only_pid: Option<u32>,
+    pub only_route: Option<String>,
+    pub cursor: TableState,
+    pub status: String,
+}
+
+impl View {
+    pub fn new(moment: Moment, names: &Dictionary) -> Self {
+        let mut view = Self {
+            profile: Profile::new(moment.metric),
+            moment,
+            functions: Vec::new(),
+            processes: Vec::new(),
+            urls: Listing::default(),
+            waits: Listing::default(),
+            waiting: 0,
+            whole: 0,
+            tab: Tab::Functions,
+            sort: Sort::Own,
+            filter: String::new(),
+            typing: false,
+            paused: false,
+            show_callers: false,
+            only_pid: None,
+            only_route: None,
+            cursor: TableState::new().with_selected(0),
+            status: String::new(),
+        };
+        view.compute(names);
+        view
+    }
+
+    /// Moves on in time. A cursor that the user has moved stays on its row, wherever that is now.
+    pub fn update(&mut self, moment: Moment, names: &Dictionary) {
+        let function = self.selected_function().map(|frame| self.profile.frames[frame].clone());
+        let (pid, name) = (self.selected_pid(), self.selected_name());
+        let follow = self.cursor.selected() != Some(0) || self.show_callers;
+        self.moment = moment;
+        self.compute(names);
+        let row = match self.tab {
+            Tab::Functions => {
+                self.functions.iter().position(|row| Some(&self.profile.frames[row.frame]) == function.as_ref())
+            }
+            Tab::Processes => self.processes.iter().position(|row| Some(row.process.pid) == pid),
+            Tab::Urls | Tab::Waits => {
+                // Waits of one name can come from several lines.
+                let rows = self.cursor.selected().into_iter().chain(0..self.listing().rows.len());
+                rows.into_iter().find(|&row| self.listing().name(row) == name.as_deref())
+            }
+        };
+        self.cursor.select(row.filter(|_| follow).or(self.cursor.selected()).or(Some(0)));
+    }
+
+    pub fn selected_function(&self) -> Option<FrameId> {
+        Some(self.functions.get(self.cursor.selected()?)?.frame)
+    }
+
+    fn selected_pid(&self) -> Option<u32> {
+        Some(self.processes.get(self.cursor.selected()?)?.process.pid)
+    }
+
+    fn selected_name(&self) -> Option<String> {
+        self.listing().name(self.cursor.selected()?).map(str::to_owned)
+    }
+
+    /// That of the URLs or the waits, whichever is shown.
+    pub fn listing(&self) -> &Listing {
+        if self.tab == Tab::Waits { &self.waits } else { &self.urls }
+    }
+
+    /// Those that suit what is captured.
+    pub fn tabs(&self) -> &'static [Tab] {
+        match self.moment.metric {
+            Metric::Live => &[Tab::Functions, Tab::Processes],
+            Metric::Wall => &[Tab::Functions, Tab::Processes, Tab::Urls, Tab::Waits],
+            _ => &[Tab::Functions, Tab::Processes, Tab::Urls],
+        }
+    }
+
+    pub fn shows_waits(&self) -> bool {
+        self.moment.metric == Metric::Wall
+    }
+
+    pub fn shows_memory(&self) -> bool {
+        self.moment.metric == Metric::Live
+    }
+
+    /// Bytes, or time as a percentage of one core over the window.
+    pub fn amount(&self, value: u64) -> String {
+        if self.shows_memory() {
+            return self.moment.metric.unit().human(value);
+        }
+        format!("{:.0}%", percent(value, self.moment.length.as_nanos() as u64))
+    }
+
+    pub fn subject(&self) -> &str {
+        &self.moment.capture.subject
+    }
+
+    pub fn summary(&self) -> String {
+        let Moment { samples, length, losses, .. } = &self.moment;
+        let losses = if losses.is_empty() { String::new() } else { format!("; so far {losses}") };
+        if self.shows_memory() {
+            return format!("{} live{losses}", self.amount(self.whole));
+        }
+        let threads = percent(self.waiting, length.as_nanos() as u64) / 100.0;
+        let waiting = if self.shows_waits() { format!(", {threads:.1} threads waiting") } else { String::new() };
+        format!(
+            "{} in the last {:.0}s, {} of a core{waiting}{losses}",
+            count(samples.iter().map(|sample| sample.count).sum(), "sample"),
+            length.as_secs_f64(),
+            self.amount(self.whole.saturating_sub(self.waiting)),
+        )
+    }
+
+    pub fn handle(&mut self, input: &Input, names: &Dictionary) -> Action {
+        let Some(key) = input.as_key_event().filter(|key| key.kind != KeyEventKind::Release) else {
+            return Action::None;
+        };
+        self.status.clear();
+        match key.code {
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Action::Quit,
+            KeyCode::Up => self.cursor.select_previous(),
+            KeyCode::Down => self.cursor.select_next(),
+            KeyCode::PageUp => self.cursor.scroll_up_by(20),
+            KeyCode::PageDown => self.cursor.scroll_down_by(20),
+            KeyCode::Home => self.cursor.select_first(),
+            KeyCode::End => self.cursor.select_last(),
+            KeyCode::Enter if self.typing => self.typing = false,
+            KeyCode::Char('k') if !self.typing => self.cursor.select_previous(),
+            KeyCode::Char('j') if !self.typing => self.cursor.select_next(),
+            KeyCode::Char('q') if !self.typing => return Action::Quit,
+            KeyCode::Char('w') if !self.typing => return Action::Save,
+            KeyCode::Char('p' | ' ') if !self.typing => self.paused ^= true,
+            KeyCode::Char('/') if !self.typing => self.typing = true,
+            KeyCode::Enter if self.tab == Tab::Functions => self.show_callers ^= true,
+            code => {
+                if self.change_rows(code) {
+                    self.compute(names);
+                    self.cursor.select_first();
+                }
+            }
+        }
+        Action::None
+    }
+
+    /// The keys that change which rows there are, or their order.
+    fn change_rows(&mut self, code: KeyCode) -> bool {
+        match code {
+            KeyCode::Char(c) if self.typing => self.filter.push(c),
+            KeyCode::Backspace if self.typing => drop(self.filter.pop()),
+            KeyCode::Esc if self.typing || !self.filter.is_empty() => {
+                (self.typing, self.filter) = (false, String::new())
+            }
+            KeyCode::Esc => (self.only_pid, self.only_route, self.show_callers) = (None, None, false),
+            KeyCode::Enter if self.tab == Tab::Waits => return false,
+            KeyCode::Enter if self.tab == Tab::Urls => {
+                (self.only_route, self.tab, self.filter) = (self.selected_name(), Tab::Functions, String::new())
+            }
+            KeyCode::Enter => {
+                (self.only_pid, self.tab, self.filter) = (self.selected_pid(), Tab::Functions, String::new())
+            }
+            KeyCode::Tab | KeyCode::BackTab => {
+                let tabs = self.tabs();
+                let step = if code == KeyCode::Tab { 1 } else { tabs.len() - 1 };
+                self.tab = tabs[(self.tab as usize + step) % tabs.len()];
+                self.filter.clear();
+            }
+            KeyCode::Char('s') => {
+                self.sort = match self.sort {
+                    Sort::Own => Sort::Total,
+                    Sort::Total => Sort::Name,
+                    Sort::Name => Sort::Own,
+                };
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn compute(&mut self, names: &Dictionary) {
+        let mut aggregator = Aggregator::new(self.moment.metric);
+        let mut by_process = HashMap::<u32, (&Process, Hottest)>::default();
+        let mut routes = Routes::default();
+        self.urls = Listing::of_urls(&self.moment, names, &mut routes);
+        for &sample in &self.moment.samples {
+            let process = &names.processes[sample.thread.process];
+            let route = sample.request.url.map(|url| routes.of(names, url));
+            let is_on_route = |only: &str| route.is_some_and(|route| routes.name(route) == only);
+            if self.only_pid.is_none_or(|pid| pid == process.pid) && self.only_route.as_deref().is_none_or(is_on_route)
+            {
+                aggregator.add(names, Event::Sample(sample));
+            }
+            let (latest, own) = by_process.entry(process.pid).or_insert_with(|| (process, Hottest::default()));
+            *latest = process;
+            own.add(names, &sample);
+        }
+        self.profile = aggregator.profile(names).with_named_waits().into_owned();
+        self.profile.about.captures = vec![self.moment.capture.clone()];
+        self.profile.about.duration = self.moment.length;
+        self.functions = function_costs(&self.profile);
+        self.waits = Listing::of_waits(&self.moment, &self.profile);
+        let waits = self.moment.samples.iter().filter(|sample| names.is_wait(sample.stack));
+        self.waiting = waits.map(|sample| sample.value).sum();
+        self.processes = (by_process.into_values())
+            .map(|(process, own)| ProcessCost {
+                process: process.clone(),
+                value: own.total(),
+                hottest: own.name(names),
+            })
+            .collect();
+        self.whole = self.processes.iter().map(|row| row.value).sum();
+        self.filter_and_sort();
+    }
+
+    fn filter_and_sort(&mut self) {
+        let (frames, filter) = (&self.profile.frames, self.filter.to_lowercase());
+        let matches = |text: &str| text.to_lowercase().contains(&filter);
+        self.functions.retain(|row| matches(&frames[row.frame].name) || matches(&frames[row.frame].file));
+        self.processes.retain(|row| matches(&format!("{} {}", row.process.pid, describe(&row.process))));
+        for listing in [&mut self.urls, &mut self.waits] {
+            listing.filter_and_sort(matches, self.sort == Sort::Name);
+        }
+        self.processes.sort_by_key(|row| (Reverse(row.value), row.process.pid));
+        match self.sort {
+            Sort::Own => {}
+            Sort::Total => self.functions.sort_by_key(|row| Reverse(row.total.value)),
+            Sort::Name => {
+                self.functions.sort_by_key(|row| &frames[row.frame].name);
+                self.processes.sort_by_key(|row| (describe(&row.process), row.process.pid));
+            }
+        }
+    }
+}
+
+/// "php-fpm8.2, pool www, container 3f2a…"
+pub fn describe(process: &Process) -> String {
+    let parts =
+        [("", &process.name), ("pool ", &process.pool), ("pod ", &process.pod), ("container ", &process.container)];
+    let parts = parts.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("{label}{value}"));
+    parts.collect::<Vec<_>>().join(", ")
+}

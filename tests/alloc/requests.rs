@@ -1,0 +1,98 @@
+//! Which requests of a pool are traced, and that the others have no probes.
+
+use super::common::*;
+use crate::support::{Capture, Fpm, Php, assert_has, wait_until};
+
+pub fn pool(php: &Php, workers: u32) -> Fpm {
+    let fpm = Fpm::start(php, &format!("pm.max_children = {workers}"));
+    wait_until("the workers", || fpm.workers().len() == workers as usize);
+    fpm
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub pid: u32,
+    pub probed: bool,
+    pub usage: u64,
+}
+
+#[track_caller]
+pub fn get(fpm: &Fpm, uri: &str) -> Reply {
+    let body = fpm.request(0, &Php::under_test().script("alloc/front.php"), uri);
+    let pid = body.split(' ').next().unwrap().parse().unwrap_or_else(|_| panic!("{body}"));
+    Reply { pid, probed: body.contains("probed"), usage: last_number(&body) }
+}
+
+#[test]
+fn live_bytes_are_exact_across_requests() {
+    let fpm = pool(&Php::under_test().opcache(true), 1);
+    // The first request compiles the script, so it holds more.
+    get(&fpm, "/cart");
+    let capture = Capture::start(&format!("-e alloc -p {}", fpm.pid()));
+    let replies = [(); 4].map(|()| get(&fpm, "/cart"));
+    assert!(!has_probes(fpm.pid()), "the master");
+    let profile = capture.stop();
+    assert_has(&profile.closing, "in 4 requests from 1 process");
+    assert!(replies.iter().all(|reply| reply.probed && reply.usage == replies[0].usage), "{replies:?}");
+    assert_exact(&profile, "front.php", replies[0].usage);
+}
+
+#[test]
+fn the_next_request_for_a_url_is_traced_from_its_first_allocation() {
+    let fpm = pool(&Php::under_test(), 2);
+    let capture = Capture::start(&format!("-e alloc --url ^/cart --requests 1 --pool {}", fpm.pool(0)));
+    for uri in ["/", "/home?next=/cart", "/my/cart", "/"] {
+        assert!(!get(&fpm, uri).probed, "{uri}");
+    }
+    let traced = get(&fpm, "/cart/7?secret=1");
+    assert!(traced.probed && !get(&fpm, "/").probed);
+    let profile = capture.wait();
+    assert_has(&profile.closing, "in 1 request from 1 process");
+    assert_exact(&profile, "front.php", traced.usage);
+
+    let by_url = profile.report("--metric allocated --group-by url");
+    assert!(by_url.stacks().all(|stack| stack[0].contains("/cart/") && !stack[0].contains("secret")), "{by_url}");
+    assert!(!by_url.with("[startup]").is_empty() && !by_url.with("cart").is_empty(), "{by_url}");
+    assert!(fpm.workers().into_iter().chain([fpm.pid()]).all(|pid| !has_probes(pid) && !is_ptraced(pid)));
+}
+
+#[test]
+fn one_request_in_n_has_probes() {
+    let fpm = pool(&Php::under_test(), 1);
+    let capture = Capture::start(&format!("-e alloc --one-in 4 -p {}", fpm.pid()));
+    let probed: Vec<_> = (0..14).filter(|_| get(&fpm, "/").probed).collect();
+    assert_eq!(probed, [0, 4, 8, 12]);
+    let profile = capture.stop();
+    assert_whole(&profile);
+    assert_has(&profile.closing, "in 4 requests");
+}
+
+#[test]
+fn requests_in_a_row_are_traced_on_workers_that_are_replaced() {
+    let fpm = Fpm::start(&Php::under_test(), "pm.max_children = 1\npm.max_requests = 2");
+    let capture = Capture::start(&format!("-e alloc --requests 5 -p {}", fpm.pid()));
+    let replies = [(); 7].map(|()| get(&fpm, "/"));
+    assert_eq!(replies.each_ref().map(|reply| reply.probed), [true, true, true, true, true, false, false]);
+    let profile = capture.wait();
+    assert_whole(&profile);
+    assert_has(&profile.closing, "in 5 requests from 3 processes");
+}
+
+#[test]
+fn no_more_workers_are_traced_than_max_processes() {
+    for (flags, expected) in [("", 1), ("--max-processes 2", 2)] {
+        let fpm = pool(&Php::under_test(), 3);
+        let capture = Capture::start(&format!("-e alloc {flags} -p {}", fpm.pid()));
+        let mut probed = std::collections::BTreeMap::new();
+        wait_until("each worker to serve", || {
+            let reply = get(&fpm, "/");
+            probed.insert(reply.pid, reply.probed);
+            probed.len() == 3
+        });
+        assert_eq!(probed.values().filter(|&&probed| probed).count(), expected, "{probed:?}");
+        let profile = capture.stop();
+        assert_whole(&profile);
+        assert_has(&profile.closing, &format!("from {expected} process"));
+        assert_has(&profile.run.stderr, "see --max-processes");
+    }
+}

@@ -1,0 +1,28 @@
+//! End-to-end tests: the real binary, real BPF and real PHP. They need root; `cargo xtask test` sees to that.
+
+mod alloc;
+#[path = "reports/chromium.rs"]
+mod chromium;
+mod command;
+mod doctor;
+mod dump;
+mod errors;
+mod faults;
+mod heap_views;
+mod load;
+mod native;
+mod outputs;
+mod php;
+mod ps;
+mod push;
+mod record;
+mod regression;
+mod requests;
+mod serve;
+mod servers;
+mod snapshot;
+pub mod support;
+mod targets;
+mod top;
+mod trace;
+mod wall;

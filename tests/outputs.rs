@@ -1,0 +1,142 @@
+//! What `record` writes, and what is left of it after a mishap.
+
+use std::fs;
+use std::io::{PipeWriter, pipe};
+use std::os::unix::fs::MetadataExt;
+use std::process::Stdio;
+use std::time::Instant;
+
+use crate::record::assert_time;
+use crate::support::{Folded, Php, Process, Profile, Scratch, Signal, assert_has, binary, command, phpbpf, run};
+use crate::targets::{idle, obey};
+
+fn closed_pipe() -> PipeWriter {
+    let (_reader, writer) = pipe().unwrap();
+    writer
+}
+
+fn names(files: &Scratch) -> Vec<String> {
+    let entries = fs::read_dir(files.dir()).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn by_default_it_writes_a_recording_and_a_flamegraph_and_prints_the_costliest() {
+    let files = Scratch::default();
+    let mut record = command(["sh", "-c", r#"umask 022; exec "$@""#, "sh"]);
+    record.arg(binary()).args(["record", "-F", "999", "--"]).args(Php::under_test().script_words("split.php 0.2"));
+    let run = run(record.current_dir(files.dir())).exited(0);
+
+    let [recording, flamegraph] = &names(&files)[..] else { panic!("{:?}", names(&files)) };
+    assert!(recording.starts_with("phpbpf-") && recording.replace(".pbpf", ".svg") == *flamegraph, "{recording}");
+    let mode = |name| fs::metadata(files.path(name)).unwrap().mode() & 0o777;
+    assert_eq!((mode(recording), mode(flamegraph)), (0o600, 0o644));
+    assert_has(&files.read(flamegraph), "<title>fifth (");
+    assert_has(run.stderr.lines().last().unwrap(), &format!("Wrote {recording}, {flamegraph}: "));
+
+    let rows: Vec<_> = run.stdout.lines().filter(|line| line.contains('%')).collect();
+    assert!(rows.len() <= 10 && rows[0].contains("burn") && rows[1].contains("md5"), "{}", run.stdout);
+    assert!(!run.stdout.contains('\x1b') && !run.stderr.contains(['\x1b', '\r']), "{run:?}");
+}
+
+#[test]
+fn a_report_of_the_recording_is_what_record_wrote() {
+    let profile = Profile::of("-F 999", Php::under_test().script_words("split.php 0.2"));
+    assert!(profile.samples > 100);
+    assert_eq!(profile.report("").0, profile.folded.0);
+}
+
+#[test]
+fn a_recording_can_go_down_a_pipe() {
+    let script = r#""$0" record -F 999 -o - --format recording -- "$@" | "$0" report - --format folded"#;
+    let run = run(command(["sh", "-c", script]).arg(binary()).args(Php::under_test().script_words("work.php 0.1")));
+    assert!(!Folded::parse(&run.ok()).with("work").is_empty());
+}
+
+#[test]
+fn a_closed_pipe_ends_the_run_quietly() {
+    let process = idle(&Php::under_test(), "");
+    for line in ["record --duration 100ms -o - --format json", "record -o - --format recording", "top", "ps"] {
+        let mut phpbpf = phpbpf(&format!("{line} --pid {}", process.pid()));
+        let output = phpbpf.stdout(closed_pipe()).stderr(Stdio::piped()).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.success() && stderr.lines().all(|line| line.starts_with("Profiling")),
+            "{line}: {stderr}"
+        );
+    }
+}
+
+#[test]
+fn a_closed_pipe_does_not_hide_the_status_of_the_command() {
+    for line in ["record -o - --", "top --interval 10m --"] {
+        let mut phpbpf = phpbpf(line);
+        phpbpf.args(Php::under_test().script_words("work.php 0.05 42")).stdout(closed_pipe());
+        assert_eq!(phpbpf.output().unwrap().status.code(), Some(42), "{line}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_leaves_no_command_behind() {
+    let mut top = phpbpf("top --interval 500ms --");
+    top.args(Php::under_test().script_words("work.php 20")).stdout(closed_pipe());
+    assert_eq!(top.output().unwrap().status.code(), Some(128 + 2));
+}
+
+#[test]
+fn a_failure_to_write_outranks_the_status_of_the_command() {
+    let run = run(phpbpf("record -o /dev/full --").args(Php::under_test().script_words("work.php 0.05 42")));
+    assert_has(&run.exited(1).stderr, "error: cannot write /dev/full: No space left");
+}
+
+#[test]
+fn verbose_shows_what_the_bpf_programs_log() {
+    let words = Php::under_test().script_words("work.php 0.1");
+    let logs = |flags| Profile::of(flags, &words).run.stderr.lines().any(|line| line.starts_with("bpf: "));
+    assert_eq!((logs("-v"), logs("")), (true, false));
+}
+
+#[track_caller]
+fn read_cut(files: &Scratch) -> Folded {
+    let report = run(phpbpf("report out.pbpf --format folded").current_dir(files.dir())).exited(0);
+    assert_has(&report.stderr, "was cut");
+    Folded::parse(&report.stdout)
+}
+
+#[test]
+fn a_recording_that_is_killed_keeps_all_but_its_last_second() {
+    let (files, mut php) = (Scratch::default(), idle(&Php::under_test(), ""));
+    let record =
+        Process::spawn(phpbpf(&format!("record -F 999 -o out.pbpf -p {}", php.pid())).current_dir(files.dir()));
+    record.wait_for_output("Profiling");
+    obey(&mut php, "work(0.5);");
+    obey(&mut php, "for ($end = microtime(true) + 1; microtime(true) < $end;) rest(0.001);");
+    record.stop(Signal::KILL).exited(128 + 9);
+    assert_time(read_cut(&files).with("work").total(), 0.5, 999);
+}
+
+#[test]
+fn a_recording_that_fills_the_disk_keeps_what_was_written() {
+    let (files, mut php) = (Scratch::default(), idle(&Php::under_test(), ""));
+    // The disk is a small tmpfs that only this shell sees, and a line on its stdin fills it.
+    let script = r#"
+        mkdir disk && mount -t tmpfs -o size=1m tmpfs disk || exit 9
+        "$0" record -F 4999 -o disk/out.pbpf -p "$1" &
+        read -r line; cat /dev/zero >disk/filler 2>/dev/null
+        wait $!; status=$?
+        cp disk/out.pbpf . && exit $status"#;
+    let mut shell = command(["unshare", "--mount", "sh", "-c", script]);
+    let mut record = Process::spawn(shell.arg(binary()).arg(php.pid().to_string()).current_dir(files.dir()));
+    record.wait_for_output("Profiling");
+    obey(&mut php, "work(0.3);");
+    php.send("rest(100);\n");
+    let start = Instant::now();
+    record.wait_until("a second to pass", || start.elapsed().as_secs() >= 1);
+    record.send("fill\n");
+
+    let stderr = record.wait().exited(1).stderr;
+    assert_has(&stderr, "error: cannot write disk/out.pbpf; what was written before can still be read: No space left");
+    assert_time(read_cut(&files).with("work").total(), 0.3, 4999);
+}

@@ -1,0 +1,112 @@
+//! Allocation tracing is exact to the byte on every build that exports its allocator.
+
+use std::ffi::OsString;
+
+use super::common::{Mode, at_the_gate, libraries, prefixed, with_feature, with_program};
+use super::threads::compile;
+use crate::alloc::common::*;
+use crate::support::{Capture, Php, Profile, Scratch, assert_has, phpbpf, run};
+
+pub fn is_traceable(php: &Php) -> bool {
+    !libraries(php).is_empty()
+}
+
+/// Runs exact.php, whose loops go round `rounds` times.
+#[track_caller]
+pub fn assert_every_path_is_exact(php: &Php, rounds: u32) -> Profile {
+    let profile = Profile::of("-e alloc", php.script_words(&format!("alloc/exact.php {rounds}")));
+    assert_exact(&profile, "exact.php", last_number(&profile.run.stdout));
+    profile
+}
+
+#[test]
+fn live_bytes_equal_the_change_in_memory_get_usage() {
+    let php = Php::under_test();
+    if !is_traceable(&php) {
+        let refused =
+            run(phpbpf("record -e alloc -o /dev/null --").args(php.script_words("alloc/exact.php"))).exited(1);
+        assert_has(&refused.stderr, "use a build that is linked dynamically");
+        assert!(last_number(&refused.stdout) > 0);
+        return;
+    }
+    for (mode, php) in Mode::all(&php) {
+        let profile = assert_every_path_is_exact(&php, 200);
+        let (before, after) = profile.run.stdout.split_once(' ').unwrap();
+        let marks = format!("--from {} --to {}", mark("exact.php", "before"), mark("exact.php", "after"));
+        let between = profile.report(&marks);
+        assert_eq!(between.total(), last_number(after) - last_number(before), "{mode:?}\n{between}");
+        // Three megabytes and a string's head take a page more, and an entry in the list of huge blocks.
+        assert_eq!(between.ending("main;work;huge;str_repeat").total(), (3 << 20) + 4096 + 24, "{mode:?}\n{between}");
+    }
+}
+
+#[test]
+fn a_bailout_leaves_it_exact() {
+    let php = with_feature(is_traceable).opcache(false);
+    for size in [2000, 50_000, 3 << 20] {
+        let capture = Capture::launch("-e alloc", php.script_words(&format!("alloc/bailout.php {size}")));
+        let profile = capture.wait_for_status(255);
+        assert_whole(&profile);
+        assert_eq!(profile.folded.total(), last_number(&profile.run.stdout), "{size}\n{}", profile.folded);
+    }
+}
+
+#[test]
+fn both_sides_of_a_fork_are_exact() {
+    let php = with_feature(|php| is_traceable(php) && php.eval("echo (int) function_exists('pcntl_fork');") == "1");
+    let profile = Profile::of("-e alloc --max-processes 2", php.opcache(false).script_words("alloc/fork.php"));
+    assert_whole(&profile);
+    let said = &profile.run.stdout;
+    let live = profile.report(&format!("--group-by pid --to {}", mark("fork.php", "after")));
+    // `live` is drawn from whole runs of a script, and the child's trace began in the middle of one.
+    let parent = said.lines().find(|line| line.starts_with("parent")).unwrap();
+    assert_eq!(live.total(), last_number(parent), "{said}{live}");
+    let allocated = profile.report("--group-by pid --metric allocated");
+    for (line, (function, size)) in said.lines().zip([("in_child", 200_704), ("in_parent", 102_400)]) {
+        let own = allocated.with(&format!("[pid {}]", line.split(' ').nth(1).unwrap()));
+        assert_eq!(own.with(function).total(), size, "{said}{allocated}");
+    }
+}
+
+const EARLY: &str = "alloc/early_thread.php";
+
+#[test]
+fn threads_in_the_executable() {
+    let (php, files) = (with_feature(|php| is_traceable(php) && super::threads::can_preload(php)), Scratch::default());
+    let preload = format!("LD_PRELOAD={}", compile(&php, &files, &["-DPRELOAD", "-shared", "-fPIC"]));
+    assert_threads(&php, with_program(&php, &["env", &preload, php.path("php").to_str().unwrap()], EARLY));
+}
+
+#[test]
+fn threads_in_a_host_that_loads_libphp() {
+    let (php, files) = (with_feature(|php| php.has("libphp.so")), Scratch::default());
+    let words = [
+        format!("LIBPHP={}", php.path("libphp.so").display()),
+        format!("EARLY_SCRIPT={}", php.script(EARLY).display()),
+        format!("PHPRC={}", files.write("php.ini", "").display()),
+        "PHP_INI_SCAN_DIR=".to_owned(),
+        compile(&php, &files, &[]),
+    ];
+    assert_threads(&php, words.map(OsString::from).into());
+}
+
+/// Attaches while one thread is in its script; under ZTS another starts later.
+fn assert_threads(php: &Php, words: Vec<OsString>) {
+    let files = Scratch::default();
+    let late = format!("LATE_SCRIPT={}", php.script("alloc/thread.php").display());
+    let host = at_the_gate(prefixed(&["env", &late, &format!("DONE_FILE={}", files.path("done").display())], words));
+    let capture = Capture::start(&format!("-e alloc -p {}", host.pid()));
+    let said = host.wait().ok();
+    let profile = capture.wait();
+    assert_whole(&profile);
+
+    let allocated = profile.report("--group-by thread --metric allocated");
+    let threads = if php.eval("echo PHP_ZTS;") == "1" { 2 } else { 1 };
+    for role in ["early", "late"].into_iter().take(threads) {
+        let id = said.lines().find_map(|line| line.strip_prefix(role)?.strip_prefix(' ')).expect(role);
+        let own = allocated.with(&format!("[thread {id}]")).ending("on_thread;str_repeat");
+        assert_eq!(own.total(), 303_104, "{role} in {said}{allocated}");
+    }
+    let live = profile.report(&format!("--to {}", mark("thread.php", "after"))).total();
+    assert!(said.contains(&format!("holds {live}\n")), "{live} in {said}");
+}

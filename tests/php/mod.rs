@@ -1,0 +1,19 @@
+//! The tests that depend on the PHP build. `cargo xtask test --matrix` runs them against each.
+
+mod access;
+mod alloc;
+mod binaries;
+mod cgroups;
+mod common;
+mod dump;
+mod events;
+mod heap_walk;
+mod kernel;
+mod lines;
+mod native;
+mod opcache;
+mod refusal;
+mod requests;
+mod snapshot;
+mod stacks;
+mod threads;

@@ -1,0 +1,160 @@
+//! Each way of taking a snapshot, on each build.
+
+use super::common::{Mode, at_the_gate, prefixed, with_feature};
+use super::threads::compile;
+use crate::dump::blocked_in;
+use crate::snapshot::*;
+use crate::support::{BuiltIn, Fpm, Php, Scratch, assert_has, children, command, phpbpf, run, wait_for};
+
+/// The build under test, if its headers are known.
+fn known() -> Php {
+    with_feature(|php| php.has("include"))
+}
+
+#[test]
+fn a_running_script_is_copied_with_and_without_opcache() {
+    for (mode, php) in Mode::interpreted(&known()) {
+        let (files, script) = (Scratch::default(), hoarding(&php, "churn"));
+        heap(&files, &format!("-o x.phpsnap -p {}", script.pid()), []).ok();
+        assert_eq!(header(&files, "x.phpsnap")["flaws"], serde_json::json!([]), "{mode:?}");
+        assert_names_the_holder(&files, "x.phpsnap");
+    }
+}
+
+#[test]
+fn a_command_is_copied_before_its_teardown() {
+    let files = Scratch::default();
+    assert_eq!(heap(&files, "-o x.phpsnap", hoard(&known(), "end")).ok(), "filled\n");
+    assert_eq!(header(&files, "x.phpsnap")["cause"]["kind"], "teardown");
+    assert_names_the_holder(&files, "x.phpsnap");
+}
+
+#[test]
+fn at_the_limit_the_holder_is_named_and_php_fails_as_it_would_have() {
+    assert_caught_at_the_limit(&known());
+}
+
+#[test]
+fn runaway_recursion_is_caught() {
+    let (files, php) = (Scratch::default(), limited(&known()));
+    let watched = heap(&files, "--on-limit -o x.phpsnap -o x.txt", hoard(&php, "recurse"));
+    assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "recurse");
+    let stack = functions(&header(&files, "x.phpsnap"));
+    assert!(stack.len() > 1000 && stack[..1000].iter().all(|name| name == "descend"), "{stack:?}");
+    // The stack in the header is cut, but the report's ends where the recursion began.
+    let summary = files.read("x.txt");
+    ["Runaway recursion: ", "calls of descend() hold", "hoard.php:30"]
+        .iter()
+        .for_each(|part| assert_has(&summary, part));
+    assert_eq!(most_held_by(&files, "x.phpsnap"), "descend()");
+}
+
+/// Debian's PHP ends at once, by another way, if one allocation is far beyond the limit.
+#[test]
+fn one_huge_allocation_is_caught() {
+    let (files, php) = (Scratch::default(), limited(&known()));
+    let watched = heap(&files, "--on-limit -o x.phpsnap", hoard(&php, "leap"));
+    assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "leap");
+    assert_eq!(functions(&header(&files, "x.phpsnap"))[0], "array_fill");
+    assert_names_the_holder(&files, "x.phpsnap");
+}
+
+/// Debian's PHP goes on allocating past the limit, until its next instruction.
+#[test]
+fn one_failure_is_one_incident() {
+    let (files, php) = (Scratch::default(), limited(&known()));
+    for mode in ["limit", "leap", "recurse", "explode"] {
+        let flags = "--on-limit --no-snapshot --format json --cooldown 0 --max-snapshots 9";
+        let watched = heap(&files, flags, hoard(&php, mode));
+        assert_eq!(watched.stdout.lines().count(), 1, "{mode}: {watched:?}");
+        assert_eq!(watched.status, run(&mut command(hoard(&php, mode))).status, "{mode}");
+    }
+}
+
+#[test]
+fn a_respawned_worker_is_caught_at_the_limit() {
+    let php = limited(&with_feature(|php| php.has("include") && php.has("php-fpm"))).opcache(true);
+    let (files, fpm) = (Scratch::default(), Fpm::start(&php, "pm.max_children = 1\npm.max_requests = 1"));
+    let first = wait_for("a worker with its title", || titled_worker(&fpm));
+    let watch = watching(&files, &format!("--on-limit -o x.phpsnap --pool {}", fpm.pool(0)));
+    assert_eq!(fpm.get("snapshot/hoard.php?small"), "filled\n");
+    assert_has(&fpm.get_failure("snapshot/hoard.php?limit"), "Allowed memory size of 16777216 bytes exhausted");
+    watch.wait().ok();
+
+    let header = header(&files, "x.phpsnap");
+    assert_ne!(header["pid"], first);
+    assert_eq!([&header["url"], &header["pool"]], ["/snapshot/hoard.php", &fpm.pool(0)]);
+    assert_names_the_holder(&files, "x.phpsnap");
+    assert_eq!(fpm.get("snapshot/hoard.php?small"), "filled\n");
+}
+
+#[test]
+fn a_script_is_caught_as_it_passes_a_threshold() {
+    let files = Scratch::default();
+    assert_eq!(heap(&files, "--above 50% -o x.phpsnap", hoard(&limited(&known()), "end")).ok(), "filled\n");
+    let header = header(&files, "x.phpsnap");
+    assert_eq!(header["cause"], serde_json::json!({"kind": "above", "threshold": 8 << 20}));
+    assert!(functions(&header).contains(&"Audit::fill".to_owned()), "{header}");
+    assert_names_the_holder(&files, "x.phpsnap");
+}
+
+/// A server keeps chunks from earlier requests, which older PHP leaves out of `memory_get_usage(true)`.
+#[test]
+fn a_threshold_counts_kept_chunks_once_they_are_used() {
+    let (files, server) = (Scratch::default(), BuiltIn::start(&known(), "snapshot/hoard.php"));
+    let request = |mode| assert_eq!(server.request("GET", &format!("/{mode}?{mode}")), "filled\n");
+    (0..5).for_each(|_| request("fill"));
+    let watch = watching(&files, &format!("--above 10M -o x.phpsnap -p {}", server.process.pid()));
+    request("small");
+    request("fill");
+    watch.wait().ok();
+    assert_eq!(header(&files, "x.phpsnap")["url"], "/fill");
+    assert_names_the_holder(&files, "x.phpsnap");
+}
+
+#[test]
+fn a_core_file_is_read() {
+    let php = known().opcache(true).set("opcache.memory_consumption=16").set("opcache.interned_strings_buffer=1");
+    let (files, script) = (Scratch::default(), hoarding(&php, "wait"));
+    blocked_in(script.pid(), "fgets");
+    run(command(["gcore", "-o", "core", &script.pid().to_string()]).current_dir(files.dir())).ok();
+    let core = format!("core.{}", script.pid());
+    script.wait().ok();
+    heap(&files, &format!("-o x.phpsnap --core {core}"), []).ok();
+    assert_eq!(functions(&header(&files, "x.phpsnap"))[0], "fgets");
+    assert_names_the_holder(&files, "x.phpsnap");
+
+    std::fs::File::options().write(true).open(files.path(&core)).unwrap().set_len(1 << 20).unwrap();
+    assert_has(&heap(&files, &format!("-o y.phpsnap --core {core}"), []).exited(1).stderr, "cut short");
+}
+
+#[test]
+fn a_trace_of_allocations_ends_with_a_snapshot_that_has_their_lines() {
+    let (files, php) = (Scratch::default(), known().opcache(false));
+    let mut record = phpbpf("record -e alloc -o x.phpsnap --view retainers -o x.txt --");
+    run(record.args(hoard(&php, "end")).current_dir(files.dir())).ok();
+    assert_has(&files.read("x.txt"), "allocated by Audit::fill (");
+    assert!(header(&files, "x.phpsnap")["sites"]["blocks"].as_u64().unwrap() >= 3000);
+    assert_names_the_line(&files, &php);
+}
+
+#[test]
+fn the_thread_that_runs_php_in_a_host_is_found() {
+    let (php, files) = (with_feature(|php| php.has("include") && php.has("libphp.so")), Scratch::default());
+    let settings = [
+        format!("LIBPHP={}", php.path("libphp.so").display()),
+        format!("EARLY_SCRIPT={}", php.script("builds/early_thread.php").display()),
+        format!("PHPRC={}", files.write("php.ini", "").display()),
+        "PHP_INI_SCAN_DIR=".to_owned(),
+        compile(&php, &files, &[]),
+    ];
+    let host = at_the_gate(prefixed(&["env"], settings.map(Into::into).to_vec()));
+    let (pid, tid) = (host.pid(), blocked_in(host.pid(), "usleep")["tid"].clone());
+    assert!(children(pid).is_empty() && tid != pid);
+    heap(&files, &format!("-o x.phpsnap -o x.txt -p {pid} --tid {tid}"), []).ok();
+    assert_eq!(header(&files, "x.phpsnap")["tid"], tid);
+    let refused = heap(&files, &format!("-o y.phpsnap -p {pid} --tid {pid}"), []).exited(1);
+    assert_has(&refused.stderr, &format!("no thread {pid} is running PHP"));
+    heap(&files, &format!("-o above.phpsnap --above 1M -p {pid}"), []).ok();
+    assert_eq!(header(&files, "above.phpsnap")["tid"], tid);
+}

@@ -1,0 +1,127 @@
+//! `diff` on simulated recordings, whose noise is seeded.
+
+use serde_json::Value;
+
+use crate::recordings::{PERIOD, Recording, function, script};
+use crate::support::{Scratch, assert_has};
+
+/// Each request calls these in turn. Their costs are in sampling periods.
+const CALLS: [(&str, f64); 4] = [("query", 10.0), ("render", 5.0), ("route", 2.5), ("log", 0.3)];
+
+/// A busy worker whose calls vary by half their cost either way, sampled at a fixed rate.
+fn simulate(mut seed: u64, directory: &str, requests: u32, scale: impl Fn(&str) -> f64) -> Vec<u8> {
+    let mut random = || {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (seed >> 11) as f64 / (1u64 << 53) as f64
+    };
+    let (mut recording, mut owed, index) = (Recording::new(), 0.0, format!("{directory}/public/index.php"));
+    for _ in 0..requests {
+        recording.request(7, "www", "/");
+        for (name, cost) in CALLS {
+            owed += cost * scale(name) * (0.5 + random());
+            recording.samples(owed as u64, &[script(&index, 1), function(name, &index, 2)]);
+            owed = owed.fract();
+        }
+    }
+    recording.finish()
+}
+
+fn slower(name: &str) -> f64 {
+    if name == "render" { 1.2 } else { 1.0 }
+}
+
+fn pair(before: Vec<u8>, after: Vec<u8>) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("a", before);
+    scratch.write("b", after);
+    scratch
+}
+
+fn json(scratch: &Scratch, flags: &str) -> Value {
+    serde_json::from_str(&scratch.ok(&format!("diff a b --format json {flags}"))).unwrap()
+}
+
+fn changed(diff: &Value) -> Vec<&str> {
+    let functions = diff["functions"].as_array().unwrap().iter();
+    functions.filter(|row| row["self"]["significant"] == true).map(|row| row["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn unchanged_code_shows_no_change_whatever_the_length() {
+    for seed in 0..10 {
+        let scratch = pair(simulate(seed, "/app", 300, |_| 1.0), simulate(seed + 100, "/app", 500, |_| 1.0));
+        assert_has(&scratch.ok("diff a b --fail-above 0%"), "within noise No significant change.");
+    }
+}
+
+#[test]
+fn a_planted_regression_is_found_and_nothing_else_is_blamed() {
+    for seed in 0..10 {
+        let scratch = pair(simulate(seed, "/app", 400, |_| 1.0), simulate(seed + 100, "/app", 600, slower));
+        let diff = json(&scratch, "");
+        assert_eq!((changed(&diff), &diff["per"]), (vec!["render"], &"request".into()));
+        let render = &diff["functions"][0]["self"];
+        assert!((render["percent"].as_f64().unwrap() - 20.0).abs() < 7.0, "{render}");
+        assert!((render["before"].as_f64().unwrap() / (5 * PERIOD) as f64 - 1.0).abs() < 0.05, "{render}");
+    }
+}
+
+#[test]
+fn a_change_in_everything_alike_is_pointed_out() {
+    let scratch = pair(simulate(1, "/app", 500, |_| 1.0), simulate(2, "/app", 500, |_| 1.2));
+    assert_has(&scratch.ok("diff a b"), "about the same factor");
+    scratch.write("b", simulate(2, "/app", 500, |name| 1.2 * slower(name).powi(2)));
+    assert!(!scratch.ok("diff a b").contains("about the same factor"));
+}
+
+#[test]
+fn fail_above_exits_3_only_for_a_rise_past_its_limit() {
+    let scratch = pair(simulate(1, "/app", 500, |_| 1.0), simulate(2, "/app", 500, slower));
+    scratch.refuses("diff a b --fail-above 10%", 3, "A regression of over 10% in render");
+    scratch.refuses("diff a b --fail-above 2%", 3, "overall");
+    scratch.ok("diff a b --fail-above 30%");
+    scratch.ok("diff b a --fail-above 10%");
+    scratch.ok("diff a b --fail-above 10% --ignore render");
+
+    let (reader, closed) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(scratch.command("diff a b --fail-above 10%").stdout(closed).output().unwrap().status.code(), Some(3));
+}
+
+#[test]
+fn the_flamegraph_colours_only_real_changes_even_across_checkouts() {
+    let scratch = pair(simulate(1, "/srv/v1", 500, |_| 1.0), simulate(2, "/srv/v2", 500, slower));
+    assert_has(&scratch.ok("diff a b -o - -o diff.svg"), "Files under /srv/v1/ are matched with those under /srv/v2/");
+    let svg = scratch.read("diff.svg");
+    let shown = |name| svg.split_once(&format!("<title>{name} (")).unwrap().1.split_once("</g>").unwrap().0;
+    assert!(shown("query").contains("within noise") && shown("query").contains("rgb(215,215,215)"));
+    assert!(shown("render").contains("ms, +") && shown("render").contains("rgb(24"), "{}", shown("render"));
+    assert_has(&scratch.ok("diff a b --reverse --format flamegraph"), "<title>render (");
+}
+
+#[test]
+fn requests_shorter_than_the_period_are_never_counted() {
+    let scratch = pair(simulate(1, "/app", 2000, |_| 0.02), simulate(2, "/app", 2000, |_| 0.02));
+    let diff = json(&scratch, "");
+    assert_eq!((&diff["per"], &diff["before"]["requests"]), (&"second".into(), &Value::Null));
+    assert_has(&scratch.ok("diff a b"), "too short to count");
+    scratch.refuses("diff a b --per request", 1, "too short to count");
+}
+
+#[test]
+fn files_without_times_are_compared_whole() {
+    let scratch = pair("main;f 1000\nmain;old 500\n".into(), "main;f 1300\nmain;new 500\n".into());
+    assert_has(&scratch.ok("diff a b"), "Samples per run");
+    assert_has(&scratch.ok("diff a b"), "0 500 +500 new new 500 0 -500 -100.0% old 1000 1300 +300 +30.0% f");
+    scratch.ok("diff a b --fail-above 31%");
+}
+
+#[test]
+fn what_cannot_be_compared_is_refused() {
+    let scratch = pair("f 1\n".into(), "f 2\n".into());
+    scratch.refuses("diff a shop.pbpf", 1, "a measures samples and shop.pbpf measures cpu");
+    scratch.refuses("diff a b --focus g", 1, "a has no samples");
+    scratch.refuses("diff a b -o x.pprof", 2, "can't show a comparison");
+    scratch.refuses("diff a b --fail-above 0.1", 2, "such as 10%");
+    scratch.refuses("diff - -", 2, "stdin can be only one");
+}

@@ -1,0 +1,18 @@
+//! `report` and `diff`, run as a user runs them. None of this needs privileges.
+
+mod access;
+mod chromium;
+mod diff;
+mod fixtures;
+mod html;
+mod imports;
+mod memory;
+mod memory_views;
+mod names;
+mod outputs;
+mod readers;
+mod recordings;
+mod requests;
+mod shaping;
+mod support;
+mod traces;

@@ -1,0 +1,129 @@
+//! `--view leaks`, `lifetimes` and `timeline`.
+
+use serde_json::{Value, json};
+
+use crate::html::browse;
+use crate::recordings::Recording;
+use crate::support::{Scratch, assert_has};
+use crate::traces::{MAIN, Trace, job, worker};
+
+const VIEWS: [&str; 3] = ["leaks", "lifetimes", "timeline"];
+
+fn scratch() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("worker.pbpf", worker());
+    scratch
+}
+
+fn data(scratch: &Scratch, arguments: &str) -> Value {
+    serde_json::from_str(&scratch.ok(&format!("report --format json --view {arguments}"))).unwrap()
+}
+
+fn column(rows: &Value, key: &str) -> Value {
+    rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+#[track_caller]
+fn assert_near(value: &Value, expected: f64) {
+    assert!((value.as_f64().unwrap() / expected - 1.0).abs() < 0.05, "{value} is not {expected}");
+}
+
+#[test]
+fn leaks_are_told_from_churn_a_queue_and_a_cache() {
+    let scratch = scratch();
+    let found = data(&scratch, "leaks worker.pbpf");
+    assert_eq!(column(&found["leaks"], "function"), json!(["audit<T>", "log"]));
+    let leak = &found["leaks"][0];
+    assert_eq!(
+        (&leak["line"], &leak["blocks"], &leak["stack"][1]["function"]),
+        (&json!(2), &json!(200), &json!("handle"))
+    );
+    assert_near(&leak["growth"]["per_allocation"], 56.0 / 53.0);
+    assert_near(&leak["growth"]["per_second"], 56.0 / 530e-6);
+    assert_near(&found["allocations_left"], f64::from(6 << 20) / 72.0 * 53.0);
+
+    let text = scratch.ok("report worker.pbpf --view leaks");
+    assert_has(&text, "It reaches memory_limit (8.0 MiB) in");
+    assert_has(&text, "200 audit<T> (/app/lib.php:2)");
+    let narrowed = data(&scratch, "leaks worker.pbpf --ignore audit --hide /lib.php");
+    assert_eq!(column(&narrowed["leaks"], "file"), json!(["/app/Worker.php"]));
+}
+
+#[test]
+fn a_cache_that_replaces_older_blocks_has_no_deadline() {
+    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let mut trace = Trace::begin(&mut recording, false, [500_000, 8 << 20, 0]);
+    for _ in 0..1000 {
+        trace.remainder(-100);
+        trace.alloc(100, &[MAIN]);
+    }
+    scratch.write("a.pbpf", recording.finish());
+    assert_has(&scratch.ok("report a.pbpf --view leaks"), "a full cache that is turning over");
+    assert_eq!(data(&scratch, "leaks a.pbpf")["allocations_left"], Value::Null);
+}
+
+#[test]
+fn lifetimes_are_counted_in_allocations() {
+    let found = data(&scratch(), "lifetimes worker.pbpf --ignore log");
+    assert_eq!(column(&found["classes"], "max_size"), json!([64, 4096, 524_288]));
+    assert_eq!(column(&found["classes"], "survivors"), json!([200, 10, 1]));
+    // Churn outlives 3 to 52 allocations, and a queued block ten jobs.
+    assert_eq!(found["classes"][0]["lifetime"]["p25"], 15);
+    assert_near(&found["classes"][1]["lifetime"]["p5"], 530.0);
+    assert_eq!(found["classes"][2]["lifetime"], Value::Null);
+    assert_eq!(column(&found["entry_points"], "name"), json!(["_emalloc_N", "_efree", "_emalloc", "_emalloc_large"]));
+    assert_eq!(column(&found["entry_points"], "calls"), json!([10_200, 10_190, 200, 1]));
+}
+
+#[test]
+fn the_timeline_is_bounded_adds_up_and_keeps_the_peak() {
+    let scratch = scratch();
+    let found = data(&scratch, "timeline worker.pbpf");
+    assert_eq!(found["functions"], json!(["warm", "enqueue", "audit<T>", "log", "render"]));
+    let (points, number) = (found["points"].as_array().unwrap(), |value: &Value| value.as_u64().unwrap());
+    assert!((128..=256).contains(&points.len()));
+    for point in points {
+        let slices: u64 = point["slices"].as_array().unwrap().iter().map(number).sum();
+        assert_eq!(slices + number(&point["others"]) + number(&point["rest"]), number(&point["in_use"]));
+        assert_eq!(point["reserved"], 2 << 20);
+    }
+    let total = |metric| number(&data(&scratch, &format!("functions worker.pbpf --metric {metric}"))["total"]);
+    assert_eq!(number(&points.last().unwrap()["in_use"]), total("live"));
+    assert_eq!(points.iter().map(|point| number(&point["highest"])).max(), Some(total("peak")));
+}
+
+#[test]
+fn empty_short_and_absurd_traces_have_every_view() {
+    let (scratch, mut empty, mut absurd) = (Scratch::new(), Recording::new(), Recording::new());
+    Trace::begin(&mut empty, false, [0; 3]);
+    for sample_bytes in [0, u64::MAX] {
+        let mut trace = Trace::begin(&mut absurd, true, [u64::MAX, u64::MAX, sample_bytes]);
+        for size in [0, 1, u64::MAX].repeat(100) {
+            let block = [trace.alloc(size, &[MAIN]), trace.alloc(size, &[])][0];
+            trace.free(block);
+            trace.drift(i64::MIN);
+            trace.reserved(size);
+        }
+        trace.end();
+    }
+    for file in [empty.finish(), job(3), absurd.finish()] {
+        scratch.write("a.pbpf", file);
+        for view in VIEWS {
+            scratch.ok(&format!("report a.pbpf --view {view} -o a.txt -o a.svg -o a.html -o a.jeprof -o a.callgrind"));
+            assert_eq!(data(&scratch, &format!("{view} a.pbpf"))["view"], view);
+            assert!(!scratch.read("a.svg").contains("NaN") && !scratch.read("a.txt").contains("NaN"));
+        }
+    }
+}
+
+#[test]
+fn chromium_shows_the_charts_and_the_memory_tab() {
+    let scratch = scratch();
+    scratch.ok("report worker.pbpf -o worker.html");
+    scratch.ok("report shop.pbpf -o shop.html");
+    for view in VIEWS {
+        scratch.ok(&format!("report worker.pbpf --view {view} -o {view}.svg"));
+    }
+    assert_has(&scratch.read("leaks.svg"), "audit&lt;T&gt; (/app/lib.php:2)");
+    browse("memory.mjs", &scratch);
+}

@@ -1,0 +1,6 @@
+<?php
+require __DIR__ . '/parts/probe.php';
+
+function farewell() { probe(); }
+
+register_shutdown_function('farewell');

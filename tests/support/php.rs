@@ -1,0 +1,130 @@
+//! A PHP build, and the settings to run it with.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use super::{AS_NOBODY, Scratch, command, run, scripts};
+
+#[derive(Clone)]
+pub struct Php {
+    dir: PathBuf,
+    scripts: PathBuf,
+    settings: Vec<String>,
+    ini_file: Option<PathBuf>,
+    /// Where an untrusted build and the scripts were copied to.
+    sandbox: Option<Arc<Scratch>>,
+}
+
+impl Php {
+    pub fn under_test() -> Self {
+        env::var_os("PHPBPF_TEST_PHP").map_or_else(|| Self::named("system"), |dir| Self::at(Path::new(&dir)))
+    }
+
+    /// One of the builds that `cargo xtask builds` fetches.
+    pub fn named(name: &str) -> Self {
+        Self::at(&Self::builds().join(name))
+    }
+
+    pub fn builds() -> PathBuf {
+        let var = |name| env::var_os(name).map(PathBuf::from);
+        let cache = || var("XDG_CACHE_HOME").unwrap_or_else(|| var("HOME").unwrap_or_default().join(".cache"));
+        var("PHPBPF_TEST_BUILDS").unwrap_or_else(|| cache().join("phpbpf/php"))
+    }
+
+    pub fn at(dir: &Path) -> Self {
+        assert!(dir.join("php").exists(), "no PHP build in {}; `cargo xtask test` fetches it", dir.display());
+        if !dir.join("untrusted").exists() {
+            return Self {
+                dir: dir.to_owned(),
+                scripts: scripts(),
+                settings: Vec::new(),
+                ini_file: None,
+                sandbox: None,
+            };
+        }
+        let sandbox = Scratch::default();
+        let (dir, scripts) = (sandbox.copy(dir, "build"), sandbox.copy(&scripts(), "scripts"));
+        Self { dir, scripts, settings: Vec::new(), ini_file: None, sandbox: Some(Arc::new(sandbox)) }
+    }
+
+    /// An entry of the build's directory, such as `php-fpm`.
+    pub fn path(&self, entry: &str) -> PathBuf {
+        self.dir.join(entry)
+    }
+
+    pub fn has(&self, entry: &str) -> bool {
+        self.path(entry).exists()
+    }
+
+    /// A file in `tests/scripts`, by the path that PHP will name it by.
+    pub fn script(&self, name: &str) -> PathBuf {
+        self.scripts.join(name)
+    }
+
+    /// Adds `name=value` to its configuration.
+    pub fn set(mut self, setting: impl Into<String>) -> Self {
+        self.settings.push(setting.into());
+        self
+    }
+
+    /// Has it read a php.ini, which unlike a setting can change before a reload.
+    pub fn ini_file(self, path: PathBuf) -> Self {
+        Self { ini_file: Some(path), ..self }
+    }
+
+    /// Loads an extension, unless it is built in.
+    pub fn extension(self, name: &str) -> Self {
+        let path = self.path(&format!("ext/{name}.so"));
+        if path.exists() { self.set(format!("extension={}", path.display())) } else { self }
+    }
+
+    /// Off is a setting too, because some builds have opcache built in.
+    pub fn opcache(self, on: bool) -> Self {
+        if !on {
+            return self.set("opcache.enable=0");
+        }
+        let path = self.path("opcache.so");
+        let php = if path.exists() { self.set(format!("zend_extension={}", path.display())) } else { self };
+        // By default, a file isn't cached until it is two seconds old.
+        php.set("opcache.enable=1").set("opcache.enable_cli=1").set("opcache.file_update_protection=0")
+    }
+
+    /// The command line of `php`, `php-cgi` or `php-fpm`. A sandbox execs, so the pid is PHP's.
+    pub fn words(&self, program: &str) -> Vec<OsString> {
+        let sandbox = self.sandbox.iter().flat_map(|_| ["unshare", "--net"].into_iter().chain(AS_NOBODY));
+        let settings = self.settings.iter().flat_map(|setting| ["-d", setting]).map(OsString::from);
+        let file = self.ini_file.iter().flat_map(|path| ["-c".into(), path.into()]);
+        sandbox
+            .map(OsString::from)
+            .chain([self.path(program).into(), "-n".into()])
+            .chain(file)
+            .chain(settings)
+            .collect()
+    }
+
+    /// The command line that runs `line`: a file in `tests/scripts`, then its arguments.
+    pub fn script_words(&self, line: &str) -> Vec<OsString> {
+        let mut line = line.split_whitespace();
+        let script = self.script(line.next().expect("a script"));
+        self.words("php").into_iter().chain([script.into()]).chain(line.map(OsString::from)).collect()
+    }
+
+    /// [`Self::script_words`] as a command.
+    pub fn command(&self, line: &str) -> Command {
+        command(self.script_words(line))
+    }
+
+    /// What `code` prints.
+    #[track_caller]
+    pub fn eval(&self, code: &str) -> String {
+        run(command(self.words("php")).args(["-r", code])).ok()
+    }
+
+    /// `PHP_VERSION_ID`
+    pub fn version(&self) -> u32 {
+        self.eval("echo PHP_VERSION_ID;").parse().unwrap()
+    }
+}

@@ -1,0 +1,147 @@
+//! `test`: every test is built as the caller, and only the end-to-end binary runs as root.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::builds::{self, BUILDS, Build};
+use crate::cargo::{self, END_TO_END, Executable, HOST_CRATES};
+use crate::process::{as_root, succeeds};
+use crate::scoreboard::Scoreboard;
+use crate::{layouts, packages, toolchain};
+
+/// How the names of the end-to-end tests that depend on the PHP build start.
+const PER_BUILD: &str = "php::";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the php:: tests, against this build; can be repeated
+    #[arg(long, value_name = "NAME", value_parser = builds::parser(Build::runs_on_host))]
+    php: Vec<&'static Build>,
+    /// Run only the php:: tests, against every build
+    #[arg(long, conflicts_with = "php")]
+    matrix: bool,
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+}
+
+/// Installs all that a plain `test` needs.
+pub fn setup(sh: &Shell) -> Result<()> {
+    let lists = [packages::SYSTEM_PHP, packages::TEST, packages::READERS];
+    packages::install(sh, &lists)?;
+    toolchain::install_bpf(sh)
+}
+
+pub fn main(sh: &Shell, args: Args) -> Result<()> {
+    let filter = args.filter.unwrap_or_default();
+    if args.matrix {
+        let builds: Vec<_> = BUILDS.iter().filter(|build| build.runs_on_host()).collect();
+        per_build(sh, &builds, &filter)?;
+        layouts::check(sh)
+    } else if args.php.is_empty() {
+        everything(sh, &filter)
+    } else {
+        per_build(sh, &args.php, &filter)
+    }
+}
+
+fn everything(sh: &Shell, filter: &str) -> Result<()> {
+    setup(sh)?;
+    let cargo_test = || cargo::command(sh).arg("test").args(HOST_CRATES);
+    let built = cargo::build(cargo_test().arg("--no-run"))?;
+    let end_to_end = built.end_to_end()?;
+
+    let mut board = Scoreboard::default();
+    let mut matched = false;
+    for target in built.tests().filter(|target| target.name != END_TO_END) {
+        if !test_names(sh, target, "", filter)?.is_empty() {
+            matched = true;
+            board.check(&target.name, || unprivileged(sh, target, filter));
+        }
+    }
+    let names = test_names(sh, end_to_end, "", filter)?;
+    if !names.is_empty() {
+        matched = true;
+        let system = builds::named("system")?;
+        board.check(END_TO_END, || privileged(sh, end_to_end, system, &names));
+    }
+    ensure!(matched, "no test's name contains {filter:?}");
+    if filter.is_empty() {
+        board.check("doc tests", || succeeds(cargo_test().arg("--doc")));
+    }
+    board.finish()
+}
+
+fn per_build(sh: &Shell, builds: &[&Build], filter: &str) -> Result<()> {
+    packages::install(sh, &[packages::SYSTEM_PHP, packages::TEST])?;
+    let built = build_end_to_end(sh)?;
+    let end_to_end = built.end_to_end()?;
+    let names = test_names(sh, end_to_end, PER_BUILD, filter)?;
+    ensure!(!names.is_empty(), "no test's name starts with {PER_BUILD} and contains {filter:?}");
+    // It stands in for a build that lacks what a test needs, such as php-fpm.
+    builds::named("system")?.fetch(sh)?;
+    // All are fetched first, for the tests that run several builds at once. One that can't be
+    // had is tried again below, and fails only its own row.
+    for build in builds {
+        if let Err(error) = build.fetch(sh) {
+            eprintln!("warning: {error:#}");
+        }
+    }
+    let mut board = Scoreboard::default();
+    for build in builds {
+        board.check(build.name, || {
+            layouts::check_build(sh, build)?;
+            privileged(sh, end_to_end, build, &names)
+        });
+    }
+    board.finish()
+}
+
+/// Runs the end-to-end tests whose names start with `prefix` on another build of phpbpf.
+pub fn with_binary(sh: &Shell, binary: &Path, prefix: &str) -> Result<bool> {
+    packages::install(sh, &[packages::SYSTEM_PHP, packages::TEST])?;
+    let built = build_end_to_end(sh)?;
+    let names = test_names(sh, built.end_to_end()?, prefix, "")?;
+    ensure!(!names.is_empty(), "no test's name starts with {prefix}");
+    let _binary = sh.push_env("PHPBPF_TEST_BINARY", binary);
+    privileged(sh, built.end_to_end()?, builds::named("system")?, &names)
+}
+
+/// Builds phpbpf and its end-to-end tests for this machine.
+pub fn build_end_to_end(sh: &Shell) -> Result<cargo::Built> {
+    toolchain::install_bpf(sh)?;
+    let test = ["test", "--no-run", "--test", END_TO_END];
+    cargo::build(cargo::command(sh).args(test).args(HOST_CRATES))
+}
+
+/// The test harness would run a test that matches either of two filters, so names are picked here.
+fn test_names(sh: &Shell, target: &Executable, prefix: &str, filter: &str) -> Result<Vec<String>> {
+    let path = &target.path;
+    let listing = cmd!(sh, "{path} --list --format=terse").read()?;
+    Ok(listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .filter(|name| name.starts_with(prefix) && name.contains(filter))
+        .map(str::to_owned)
+        .collect())
+}
+
+fn unprivileged(sh: &Shell, target: &Executable, filter: &str) -> Result<bool> {
+    let _cwd = sh.push_dir(&target.package);
+    succeeds(sh.cmd(&target.path).arg(filter).env("CARGO_MANIFEST_DIR", &target.package))
+}
+
+fn privileged(sh: &Shell, target: &Executable, php: &Build, names: &[String]) -> Result<bool> {
+    let php = php.fetch(sh)?;
+    let _cwd = sh.push_dir(&target.package);
+    succeeds(
+        as_root(sh, &target.path)?
+            // Tests measure CPU time, and some profile every PHP process on the host.
+            .args(["--test-threads=1", "--exact"])
+            .args(names)
+            .env("CARGO_MANIFEST_DIR", &target.package)
+            .env("PHPBPF_TEST_PHP", php)
+            .env("PHPBPF_TEST_BUILDS", builds::directory()?),
+    )
+}
