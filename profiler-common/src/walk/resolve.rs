@@ -49,8 +49,9 @@ impl Walk {
             }
         }
         if !self.owns(opline) {
-            // A function that has no opline yet is being entered.
-            return Ok((self.name(host, function, described)?, if self.running { described.line } else { 0 }));
+            // A function that has no opline yet is being entered. One that is unwinding has lost its place.
+            let line = if self.running && !thrown { described.line } else { 0 };
+            return Ok((self.name(host, function, described)?, line));
         }
 
         if !self.stays_put(described) {

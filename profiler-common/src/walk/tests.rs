@@ -53,6 +53,15 @@ fn a_frame_that_is_unwinding_is_on_the_line_that_threw() {
     assert_eq!((walked.stack[0], u32::from(walked.opcode)), ((INNER, 13), OPCODE_HANDLE_EXCEPTION));
 }
 
+/// As after a fatal error in Debian's PHP.
+#[test]
+fn a_frame_that_is_unwinding_from_an_unknown_place_has_no_line() {
+    let (mut php, ..) = two_frames();
+    php.set(php.start.frame, FRAME_OPLINE, php.start.exception_op);
+    php.start.opline_before_exception = 0;
+    assert_eq!(php.walk().stack[0], (INNER, 0));
+}
+
 #[test]
 fn dummy_frames_and_a_fiber_s_bottom_are_skipped() {
     let (mut php, ..) = two_frames();
