@@ -98,6 +98,20 @@ fn a_script_is_caught_as_it_passes_a_threshold() {
     assert_names_the_holder(&files, "x.phpsnap");
 }
 
+/// A timer seldom finds such a script in PHP's own code before it has reached its limit.
+#[test]
+fn a_heap_that_grows_by_large_strings_is_caught_at_once() {
+    for (mode, php) in Mode::interpreted(&limited(&known())) {
+        let files = Scratch::default();
+        heap(&files, "--above 8M -o x.phpsnap -o x.json", php.script_words("snapshot/strides.php"));
+        let report: serde_json::Value = serde_json::from_str(&files.read("x.json")).unwrap();
+        // Each string takes a chunk of 2 MB. The fifth passes the threshold, and the eighth is the last that fits.
+        let size = report["summary"]["memory_get_usage"].as_u64().unwrap();
+        assert!((5 << 20..7 << 20).contains(&size), "{mode:?}: {size}");
+        assert_has(&most_held_by(&files, "x.phpsnap"), "$strides");
+    }
+}
+
 /// A server keeps chunks from earlier requests, which older PHP leaves out of `memory_get_usage(true)`.
 #[test]
 fn a_threshold_counts_kept_chunks_once_they_are_used() {

@@ -1,6 +1,10 @@
 //! Brings a held thread to a moment at which its heap can be copied, soon and without single-stepping,
-//! which would kill it if phpbpf were killed. A timer stops it again and again until it is outside the
-//! allocator. The timer counts the thread's own time, so it can't run far however busy phpbpf is.
+//! which would kill it if phpbpf were killed.
+//!
+//! A watchpoint stops it when the running PHP function next saves its opline, as it does before any opcode
+//! that can allocate. That can be long in coming, so a timer also stops it again and again until it is outside
+//! the allocator. The timer alone won't do: code that fills large strings is nearly always in the kernel or
+//! the C library. Neither lets the thread run on however busy phpbpf is.
 
 use std::cell::Cell;
 use std::io;
@@ -23,11 +27,14 @@ pub struct Settling {
     tid: u32,
     tries: Cell<u32>,
     _timer: Gate,
+    /// `None` if no PHP function is running, or no debug register is free.
+    _next_opcode: Option<Gate>,
 }
 
 impl Settling {
     pub fn new(subject: Subject, tid: u32, cause: Cause) -> io::Result<Self> {
-        Ok(Self { _timer: Gate::every(tid, PERIOD)?, subject, cause, tid, tries: Cell::new(0) })
+        let _next_opcode = subject.saved_opline(tid).and_then(|address| Gate::on_write(tid, address).ok());
+        Ok(Self { _next_opcode, _timer: Gate::every(tid, PERIOD)?, subject, cause, tid, tries: Cell::new(0) })
     }
 
     /// Whether to copy at this stop.

@@ -7,6 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use profiler_common::layout::{FRAME_FUNCTION, FRAME_OPLINE, FUNCTION_TYPE, INTERNAL_FUNCTION};
 use profiler_common::maps::Engine;
 use profiler_common::phase::BAILOUT_REACH;
 use profiler_common::values::ValueLayout;
@@ -24,6 +25,8 @@ use crate::profile::{Process, Text, Time};
 
 /// A thread can wake while it is looked at, and fall asleep before it is paused.
 const LOOKS: usize = 5;
+/// Internal functions seldom call one another directly.
+const MAX_INTERNAL_FRAMES: usize = 16;
 
 pub const NO_HEAP: &str = "it doesn't use PHP's allocator; run it without USE_ZEND_ALLOC=0";
 const TOO_OLD: &str = "a heap can be read only from PHP 7.3 on; `record -e alloc` works on older versions";
@@ -118,6 +121,18 @@ impl Subject {
         let executor = self.reader.globals(tid).0;
         let has_frame = || memory.get::<u64>(executor, layout.eg_frame).is_some_and(|frame| frame != 0);
         executor != 0 && (memory.get::<u8>(executor, layout.eg_active) == Some(1) || has_frame())
+    }
+
+    /// The address at which the innermost function that is written in PHP saves its opline.
+    pub fn saved_opline(&self, tid: u32) -> Option<u64> {
+        let Reader { memory, layout, .. } = &self.reader;
+        let is_php = |&frame: &u64| {
+            let kind = memory.get(frame, FRAME_FUNCTION).and_then(|function| memory.get::<u8>(function, FUNCTION_TYPE));
+            kind.is_some_and(|kind| u32::from(kind) != INTERNAL_FUNCTION)
+        };
+        let innermost = memory.get(self.reader.globals(tid).0, layout.eg_frame);
+        let frames = std::iter::successors(innermost, |&frame| memory.get(frame, layout.frame_caller));
+        Some(frames.take(MAX_INTERNAL_FRAMES).find(is_php)?.wrapping_add(FRAME_OPLINE.into()))
     }
 
     /// Without ZTS all threads share the globals, and a host may run PHP on any of them.
