@@ -1,5 +1,5 @@
-//! Checks a layout against a function that is running. From 7.3 to 8.3, `executor_globals` stays the
-//! same where it is read, and only this tells the versions apart.
+//! Finds the function that is running, and checks a layout against it. From 7.3 to 8.3, `executor_globals`
+//! stays the same where it is read, and only this tells the versions apart.
 
 use profiler_common::layout::*;
 
@@ -15,20 +15,22 @@ const TYPE_STRING: u8 = 6;
 
 /// `None` unless PHP code is running.
 pub fn fit(memory: &Memory, executor: u64, layout: &Layout) -> Option<bool> {
+    let running = || innermost(memory, executor, layout, MAX_FRAMES).map(|(_, function)| function);
     for _ in 0..LOOKS {
-        if has_file_and_code(memory, innermost(memory, executor, layout)?, layout) == Some(true) {
+        if has_file_and_code(memory, running()?, layout) == Some(true) {
             return Some(true);
         }
     }
     // Reads also fail once the process has ended.
-    innermost(memory, executor, layout).map(|_| false)
+    running().map(|_| false)
 }
 
-fn innermost(memory: &Memory, executor: u64, layout: &Layout) -> Option<u64> {
+/// The first of the innermost `depth` frames whose function is written in PHP, and that function.
+pub fn innermost(memory: &Memory, executor: u64, layout: &Layout, depth: usize) -> Option<(u64, u64)> {
     let frames =
         std::iter::successors(memory.get(executor, layout.eg_frame), |&frame| memory.get(frame, layout.frame_caller));
-    let mut functions = frames.take(MAX_FRAMES).filter_map(|frame| memory.get(frame, FRAME_FUNCTION));
-    functions.find(|&function| {
+    let mut calls = frames.take(depth).filter_map(|frame| Some((frame, memory.get(frame, FRAME_FUNCTION)?)));
+    calls.find(|&(_, function)| {
         memory.get::<u8>(function, FUNCTION_TYPE).is_some_and(|kind| [USER_FUNCTION, EVAL_CODE].contains(&kind.into()))
     })
 }

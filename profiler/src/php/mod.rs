@@ -7,7 +7,7 @@ pub mod collector;
 mod engine;
 mod finder;
 mod frameless;
-mod functions;
+pub mod functions;
 pub mod globals;
 mod image;
 pub mod landmarks;

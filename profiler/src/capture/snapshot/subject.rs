@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
-use profiler_common::layout::{FRAME_FUNCTION, FRAME_OPLINE, FUNCTION_TYPE, INTERNAL_FUNCTION};
+use profiler_common::layout::FRAME_OPLINE;
 use profiler_common::maps::Engine;
 use profiler_common::phase::BAILOUT_REACH;
 use profiler_common::values::ValueLayout;
@@ -20,7 +20,7 @@ use crate::capture::outside::{Reader, Registers, Task};
 use crate::capture::survey::{self, Member};
 use crate::heap::snapshot::{Call, Cause, Flaw, Layouts, Roots, Snapshot, Symbols, Taken};
 use crate::php::landmarks::Landmarks;
-use crate::php::{Found, Mapping, Refusal, Sighting, mappings};
+use crate::php::{Found, Mapping, Refusal, Sighting, functions, mappings};
 use crate::profile::{Process, Text, Time};
 
 /// A thread can wake while it is looked at, and fall asleep before it is paused.
@@ -126,13 +126,8 @@ impl Subject {
     /// The address at which the innermost function that is written in PHP saves its opline.
     pub fn saved_opline(&self, tid: u32) -> Option<u64> {
         let Reader { memory, layout, .. } = &self.reader;
-        let is_php = |&frame: &u64| {
-            let kind = memory.get(frame, FRAME_FUNCTION).and_then(|function| memory.get::<u8>(function, FUNCTION_TYPE));
-            kind.is_some_and(|kind| u32::from(kind) != INTERNAL_FUNCTION)
-        };
-        let innermost = memory.get(self.reader.globals(tid).0, layout.eg_frame);
-        let frames = std::iter::successors(innermost, |&frame| memory.get(frame, layout.frame_caller));
-        Some(frames.take(MAX_INTERNAL_FRAMES).find(is_php)?.wrapping_add(FRAME_OPLINE.into()))
+        let (frame, _) = functions::innermost(memory, self.reader.globals(tid).0, layout, MAX_INTERNAL_FRAMES)?;
+        Some(frame.wrapping_add(FRAME_OPLINE.into()))
     }
 
     /// Without ZTS all threads share the globals, and a host may run PHP on any of them.
