@@ -6,9 +6,9 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use foldhash::{HashMap, HashSet};
-use perf_event_open_sys::bindings::perf_event_attr;
 use profiler_common::maps::Engine;
 
+use super::debug_registers::{self, Condition};
 use super::outside::Task;
 use super::survey::Member;
 use super::{Target, host, limits, perf};
@@ -78,7 +78,7 @@ impl Hooks {
         };
         let mut at = |program: &OwnedFd, address| match address {
             0 => Err(io::Error::other("the binary has no symbols")),
-            _ => add(program, perf::breakpoint(address)),
+            _ => add(program, Condition::Execute(address)),
         };
         if let Some(program) = self.programs.requests.as_ref().filter(|_| has_requests(member)) {
             let added = at(program, engine.request_start).and_then(|()| at(program, engine.request_end));
@@ -93,7 +93,7 @@ impl Hooks {
         }
         let state = self.programs.collector.as_ref().and_then(|_| collector::find(found));
         let collected = self.programs.collector.as_ref().map(|program| match state {
-            Some((active, _)) => ("cycle collector", add(program, perf::watchpoint(active))),
+            Some((active, _)) => ("cycle collector", add(program, Condition::Write { address: active, length: 1 })),
             None => {
                 ("cycle collector", Err(io::Error::other("that needs PHP 7.3 or later, with symbols and without ZTS")))
             }
@@ -136,20 +136,21 @@ pub fn has_requests(member: &Member) -> bool {
 fn add_to_threads(
     pid: u32,
     all: bool,
-    mut attr: perf_event_attr,
+    condition: Condition,
     program: &OwnedFd,
     set: &mut Vec<OwnedFd>,
 ) -> io::Result<()> {
     if !host::breakpoints_can_run_programs() {
         return Err(io::Error::other("on arm64 that needs Linux 6.6"));
     }
-    attr.set_inherit(1);
     for tid in if all { Task::all(pid).iter().map(|task| task.tid).collect() } else { vec![pid] } {
-        match perf::open(&mut attr, tid).and_then(|event| perf::run_program(event, program.as_raw_fd())) {
+        match debug_registers::take_inherited(tid, condition)
+            .and_then(|event| perf::run_program(event, program.as_raw_fd()))
+        {
             Ok(event) if limits::can_keep(&event) => set.push(event),
             Ok(_) => return Err(io::Error::other(format!("too many files are open; {}", limits::RAISE_DESCRIPTORS))),
             Err(_) if (Task { pid, tid }).has_ended() => {}
-            Err(error) => return Err(io::Error::other(format!("no debug register is to be had: {error}"))),
+            Err(error) => return Err(error),
         }
     }
     Ok(())

@@ -13,9 +13,9 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{self, Gid, Uid, User};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{PTracer, Pid, Signal, kill_process, set_ptracer};
 
-use super::hold::Holder;
+use super::ptrace::Handle;
 use super::stop::{Stop, Stoppers};
 use super::survey;
 use crate::user;
@@ -46,6 +46,13 @@ impl Launched {
         let _ = kill_process(Pid::from_child(&self.0), signal);
     }
 
+    /// After it has been let go. What can't be seized is found by the next search, if it is PHP.
+    pub fn seize_again(&self, ptrace: &Handle) {
+        for pid in survey::with_descendants(&[self.pid()]).unwrap_or_default() {
+            let _ = ptrace.seize(pid);
+        }
+    }
+
     /// Waits for it, passing on the signals that phpbpf gets, and gives its status as a shell would.
     pub async fn see_out(mut self, stoppers: &mut Stoppers, mut stopped_by: Option<Stop>) -> io::Result<ExitCode> {
         while stopped_by != Some(Stop::TargetEnded) {
@@ -66,17 +73,15 @@ fn is_in_foreground() -> bool {
     survey::stat(std::process::id()).is_some_and(|stat| stat.tpgid == stat.pgrp)
 }
 
-/// Under sudo, the command runs as the user who ran that. A `holder` has it from before its exec.
-pub fn launch(words: &[OsString], stdout_is_taken: bool, holder: Option<Holder>) -> Result<Launched> {
+/// Under sudo, the command runs as the user who ran that. With `ptrace`, it is seized from before its exec.
+pub fn launch(words: &[OsString], stdout_is_taken: bool, ptrace: Option<Handle>) -> Result<Launched> {
     let (program, arguments) = words.split_first().context("no command follows --")?;
     let mut command = Command::new(program);
     command.args(arguments);
     // SAFETY: the closure only makes system calls, which is safe between fork and exec.
     unsafe { command.pre_exec(super::limits::restorer()) };
     // An exec would give the default action to a signal that phpbpf was told to ignore, and catches.
-    for signal in
-        [Signal::INT, Signal::TERM, Signal::TSTP].into_iter().filter(|&signal| super::stop::is_ignored(signal))
-    {
+    for signal in [Signal::INT, Signal::TERM].into_iter().filter(|&signal| super::stop::is_ignored(signal)) {
         // SAFETY: as above.
         unsafe {
             command.pre_exec(move || {
@@ -92,7 +97,7 @@ pub fn launch(words: &[OsString], stdout_is_taken: bool, holder: Option<Holder>)
         become_user(&mut command, Uid::from_raw(uid), Gid::from_raw(gid));
     }
     let who = user::invoking().map(|(uid, _)| format!(" as uid {uid}, who ran sudo")).unwrap_or_default();
-    let seizing = holder.map(|holder| seize_before_exec(&mut command, holder)).transpose()?;
+    let seizing = ptrace.map(|ptrace| seize_before_exec(&mut command, ptrace)).transpose()?;
     let child = command.spawn();
     // This closes its end of the socket, in case there was no child to do so.
     drop(command);
@@ -105,15 +110,21 @@ pub fn launch(words: &[OsString], stdout_is_taken: bool, holder: Option<Holder>)
 }
 
 /// The child sends its pid, and waits for an answer, which a thread gives once it has been seized.
-fn seize_before_exec(command: &mut Command, holder: Holder) -> io::Result<JoinHandle<io::Result<()>>> {
+fn seize_before_exec(command: &mut Command, ptrace: Handle) -> io::Result<JoinHandle<io::Result<()>>> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
-    let wait = move || theirs.write_all(&std::process::id().to_ne_bytes()).and_then(|()| theirs.read_exact(&mut [0]));
+    let helper = Pid::from_raw(ptrace.pid() as i32).map_or(PTracer::None, PTracer::ProcessID);
+    let wait = move || {
+        // Under Yama, only an ancestor may trace a process unless it says otherwise.
+        let _ = set_ptracer(helper);
+        theirs.write_all(&std::process::id().to_ne_bytes())?;
+        theirs.read_exact(&mut [0])
+    };
     // SAFETY: the closure only makes system calls, which is safe between fork and exec.
     unsafe { command.pre_exec(wait) };
     thread::Builder::new().spawn(move || {
         let mut pid = [0; 4];
         let Ok(()) = ours.read_exact(&mut pid) else { return Ok(()) };
-        let seized = holder.seize(u32::from_ne_bytes(pid), true);
+        let seized = ptrace.seize(u32::from_ne_bytes(pid));
         ours.write_all(&[0]).and(seized)
     })
 }

@@ -4,26 +4,15 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use perf_event_open_sys::bindings::{
-    HW_BREAKPOINT_W, HW_BREAKPOINT_X, PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK, PERF_FLAG_FD_CLOEXEC,
-    PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE, perf_event_attr,
+    PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_DUMMY, PERF_COUNT_SW_TASK_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE,
+    perf_event_attr,
 };
 
-/// A hardware breakpoint that fires each time user code reaches `address`. A thread has room for four.
-pub fn breakpoint(address: u64) -> perf_event_attr {
-    let mut attr = perf_event_attr::default();
-    (attr.type_, attr.bp_type) = (PERF_TYPE_BREAKPOINT, HW_BREAKPOINT_X);
-    attr.__bindgen_anon_1.sample_period = 1;
-    attr.__bindgen_anon_3.bp_addr = address;
-    attr.__bindgen_anon_4.bp_len = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
+/// Counts nothing, and never fires.
+pub fn dummy() -> perf_event_attr {
+    let mut attr =
+        perf_event_attr { type_: PERF_TYPE_SOFTWARE, config: PERF_COUNT_SW_DUMMY.into(), ..Default::default() };
     attr.set_exclude_kernel(1);
-    attr.set_exclude_hv(1);
-    attr
-}
-
-/// Fires each time user code writes the byte at `address`.
-pub fn watchpoint(address: u64) -> perf_event_attr {
-    let mut attr = breakpoint(address);
-    (attr.bp_type, attr.__bindgen_anon_4.bp_len) = (HW_BREAKPOINT_W, 1);
     attr
 }
 

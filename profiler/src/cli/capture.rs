@@ -17,6 +17,8 @@ use crate::usage::Usage;
 
 /// How long a running process is slowed down for, unless the user says.
 const TRACING_LIMIT: Duration = Duration::from_secs(30);
+/// A launched command is traced with its children, since no one else is waiting for them.
+const COMMAND_PROCESSES: u16 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum EventKind {
@@ -92,7 +94,7 @@ pub struct CaptureArgs {
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = TRACING)]
     sample_bytes: Option<u64>,
 
-    /// How many processes may be traced at once [default: 1]
+    /// How many processes may be traced at once [default: 1, or for a command 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256), help_heading = TRACING)]
     max_processes: Option<u16>,
 
@@ -209,7 +211,10 @@ impl CaptureArgs {
         Ok(Some(alloc::Options {
             malloc: event == EventKind::Malloc,
             sample_bytes: self.sample_bytes.unwrap_or(0),
-            max_processes: self.max_processes.unwrap_or(1).into(),
+            max_processes: self
+                .max_processes
+                .unwrap_or(if self.command.is_empty() { 1 } else { COMMAND_PROCESSES })
+                .into(),
             urls: urls.to_vec(),
             requests: self.requests,
             one_in: self.one_in,

@@ -106,9 +106,7 @@ fn allocations() -> Vec<Finding> {
     };
     let breakpoints = match support.breakpoints {
         Ok(()) => Finding::Good("a hardware breakpoint can catch the start of a request".to_owned()),
-        Err(error) => Finding::Limited(format!(
-            "there is no hardware breakpoint ({error}), so only a process that is running can be traced, with --pid"
-        )),
+        Err(error) => Finding::Limited(format!("{error}, so only a process that is running can be traced, with --pid")),
     };
     vec![detach, breakpoints]
 }

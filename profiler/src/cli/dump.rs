@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use nix::sys::signal::{SigSet, Signal};
 
 use super::output::ListFormat;
 use super::private::PrivateArgs;
@@ -45,11 +44,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         (false, true) => {}
     }
 
-    // Ctrl-Z would leave a paused thread so for as long as phpbpf is.
-    let suspend = SigSet::from(Signal::SIGTSTP);
-    suspend.thread_block()?;
     let dump = dump::take(&survey.members, &Options { locals: args.locals, private: args.private.private() });
-    suspend.thread_unblock()?;
 
     for Problem { pid, problem } in &dump.problems {
         log::warn!("process {pid}: {problem}");

@@ -1,11 +1,12 @@
 //! Everything that goes to stderr, and the exit status of a failure.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Mutex;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use super::stderr;
 pub use crate::usage::Usage;
 
 /// `info!` is a plain line for the user, `warn!` a warning, and `debug!` appears under `-v`.
@@ -29,8 +30,7 @@ impl Log for Stderr {
         match HELD.lock().as_deref_mut() {
             Ok(Some(held)) if held.len() < MAX_HELD => held.push_str(&line),
             Ok(Some(_)) => {}
-            // One write keeps the line whole beside a launched command's output. A closed stderr is no failure.
-            _ => drop(io::stderr().write_all(line.as_bytes())),
+            _ => stderr::write(line),
         }
     }
 
@@ -53,7 +53,7 @@ pub fn hold() -> Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         let held = HELD.lock().ok().and_then(|mut held| held.take());
-        let _ = io::stderr().write_all(held.unwrap_or_default().as_bytes());
+        stderr::write(held.unwrap_or_default());
     }
 }
 

@@ -16,6 +16,7 @@ mod record;
 mod report;
 mod serve;
 mod shaping;
+mod stderr;
 mod target;
 mod top;
 mod trace;
@@ -23,6 +24,8 @@ mod trace;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::capture::ptrace;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,6 +64,8 @@ enum Command {
     Completions(completions::Args),
     #[command(hide = true)]
     ManPages(man_pages::Args),
+    #[command(hide = true, name = ptrace::HELPER_COMMAND)]
+    PtraceHelper,
 }
 
 /// Runs the command that the process's arguments name.
@@ -71,7 +76,9 @@ pub fn main() -> ExitCode {
     }
     let cli = Cli::parse();
     messages::init(cli.verbose);
-    run(cli.command).unwrap_or_else(|error| messages::fail(&error))
+    let status = run(cli.command).unwrap_or_else(|error| messages::fail(&error));
+    stderr::finish();
+    status
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -88,6 +95,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(args) => diff::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
         Command::ManPages(args) => man_pages::run(&args, Cli::command()),
+        Command::PtraceHelper => Ok(ptrace::run_helper().map(|()| ExitCode::SUCCESS)?),
     }
 }
 

@@ -16,6 +16,7 @@ use serde::Serialize;
 use self::sockets::Sockets;
 use self::thread::{Seen, Subject, Thread};
 use crate::capture::outside::{Reader, Task};
+use crate::capture::ptrace::Pauser;
 use crate::capture::survey::{self, Member};
 use crate::php::request::Private;
 use crate::php::{Refusal, Sighting};
@@ -51,6 +52,7 @@ pub fn take(members: &[Member], options: &Options) -> Dump {
     let mut dump = Dump::default();
     let parents: HashSet<u32> = members.iter().filter_map(|member| survey::parent_of(member.found.pid)).collect();
     let sockets = Sockets::default();
+    let pauser = Pauser::default();
     let mut opcaches = HashMap::default();
     // Each reader holds a descriptor.
     for members in members.chunks(256) {
@@ -67,7 +69,9 @@ pub fn take(members: &[Member], options: &Options) -> Dump {
             }
         }
         let tasks: Vec<_> = subjects.iter().flat_map(|s| tasks(s).into_iter().map(move |task| (s, task))).collect();
-        for (pid, seen) in in_parallel(&tasks, |&(subject, task)| (task.pid, subject.look(task, options, &sockets))) {
+        for (pid, seen) in
+            in_parallel(&tasks, |&(subject, task)| (task.pid, subject.look(task, options, &sockets, &pauser)))
+        {
             match seen {
                 Ok(Seen::Busy(thread)) => dump.threads.push(*thread),
                 Ok(Seen::Idle) => dump.idle += 1,

@@ -10,6 +10,7 @@ use super::Options;
 use super::blocker::Blocker;
 use super::sockets::Sockets;
 use crate::capture::outside::{Moment, Reader, Registers, SystemCall, Task};
+use crate::capture::ptrace::{self, Pauser};
 use crate::capture::survey;
 use crate::php::values::{Value, Values};
 use crate::profile::{FrameKind, Time};
@@ -96,15 +97,16 @@ pub struct Variable {
 
 impl Subject {
     /// The error says why the thread couldn't be read.
-    pub fn look(&self, task: Task, options: &Options, sockets: &Sockets) -> Result<Seen, String> {
+    pub fn look(&self, task: Task, options: &Options, sockets: &Sockets, pauser: &Pauser) -> Result<Seen, String> {
         let start = Instant::now();
         loop {
             let asleep = task.while_asleep(|blocked| {
                 let state = if matches!(task.state(), Some('T' | 't')) { State::Stopped } else { State::Blocked };
                 self.read(task, state, blocked.registers, blocked.call, options)
             });
-            let paused = || task.while_paused(|registers| self.read(task, State::Running, registers, None, options));
-            let seen = if asleep.is_none() && task.is_running() { paused() } else { Ok(asleep) };
+            let paused =
+                || pauser.while_paused(task, |registers| self.read(task, State::Running, registers, None, options));
+            let seen = if asleep.is_none() && task.is_running() { paused().map(Some) } else { Ok(asleep) };
             let error = match seen {
                 Ok(Some(mut seen)) => {
                     if let Seen::Busy(thread) = &mut seen {
@@ -117,7 +119,7 @@ impl Subject {
                 Err(error) => Some(error),
             };
             if start.elapsed() > PATIENCE {
-                return Err(format!("thread {} couldn't be read: {}", task.tid, task.explain(error)));
+                return Err(format!("thread {} couldn't be read: {}", task.tid, ptrace::explain(task, error)));
             }
             std::thread::sleep(start.elapsed() / 8);
         }

@@ -31,6 +31,12 @@ pub enum Loss {
     NativeMissing = 14,
     /// Left out of a profile of time, since probes were slowing the process.
     Traced = 15,
+    /// phpbpf was stopped or starved, so PHP ran on with no probes.
+    LetGo = 20,
+    /// A script, or a child of one, for which `--max-processes` left no room.
+    Untraced = 21,
+    /// A process that got no breakpoint for the events that were asked for.
+    Unwatched = 22,
 }
 
 impl Loss {
@@ -51,6 +57,9 @@ impl Loss {
             Self::NativeCut => ("C stack", "unwound only in part"),
             Self::NativeMissing => ("C stack", "not unwound"),
             Self::Traced => ("sample", "left out while allocations were traced"),
+            Self::LetGo => ("gap", "while phpbpf was stopped or starved"),
+            Self::Untraced => ("process", "not traced, beyond --max-processes"),
+            Self::Unwatched => ("process", "not watched for exceptions or the collector"),
             Self::SkippedLine => ("line", "skipped"),
         };
         format!("{} {what}", count(n, noun))

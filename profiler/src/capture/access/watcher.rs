@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use aya::maps::{Array, MapData};
-use perf_event_open_sys::bindings::{HW_BREAKPOINT_RW, HW_BREAKPOINT_W};
 use profiler_common::access::{Instance, Watch};
 use profiler_common::layout::OBJECT_CLASS;
 use profiler_common::values::at;
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Tally;
 use super::picker::Picker;
+use crate::capture::debug_registers::{self, Condition};
 use crate::capture::intake::Intake;
 use crate::capture::outside::Task;
 use crate::capture::programs::{Plain, Programs};
@@ -141,11 +141,8 @@ impl Watcher {
                 Err(_) if task.has_ended() => {}
                 Err(error) => log::warn!(
                     "{}",
-                    self.failure.insert(format!(
-                        "can't set three hardware watchpoints in process {} ({error}); detach any debugger or other \
-                         phpbpf, and check with `phpbpf doctor` that this machine has debug registers",
-                        task.pid
-                    ))
+                    self.failure
+                        .insert(format!("can't set three hardware watchpoints in process {}: {error}", task.pid))
                 ),
             }
         }
@@ -173,17 +170,16 @@ impl Watcher {
     }
 
     fn arm(&mut self, tid: u32, instance: Instance, field: &Field) -> io::Result<Group> {
-        let places = [
-            (HW_BREAKPOINT_RW, OBJECT_CLASS, 8),
-            (HW_BREAKPOINT_RW, field.offset, field.size),
-            (HW_BREAKPOINT_W, field.offset, field.size),
+        let address = at(instance.address, field.offset);
+        let length = field.size as u8;
+        let conditions = [
+            Condition::ReadOrWrite { address: at(instance.address, OBJECT_CLASS), length: 8 },
+            Condition::ReadOrWrite { address, length },
+            Condition::Write { address, length },
         ];
         let mut watchpoints = Group::default();
-        for ((kind, offset, size), program) in places.into_iter().zip(&self.programs) {
-            let mut attr = perf::watchpoint(at(instance.address, offset));
-            (attr.bp_type, attr.__bindgen_anon_4.bp_len) = (kind, size.into());
-            attr.set_disabled(watchpoints.leader().is_none().into());
-            let event = perf::open_in_group(&mut attr, tid, watchpoints.leader())?;
+        for (condition, program) in conditions.into_iter().zip(&self.programs) {
+            let event = debug_registers::take_in_group(tid, condition, watchpoints.leader())?;
             watchpoints.0.insert(0, perf::run_program(event, program.as_raw_fd())?);
         }
         let watch = Watch { instance, ..bytemuck::Zeroable::zeroed() };
@@ -195,12 +191,10 @@ impl Watcher {
 /// Tries it on a byte of phpbpf's own.
 fn one_write_fires_both() -> io::Result<bool> {
     let mut byte = 0u8;
-    let open = |kind| {
-        let mut attr = perf::watchpoint((&raw const byte).addr() as u64);
-        attr.bp_type = kind;
-        perf::open(&mut attr, 0).map(File::from)
-    };
-    let watchpoints = [open(HW_BREAKPOINT_RW)?, open(HW_BREAKPOINT_W)?];
+    let address = (&raw const byte).addr() as u64;
+    let open = |condition| debug_registers::take(0, condition).map(File::from);
+    let watchpoints =
+        [open(Condition::ReadOrWrite { address, length: 1 })?, open(Condition::Write { address, length: 1 })?];
     // SAFETY: it is a local variable.
     unsafe { (&raw mut byte).write_volatile(1) };
     watchpoints.into_iter().try_fold(true, |so_far, mut watchpoint| {

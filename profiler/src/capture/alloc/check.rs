@@ -5,7 +5,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use profiler_common::wire::MAX_DEPTH;
 
-use crate::capture::hold::Gate;
+use crate::capture::debug_registers::{self, Condition};
 use crate::capture::programs::{Needs, Programs};
 
 pub struct Support {
@@ -31,6 +31,6 @@ pub fn support() -> Result<Support> {
     };
     let probed = Programs::load(&needs)?.probed.context("the uprobe programs weren't loaded")?;
     // Nothing runs at this address.
-    let breakpoints = Gate::new(std::process::id(), 4096).map(drop);
+    let breakpoints = debug_registers::take(0, Condition::Execute(4096)).map(drop);
     Ok(Support { detaches_quickly: probed.detach_quickly(false), breakpoints })
 }

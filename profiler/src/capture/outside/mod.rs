@@ -2,7 +2,6 @@
 //! read can come out as one that never existed, so a thread is read only while it is known not to run.
 
 mod moment;
-mod pause;
 pub mod stack;
 mod task;
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use procfs::FromRead;
 use procfs::process::{Stat, StatFlags};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task {
@@ -19,7 +20,7 @@ pub struct SystemCall {
 }
 
 /// Those of a thread's user-mode registers that a walk needs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Registers {
     pub sp: u64,
     pub ip: u64,

@@ -16,11 +16,11 @@ use super::alloc::{Budget, Tracer};
 use super::beside::both;
 use super::decode::Decoder;
 use super::follow::{Follower, find_members};
-use super::hold::{Holding, Moment};
 use super::hooks::{HookPrograms, Hooks, has_requests};
 use super::intake::Intake;
 use super::launch::{self, Launched};
 use super::programs::{Loaded, Programs};
+use super::ptrace::{Handle, Notice, Ptracer, StopReason};
 use super::sleepers::Sleepers;
 use super::stop::{Stop, Stoppers};
 use super::survey::Member;
@@ -37,7 +37,7 @@ pub struct Session {
     watcher: Option<Watcher>,
     /// Holds each process of a launched command at its exec until it has its hooks, so that even the first
     /// exception of a short script is counted.
-    exec_watch: Option<Holding>,
+    exec_watch: Option<Ptracer>,
     programs: Programs,
     intake: Intake,
     sleepers: Option<Sleepers>,
@@ -107,7 +107,7 @@ impl Session {
         Ok(Self {
             intake: Intake::new(ring, counters, decoder, follower)?,
             sleepers: options.wall.then_some(Sleepers(waits)),
-            exec_watch: (options.has_events() && !target.command.is_empty()).then(Holding::new).transpose()?,
+            exec_watch: (options.has_events() && !target.command.is_empty()).then(Ptracer::new).transpose()?,
             options,
             tracer,
             watcher,
@@ -148,9 +148,8 @@ impl Session {
         if self.has_command() {
             // The child inherits the selection at the fork, so it is followed from its first instruction.
             self.intake.follower.select(std::process::id())?;
-            let holder =
-                self.tracer.as_ref().map(Tracer::holder).or(self.exec_watch.as_ref().map(|watch| watch.holder.clone()));
-            let launched = launch::launch(&self.options.target.command, self.options.stdout_is_taken, holder);
+            let launched =
+                launch::launch(&self.options.target.command, self.options.stdout_is_taken, self.ptrace().cloned());
             self.intake.follower.deselect(std::process::id());
             let pid = self.command.insert(launched?).pid();
             self.stoppers.watch(pid)?;
@@ -187,31 +186,35 @@ impl Session {
     pub async fn advance(&mut self, sink: &mut impl Sink) -> io::Result<Option<Stop>> {
         loop {
             let time_left = self.tracer.as_ref().and_then(Tracer::time_left);
-            let held = async {
+            let notice = async {
                 match &mut self.tracer {
-                    Some(tracer) => tracer.next().await,
-                    None => self.exec_watch.as_mut()?.next().await,
+                    Some(tracer) => Some(tracer.next().await),
+                    None => Some(self.exec_watch.as_mut()?.next().await),
                 }
             };
             let turn = async {
                 self.watcher.as_ref()?.due().await;
                 Some(())
             };
-            let (held, is_tick) = tokio::select! {
+            let (notice, is_tick) = tokio::select! {
                 biased;
                 stop = self.stoppers.wait() => return Ok(Some(*self.stopped_by.insert(stop))),
                 _ = self.tick.tick() => (None, true),
-                Some(held) = held => (Some(held), false),
+                Some(notice) = notice => (Some(notice?), false),
                 Some(()) = turn => (None, false),
                 () = tokio::time::sleep(time_left.unwrap_or_default()), if time_left.is_some() => (None, false),
                 ready = self.intake.ready() => ready.map(|()| (None, false))?,
             };
             self.intake.drain_batch(sink)?;
-            if let Some(held) = held.as_ref().filter(|held| self.exec_watch.is_some() && held.moment == Moment::Exec) {
-                self.intake.follower.look_at(held.pid, None);
+            match &notice {
+                Some(Notice::LetGo) => self.seize_command(),
+                Some(Notice::Stopped(stopped)) if self.exec_watch.is_some() && stopped.reason == StopReason::Exec => {
+                    self.intake.follower.look_at(stopped.tid, None);
+                }
+                _ => {}
             }
             if let Some(tracer) = &mut self.tracer {
-                tracer.act(held, &mut self.intake, sink)?;
+                tracer.act(notice, &mut self.intake, sink)?;
                 if is_tick {
                     tracer.look_for_more(self.command.as_ref().map(Launched::pid), &mut self.intake);
                 }
@@ -254,6 +257,20 @@ impl Session {
         self.programs.flush_diagnostics();
         self.intake.report_losses(sink)?;
         Ok(sink.accept(self.names(), Event::End { time, cut: false })?)
+    }
+
+    fn ptrace(&self) -> Option<&Handle> {
+        self.tracer.as_ref().map(Tracer::ptrace).or(self.exec_watch.as_ref().map(Ptracer::handle))
+    }
+
+    /// Takes hold of the launched command again, so that its next exec is seen.
+    fn seize_command(&mut self) {
+        if let (Some(ptrace), Some(command)) = (self.ptrace(), &self.command) {
+            command.seize_again(ptrace);
+        }
+        if self.exec_watch.is_some() {
+            self.intake.decoder.losses.add(Loss::LetGo, 1);
+        }
     }
 
     fn follow_hotplug(&mut self) {

@@ -9,6 +9,7 @@ use super::copy::{Buffers, ENDED};
 use super::subject::{Builds, Subject, Unfinished};
 use crate::capture::Target;
 use crate::capture::outside::{Blocked, Registers, Task};
+use crate::capture::ptrace::{self, Pauser};
 use crate::capture::survey::Member;
 use crate::heap::snapshot::{Cause, Snapshot};
 
@@ -72,16 +73,17 @@ fn copy(subject: &Subject, task: Task, buffers: &mut Buffers) -> Result<Unfinish
     if buffers.are_used() {
         *buffers = subject.buffers(task.tid)?;
     }
+    let pauser = Pauser::default();
     for attempt in 1..=TRIES {
         // One that has begun to wait would be found in the C library every time.
         let is_waiting = task.while_asleep(is_waiting) == Some(true);
-        let copied = task.while_interrupted(|registers| {
+        let copied = pauser.while_paused(task, |registers| {
             (is_waiting || attempt == TRIES || subject.is_settled(registers.ip)).then(|| {
                 ensure!(subject.is_in_request(task.tid), "its request has ended; try again, or use --above");
                 subject.copy(task.tid, registers, Cause::Now, buffers)
             })
         });
-        match copied.map_err(|error| anyhow!(task.explain(Some(error))))?.flatten() {
+        match copied.map_err(|error| anyhow!(ptrace::explain(task, Some(error))))? {
             Some(copied) => return copied,
             None => thread::sleep(Duration::from_micros(100)),
         }

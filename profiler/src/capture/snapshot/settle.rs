@@ -13,8 +13,9 @@ use std::time::Duration;
 use super::copy::Buffers;
 use super::now::while_waiting;
 use super::subject::{Subject, Unfinished};
-use crate::capture::hold::Gate;
+use crate::capture::debug_registers::Condition;
 use crate::capture::outside::Registers;
+use crate::capture::ptrace::{Handle, StopTrigger, Trigger};
 use crate::heap::snapshot::{Cause, Taken};
 
 const PERIOD: Duration = Duration::from_micros(50);
@@ -26,15 +27,17 @@ pub struct Settling {
     pub cause: Cause,
     tid: u32,
     tries: Cell<u32>,
-    _timer: Gate,
+    _timer: StopTrigger,
     /// `None` if no PHP function is running, or no debug register is free.
-    _next_opcode: Option<Gate>,
+    _next_opcode: Option<StopTrigger>,
 }
 
 impl Settling {
-    pub fn new(subject: Subject, tid: u32, cause: Cause) -> io::Result<Self> {
-        let _next_opcode = subject.saved_opline(tid).and_then(|address| Gate::on_write(tid, address).ok());
-        Ok(Self { _next_opcode, _timer: Gate::every(tid, PERIOD)?, subject, cause, tid, tries: Cell::new(0) })
+    pub fn new(ptrace: &Handle, subject: Subject, tid: u32, cause: Cause) -> io::Result<Self> {
+        let on_write = |address| ptrace.stop_at(tid, Trigger::Register(Condition::Write { address, length: 1 })).ok();
+        let _next_opcode = subject.saved_opline(tid).and_then(on_write);
+        let _timer = ptrace.stop_at(tid, Trigger::Every(PERIOD))?;
+        Ok(Self { _next_opcode, _timer, subject, cause, tid, tries: Cell::new(0) })
     }
 
     /// Whether to copy at this stop.

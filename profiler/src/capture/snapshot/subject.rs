@@ -17,6 +17,7 @@ use super::heap::Heap;
 use super::plan::Space;
 use crate::capture::host;
 use crate::capture::outside::{Reader, Registers, Task};
+use crate::capture::ptrace::Pauser;
 use crate::capture::survey::{self, Member};
 use crate::heap::snapshot::{Call, Cause, Flaw, Layouts, Roots, Snapshot, Symbols, Taken};
 use crate::php::landmarks::Landmarks;
@@ -136,8 +137,9 @@ impl Subject {
         let owns_the_bailout = || {
             let bailout = memory.get::<u64>(self.reader.globals(tid).0, layout.eg_bailout).unwrap_or(0);
             let task = self.task(tid);
+            let pauser = Pauser::default();
             let look = || {
-                let paused = || task.while_paused(|registers| registers.sp).ok().flatten();
+                let paused = || task.is_running().then(|| pauser.while_paused(task, |registers| registers.sp).ok())?;
                 task.while_asleep(|blocked| blocked.registers.sp).or_else(paused)
             };
             // One that is being watched can't be paused, but the main thread's stack is known.

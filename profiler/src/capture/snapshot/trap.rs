@@ -1,21 +1,22 @@
 //! The gates on one watched thread, and what a stop at one of them means.
 
+use std::io;
 use std::sync::Once;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::heap::Heap;
 use super::room;
 use super::settle::Settling;
 use super::subject::{Builds, Subject};
-use crate::capture::hold::Gate;
+use crate::capture::debug_registers::Condition;
 use crate::capture::outside::Registers;
+use crate::capture::ptrace::{Handle, StopTrigger, Trigger};
 use crate::heap::snapshot::Cause;
 use crate::php::Found;
 use crate::php::allocator::Message;
 use crate::profile::Unit;
 
-const NO_REGISTER: &str = "no hardware breakpoint is to be had; end any other phpbpf or debugger that is on it";
 /// Where a signal comes late, a thread stops a few instructions past its gate.
 const SKID: u64 = 64;
 
@@ -48,12 +49,13 @@ pub enum Threshold {
 
 pub struct Trap {
     pub found: Found,
+    ptrace: Handle,
     tid: u32,
     teardown: Option<u64>,
     script_start: Option<u64>,
     /// The soft one and the hard one, at the process's addresses.
     limits: [Option<Message>; 2],
-    _gates: Vec<Gate>,
+    _gates: Vec<StopTrigger>,
     pub growth: Growth,
 }
 
@@ -61,10 +63,10 @@ pub struct Trap {
 pub enum Growth {
     Unwatched,
     /// The heap can be found only once a script has begun.
-    Unstarted(Option<Gate>),
+    Unstarted(Option<StopTrigger>),
     Watched(Box<Meter>),
     /// It has passed the threshold. The gate is for a script that ends first.
-    Passed(Box<Settling>, #[expect(dead_code, reason = "it is kept only to be closed")] Option<Gate>),
+    Passed(Box<Settling>, #[expect(dead_code, reason = "it is kept only to be closed")] Option<StopTrigger>),
 }
 
 pub struct Meter {
@@ -73,12 +75,12 @@ pub struct Meter {
     cgroup_limit: Option<u64>,
     /// A heap counts again only once it has been back under the threshold.
     was_above: bool,
-    _gates: [Gate; 2],
+    _gates: [StopTrigger; 2],
 }
 
 impl Trap {
     /// The thread must be held already.
-    pub fn new(found: &Found, tid: u32, triggers: Triggers, builds: &mut Builds) -> Result<Self> {
+    pub fn new(ptrace: &Handle, found: &Found, tid: u32, triggers: Triggers, builds: &mut Builds) -> Result<Self> {
         found.binary.engine(found.id)?;
         let (landmarks, live) = (builds.of(found)?, |address: u64| address.wrapping_add(found.bias));
         let limits = if triggers.limit { landmarks.limits() } else { [None; 2] };
@@ -93,14 +95,13 @@ impl Trap {
             "a static build doesn't show where a script ends; use --pid while it runs, or --on-limit"
         );
         let sites = limits.iter().flatten().map(|limit| limit.site).chain(teardown.filter(|_| triggers.teardown));
-        let _gates = sites.map(|site| Gate::new(tid, site)).collect::<Result<_, _>>().context(NO_REGISTER)?;
-        let mut trap =
-            Self { found: found.clone(), tid, teardown, script_start, limits, _gates, growth: Growth::Unwatched };
-        if triggers.above.is_some() {
-            let gate = script_start.map(|address| Gate::new(tid, address)).transpose();
-            trap.growth = Growth::Unstarted(gate.context(NO_REGISTER)?);
-        }
-        Ok(trap)
+        let stop_at = |site| ptrace.stop_at(tid, Trigger::Register(Condition::Execute(site)));
+        let _gates = sites.map(stop_at).collect::<Result<_, _>>()?;
+        let growth = match triggers.above {
+            Some(_) => Growth::Unstarted(script_start.map(stop_at).transpose()?),
+            None => Growth::Unwatched,
+        };
+        Ok(Self { found: found.clone(), ptrace: ptrace.clone(), tid, teardown, script_start, limits, _gates, growth })
     }
 
     pub fn is_at_teardown(&self, registers: &Registers) -> bool {
@@ -125,7 +126,7 @@ impl Trap {
         let subject = Subject::of(&self.found, builds)?;
         let Some(heap) = subject.heap(self.tid) else { return Ok(false) };
         self.growth = Growth::Unwatched;
-        let [first, second] = heap.counters().map(|address| Gate::on_write(self.tid, address).context(NO_REGISTER));
+        let [first, second] = heap.counters().map(|address| self.stop_on(Condition::Write { address, length: 1 }));
         let cgroup_limit = room::cgroup_limit(self.found.pid);
         self.growth =
             Growth::Watched(Box::new(Meter { subject, heap, cgroup_limit, was_above, _gates: [first?, second?] }));
@@ -142,11 +143,17 @@ impl Trap {
         {
             let Meter { subject, _gates: watchpoints, .. } = *meter;
             drop(watchpoints);
-            let teardown = self.teardown.map(|site| Gate::new(self.tid, site)).transpose().context(NO_REGISTER)?;
-            self.growth =
-                Growth::Passed(Box::new(Settling::new(subject, self.tid, Cause::Above { threshold })?), teardown);
+            let teardown = self.teardown.map(|site| self.stop_on(Condition::Execute(site))).transpose()?;
+            self.growth = Growth::Passed(
+                Box::new(Settling::new(&self.ptrace, subject, self.tid, Cause::Above { threshold })?),
+                teardown,
+            );
         }
         Ok(())
+    }
+
+    fn stop_on(&self, condition: Condition) -> io::Result<StopTrigger> {
+        self.ptrace.stop_at(self.tid, Trigger::Register(condition))
     }
 }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
@@ -15,9 +15,9 @@ use super::copy::{Buffers, ENDED};
 use super::now::cannot_copy;
 use super::subject::{Builds, NO_HEAP, Subject};
 use super::trap::{Growth, Trap, Triggers};
-use crate::capture::hold::{Held, Holding, Moment, shares_memory};
 use crate::capture::launch::{self, Launched};
 use crate::capture::outside::{Registers, Task};
+use crate::capture::ptrace::{self, Notice, Ptracer, StopReason, Stopped, shares_memory};
 use crate::capture::stop::{Stop, Stoppers};
 use crate::capture::survey::{self, Member};
 use crate::capture::{Target, limits};
@@ -41,9 +41,9 @@ pub struct Watch {
     triggers: Triggers,
     finder: Finder,
     builds: Builds,
-    /// By tid. They must go before their threads are let go.
+    /// By tid.
     traps: HashMap<u32, Trap>,
-    holding: Holding,
+    ptracer: Ptracer,
     refused: HashSet<u32>,
     /// Why the last process that couldn't be watched or copied couldn't.
     pub refusal: Option<String>,
@@ -77,7 +77,7 @@ impl Watch {
             builds: Builds::default(),
             traps: HashMap::default(),
             stoppers: Stoppers::new()?,
-            holding: Holding::new()?,
+            ptracer: Ptracer::new()?,
             refused: HashSet::default(),
             refusal: None,
             stopped_by: None,
@@ -96,36 +96,39 @@ impl Watch {
         }
         log::info!("Profiling the heap of {}, {}", watch.target.describe(), triggers.describe());
         if !watch.target.command.is_empty() {
-            let launched = launch::launch(&watch.target.command, stdout_is_taken, Some(watch.holding.holder.clone()))?;
+            let launched =
+                launch::launch(&watch.target.command, stdout_is_taken, Some(watch.ptracer.handle().clone()))?;
             watch.stoppers.watch(watch.command.insert(launched).pid())?;
         }
         Ok(watch)
     }
 
     /// `None` when the watch is over. `copies` is asked each time whether a snapshot is wanted, or only the stack.
-    pub async fn next(&mut self, copies: impl Fn() -> bool) -> Option<Caught> {
+    pub async fn next(&mut self, copies: impl Fn() -> bool) -> io::Result<Option<Caught>> {
         loop {
             let is_early = self.command.is_some() && self.traps.is_empty();
             let caught = tokio::select! {
                 biased;
                 stop = self.stoppers.wait() => {
                     self.stopped_by = Some(stop);
-                    return None;
+                    return Ok(None);
                 }
                 _ = self.searches.tick() => self.on_tick(true, copies()),
                 _ = self.tick.tick(), if is_early || self.triggers.above.is_some() => self.on_tick(is_early, copies()),
-                Some(held) = self.holding.next() => self.on_held(held, copies()),
+                notice = self.ptracer.next() => match notice? {
+                    Notice::Stopped(stopped) => self.on_stop(stopped, copies()),
+                    Notice::LetGo => self.start_again(copies()),
+                },
             };
             if caught.is_some() {
-                return caught;
+                return Ok(caught);
             }
         }
     }
 
     /// Lets every process go.
     pub fn release(self) -> Released {
-        drop(self.traps);
-        drop(self.holding);
+        drop(self.ptracer);
         Released { command: self.command, stoppers: self.stoppers, stopped_by: self.stopped_by }
     }
 
@@ -162,12 +165,10 @@ impl Watch {
         for Task { tid, .. } in if found.binary.threaded || found.embedded { Task::all(found.pid) } else { vec![main] }
         {
             if !self.traps.contains_key(&tid) && !self.refused.contains(&tid) {
-                let seized = self
-                    .holding
-                    .holder
-                    .seize(tid, false)
-                    .map_err(|error| anyhow::anyhow!(Task { tid, ..main }.explain(Some(error))));
-                let trap = seized.and_then(|()| Trap::new(found, tid, self.triggers, &mut self.builds));
+                let seized = self.ptracer.handle().seize(tid);
+                let seized = seized.map_err(|error| anyhow!(ptrace::explain(Task { tid, ..main }, Some(error))));
+                let trap =
+                    seized.and_then(|()| Trap::new(self.ptracer.handle(), found, tid, self.triggers, &mut self.builds));
                 let armed = trap.and_then(|trap| {
                     self.traps.insert(tid, trap);
                     self.look_at_growth(tid, true).map(drop)
@@ -177,26 +178,34 @@ impl Watch {
         }
     }
 
-    fn on_held(&mut self, held: Held, copies: bool) -> Option<Caught> {
-        let tid = held.pid;
-        if held.moment == Moment::Gate {
-            let registers = held.registers.filter(|_| held.claim())?;
-            let caught = self.on_gate(held, registers, copies);
+    fn start_again(&mut self, copies: bool) -> Option<Caught> {
+        self.traps.clear();
+        if let Some(command) = &self.command {
+            command.seize_again(self.ptracer.handle());
+        }
+        self.on_tick(true, copies)
+    }
+
+    fn on_stop(&mut self, stopped: Stopped, copies: bool) -> Option<Caught> {
+        let tid = stopped.tid;
+        if stopped.reason == StopReason::Triggered {
+            let registers = stopped.registers?;
+            let caught = self.on_gate(stopped, registers, copies);
             return self.note(tid, caught.with_context(|| cannot_copy(tid)), false).flatten();
         }
         self.traps.remove(&tid);
         self.refused.remove(&tid);
         // The child of a vfork is about to exec.
-        let is_own = || held.moment == Moment::Exec || !shares_memory(survey::parent_of(tid).unwrap_or(0), tid);
-        if held.moment != Moment::Ended && is_own() {
+        let is_own = || stopped.reason == StopReason::Exec || !shares_memory(survey::parent_of(tid).unwrap_or(0), tid);
+        if stopped.reason != StopReason::Ended && is_own() {
             let found = self.find(tid)?;
             self.enlist(&found);
         }
         None
     }
 
-    fn on_gate(&mut self, held: Held, registers: Registers, copies: bool) -> Result<Option<Caught>> {
-        let tid = held.pid;
+    fn on_gate(&mut self, stopped: Stopped, registers: Registers, copies: bool) -> Result<Option<Caught>> {
+        let tid = stopped.tid;
         let Some(trap) = self.traps.get_mut(&tid) else { return Ok(None) };
         let (is_over, limit) = (trap.is_at_teardown(&registers), trap.limit_reached(&registers));
         let mut cause = match (limit, &trap.growth) {
@@ -228,10 +237,16 @@ impl Watch {
             cause = Cause::Limit { limit, asked: if is_hard || stated == limit { asked } else { 0 } };
         }
         if !copies {
-            return Ok(Some(Caught::Stack(Box::new(subject.describe(tid, registers, cause)?))));
+            let taken = subject.describe(tid, registers, cause)?;
+            stopped.resume()?;
+            return Ok(Some(Caught::Stack(Box::new(taken))));
         }
         let copied = subject.copy(tid, registers, cause, &mut Buffers::default());
-        drop(held);
+        let resumed = stopped.resume();
+        // A thread that ends after its heap is copied has left a good copy.
+        if self.ptracer.handle().has_let_go() {
+            resumed?;
+        }
         if copied.is_err() && Task::of(tid).has_ended() {
             log::warn!("{}", self.refusal.insert(format!("{}: {ENDED}", cannot_copy(tid))));
         }
@@ -289,6 +304,9 @@ impl Watch {
             Ok(value) => return Some(value),
             Err(error) => format!("{error:#}"),
         };
+        if is_lasting && self.ptracer.handle().has_let_go() {
+            return None;
+        }
         if is_lasting {
             self.traps.remove(&tid);
             self.refused.insert(tid);

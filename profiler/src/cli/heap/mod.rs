@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{SigSet, Signal};
 
 use self::watch::WatchArgs;
 use super::output::{OutputArgs, narrowed};
@@ -94,10 +93,5 @@ fn take(args: &Args, target: &Target) -> Result<Snapshot> {
         (true, false) => bail!("the target can't be looked into; {GET_ACCESS}"),
         _ => {}
     }
-    // Ctrl-Z would leave the thread paused for as long as phpbpf is.
-    let suspend = SigSet::from(Signal::SIGTSTP);
-    suspend.thread_block()?;
-    let snapshot = take_now(&survey.members, target, args.tid);
-    suspend.thread_unblock()?;
-    snapshot
+    take_now(&survey.members, target, args.tid)
 }

@@ -107,7 +107,7 @@ async fn collect(
     while keeper.count < flags.max_snapshots {
         let is_due = move || last.is_none_or(|last| last.elapsed() >= flags.cooldown);
         let caught = tokio::select! {
-            caught = watch.next(|| is_due() && !flags.no_snapshot) => caught,
+            caught = watch.next(|| is_due() && !flags.no_snapshot) => caught?,
             // A full disk ends the watch now, not at the next snapshot.
             () = keeper.until_written() => {
                 keeper.wait()?;

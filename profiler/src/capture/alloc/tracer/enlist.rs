@@ -1,18 +1,21 @@
 //! Takes a process on: with probes at once, or with a gate that stops it when its next request starts.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashSet;
 use profiler_common::maps::Engine;
 
 use super::Tracer;
 use crate::capture::alloc::Budget;
 use crate::capture::alloc::tracker::Terms;
-use crate::capture::hold::Gate;
+use crate::capture::debug_registers::Condition;
 use crate::capture::host;
 use crate::capture::intake::Intake;
+use crate::capture::outside::Task;
+use crate::capture::ptrace::{self, Trigger};
 use crate::capture::survey::{self, Member};
 use crate::php::threads::thread_pointers;
 use crate::php::{Found, Sighting};
+use crate::profile::Loss;
 
 impl Tracer {
     /// Takes on the processes that have no probes yet, those that `--pid` names first.
@@ -28,7 +31,7 @@ impl Tracer {
             // Of a pool, the worker to trace is the next to get a request, unless one is named.
             let is_chosen = !serves || binary.threaded || self.target.pids.contains(&pid);
             // Once it is held, it can't exec between the look and the attach.
-            let is_ready = is_chosen && !is_master && !self.options.picks_requests() && self.probed.is_clear(pid);
+            let is_ready = is_chosen && !is_master && !self.options.picks_requests();
             let enlisted = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.found, intake) {
                 self.attach(&member.found, false, intake)
             } else {
@@ -57,9 +60,8 @@ impl Tracer {
         if !self.gates.contains_key(&found.pid) {
             let address = self.planner.request_start(found)?;
             self.seize(found.pid)?;
-            let gate = Gate::new(found.pid, address).context(
-                "no hardware breakpoint is to be had to catch the start of a request; trace a running process with --pid",
-            )?;
+            let gate = self.ptracer.handle().stop_at(found.pid, Trigger::Register(Condition::Execute(address)));
+            let gate = gate.context("the start of a request can't be caught; trace a running process with --pid")?;
             self.gates.insert(found.pid, gate);
         }
         Ok(())
@@ -71,6 +73,13 @@ impl Tracer {
             if !std::mem::replace(&mut self.said_full, true) {
                 log::info!("Process {pid} is left untraced while another is traced; see --max-processes");
             }
+            // The workers of a pool are alike, so one stands for all.
+            if !Member::of(found.clone()).serves_requests() && self.untraced.insert(pid) {
+                intake.decoder.losses.add(Loss::Untraced, 1);
+            }
+            return Ok(());
+        }
+        if !self.ptracer.handle().has_no_probes(pid) {
             return Ok(());
         }
         ensure!(
@@ -81,12 +90,12 @@ impl Tracer {
         let plan = self.planner.plan(found)?;
         self.seize(pid)?;
         let terms = Terms { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
-        self.snapshots.iter_mut().try_for_each(|snapshots| snapshots.add(found))?;
+        self.snapshots.iter_mut().try_for_each(|snapshots| snapshots.add(self.ptracer.handle(), found))?;
         if let Some(budget) = &self.options.budget {
             budget.account().begin(pid, Budget::now());
             self.gates.retain(|&gated, _| gated == pid);
         }
-        self.probed.attach(pid, plan).inspect_err(|_| self.close_account(false))?;
+        self.probed.attach(self.ptracer.handle(), pid, plan).inspect_err(|_| self.close_account(false))?;
         intake.decoder.tracker.add(pid, terms);
         self.picker.begun += 1;
         if !one_request {
@@ -98,7 +107,6 @@ impl Tracer {
     }
 
     fn seize(&self, pid: u32) -> Result<()> {
-        let refused = "ptrace refuses it; run phpbpf as root, and detach any debugger or other phpbpf";
-        self.holder.seize(pid, false).context(refused)
+        self.ptracer.handle().seize(pid).map_err(|error| anyhow!(ptrace::explain(Task::of(pid), Some(error))))
     }
 }

@@ -3,20 +3,17 @@
 mod enlist;
 mod stops;
 
-use std::collections::VecDeque;
 use std::io;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
-use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::picker::Picker;
 use super::{Budget, Options, Probed, has_process_per_request};
-use crate::capture::hold::{Gate, Held, Holder};
 use crate::capture::intake::Intake;
 use crate::capture::outside::Task;
+use crate::capture::ptrace::{Handle, Notice, Ptracer, StopTrigger};
 use crate::capture::snapshot::Traced;
 use crate::capture::survey::Member;
 use crate::capture::{Target, host};
@@ -25,7 +22,7 @@ use crate::php::Found;
 use crate::php::allocator::Planner;
 use crate::profile::Sink;
 
-/// How often a process that waits for its probes to be out is looked at.
+/// How often a process is looked at while its last snapshot is waited for.
 const RETRY: Duration = Duration::from_millis(1);
 /// How long a process has to reach a moment at which its heap can be copied.
 const SETTLING: Duration = Duration::from_secs(5);
@@ -38,13 +35,10 @@ pub struct Tracer {
     target: Target,
     planner: Planner,
     probed: Probed,
-    holder: Holder,
-    held: UnboundedReceiver<Held>,
-    holder_thread: Option<JoinHandle<()>>,
-    /// Stopped until the probes that they had are out.
-    waiting: VecDeque<Held>,
-    released: bool,
-    gates: HashMap<u32, Gate>,
+    ptracer: Ptracer,
+    gates: HashMap<u32, StopTrigger>,
+    /// The scripts that were left out for want of room.
+    untraced: HashSet<u32>,
     /// The processes that have been found untraceable.
     refused: HashSet<u32>,
     picker: Picker,
@@ -82,7 +76,6 @@ impl Tracer {
             options.budget.iter().try_for_each(|budget| budget.account().expect_slow_removal())?;
             log::warn!("{old}, so a traced process stays slow for that long afterwards");
         }
-        let (holder, held, thread) = Holder::spawn()?;
         Ok(Self {
             snapshots: options.snapshot.then(Traced::default),
             snapshot: None,
@@ -90,11 +83,8 @@ impl Tracer {
             target,
             planner,
             probed,
-            holder,
-            held,
-            holder_thread: Some(thread),
-            waiting: VecDeque::new(),
-            released: false,
+            ptracer: Ptracer::new()?,
+            untraced: HashSet::default(),
             gates: HashMap::default(),
             refused: HashSet::default(),
             picker: Picker::default(),
@@ -103,8 +93,8 @@ impl Tracer {
         })
     }
 
-    pub fn holder(&self) -> Holder {
-        self.holder.clone()
+    pub fn ptrace(&self) -> &Handle {
+        self.ptracer.handle()
     }
 
     pub fn start(&mut self, members: Vec<Member>, intake: &mut Intake) -> Result<()> {
@@ -120,7 +110,7 @@ impl Tracer {
     pub fn look_for_more(&mut self, command: Option<u32>, intake: &mut Intake) {
         if !self.options.can_afford() {
             // No request need stop until one can be traced.
-            if self.probed.len() == 0 && self.probed.are_all_clear() {
+            if self.probed.len() == 0 {
                 self.gates.clear();
             }
         } else if self.has_room() {
@@ -133,9 +123,7 @@ impl Tracer {
     pub fn is_done(&self) -> bool {
         let has_nothing_left = self.probed.len() == 0 && self.gates.is_empty();
         let all_refused = !self.target.pids.is_empty() && self.target.pids.iter().all(|pid| self.refused.contains(pid));
-        // Until the last probes are out, gates keep the next request from meeting them.
-        let is_tidy = self.probed.are_all_clear() || !self.probed.detach_quickly(self.options.malloc);
-        self.picker.is_done(&self.options) && is_tidy || has_nothing_left && all_refused
+        self.picker.is_done(&self.options) || has_nothing_left && all_refused
     }
 
     /// How long the budget has left for the trace that is under way. [`Self::act`] is due then.
@@ -147,23 +135,20 @@ impl Tracer {
         self.options.budget.as_ref()?.account().deadline()
     }
 
-    /// The next process that has stopped. It is safe to cancel.
-    pub async fn next(&mut self) -> Option<Held> {
-        tokio::select! {
-            held = self.held.recv() => held,
-            () = tokio::time::sleep(RETRY), if !self.waiting.is_empty() => self.waiting.pop_front(),
-        }
+    /// It is safe to cancel.
+    pub async fn next(&mut self) -> io::Result<Notice> {
+        self.ptracer.next().await
     }
 
     /// Deals with a process that has stopped, and with what the tracker has seen.
-    pub fn act(&mut self, held: Option<Held>, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+    pub fn act(&mut self, notice: Option<Notice>, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
         if let Some((pid, _)) = self.deadline().filter(|&(_, deadline)| deadline <= Budget::now()) {
             self.take_out(pid, false);
             intake.drain(sink)?;
             self.detach(pid, intake, sink)?;
         }
         // All that a stopped process did has to be known before anything is decided about it.
-        if held.as_ref().is_some_and(|held| self.probed.has(held.pid)) {
+        if matches!(&notice, Some(Notice::Stopped(stopped)) if self.probed.has(stopped.tid)) {
             intake.drain(sink)?;
         }
         for pid in std::mem::take(&mut intake.decoder.tracker.custom_heaps) {
@@ -174,11 +159,12 @@ impl Tracer {
         for pid in std::mem::take(&mut intake.decoder.tracker.finished) {
             self.detach(pid, intake, sink)?;
         }
-        match (held, &mut self.snapshots) {
-            (Some(held), Some(snapshots)) if snapshots.has_stopped(&held) => {
-                snapshots.on_stop(held, |tid| sites(intake, tid))
+        match (notice, &mut self.snapshots) {
+            (Some(Notice::Stopped(stopped)), Some(snapshots)) if snapshots.has_stopped(&stopped) => {
+                snapshots.on_stop(stopped, |tid| sites(intake, tid))
             }
-            (Some(held), _) => self.on_held(held, intake, sink)?,
+            (Some(Notice::Stopped(stopped)), _) => self.on_stop(&stopped, intake, sink)?,
+            (Some(Notice::LetGo), _) => self.on_let_go(intake, sink)?,
             (None, _) => {}
         }
         intake.decoder.tracker.flush(&intake.decoder.names, sink)
@@ -195,14 +181,16 @@ impl Tracer {
 
     fn take_last_snapshot(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
         let start = Instant::now();
-        self.snapshots.iter_mut().for_each(Traced::begin_last);
+        if let Some(snapshots) = &mut self.snapshots {
+            snapshots.begin_last(self.ptracer.handle());
+        }
         while let Some(snapshots) = &mut self.snapshots
             && snapshots.awaits_last(|tid| intake.drain(sink).ok().and_then(|()| sites(intake, tid)))
             && start.elapsed() < SETTLING
         {
-            match self.held.try_recv() {
-                Ok(held) => self.act(Some(held), intake, sink)?,
-                Err(_) => std::thread::sleep(RETRY),
+            match self.ptracer.try_next()? {
+                None => std::thread::sleep(RETRY),
+                notice => self.act(notice, intake, sink)?,
             }
         }
         self.snapshot = self.snapshots.take().and_then(Traced::into_snapshot);
@@ -210,14 +198,11 @@ impl Tracer {
     }
 
     fn let_go(&mut self) {
-        if std::mem::replace(&mut self.released, true) {
-            return;
-        }
+        self.ptracer.release();
         self.gates.clear();
         for pid in self.probed.pids() {
             self.take_out(pid, false);
         }
-        self.holder.release(self.probed.take_detaching());
     }
 
     fn has_room(&self) -> bool {
@@ -231,7 +216,7 @@ impl Tracer {
     }
 
     fn take_out(&mut self, pid: u32, between_requests: bool) {
-        if self.probed.detach(pid) {
+        if self.probed.detach(self.ptracer.handle(), pid) {
             self.picker.ended += 1;
             self.close_account(between_requests);
         }
@@ -241,10 +226,11 @@ impl Tracer {
         self.options.budget.iter().for_each(|budget| budget.account().end(Budget::now(), between_requests));
     }
 
-    /// A process that has just ended is no failure.
+    /// A process that has just ended is no failure, nor is one that has been let go.
     fn note(&mut self, found: &Found, result: Result<()>) {
         if let Err(error) = result
             && !Task::of(found.pid).has_ended()
+            && !self.ptracer.handle().has_let_go()
         {
             self.refuse(found.pid, error.context(cannot_trace(found)));
         }
@@ -261,11 +247,10 @@ impl Tracer {
     }
 }
 
-/// After a failure too, no process may be let go while it has probes.
+/// After a failure too, the budget must learn that the probes are out.
 impl Drop for Tracer {
     fn drop(&mut self) {
         self.let_go();
-        self.holder_thread.take().map(JoinHandle::join);
     }
 }
 

@@ -5,50 +5,57 @@ use std::io;
 use anyhow::{Context, Result};
 
 use super::{NO_REQUESTS, Tracer};
-use crate::capture::hold::{Held, Moment, shares_memory};
 use crate::capture::intake::Intake;
+use crate::capture::ptrace::{StopReason, Stopped, shares_memory};
 use crate::capture::survey::{self, Member};
 use crate::php::{Found, Sighting, request};
-use crate::profile::Sink;
+use crate::profile::{Loss, Sink};
 
 impl Tracer {
-    pub(super) fn on_held(&mut self, mut held: Held, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
-        let (pid, is_first_look) = (held.pid, !std::mem::replace(&mut held.has_waited, true));
-        match held.moment {
-            Moment::Born if is_first_look => self.on_birth(pid, intake),
-            Moment::Exec | Moment::Ended if is_first_look => {
+    pub(super) fn on_stop(&mut self, stopped: &Stopped, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+        let pid = stopped.tid;
+        match stopped.reason {
+            StopReason::Born => self.on_birth(pid, intake),
+            StopReason::Triggered => self.on_gate(stopped, intake),
+            StopReason::Exec | StopReason::Ended => {
                 self.gates.remove(&pid);
                 self.refused.remove(&pid);
+                self.untraced.remove(&pid);
                 self.detach(pid, intake, sink)?;
             }
-            _ => {}
         }
-        let is_exec = held.moment == Moment::Exec;
-        if held.moment != Moment::Ended && !is_exec {
-            self.probed.look_at_code(pid, || !held.has_lapsed());
-        }
-        if held.moment == Moment::Ended || held.has_lapsed() {
-            return Ok(());
-        }
-        if !self.probed.is_clear(pid) {
-            // Where that takes seconds, a request is better slow and untraced than kept waiting.
-            let waits = is_exec || self.probed.detach_quickly(self.options.malloc);
-            self.waiting.extend(waits.then_some(held));
-            return Ok(());
-        }
-        let is_candidate = held.moment == Moment::Gate
-            && self.gates.contains_key(&pid)
-            && !self.probed.has(pid)
-            && self.options.can_afford()
-            && self.picker.considers(&self.options);
-        if (is_exec || is_candidate && held.claim())
+        if stopped.reason == StopReason::Exec
             && let Some(found) = intake.follower.find(pid)
-            && !(is_exec && self.options.passes_over(&Member::of(found.clone())))
+            && !self.options.passes_over(&Member::of(found.clone()))
         {
-            let result = if is_exec { self.set_gate(&found) } else { self.on_request(&found, &held, intake) };
+            let result = self.set_gate(&found);
             self.note(&found, result);
         }
         Ok(())
+    }
+
+    /// Ends the traces, whose probes are gone. The next search takes their processes on again.
+    pub(super) fn on_let_go(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+        intake.drain(sink)?;
+        for pid in self.probed.pids() {
+            self.detach(pid, intake, sink)?;
+        }
+        self.gates.clear();
+        intake.decoder.losses.add(Loss::LetGo, 1);
+        Ok(())
+    }
+
+    fn on_gate(&mut self, stopped: &Stopped, intake: &mut Intake) {
+        let pid = stopped.tid;
+        if self.gates.contains_key(&pid)
+            && !self.probed.has(pid)
+            && self.options.can_afford()
+            && self.picker.considers(&self.options)
+            && let Some(found) = intake.follower.find(pid)
+        {
+            let result = self.on_request(&found, stopped, intake);
+            self.note(&found, result);
+        }
     }
 
     fn on_birth(&mut self, pid: u32, intake: &mut Intake) {
@@ -57,7 +64,7 @@ impl Tracer {
         if shares_memory(parent, pid) {
             return;
         }
-        let is_wanted = self.probed.has(parent) && self.has_room() && !self.options.picks_requests();
+        let is_wanted = (self.probed.has(parent) || self.untraced.contains(&parent)) && !self.options.picks_requests();
         if (is_wanted || self.gates.contains_key(&parent))
             && !self.probed.has(pid)
             && let Some(found) = intake.follower.find(pid)
@@ -67,12 +74,9 @@ impl Tracer {
             let result = if attaches { self.attach(&found, false, intake) } else { self.set_gate(&found) };
             self.note(&found, result);
         }
-        if !self.probed.has(pid) {
-            self.probed.clear_inherited(parent, pid);
-        }
     }
 
-    fn on_request(&mut self, found: &Found, held: &Held, intake: &mut Intake) -> Result<()> {
+    fn on_request(&mut self, found: &Found, stopped: &Stopped, intake: &mut Intake) -> Result<()> {
         if !Member::of(found.clone()).is_in(&self.target) {
             self.gates.remove(&found.pid);
             return Ok(());
@@ -88,7 +92,7 @@ impl Tracer {
             return Ok(());
         }
         if self.has_room() {
-            intake.follower.examine(found.pid, Sighting { thread_pointer: held.thread_pointer, started: true });
+            intake.follower.examine(found.pid, Sighting { thread_pointer: stopped.thread_pointer, started: true });
         }
         self.attach(found, true, intake)
     }
