@@ -27,7 +27,9 @@ layout! {
     version = "PHP_VERSION_ID / 100",
     api = "ZEND_MODULE_API_NO",
     eg_bailout = "offsetof(zend_executor_globals, bailout)",
+    eg_vm_stack = "offsetof(zend_executor_globals, vm_stack)",
     eg_frame = "offsetof(zend_executor_globals, current_execute_data)",
+    eg_object_count = "offsetof(zend_executor_globals, objects_store.top)",
     eg_opline_before_exception = "offsetof(zend_executor_globals, opline_before_exception)",
     eg_exception_op = "offsetof(zend_executor_globals, exception_op)",
     eg_active = "offsetof(zend_executor_globals, active)",
@@ -72,6 +74,7 @@ fixed! {
     SG_CONTEXT = 0, "offsetof(sapi_globals_struct, server_context)";
     SG_METHOD = 8, "offsetof(sapi_globals_struct, request_info.request_method)";
     SG_URI = 48, "offsetof(sapi_globals_struct, request_info.request_uri)";
+    SG_CURRENT_USER = 128, "offsetof(sapi_globals_struct, request_info.current_user)";
     FRAME_OPLINE = 0, "offsetof(zend_execute_data, opline)";
     FRAME_FUNCTION = 24, "offsetof(zend_execute_data, func)";
     FRAME_THIS = 32, "offsetof(zend_execute_data, This.value)";
@@ -85,9 +88,11 @@ fixed! {
     STRING_LENGTH = 16, "offsetof(zend_string, len)";
     STRING_BYTES = 24, "offsetof(zend_string, val)";
     OPLINE_SIZE = 32, "sizeof(zend_op)";
+    OPLINE_OPERANDS = 8, "offsetof(zend_op, op1)";
     OPLINE_EXTENDED = 20, "offsetof(zend_op, extended_value)";
     OPLINE_LINE = 24, "offsetof(zend_op, lineno)";
     OPLINE_OPCODE = 28, "offsetof(zend_op, opcode)";
+    OPERAND_LITERAL = 1, "IS_CONST";
     OPCODE_HANDLE_EXCEPTION = 149, "ZEND_HANDLE_EXCEPTION";
     TYPE_NULL = 1, "IS_NULL";
     TYPE_OBJECT = 8, "IS_OBJECT";

@@ -29,6 +29,10 @@ pub struct Settings {
     pub hooks_everywhere: u32,
     /// Bits of [`wanted`](crate::notes::wanted).
     pub notes: u32,
+    /// Send the stack of each wait, even if user space has it already.
+    pub every_wait: u32,
+    /// The frames kept from the outer end of a stack that is deeper than `depth`.
+    pub outer_frames: u32,
 }
 
 /// Offsets in the running kernel's structures, from its BTF.
@@ -49,6 +53,7 @@ pub struct KernelLayout {
     pub task_start_time: u32,
     pub task_thread_pointer: u32,
     pub signal_live: u32,
+    pub signal_cpu_timer: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub namespace_inode: u32,
@@ -67,6 +72,7 @@ pub struct KernelLayout {
     pub inode_mtime: u32,
     /// Where a task's user registers are on its kernel stack; 0 if `bpf_task_pt_regs` can say.
     pub stack_registers: u32,
+    pub padding: [u32; 1],
 }
 
 /// Identifies an executable. The device is left out: on overlayfs, `stat` and the kernel disagree on it.
@@ -99,6 +105,8 @@ pub struct Engine {
     /// `GC_G(gc_active)` and `GC_G(gc_runs)`, in a process whose collector is watched.
     pub collecting: u64,
     pub collections: u64,
+    /// The place in `fastcgi_finish_request()` at which the response is complete, in a process that has a breakpoint there.
+    pub response_end: u64,
     /// User space's number for the breakpoints that the process has on those, or 0.
     pub hooks: u64,
     pub interpreter_size: u32,
@@ -131,10 +139,23 @@ impl Engine {
     pub const FASTCGI: u32 = 1 << 7;
     /// The SAPI is mod_php.
     pub const APACHE: u32 = 1 << 8;
+    /// The SAPI is lsphp.
+    pub const LITESPEED: u32 = 1 << 9;
+
+    /// The VM is the tail-call one, which passes its opline from handler to handler as an argument.
+    pub const TAIL_CALLS: u32 = 1 << 10;
+    /// The VM keeps its opline in no fixed place, and seldom saves it.
+    pub const HIDES_OPLINE: u32 = 1 << 11;
 
     #[inline(always)]
     pub fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
+    }
+
+    /// Whether one watchpoint marks both ends of a request, which leaves a debug register for `response_end`.
+    #[inline(always)]
+    pub fn watches_requests(&self) -> bool {
+        self.response_end != 0 && !self.has(Self::THREADED)
     }
 
     /// Moves the addresses that lie in the binary.

@@ -17,7 +17,14 @@ pub fn owns_globals(engine: &Engine, is_main: bool, bailout: u64, sp: u64, is_pa
     engine.has(Engine::THREADED) || is_likely || bailout.wrapping_sub(sp) <= BAILOUT_REACH
 }
 
-/// From `EG(active)` and `EG_FLAGS_IN_SHUTDOWN`. `None` before the first request.
+/// Whether a request that has no frame is past its script, and is reporting an uncaught exception. PHP flags its
+/// shutdown only after that. `object_count` is `EG(objects_store).top`, which is 1 until a request makes an object.
+#[inline(always)]
+pub fn has_thrown(object_count: u32, opline_before_exception: u64) -> bool {
+    object_count > 1 && opline_before_exception != 0
+}
+
+/// From `EG(active)`, and `EG_FLAGS_IN_SHUTDOWN` or [`has_thrown`]. `None` before the first request.
 #[inline(always)]
 pub fn without_frame(active: bool, in_shutdown: bool, is_script: bool) -> Option<Phase> {
     match (active, in_shutdown) {

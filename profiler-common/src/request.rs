@@ -17,16 +17,34 @@ const APACHE_REQUEST: u64 = 8;
 /// In a `request_rec`: `the_request`, which a rewrite leaves as it was.
 const APACHE_REQUEST_LINE: u64 = 48;
 
+/// The first bytes of an `lsapi_req_header`: "LS", and the type that begins a request.
+const LSAPI_MAGIC: u32 = u32::from_le_bytes(*b"LS\x01\0");
+/// In that header: `m_scriptNameOff`, and its end, where the variables begin.
+const LSAPI_SCRIPT_NAME: u64 = 20;
+const LSAPI_VARIABLES: u64 = 44;
+/// How many of malloc's steps of 16 bytes the header may lie before the script's name.
+const LSAPI_REACH: u64 = 512;
+const LSAPI_MAX_VARIABLES: u32 = 96;
+
 /// The address of a C string that holds the URL; under Apache, the whole request line.
 ///
 /// `context` and `uri` are `SG(server_context)` and `SG(request_info).request_uri`, and `word` reads
-/// the process's memory, giving 0 where it can't.
+/// the process's memory, giving 0 where it can't. `in_packet` is [`lsapi_url`] of [`lsapi_header`], which BPF has
+/// to call as functions of their own.
 #[inline(always)]
-pub fn url_address(engine_flags: u32, context: u64, uri: u64, word: impl Fn(u64) -> u64) -> u64 {
+pub fn url_address(
+    engine_flags: u32,
+    context: u64,
+    uri: u64,
+    word: impl Fn(u64) -> u64,
+    in_packet: impl Fn(u64) -> u64,
+) -> u64 {
     let field = |base: u64, offset| word(base.wrapping_add(offset));
     let mut found = 0;
     if engine_flags & Engine::APACHE != 0 {
         found = field(field(context, APACHE_REQUEST), APACHE_REQUEST_LINE);
+    } else if engine_flags & Engine::LITESPEED != 0 {
+        found = in_packet(uri);
     // Plain CGI sets the context to 1.
     } else if engine_flags & Engine::FASTCGI != 0 && context > 1 {
         let mut bucket = field(context, FCGI_SLOT);
@@ -42,4 +60,37 @@ pub fn url_address(engine_flags: u32, context: u64, uri: u64, word: impl Fn(u64)
         }
     }
     if found == 0 { uri } else { found }
+}
+
+/// Under LiteSpeed, PHP's `request_uri` is the value of `SCRIPT_NAME` in the
+/// packet that the server sent, and no symbol leads to that packet. Gives 0 if its header isn't found.
+#[inline(always)]
+pub fn lsapi_header(uri: u64, word: impl Fn(u64) -> u64) -> u64 {
+    let mut candidates = (0..LSAPI_REACH).map(|step| (uri & !15).wrapping_sub(step * 16));
+    let points_to_uri =
+        |header: u64| header.wrapping_add(word(header.wrapping_add(LSAPI_SCRIPT_NAME)) & 0xffff_ffff) == uri;
+    let header = candidates.find(|&header| header != uri && points_to_uri(header)).unwrap_or(0);
+    if word(header) as u32 & 0xff_ffff == LSAPI_MAGIC { header } else { 0 }
+}
+
+/// The value of `REQUEST_URI` in the packet with this header, or 0.
+#[inline(always)]
+pub fn lsapi_url(header: u64, word: impl Fn(u64) -> u64) -> u64 {
+    if header == 0 {
+        return 0;
+    }
+    let mut variable = header.wrapping_add(LSAPI_VARIABLES);
+    for _ in 0..LSAPI_MAX_VARIABLES {
+        // The lengths of the name and of the value, with their NULs, and then the name.
+        let head = word(variable);
+        let (name_length, value_length) = ((head as u16).swap_bytes(), ((head >> 16) as u16).swap_bytes());
+        let name = variable.wrapping_add(4);
+        let difference = (head >> 32 ^ u64::from(u32::from_le_bytes(*b"REQU")))
+            | (word(name.wrapping_add(4)) ^ u64::from_le_bytes(*b"EST_URI\0"));
+        if difference == 0 {
+            return name.wrapping_add(name_length.into());
+        }
+        variable = name.wrapping_add(u64::from(name_length) + u64::from(value_length));
+    }
+    0
 }

@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::hash::mix;
+
 /// How many of a thread's recent wait stacks user space keeps.
 pub const STACK_SLOTS: usize = 16;
 
@@ -39,20 +41,39 @@ pub struct Wait {
     /// When it became ready to run again, or 0.
     pub woken: u64,
     pub request_time: u64,
-    /// Time off the CPU is sampled as time on it is: once a period. These are the samples that fell
-    /// before it was woken, and after.
+    /// The samples that fell before it was woken, and after.
     pub blocked: u32,
     pub queued: u32,
-    /// The time off the CPU since the last sample.
-    pub unsampled: u64,
-    /// Each walk moves this on. While it is far ahead of the clock, the thread is waiting too often to walk each time.
-    pub allowance: u64,
-    /// A rough sign of the stack in each slot.
-    pub signatures: [u32; STACK_SLOTS],
+    /// A clock that runs only while the thread is off the CPU, as it stood at `since`.
+    pub off_cpu: u64,
+    /// A hash of the stack that user space has in each slot.
+    pub stacks: [u32; STACK_SLOTS],
 }
 
 impl Wait {
     pub const TAG: u32 = 8;
+
+    /// For a thread that is first seen at `now`. Its clock starts anywhere, so that no two are sampled alike.
+    #[inline(always)]
+    pub fn new(pid: u32, tid: u32, now: u64) -> Self {
+        Self { tag: Self::TAG, pid, tid, off_cpu: mix(now, tid.into()) >> 4, ..Self::default() }
+    }
+
+    /// How many samples fall in the wait up to `time`.
+    #[inline(always)]
+    pub fn samples_until(&self, time: u64, period: u64) -> u64 {
+        let end = self.off_cpu + time.saturating_sub(self.since);
+        samples_before(end, period) - samples_before(self.off_cpu, period)
+    }
+}
+
+/// Each period of the clock has one sample, at a random place in it. So every moment is as likely to be sampled as
+/// any other, whatever the rhythm of the waits, and a long wait is still right to within two samples.
+#[inline(always)]
+fn samples_before(clock: u64, period: u64) -> u64 {
+    let whole_periods = clock / period;
+    let place = mix(0, whole_periods) % period;
+    whole_periods + u64::from(place < clock % period)
 }
 
 /// The numbers of the system calls that a PHP commonly waits in.
@@ -104,5 +125,33 @@ pub fn classify(call: u64, arguments: [u64; 2], word: impl Fn(u64) -> u64, mode:
         // A pipe is to a process that PHP has started, unless it is one of the standard three.
         0o010_000 if descriptor > 2 => WaitKind::Child,
         _ => WaitKind::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PERIOD: u64 = 10_000_000;
+
+    #[test]
+    fn waits_in_step_with_the_clock_get_their_true_shares() {
+        for tid in 1..20 {
+            let (mut wait, mut samples) = (Wait::new(1, tid, 0), [0, 0]);
+            for _ in 0..4000 {
+                for (length, samples) in [PERIOD / 4, PERIOD * 3 / 4].into_iter().zip(&mut samples) {
+                    *samples += wait.samples_until(length, PERIOD);
+                    wait.off_cpu += length;
+                }
+            }
+            assert!(samples[0].abs_diff(1000) < 120, "{samples:?}");
+            assert!((samples[0] + samples[1]).abs_diff(4000) <= 1, "{samples:?}");
+        }
+    }
+
+    #[test]
+    fn a_threads_only_short_wait_has_its_fair_chance() {
+        let samples: u64 = (0..10_000).map(|tid| Wait::new(1, tid, 5).samples_until(PERIOD / 10, PERIOD)).sum();
+        assert!(samples.abs_diff(1000) < 120, "{samples}");
     }
 }

@@ -6,7 +6,10 @@ pub const MAX_DEPTH: usize = 1024;
 /// A longer function name, class name or path is cut.
 pub const MAX_STRING: usize = 1016;
 pub const MAX_COMMAND_LINE: usize = 1024;
-pub const MAX_URL: usize = 256;
+/// With the NUL that ends it.
+pub const MAX_URL: usize = 1024;
+
+pub const MAX_METHOD: usize = 24;
 
 /// Followed by its [`Site`]s, the leaf first.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -23,7 +26,7 @@ pub struct Sample {
     pub opcode: u16,
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
-    /// The bits of `SG(global_request_time)`, a double; 0 where PHP hasn't set it.
+    /// The bits of `SG(global_request_time)`, a double; where PHP hasn't set it, 0 or a time with [`Sample::FIRST_SEEN`].
     pub request_time: u64,
     /// Under [`Sample::STACK_TAG`], the id by which later records refer to the stack.
     pub stack: u64,
@@ -42,6 +45,8 @@ impl Sample {
     /// The collector has stopped. [`Sample::stack`] is `GC_G(gc_runs)`, above the nanoseconds that it took.
     pub const COLLECTION_TAG: u32 = 12;
     pub const RUNS_SHIFT: u32 = 40;
+    /// In [`Sample::request_time`]: the rest is the `CLOCK_MONOTONIC` at which the request was first seen.
+    pub const FIRST_SEEN: u64 = 1 << 63;
     pub const NO_OPCODE: u16 = u16::MAX;
 }
 
@@ -55,6 +60,11 @@ pub struct Site {
     pub delegating: u16,
     /// Non-zero for a frame that was called from C (`ZEND_CALL_TOP`).
     pub top: u16,
+}
+
+impl Site {
+    /// Stands for the frames that are left out of the middle of a stack.
+    pub const CUT: Self = Self { name: u64::MAX, line: 0, delegating: 0, top: 0 };
 }
 
 /// What the thread was doing.
@@ -88,6 +98,10 @@ pub struct Name {
     pub id: u64,
     pub line: u32,
     pub class_line: u32,
+    /// Of a closure: a hash of its code, which tells it from others that begin on its line.
+    pub code: u32,
+    /// A process that runs it. This alone isn't part of the id.
+    pub pid: u32,
 }
 
 impl Name {
@@ -135,14 +149,14 @@ impl Identity {
 pub struct Url {
     pub tag: u32,
     pub tid: u32,
-    pub method: [u8; 8],
+    pub method: [u8; MAX_METHOD],
 }
 
 impl Url {
     pub const TAG: u32 = 6;
 }
 
-/// The start or the end of a request.
+/// The start or the end of a request, or the end of its response if that comes first.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Boundary {
@@ -161,6 +175,7 @@ impl Boundary {
     pub const TOO_EARLY: u32 = 2;
     pub const START: u32 = 9;
     pub const END: u32 = 10;
+    pub const RESPONSE_END: u32 = 13;
 }
 
 /// Asks user space to look at a process.

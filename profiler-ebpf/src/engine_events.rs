@@ -12,6 +12,7 @@ use profiler_common::wire::{NameKind, Sample, Site};
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, SAMPLE_SLOT, count, send};
+use crate::names::Origin;
 use crate::registers::Registers;
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
@@ -44,15 +45,13 @@ fn report_throw() -> Option<()> {
     // SAFETY: the reference isn't used after the walk begins.
     let work = unsafe { WORK.get(SAMPLE_SLOT) }?;
     // The VM and the JIT both save the opline before they throw, so the line is known even under the JIT.
-    (work.walk.start.live_opline, work.walk.start.maybe_jit) = (0, 0);
+    let start = &mut work.walk.start;
+    (start.live_opline, start.maybe_jit, start.is_opline_hidden) = (0, 0, 0);
     // PHP 7 passes a zval.
     let object = if work.walk.layout.version < 800 { user::word(exception) } else { exception };
     let class = user::word(object.wrapping_add(OBJECT_CLASS.into()));
-    let name = names::identify(
-        SAMPLE_SLOT,
-        Function { kind: NameKind::Thrown, name: 0, class, file: 0, line: 0 },
-        work.walk.layout.class_line,
-    );
+    let origin = Origin::new(pid, &work.walk.layout);
+    let name = names::identify(SAMPLE_SLOT, Function::without_code(NameKind::Thrown, 0, class), origin);
     work.begin_with(Site { name, ..bytemuck::Zeroable::zeroed() });
     finish(sighting, 0)
 }

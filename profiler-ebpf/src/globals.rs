@@ -65,30 +65,16 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     let in_shutdown = layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0;
     work.walk.start.opline_before_exception = eg.u64(layout.eg_opline_before_exception - from);
 
+    let has_thrown = phase::has_thrown(eg.u32(layout.eg_object_count - from), work.walk.start.opline_before_exception);
+
     let is_main = work.record.sample.tid == work.record.sample.pid;
     if !phase::owns_globals(engine, is_main, bailout, registers.sp(), active && !in_shutdown && frame == 0) {
         return stackless(work, Phase::Outside);
     }
 
-    let mut is_script = false;
-    if sapi != 0 && user::read(sapi, work.globals.bytes_mut(layout.sg_request_time as usize + 8)) {
-        let sg = &work.globals;
-        let (context, request_time) = (sg.u64(SG_CONTEXT), sg.u64(layout.sg_request_time));
-        work.sapi = Sapi {
-            context,
-            method: sg.u64(SG_METHOD),
-            uri: sg.u64(SG_URI),
-            script: sg.u64(SG_SCRIPT),
-            query: sg.u64(SG_QUERY),
-            cookie: sg.u64(SG_COOKIE),
-            engine_flags: engine.flags,
-        };
-        work.record.sample.request_time = request_time;
-        work.walk.start.trust.request = if request_time == 0 { 0 } else { mix(mix(epoch, request_time), context) };
-        is_script = sg.u32(layout.sg_argc) != 0;
-    }
+    let is_script = sapi == 0 || read_request(work, sapi, engine.flags, epoch);
     if frame == 0 {
-        let phase = phase::without_frame(active, in_shutdown, is_script || sapi == 0);
+        let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
         let phase = phase.unwrap_or_else(|| before_any_request(work));
         return stackless(work, phase) | if active { found::REQUEST } else { 0 };
     }
@@ -100,7 +86,9 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     let inspected = engine.has(Engine::INSPECTED) && (shared != 0 || engine.opcache.size == 0) && maybe_jit.is_some();
 
     let start = &mut work.walk.start;
-    (start.frame, start.live_opline) = (frame, registers.opline());
+    start.frame = frame;
+    start.live_opline = if engine.has(Engine::TAIL_CALLS) { registers.tail_call_opline() } else { registers.opline() };
+    start.is_opline_hidden = (engine.flags & Engine::HIDES_OPLINE).into();
     (start.exception_op, start.frameless) = (executor + u64::from(layout.eg_exception_op), engine.frameless);
     start.maybe_jit = maybe_jit.unwrap_or(true).into();
     start.repetitive = (slot != SAMPLE_SLOT).into();
@@ -108,6 +96,33 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     start.trust.shared = shared;
     (start.trust.shared_start, start.trust.shared_size) = (engine.opcache.start, engine.opcache.size);
     found::SAMPLE | found::REQUEST | if inspected { 0 } else { found::DOUBT }
+}
+
+/// Fills in the slot's request, and says whether it is a command-line script's.
+///
+/// It reads around `SG(request_info).current_user`, where a watchpoint may be.
+#[inline(always)]
+fn read_request(work: &mut Work, sapi: u64, engine_flags: u32, epoch: u64) -> bool {
+    let sg = &mut work.globals;
+    user::read(sapi, sg.bytes_mut(SG_URI as usize + 8));
+    work.sapi = Sapi {
+        context: sg.u64(SG_CONTEXT),
+        method: sg.u64(SG_METHOD),
+        uri: sg.u64(SG_URI),
+        script: sg.u64(SG_SCRIPT),
+        query: sg.u64(SG_QUERY),
+        cookie: sg.u64(SG_COOKIE),
+        engine_flags,
+    };
+
+    let (layout, from) = (&work.walk.layout, SG_CURRENT_USER + 8);
+    user::read(sapi + u64::from(from), sg.bytes_mut((layout.sg_request_time + 8 - from) as usize));
+    let (request_time, is_script) = (sg.u64(layout.sg_request_time - from), sg.u32(layout.sg_argc - from) != 0);
+    work.record.sample.request_time = request_time;
+    if request_time != 0 {
+        work.walk.start.trust.request = mix(mix(epoch, request_time), work.sapi.context);
+    }
+    is_script
 }
 
 /// The addresses of this thread's executor and SAPI globals; 0 for those that it lacks.

@@ -1,17 +1,22 @@
-//! Runs at the hardware breakpoints on a server's `php_request_startup` and `zend_mm_shutdown`, which
-//! count and time its requests without a byte of it being changed.
+//! Counts and times a server's requests from debug registers, without a byte of it being changed.
+//!
+//! Breakpoints on `php_request_startup` and `zend_mm_shutdown` mark a request's ends. A server that can finish a
+//! response early needs a breakpoint for that too, so there one watchpoint does the work of both:
+//! `SG(request_info).current_user` is cleared as a request starts, and is checked as it ends.
 
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::maps::{Counter, Engine};
 use profiler_common::probes::HeapLayout;
+use profiler_common::values::{ValueLayout, at};
 use profiler_common::wire::{Boundary, Sample};
 
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, SAMPLE_SLOT, count, send};
 use crate::registers::Registers;
+use crate::stack::WORK;
 use crate::thread::{Sighting, Thread};
 use crate::{url, user};
 
@@ -32,16 +37,40 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
     let registers = Registers::current();
     let mut boundary = Boundary { tag: Boundary::END, pid, tid, has_url: 0, time, peak: 0 };
     // A child that has exec'd another program still has the breakpoints, at addresses that mean nothing.
-    if registers.ip() == engine.request_end {
-        boundary.peak = user::word(registers.first_argument().wrapping_add(HeapLayout::PEAK.into()));
-    } else if registers.ip() == engine.request_start && engine.has(Engine::PENDING) {
-        (boundary.tag, boundary.has_url) = (Boundary::START, Boundary::TOO_EARLY);
-    } else if registers.ip() == engine.request_start {
-        let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, time)?;
-        (boundary.tag, boundary.has_url) =
-            (Boundary::START, (found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread)).into());
-    } else {
-        return None;
+    if registers.ip() == engine.response_end {
+        boundary.tag = Boundary::RESPONSE_END;
+        return Some(boundary);
     }
+    let is_watchpoint = engine.watches_requests();
+    if !is_watchpoint && registers.ip() == engine.request_end {
+        boundary.peak = peak_of(registers.first_argument());
+        return Some(boundary);
+    }
+    (is_watchpoint || registers.ip() == engine.request_start).then_some(())?;
+    if engine.has(Engine::PENDING) {
+        return Some(Boundary { tag: Boundary::START, has_url: Boundary::TOO_EARLY, ..boundary });
+    }
+
+    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, time)?;
+    if is_watchpoint && found & found::REQUEST == 0 {
+        boundary.peak = peak_of(thread.heap);
+        return Some(boundary);
+    }
+    if is_watchpoint {
+        // SAFETY: the reference isn't used after the call below.
+        let walk = &unsafe { WORK.get(SAMPLE_SLOT) }?.walk;
+        // A script that calls `get_current_user()` sets it off too.
+        (walk.start.frame == 0).then_some(())?;
+        let vm_stack = user::word(at(engine.executor, walk.layout.eg_vm_stack));
+        thread.heap = ValueLayout::heap_of(vm_stack, user::word).unwrap_or(0);
+    }
+    boundary.tag = Boundary::START;
+    boundary.has_url = (found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread)).into();
     Some(boundary)
+}
+
+/// 0 if there is no heap.
+#[inline(always)]
+fn peak_of(heap: u64) -> u64 {
+    user::word(at(heap, HeapLayout::PEAK))
 }

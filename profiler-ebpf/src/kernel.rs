@@ -110,6 +110,13 @@ impl Task {
         field::<u32>(field(self.0, setting!(kernel.task_signal)), setting!(kernel.signal_live)) == 0
     }
 
+    /// When the process's `ITIMER_PROF` expires, in its CPU time; 0 if it isn't set.
+    #[inline(always)]
+    pub fn cpu_timer(self) -> u64 {
+        let offset = setting!(kernel.signal_cpu_timer);
+        if offset == 0 { 0 } else { field(field(self.0, setting!(kernel.task_signal)), offset) }
+    }
+
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         field(self.0, setting!(kernel.task_thread_pointer))

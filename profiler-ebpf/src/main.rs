@@ -9,6 +9,7 @@
 
 mod access;
 mod allocator;
+mod closures;
 mod engine_events;
 mod globals;
 mod hooks;

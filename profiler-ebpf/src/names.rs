@@ -2,13 +2,13 @@
 
 use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
-use profiler_common::layout::{CLASS_NAME, STRING_BYTES, STRING_LENGTH};
+use profiler_common::layout::{CLASS_NAME, Layout, STRING_BYTES, STRING_LENGTH};
 use profiler_common::walk::Function;
 use profiler_common::wire::{MAX_STRING, Name, NameKind};
 use profiler_common::words::{at_most, wrap};
 
 use crate::maps::{Scratch, define, prefix};
-use crate::user;
+use crate::{closures, user};
 
 /// A string's length and its bytes.
 const STRING_WORDS: usize = 1 + MAX_STRING / 8;
@@ -26,9 +26,24 @@ struct Record {
 #[map]
 static NAME: Scratch<Record> = Scratch::new();
 
+/// The process that a function is read from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pid: u32,
+    class_line_offset: u16,
+    version: u16,
+}
+
+impl Origin {
+    #[inline(always)]
+    pub fn new(pid: u32, layout: &Layout) -> Self {
+        Self { pid, class_line_offset: layout.class_line as u16, version: layout.version as u16 }
+    }
+}
+
 /// The function's id, which user space will know by the time it meets it; 0 on failure.
 #[inline(always)]
-pub fn identify(slot: u32, function: Function, class_line_offset: u32) -> u64 {
+pub fn identify(slot: u32, function: Function, origin: Origin) -> u64 {
     let (mut class, mut class_line) = (0, 0);
     if function.class != 0 {
         class = user::word(function.class.wrapping_add(CLASS_NAME.into()));
@@ -37,14 +52,16 @@ pub fn identify(slot: u32, function: Function, class_line_offset: u32) -> u64 {
         }
         // An internal class keeps a pointer there. The line is shown only for an anonymous one.
         if function.file != 0 || function.kind == NameKind::Thrown {
-            class_line = user::word(function.class.wrapping_add(class_line_offset.into())) as u32;
+            class_line = user::word(function.class.wrapping_add(origin.class_line_offset.into())) as u32;
         }
     }
+    let code = if function.kind == NameKind::Closure { closures::hash(&function, origin.version.into()) } else { 0 };
     // SAFETY: the reference isn't used after the call below.
     let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
     let kind = function.kind as u32;
-    let id = mix(kind.into(), u64::from(function.line) << 32 | u64::from(class_line));
-    (record.name, record.used) = (Name { tag: Name::TAG, kind, id, line: function.line, class_line }, 0);
+    let id = mix(u64::from(code) << 32 | u64::from(kind), u64::from(function.line) << 32 | u64::from(class_line));
+    record.name = Name { tag: Name::TAG, kind, id, line: function.line, class_line, code, pid: origin.pid };
+    record.used = 0;
     complete_name(slot, function.name, class, function.file)
 }
 

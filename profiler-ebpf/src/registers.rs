@@ -7,10 +7,11 @@ use profiler_common::probes::Probe;
 use crate::kernel::{Task, field};
 use crate::maps::setting;
 
-/// Offsets in `struct pt_regs`. PHP pins its opline to r15 (`ZEND_VM_IP_GLOBAL_REG`).
+/// Offsets in `struct pt_regs`. PHP pins its opline to r15 (`ZEND_VM_IP_GLOBAL_REG`), or passes it in r13.
 #[cfg(bpf_target_arch = "x86_64")]
 mod offset {
     pub const OPLINE: u32 = 0;
+    pub const TAIL_CALL_OPLINE: u32 = 16;
     pub const RESULT: u32 = 80;
     pub const FIRST_ARGUMENT: u32 = 112;
     /// A system call's number and its first two arguments.
@@ -21,10 +22,11 @@ mod offset {
     pub const LINK: Option<u32> = None;
 }
 
-/// Offsets in `struct pt_regs`. PHP pins its opline to x28 (`ZEND_VM_IP_GLOBAL_REG`).
+/// Offsets in `struct pt_regs`. PHP pins its opline to x28 (`ZEND_VM_IP_GLOBAL_REG`), or passes it in x21.
 #[cfg(bpf_target_arch = "aarch64")]
 mod offset {
     pub const OPLINE: u32 = 224;
+    pub const TAIL_CALL_OPLINE: u32 = 168;
     pub const RESULT: u32 = 0;
     pub const FIRST_ARGUMENT: u32 = 0;
     /// A system call's number and its first two arguments.
@@ -99,6 +101,12 @@ impl Registers {
     #[inline(always)]
     pub fn opline(self) -> u64 {
         self.fixed(offset::OPLINE)
+    }
+
+    /// The second argument of a `preserve_none` function.
+    #[inline(always)]
+    pub fn tail_call_opline(self) -> u64 {
+        self.fixed(offset::TAIL_CALL_OPLINE)
     }
 
     #[inline(always)]

@@ -4,16 +4,15 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::hash::mix;
 use profiler_common::probes::Call;
-use profiler_common::walk::{Function, Host, Walk};
+use profiler_common::walk::{Function, Host, STEPS, Walk};
 use profiler_common::wire::{MAX_DEPTH, Sample, Site};
 use profiler_common::words::{Words, wrap};
 
 use crate::maps::{SAMPLE_SLOT, Scratch, define, prefix, setting};
+use crate::names::Origin;
 use crate::url::Sapi;
 use crate::{names, user};
 
-/// A walk takes at most the square of this many steps: the frames shown and as many that aren't.
-const STEPS: u32 = 46;
 const CACHE_SLOTS: u32 = 1 << 16;
 const LINE_BITS: u32 = 24;
 
@@ -49,6 +48,14 @@ impl Work {
         (self.record.sites[0], self.depth) = (leaf, 1);
     }
 
+    /// A hash of the stack, once the walk is over.
+    #[inline(always)]
+    pub fn stack_id(&self) -> u64 {
+        let Self { record: Record { sample, .. }, walk, .. } = self;
+        let rest = u64::from(sample.phase) << 32 | (walk.ending as u64) << 16 | u64::from(walk.opcode);
+        mix(sample.stack, rest)
+    }
+
     /// The sample and its sites, once the walk is over.
     #[inline(always)]
     pub fn finished(&mut self) -> &[u8] {
@@ -59,7 +66,7 @@ impl Work {
 
 struct Kernel<'a> {
     slot: u32,
-    class_line_offset: u32,
+    origin: Origin,
     sites: &'a mut [Site; MAX_DEPTH],
     depth: &'a mut usize,
     /// Of the sites so far.
@@ -79,7 +86,7 @@ impl Host for Kernel<'_> {
 
     #[inline(always)]
     fn identify(&mut self, function: Function) -> u64 {
-        names::identify(self.slot, function, self.class_line_offset)
+        names::identify(self.slot, function, self.origin)
     }
 
     #[inline(always)]
@@ -117,6 +124,16 @@ impl Host for Kernel<'_> {
         *self.depth += 1;
         *self.hash = mix(*self.hash, site.name.wrapping_add(site.line.into()));
         true
+    }
+
+    #[inline(always)]
+    fn room(&self) -> usize {
+        (setting!(depth) as usize).saturating_sub(*self.depth)
+    }
+
+    #[inline(always)]
+    fn reserve(&self) -> usize {
+        setting!(outer_frames) as usize
     }
 }
 
@@ -157,13 +174,6 @@ extern "C" fn look_ahead(slot: u32) -> u32 {
     1
 }
 
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn signature(slot: u32) -> u64 {
-    // SAFETY: this function calls no other user of the map.
-    unsafe { walker(slot) }.map_or(0, |(walk, mut host)| walk.signature(&mut host))
-}
-
 /// # Safety
 ///
 /// As for [`Scratch::get`].
@@ -171,8 +181,8 @@ pub extern "C" fn signature(slot: u32) -> u64 {
 unsafe fn walker(slot: u32) -> Option<(&'static mut Walk, Kernel<'static>)> {
     // SAFETY: the caller keeps the borrow unique.
     let Work { record, depth, walk, .. } = unsafe { WORK.get(slot) }?;
-    let (class_line_offset, hash) = (walk.layout.class_line, &mut record.sample.stack);
-    Some((walk, Kernel { slot, class_line_offset, sites: &mut record.sites, depth, hash }))
+    let (origin, hash) = (Origin::new(record.sample.pid, &walk.layout), &mut record.sample.stack);
+    Some((walk, Kernel { slot, origin, sites: &mut record.sites, depth, hash }))
 }
 
 /// Defines the stack that has been walked, for a hook that meets the same ones over and over. Returns
@@ -182,9 +192,7 @@ unsafe fn walker(slot: u32) -> Option<(&'static mut Walk, Kernel<'static>)> {
 pub extern "C" fn send_once(slot: u32) -> u64 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
-    let rest =
-        u64::from(work.record.sample.phase) << 32 | (work.walk.ending as u64) << 16 | u64::from(work.walk.opcode);
-    let id = mix(work.record.sample.stack, rest);
+    let id = work.stack_id();
     work.record.sample.stack = id;
     if define(id, work.finished()) { id } else { 0 }
 }

@@ -4,7 +4,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use profiler_common::hash::mix;
 use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
-use profiler_common::wire::Notice;
+use profiler_common::wire::{Notice, Sample};
 
 use crate::globals::{found, prepare_walk};
 use crate::identity;
@@ -27,6 +27,9 @@ pub struct Thread {
     /// The hash of the last `Url` sent, or 0, and the epoch of the request that it was read in.
     pub url: u64,
     pub request: u64,
+    /// Of a request that has no time of its own: the timer that it set, and when it was first seen.
+    request_timer: u64,
+    request_seen: u64,
     /// The `zend_mm_heap` that it last used.
     pub heap: u64,
     /// Where the `posix_memalign` that it is in will put its block.
@@ -82,7 +85,28 @@ impl Thread {
         if found & found::DOUBT != 0 {
             thread.ask(pid, now);
         }
+        if found & found::REQUEST != 0 {
+            thread.date_request(slot, now);
+        }
         Some(Sighting { thread, found })
+    }
+
+    /// PHP notes the time of a request only when opcache or `$_SERVER` asks for it. But each request sets the timer
+    /// for `max_execution_time` anew, which tells it from the last.
+    #[inline(always)]
+    fn date_request(&mut self, slot: u32, now: u64) {
+        // SAFETY: this function calls no other user of the map.
+        let Some(work) = (unsafe { WORK.get(slot) }) else { return };
+        if work.record.sample.request_time != 0 || work.sapi.method == 0 {
+            return;
+        }
+        let timer = Task::current().cpu_timer();
+        if timer != self.request_timer {
+            (self.request_timer, self.request_seen) = (timer, now);
+        }
+        if timer != 0 {
+            work.record.sample.request_time = Sample::FIRST_SEEN | self.request_seen;
+        }
     }
 
     /// The current thread.

@@ -5,18 +5,25 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
 use profiler_common::notes::wanted;
-use profiler_common::request::url_address;
-use profiler_common::wire::{MAX_URL, Url};
+use profiler_common::request::{lsapi_header, lsapi_url, url_address};
+use profiler_common::wire::{MAX_METHOD, MAX_URL, Url};
+use profiler_common::words::wrap;
 
 use crate::maps::{Scratch, prefix, send, setting};
 use crate::stack::WORK;
 use crate::thread::Thread;
 use crate::user;
 
+/// The text is scanned in pieces of this size, so that the verifier need follow only one.
+const PIECE: usize = 32;
+
 #[repr(C)]
 struct Record {
     url: Url,
     text: [u8; MAX_URL],
+    /// Of the part that has been scanned.
+    length: usize,
+    hash: u64,
 }
 
 #[map]
@@ -53,20 +60,55 @@ pub fn refresh(slot: u32, thread: &mut Thread) -> bool {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn announce_url(slot: u32, known: u64) -> u64 {
-    // SAFETY: this function calls no other user of either map.
+    // SAFETY: neither reference is used after the calls below.
     let (Some(work), Some(record)) = (unsafe { (WORK.get(slot), URL.get(slot)) }) else { return 0 };
     let sapi = &work.sapi;
-    record.url = Url { tag: Url::TAG, tid: work.record.sample.tid, method: [0; 8] };
-    let address = url_address(sapi.engine_flags, sapi.context, sapi.uri, user::word);
+    record.url = Url { tag: Url::TAG, tid: work.record.sample.tid, method: [0; MAX_METHOD] };
+    let in_packet = |uri| url_in_packet(packet_header(uri));
+    let address = url_address(sapi.engine_flags, sapi.context, sapi.uri, user::word, in_packet);
     if !copy_string(sapi.method, &mut record.url.method) || !copy_string(address, &mut record.text) {
         return 0;
     }
-    let (mut hash, mut length) = (u64::from_ne_bytes(record.url.method), 0);
-    let end = if setting!(notes) & wanted::WHOLE_URL == 0 { b'?' } else { 0 };
-    for &byte in record.text.iter().take_while(|&&byte| byte != 0 && byte != end) {
-        (hash, length) = (mix(hash, byte.into()), length + 1);
+    let method: [u64; MAX_METHOD / 8] = bytemuck::must_cast(record.url.method);
+    (record.length, record.hash) = (0, method.into_iter().fold(0, mix));
+    for _ in 0..MAX_URL / PIECE {
+        if scan_url(slot) == 0 {
+            break;
+        }
     }
-    if hash == known || send(prefix(record, size_of::<Url>() + length)) { hash } else { 0 }
+    // SAFETY: no other user of the map is called from here on.
+    let Some(record) = (unsafe { URL.get(slot) }) else { return 0 };
+    if record.hash == known || send(prefix(record, size_of::<Url>() + record.length)) { record.hash } else { 0 }
+}
+
+/// Adds the next piece to the length and the hash. Returns 0 at the end of what is to be sent.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn scan_url(slot: u32) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some(record) = (unsafe { URL.get(slot) }) else { return 0 };
+    let end = if setting!(notes) & wanted::WHOLE_URL == 0 { b'?' } else { 0 };
+    for _ in 0..PIECE {
+        let byte = record.text[wrap::<MAX_URL>(record.length)];
+        if byte == 0 || byte == end {
+            return 0;
+        }
+        record.hash = mix(record.hash, byte.into());
+        record.length += 1;
+    }
+    1
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn packet_header(uri: u64) -> u64 {
+    lsapi_header(uri, user::word)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn url_in_packet(header: u64) -> u64 {
+    lsapi_url(header, user::word)
 }
 
 #[inline(always)]

@@ -1,11 +1,11 @@
 //! Times PHP's waits. The stack is walked as a thread leaves the CPU, which is the last chance, and
 //! the wait is weighed when it comes back.
 
-use aya_ebpf::helpers::generated::{bpf_get_prandom_u32, bpf_ktime_get_ns};
+use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::RawTracePointContext;
-use profiler_common::hash::mix;
+
 use profiler_common::maps::Counter;
 use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify};
 use profiler_common::wire::Sample;
@@ -18,11 +18,6 @@ use crate::registers::Registers;
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
 use crate::{notes, url, user};
-
-/// A thread has every wait walked while it waits no more than once in this many nanoseconds, with
-/// bursts of a few hundred. Past that, a wait with the signature of a recent one is taken to have its stack.
-const WALK_COST: u64 = 500_000;
-const BURST: u64 = 400 * WALK_COST;
 
 /// `TASK_UNINTERRUPTIBLE`
 const UNINTERRUPTIBLE: u32 = 2;
@@ -76,27 +71,27 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     }
     let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
     let wait = WAITS.get_ptr_mut(tid).or_else(|| {
-        enter_thread(pid, tid);
+        enter_thread(pid, tid, now);
         WAITS.get_ptr_mut(tid)
     })?;
     let kind = if state == 0 { WaitKind::RunQueue as u32 } else { kind_of_wait(state) };
-    let calls = stack::signature(SAMPLE_SLOT);
-    // SAFETY: as in `waiting`; and the other reference isn't used after the walk.
-    let (wait, work) = unsafe { (&mut *wait, WORK.get(SAMPLE_SLOT)?) };
-    let signature = mix(mix(calls, Registers::current().sp()), kind.into());
-    let (slot, signature) = (wrap::<STACK_SLOTS>(signature as usize), (signature >> 32) as u32);
-    (wait.kind, wait.slot, wait.has_url, wait.woken) = (kind as u8, slot as u8, has_url.into(), 0);
-    (wait.request_time, work.record.sample.stack) = (work.record.sample.request_time, 0);
-
     notes::take();
-    if notes::has_peeks() || wait.allowance < now + BURST || wait.signatures[slot] != signature {
-        wait.allowance = (wait.allowance.max(now) + WALK_COST).min(now + BURST + WALK_COST);
-        stack::walk(SAMPLE_SLOT);
-        if send_wait_stack(slot as u64) == 0 {
+    stack::walk(SAMPLE_SLOT);
+
+    // SAFETY: as in `waiting`; and no other user of `WORK` is called from here on.
+    let (wait, work) = unsafe { (&mut *wait, WORK.get(SAMPLE_SLOT)?) };
+    let id = work.stack_id();
+    let (slot, hash) = (wrap::<STACK_SLOTS>(id as usize), (id >> 32) as u32);
+    (wait.kind, wait.slot, wait.has_url, wait.woken) = (kind as u8, slot as u8, has_url.into(), 0);
+    wait.request_time = work.record.sample.request_time;
+    // A thread can wait 50,000 times a second, but mostly in the same few places.
+    if wait.stacks[slot] != hash || setting!(every_wait) != 0 {
+        work.record.sample.stack = slot as u64;
+        if !send(work.finished()) {
             count(Counter::RingFull, 1);
             return None;
         }
-        wait.signatures[slot] = signature;
+        wait.stacks[slot] = hash;
     }
     wait.since = now;
     Some(())
@@ -104,11 +99,8 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn enter_thread(pid: u32, tid: u32) -> u32 {
-    // A random start gives a thread that waits less than a period its fair chance of a sample.
-    // SAFETY: the helper has no preconditions.
-    let unsampled = u64::from(unsafe { bpf_get_prandom_u32() }) % setting!(period).max(1);
-    WAITS.insert(tid, Wait { tag: Wait::TAG, pid, tid, unsampled, ..Wait::default() }, 0).is_ok().into()
+extern "C" fn enter_thread(pid: u32, tid: u32, now: u64) -> u32 {
+    WAITS.insert(tid, Wait::new(pid, tid, now), 0).is_ok().into()
 }
 
 #[unsafe(no_mangle)]
@@ -122,26 +114,17 @@ extern "C" fn kind_of_wait(state: u32) -> u32 {
     }
 }
 
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn send_wait_stack(slot: u64) -> u32 {
-    // SAFETY: this function calls no other user of the map.
-    let Some(work) = (unsafe { WORK.get(SAMPLE_SLOT) }) else { return 0 };
-    work.record.sample.stack = slot;
-    send(work.finished()).into()
-}
-
 #[inline(always)]
 fn end_wait(wait: &mut Wait) {
     let (now, period) = (now(), setting!(period).max(1));
     let woken = if wait.woken == 0 { now } else { wait.woken };
-    let blocked = wait.unsampled + woken.saturating_sub(wait.since);
-    let queued = blocked % period + now.saturating_sub(woken);
-    (wait.blocked, wait.queued, wait.unsampled) =
-        ((blocked / period) as u32, (queued / period) as u32, queued % period);
+    let blocked = wait.samples_until(woken, period);
+    let queued = wait.samples_until(now, period).saturating_sub(blocked);
+    (wait.blocked, wait.queued) = (blocked as u32, queued as u32);
     wait.woken = woken;
     if wait.blocked | wait.queued != 0 && !send(bytemuck::bytes_of(wait)) {
         count(Counter::RingFull, u64::from(wait.blocked) + u64::from(wait.queued));
     }
+    wait.off_cpu += now.saturating_sub(wait.since);
     wait.since = 0;
 }

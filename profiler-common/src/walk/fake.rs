@@ -9,7 +9,7 @@ use super::*;
 pub const BASE: u64 = 0x10_0000;
 pub const SIZE: u64 = 0x8000;
 /// As in BPF.
-pub const MAX_STEPS: usize = 46 * 46;
+pub const MAX_STEPS: usize = (STEPS * STEPS) as usize;
 
 pub fn layout() -> Layout {
     Layout {
@@ -74,6 +74,14 @@ impl Host for Fake {
         let fits = self.sites.len() < self.depth;
         self.sites.extend(fits.then_some(site));
         fits
+    }
+
+    fn room(&self) -> usize {
+        self.depth - self.sites.len()
+    }
+
+    fn reserve(&self) -> usize {
+        outer_frames(self.depth)
     }
 }
 
@@ -141,6 +149,9 @@ impl Fake {
             opcode: 1,
             running: false,
             is_window_new: false,
+            part: Part::Middle,
+            skipped: 1,
+            last_skipped: [1; skip::MAX_OUTER],
             generator: 1,
             callee: 1,
             callee_function: 1,

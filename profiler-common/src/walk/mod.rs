@@ -7,13 +7,15 @@
 #[cfg(test)]
 mod fake;
 mod resolve;
+mod skip;
 #[cfg(test)]
 mod tests;
 mod trust;
 
+use skip::Part;
+pub use skip::outer_frames;
 pub use trust::Trust;
 
-use crate::hash::mix;
 use crate::layout::*;
 use crate::wire::{Ending, NameKind, Sample, Site};
 use crate::words::Words;
@@ -21,8 +23,8 @@ use crate::words::Words;
 const PAGE: u64 = 4096;
 /// How much of a `zend_execute_data` is needed.
 const FRAME_HEAD: u64 = 64;
-/// How many of the innermost frames go into a [signature](Walk::signature).
-const SIGNED_FRAMES: u32 = 4;
+/// A walk takes at most the square of this many steps, so that a sample of a runaway recursion stays cheap.
+pub const STEPS: u32 = 128;
 
 /// The memory being walked, and the place for results.
 pub trait Host {
@@ -36,6 +38,10 @@ pub trait Host {
     fn expect(&mut self, _key: u64) {}
     /// Adds the next frame, or returns false if there is no room.
     fn push(&mut self, site: Site) -> bool;
+    /// How many more frames can be pushed.
+    fn room(&self) -> usize;
+    /// How much of its room is kept for the outer end of a stack that doesn't fit: see [`outer_frames`].
+    fn reserve(&self) -> usize;
 }
 
 /// The addresses of what names a function; 0 for a part that it lacks.
@@ -47,6 +53,17 @@ pub struct Function {
     pub class: u64,
     pub file: u64,
     pub line: u32,
+    pub last_line: u32,
+    pub opline_count: u32,
+    pub oplines: u64,
+}
+
+impl Function {
+    /// One that has no PHP code.
+    #[inline(always)]
+    pub fn without_code(kind: NameKind, name: u64, class: u64) -> Self {
+        Self { kind, name, class, file: 0, line: 0, last_line: 0, opline_count: 0, oplines: 0 }
+    }
 }
 
 /// What the caller knows of the thread.
@@ -64,6 +81,8 @@ pub struct Start {
     pub frameless: u64,
     /// Non-zero if the thread may be in JIT code, which keeps neither opline up to date.
     pub maybe_jit: u64,
+    /// Non-zero if the running opline is in neither the register nor the frame.
+    pub is_opline_hidden: u64,
     /// Non-zero for a hook that meets the same oplines over and over, so that it pays to remember the
     /// running one too. A clock's ticks seldom do.
     pub repetitive: u64,
@@ -82,6 +101,10 @@ pub struct Walk {
     running: bool,
     /// The last step has read a page of frames.
     pub is_window_new: bool,
+    part: Part,
+    /// How many frames have been skipped, and the addresses of the last of them.
+    skipped: usize,
+    last_skipped: [u64; skip::MAX_OUTER],
     /// The next generator to visit in a `yield from` chain, or 0.
     generator: u64,
     /// The frame visited last, and its function.
@@ -108,6 +131,9 @@ impl Walk {
             opcode: Sample::NO_OPCODE,
             running: true,
             is_window_new: false,
+            part: Part::Inner,
+            skipped: 0,
+            last_skipped: [0; skip::MAX_OUTER],
             generator: 0,
             callee: 0,
             callee_function: 0,
@@ -126,26 +152,11 @@ impl Walk {
         self.ending = Ending::Truncated;
         self.opcode = Sample::NO_OPCODE;
         self.running = true;
+        self.part = Part::Inner;
         self.generator = 0;
         self.callee = 0;
         self.callee_function = 0;
         self.window_end = 0;
-    }
-
-    /// A hash of where the innermost calls were made. Depth alone won't do: sibling functions share an address.
-    /// It comes before the first step, which finds its frames read already.
-    #[inline(always)]
-    pub fn signature(&mut self, host: &mut impl Host) -> u64 {
-        let (mut frame, mut hash) = (self.start.frame, self.start.frame);
-        for depth in 0..SIGNED_FRAMES {
-            let Some(Ok(at)) = (frame != 0).then(|| self.load_frame(host, frame)) else { break };
-            // The running frame's own opline is stale.
-            if depth > 0 {
-                hash = mix(hash, self.window.u64(at + FRAME_OPLINE));
-            }
-            frame = self.window.u64(at + self.layout.frame_caller);
-        }
-        hash
     }
 
     /// Visits one frame. It returns false, and sets [`Walk::ending`], when the walk is over.
@@ -161,6 +172,9 @@ impl Walk {
     #[inline(always)]
     fn visit_next(&mut self, host: &mut impl Host) -> Step {
         let delegating = self.generator != 0;
+        if !delegating && self.is_skipping(host) {
+            return self.skip(host);
+        }
         let frame = if delegating { self.next_delegating(host)? } else { self.start.frame };
         if frame == 0 {
             return if delegating { Ok(()) } else { Err(Ending::Root) };

@@ -32,7 +32,10 @@ impl Walk {
         }
 
         self.load_function(host, function)?;
-        let described = self.describe()?;
+        let Some(described) = self.describe() else {
+            // `Closure::__invoke` frees its own function a moment before it returns.
+            return require(self.running).map(|()| (0, 0));
+        };
         if described.kind == NameKind::Internal {
             // The bottom of a Fiber is an internal function with no name.
             return Ok((if described.name == 0 { 0 } else { self.name(host, function, described)? }, 0));
@@ -41,7 +44,8 @@ impl Walk {
         let mut opline = if thrown { self.start.opline_before_exception } else { saved_opline };
         if self.running {
             // opcache clears the refcount of what it stores, and the JIT compiles nothing else.
-            if self.start.maybe_jit != 0 && self.function.u64(self.layout.function_refcount) == 0 {
+            let maybe_compiled = self.start.maybe_jit != 0 && self.function.u64(self.layout.function_refcount) == 0;
+            if maybe_compiled || self.start.is_opline_hidden != 0 {
                 return Ok((self.name(host, function, described)?, 0));
             }
             if self.owns(self.start.live_opline) {
@@ -141,7 +145,7 @@ impl Walk {
 
     #[inline(always)]
     fn load_function(&mut self, host: &mut impl Host, function: u64) -> Step {
-        let whole = self.layout.function_line as usize + 4;
+        let whole = self.layout.function_line as usize + 8;
         if host.read(function, self.function.bytes_mut(whole)) {
             return Ok(());
         }
@@ -152,22 +156,31 @@ impl Walk {
 
     /// Of the function last loaded.
     #[inline(always)]
-    fn describe(&self) -> Step<Function> {
+    fn describe(&self) -> Option<Function> {
         let (name, class) = (self.function.u64(FUNCTION_NAME), self.function.u64(FUNCTION_CLASS));
         match u32::from(self.function.u8(FUNCTION_TYPE)) {
-            INTERNAL_FUNCTION => return Ok(Function { kind: NameKind::Internal, name, class, file: 0, line: 0 }),
+            INTERNAL_FUNCTION => return Some(Function::without_code(NameKind::Internal, name, class)),
             USER_FUNCTION | EVAL_CODE => {}
-            _ => return Err(Ending::Incomplete),
+            _ => return None,
         }
-        let (file, line) = (self.function.u64(self.layout.function_file), self.function.u32(self.layout.function_line));
+        let function = Function {
+            kind: NameKind::Function,
+            name,
+            class,
+            file: self.function.u64(self.layout.function_file),
+            line: self.function.u32(self.layout.function_line),
+            last_line: self.function.u32(self.layout.function_line + 4),
+            opline_count: self.function.u32(self.layout.function_opline_count),
+            oplines: self.function.u64(self.layout.function_oplines),
+        };
         // A fake closure wraps a named function, as `strlen(...)` does.
         let closure_flags = self.flags() & (self.layout.acc_closure | self.layout.acc_fake_closure);
-        Ok(if name == 0 {
-            Function { kind: NameKind::Script, name: 0, class: 0, file, line: 1 }
+        Some(if name == 0 {
+            Function { kind: NameKind::Script, class: 0, line: 1, ..function }
         } else if closure_flags == self.layout.acc_closure {
-            Function { kind: NameKind::Closure, name: 0, class: 0, file, line }
+            Function { kind: NameKind::Closure, name: 0, class: 0, ..function }
         } else {
-            Function { kind: NameKind::Function, name, class, file, line }
+            function
         })
     }
 
@@ -233,8 +246,7 @@ impl Walk {
         }
         require(host.read(function, self.function.bytes_mut(FUNCTION_HEAD)))?;
         let name = self.function.u64(FUNCTION_NAME);
-        let name =
-            self.name(host, function, Function { kind: NameKind::Internal, name, class: 0, file: 0, line: 0 })?;
+        let name = self.name(host, function, Function::without_code(NameKind::Internal, name, 0))?;
         if host.push(Site { name, line: 0, delegating: 0, top: 0 }) { Ok(()) } else { Err(Ending::Truncated) }
     }
 }

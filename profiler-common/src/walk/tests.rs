@@ -240,19 +240,40 @@ fn arbitrary_memory_causes_no_panic_and_bounded_work() {
 }
 
 #[test]
-fn a_signature_follows_the_callers_and_leaves_the_walk_sound() {
-    let (mut php, _, inner) = two_frames();
-    let sign = |php: &mut Fake| Walk::new(layout(), php.start).signature(php);
-    let caller = php.start.frame;
-    let running = php.call(inner, 11);
-    let first = sign(&mut php);
-    php.set(running, FRAME_OPLINE, opline(inner, 13));
-    assert_eq!(sign(&mut php), first);
-    php.set(caller, FRAME_OPLINE, opline(inner, 13));
-    assert_ne!(sign(&mut php), first);
+fn a_stack_that_is_too_deep_loses_its_middle() {
+    for frames in [59, 60, 61, 64, 65, 200] {
+        let mut php = Fake::new();
+        let (outer, inner) = (php.function(OUTER), php.function(INNER));
+        php.depth = 64;
+        php.call(outer, 12);
+        (1..frames).for_each(|_| _ = php.call(inner, 11));
 
-    // A page that couldn't be read must not pass for one that was.
-    let mut walk = Walk::new(layout(), Start { frame: BASE + SIZE, ..php.start });
-    walk.signature(&mut php);
-    assert_eq!((walk.step(&mut php), walk.ending), (false, Ending::Incomplete));
+        let mut expected = vec![(INNER, 11); frames.min(64) - 1];
+        expected.push((OUTER, 12));
+        if frames > 64 {
+            expected[60] = (Site::CUT.name, 0);
+        }
+        let walked = php.walk();
+        assert_eq!((walked.stack, walked.ending), (expected, Ending::Root), "{frames}");
+    }
+}
+
+#[test]
+fn a_running_function_that_has_freed_itself_is_left_out() {
+    let (mut php, ..) = two_frames();
+    let freed = php.allocate(256);
+    php.call(freed, 0);
+    let walked = php.walk();
+    assert_eq!((walked.stack, walked.ending), (vec![(INNER, 11), (OUTER, 12)], Ending::Root));
+
+    php.call(freed, 0);
+    assert_eq!(php.walk().ending, Ending::Incomplete);
+}
+
+#[test]
+fn a_vm_that_hides_its_opline_gives_no_line_for_the_running_function() {
+    let (mut php, ..) = two_frames();
+    php.start.is_opline_hidden = 1;
+    let walked = php.walk();
+    assert_eq!((walked.stack, walked.opcode), (vec![(INNER, 0), (OUTER, 12)], Sample::NO_OPCODE));
 }

@@ -90,6 +90,7 @@ impl Recent {
                 match event {
                     Event::Start(_) | Event::End { .. } => return Ok(()),
                     Event::Sample(sample) => time = sample.time,
+                    Event::Responded(responded) => time = responded.time,
                     Event::Served(served) => time = served.end,
                     _ => {}
                 }

@@ -159,7 +159,8 @@ impl Decoder {
             Hit::USE..=Hit::FREED => {
                 let (hit, _) = split::<Hit>(record)?;
                 let stack = self.stacks.get(&hit.stack).copied().unwrap_or_else(|| self.unknown_stack());
-                let request = self.requests.current(self.tally.tid, hit.has_url != 0, hit.request_time);
+                let request =
+                    self.requests.current(self.tally.tid, hit.has_url != 0, self.request_start(hit.request_time));
                 self.tally.add(hit.tag, request, stack);
             }
             Wait::TAG => {
@@ -168,16 +169,16 @@ impl Decoder {
                     self.waited(&wait, share);
                 }
             }
-            Boundary::START | Boundary::END => {
+            Boundary::START | Boundary::RESPONSE_END | Boundary::END => {
                 let (boundary, _) = split::<Boundary>(record)?;
                 if boundary.has_url == Boundary::TOO_EARLY {
                     self.losses.add(Loss::Uncounted, 1);
                     return None;
                 }
                 let thread = self.members.thread(boundary.pid, boundary.tid)?;
-                let served = self.requests.on_boundary(&boundary, thread, self.time(boundary.time))?;
+                let event = self.requests.on_boundary(&boundary, thread, self.time(boundary.time))?;
                 if !self.was_slowed(boundary.pid, boundary.time) {
-                    self.events.push(Event::Served(served));
+                    self.events.push(event);
                 }
             }
             Name::TAG => {
@@ -214,7 +215,8 @@ impl Decoder {
         }
         self.cpu_samples += u64::from(sample.tag == wire::Sample::TAG);
         self.follow_calls(sample, sites);
-        let request = self.requests.current(sample.tid, sample.has_url != 0, sample.request_time)?;
+        let request =
+            self.requests.current(sample.tid, sample.has_url != 0, self.request_start(sample.request_time))?;
         let (metric, value) = match sample.tag {
             wire::Sample::THROW_TAG => (Metric::Exceptions, 1),
             wire::Sample::COLLECTION_TAG => {
@@ -250,7 +252,7 @@ impl Decoder {
 
     fn waited(&mut self, wait: &Wait, Share { kind, time, samples }: Share) -> Option<()> {
         let thread = self.members.thread(wait.pid, wait.tid).filter(|_| samples > 0)?;
-        let request = self.requests.current(wait.tid, wait.has_url != 0, wait.request_time)?;
+        let request = self.requests.current(wait.tid, wait.has_url != 0, self.request_start(wait.request_time))?;
         // Outside a request function, a worker that sleeps is idle.
         (!self.requests.are_calls() || request.url.is_some()).then_some(())?;
         let time = self.time(time);
@@ -281,7 +283,8 @@ impl Decoder {
     fn context(&mut self, call: &Call) -> Option<CallContext> {
         let stack = self.stacks.get(&call.stack).copied().unwrap_or_else(|| self.unknown_stack());
         // The tracer has picked the requests already.
-        let request = self.requests.known(call.tid, call.flags & Call::HAS_URL != 0, call.request_time);
+        let request =
+            self.requests.known(call.tid, call.flags & Call::HAS_URL != 0, self.request_start(call.request_time));
         Some(CallContext {
             time: self.time(call.time),
             thread: self.members.thread(call.pid, call.tid)?,
@@ -296,6 +299,14 @@ impl Decoder {
 
     fn unknown_stack(&mut self) -> StackId {
         self.names.stacks.intern([self.names.frames.intern(Pseudo::Unknown.into()).into()])
+    }
+
+    /// From a [`wire::Sample::request_time`].
+    fn request_start(&self, request_time: u64) -> Time {
+        if request_time & wire::Sample::FIRST_SEEN != 0 {
+            return self.time(request_time & !wire::Sample::FIRST_SEEN);
+        }
+        Time((f64::from_bits(request_time) * 1e6).round() as u64)
     }
 
     fn time(&self, monotonic: u64) -> Time {

@@ -23,11 +23,16 @@ use crate::user::{GET_ACCESS, can_read_any_process};
 /// Where php-fpm is, when it isn't on PATH.
 const SERVER_DIRECTORIES: [&str; 3] = ["/usr/sbin", "/usr/local/sbin", "/usr/lib/cgi-bin"];
 
+/// `BPF_EXIST`
+const ONLY_IF_PRESENT: u64 = 2;
+
 pub struct Follower {
     tables: Tables,
     finder: Finder,
     /// While requests are counted.
     pub hooks: Option<Hooks>,
+    /// The processes whose hooks have been closed, and that have yet to get new ones.
+    unhooked: Vec<u32>,
     /// What is known of each binary, by id, with the file's addresses; `None` once it is refused.
     templates: HashMap<u32, Option<Engine>>,
     /// What has been said of a binary, so that it is said once.
@@ -38,7 +43,15 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(tables: Tables, finder: Finder) -> Self {
-        Self { tables, finder, hooks: None, templates: HashMap::default(), said: HashSet::default(), refusal: None }
+        Self {
+            tables,
+            finder,
+            hooks: None,
+            unhooked: Vec::new(),
+            templates: HashMap::default(),
+            said: HashSet::default(),
+            refusal: None,
+        }
     }
 
     pub fn binary(&self, id: u32) -> Option<&Binary> {
@@ -112,6 +125,13 @@ impl Follower {
     /// Examines a process, at the start or because the programs ask. False unless it can be profiled.
     pub fn look_at(&mut self, pid: u32, thread_pointer: Option<u64>) -> bool {
         let engine = self.examine(pid, Sighting { thread_pointer, started: false });
+        // Hooking one can close the hooks of others, so each gets a single turn.
+        let mut seen = HashSet::default();
+        while let Some(other) = self.unhooked.pop() {
+            if seen.insert(other) {
+                self.examine(other, Sighting::default());
+            }
+        }
         engine.is_some_and(|engine| engine.has(Engine::READY | Engine::PENDING))
     }
 
@@ -166,6 +186,13 @@ impl Follower {
             self.publish(executable, found.id);
         }
         let (engine, before) = engine.zip(before)?;
+
+        // Apache loads PHP again at a graceful restart, and it can land elsewhere.
+        let hooked = self.engine(pid).filter(|hooked| hooked.hooks != 0);
+        if let Some(moved) = hooked.filter(|hooked| engine.has(Engine::READY) && hooked.throw != engine.throw) {
+            self.hooks.iter_mut().for_each(|hooks| hooks.close(moved.hooks));
+            self.note_closed(&[moved.hooks]);
+        }
 
         // A thread that runs no PHP must not undo what one that does has shown.
         let current = self.tables.engines.get(&pid, 0).map_or(Engine::default(), |engine| engine.0);
@@ -253,6 +280,7 @@ impl Follower {
         let current = self.tables.engines.get(&pid, 0).map_or(Engine::default(), |current| current.0);
         (engine.hooks, engine.collecting, engine.collections) =
             (current.hooks, current.collecting, current.collections);
+        engine.response_end = current.response_end;
         if let Some((hooks, member)) = self
             .hooks
             .as_mut()
@@ -260,11 +288,24 @@ impl Follower {
             .filter(|_| engine.hooks == 0 && engine.has(Engine::READY | Engine::PENDING))
         {
             hooks.sweep(|| self.tables.engines.iter().flatten().map(|(_, engine)| engine.0.hooks).collect());
-            hooks.attach(pid, member, &mut engine);
+            let closed = hooks.attach(pid, member, &mut engine);
+            self.note_closed(&closed);
         }
         let _ = self.tables.engines.insert(pid, Plain(engine), 0);
         if survey::stat(pid).is_none_or(|now| now.startcode != start_code) {
             let _ = self.tables.engines.remove(&pid);
+        }
+    }
+
+    /// Has [`Self::look_at`] hook again the processes that held these sets of hooks.
+    fn note_closed(&mut self, sets: &[u64]) {
+        if sets.is_empty() {
+            return;
+        }
+        let holders = self.tables.engines.iter().flatten().filter(|(_, engine)| sets.contains(&engine.0.hooks));
+        for (pid, Plain(engine)) in holders.collect::<Vec<_>>() {
+            let _ = self.tables.engines.insert(pid, Plain(Engine { hooks: 0, ..engine }), ONLY_IF_PRESENT);
+            self.unhooked.push(pid);
         }
     }
 

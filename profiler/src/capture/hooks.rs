@@ -1,18 +1,20 @@
-//! Puts hardware breakpoints in PHP processes: at the start and end of a request, at a throw, and on
+//! Puts hardware breakpoints in PHP processes: at the ends of a request and its response, at a throw, and on
 //! the cycle collector. They change no code, new workers and threads inherit them, and they go when
 //! their descriptors are closed. A thread has room for all four, and no more.
 
+use std::collections::hash_map::Entry;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use foldhash::{HashMap, HashSet};
+use profiler_common::layout::SG_CURRENT_USER;
 use profiler_common::maps::Engine;
 
 use super::debug_registers::{self, Condition};
 use super::outside::Task;
-use super::survey::Member;
+use super::survey::{self, Member};
 use super::{Target, host, limits, perf};
-use crate::php::collector;
+use crate::php::{Found, collector, response};
 
 /// The programs for the hooks that are wanted.
 pub struct HookPrograms {
@@ -21,21 +23,36 @@ pub struct HookPrograms {
     pub collector: Option<OwnedFd>,
 }
 
-/// A process, and the addresses of two of its hooks.
-type Place = (u32, u64, u64);
+/// The debug registers that were taken in one process. Those that it has forked since hold them too.
+struct Set {
+    owner: u32,
+    _registers: Vec<OwnedFd>,
+}
+
+/// Why a process lacks some of its hooks.
+#[derive(Default)]
+struct Failures {
+    requests: Option<io::Error>,
+    /// What can't be watched, and why.
+    events: Vec<(&'static str, io::Error)>,
+}
 
 pub struct Hooks {
     programs: HookPrograms,
     target: Target,
     /// By the number in [`Engine::hooks`], which a fork copies and an exec drops.
-    sets: HashMap<u64, (Place, Vec<OwnedFd>)>,
+    sets: HashMap<u64, Set>,
     last: u64,
+    /// By binary: [`response::find_end`].
+    response_ends: HashMap<u32, Option<u64>>,
     /// When `sets` is next searched for those that no process has any more.
     sweep_at: usize,
     /// Why a server's requests can't be counted, and whether that has been reported.
     uncounted: Option<io::Error>,
     is_reported: bool,
     warned_of_pending: bool,
+    /// How many processes have lacked a hook for an event, since it was last taken.
+    pub unwatched: u64,
     /// Why an event that was asked for can't be had.
     pub refusal: Option<String>,
 }
@@ -48,6 +65,8 @@ impl Hooks {
             target,
             sets,
             last: 0,
+            response_ends: HashMap::default(),
+            unwatched: 0,
             sweep_at: 64,
             uncounted: None,
             is_reported: false,
@@ -65,51 +84,86 @@ impl Hooks {
         self.programs.throws.is_some() || self.programs.collector.is_some()
     }
 
-    /// Hooks `pid`, which is `member` or its parent, and says so in its engine.
-    pub fn attach(&mut self, pid: u32, member: &Member, engine: &mut Engine) {
-        let found = &member.found;
-        // Breakpoints outlast an exec. If the addresses are the same after it, as for a process that was hooked in
-        // the middle of one, each hit would count twice.
-        let place = (pid, engine.request_start, engine.throw);
-        self.sets.retain(|_, (earlier, _)| *earlier != place);
-        let mut set = Vec::new();
-        let mut add = |program: &OwnedFd, attr| {
-            add_to_threads(pid, engine.has(Engine::THREADED | Engine::EMBEDDED), attr, program, &mut set)
-        };
-        let mut at = |program: &OwnedFd, address| match address {
-            0 => Err(io::Error::other("the binary has no symbols")),
-            _ => add(program, Condition::Execute(address)),
-        };
-        if let Some(program) = self.programs.requests.as_ref().filter(|_| has_requests(member)) {
-            let added = at(program, engine.request_start).and_then(|()| at(program, engine.request_end));
-            self.uncounted = self.uncounted.take().or(added.err());
+    /// Hooks `pid`, which is `member` or its parent, and says so in its engine. Gives the numbers of the sets that
+    /// had to be closed for it, whose other holders need new ones.
+    pub fn attach(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> Vec<u64> {
+        // A process keeps its registers taken across an exec, as php-fpm's master makes at each reload.
+        let mut closed = self.close_those_of(&[pid]);
+        let (mut registers, mut failures) = self.take_registers(pid, member, engine);
+        if failures.lack_registers() && !debug_registers::exec_frees_inherited() {
+            drop(registers);
+            closed.extend(self.close_those_of(&ancestors(pid)));
+            (registers, failures) = self.take_registers(pid, member, engine);
         }
-        let thrown = self.programs.throws.as_ref().map(|program| ("exceptions", at(program, engine.throw)));
-        if thrown.is_some() && engine.has(Engine::PENDING) && !std::mem::replace(&mut self.warned_of_pending, true) {
+        self.report(failures, &member.found, engine);
+        self.last += 1;
+        self.sets.insert(self.last, Set { owner: pid, _registers: registers });
+        engine.hooks = self.last;
+        closed
+    }
+
+    pub fn close(&mut self, number: u64) {
+        self.sets.remove(&number);
+    }
+
+    fn close_those_of(&mut self, owners: &[u32]) -> Vec<u64> {
+        self.sets.extract_if(|_, set| owners.contains(&set.owner)).map(|(number, _)| number).collect()
+    }
+
+    fn take_registers(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
+        let counts = self.programs.requests.is_some() && has_requests(member);
+        let can_watch = counts && engine.has(Engine::READY) && (engine.has(Engine::THREADED) || engine.sapi != 0);
+        engine.response_end = can_watch.then(|| self.response_end(&member.found)).flatten().unwrap_or(0);
+        let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.found));
+        (engine.collecting, engine.collections) = collector.unwrap_or_default();
+
+        let (mut registers, mut failures) = (Vec::new(), Failures::default());
+        let all_threads = engine.has(Engine::THREADED | Engine::EMBEDDED);
+        let mut add = |program: &OwnedFd, condition| match condition {
+            Condition::Execute(0) => Err(io::Error::other("the binary has no symbols")),
+            Condition::Write { address: 0, .. } => {
+                Err(io::Error::other("that needs PHP 7.3 or later, with symbols and without ZTS"))
+            }
+            _ => add_to_threads(pid, all_threads, condition, program, &mut registers),
+        };
+        if let Some(program) = self.programs.requests.as_ref().filter(|_| counts) {
+            let added = request_conditions(engine).into_iter().try_for_each(|condition| add(program, condition));
+            failures.requests = added.err();
+        }
+        for (what, program, condition) in [
+            ("exceptions", &self.programs.throws, Condition::Execute(engine.throw)),
+            ("cycle collector", &self.programs.collector, Condition::Write { address: engine.collecting, length: 1 }),
+        ] {
+            failures.events.extend(program.as_ref().and_then(|program| Some((what, add(program, condition).err()?))));
+        }
+        (registers, failures)
+    }
+
+    fn response_end(&mut self, found: &Found) -> Option<u64> {
+        ["fpm", "litespeed"].contains(&found.binary.sapi).then_some(())?;
+        let address = match self.response_ends.entry(found.id) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => *unknown.insert(response::find_end(found.open_binary().ok()?)),
+        };
+        Some(address?.wrapping_add(found.bias))
+    }
+
+    fn report(&mut self, failures: Failures, found: &Found, engine: &Engine) {
+        self.uncounted = self.uncounted.take().or(failures.requests);
+        let is_late = self.programs.throws.is_some() && engine.has(Engine::PENDING);
+        if is_late && !std::mem::replace(&mut self.warned_of_pending, true) {
             log::warn!(
                 "{} can be examined only as it runs, so its first exceptions may be missed",
                 found.binary.describe()
             );
         }
-        let state = self.programs.collector.as_ref().and_then(|_| collector::find(found));
-        let collected = self.programs.collector.as_ref().map(|program| match state {
-            Some((active, _)) => ("cycle collector", add(program, Condition::Write { address: active, length: 1 })),
-            None => {
-                ("cycle collector", Err(io::Error::other("that needs PHP 7.3 or later, with symbols and without ZTS")))
-            }
-        });
-        for (what, error) in
-            [thrown, collected].into_iter().flatten().filter_map(|(what, added)| Some((what, added.err()?)))
-        {
+        self.unwatched += u64::from(!failures.events.is_empty());
+        for (what, error) in failures.events {
             let refusal = format!("can't watch the {what} of {}: {error}", found.binary.describe());
             if self.refusal.as_ref() != Some(&refusal) {
                 log::warn!("{}", self.refusal.insert(refusal));
             }
         }
-        (engine.collecting, engine.collections) = state.unwrap_or_default();
-        self.last += 1;
-        self.sets.insert(self.last, (place, set));
-        engine.hooks = self.last;
     }
 
     /// Why some requests can't be counted; it is given once.
@@ -125,6 +179,28 @@ impl Hooks {
             self.sweep_at = 64.max(2 * self.sets.len());
         }
     }
+}
+
+impl Failures {
+    fn lack_registers(&self) -> bool {
+        self.requests.iter().chain(self.events.iter().map(|(_, error)| error)).any(debug_registers::are_exhausted)
+    }
+}
+
+/// What marks the start and the end of a request, and the end of its response where that can come first.
+fn request_conditions(engine: &Engine) -> Vec<Condition> {
+    let mut conditions = if engine.watches_requests() {
+        vec![Condition::ReadOrWrite { address: engine.sapi.wrapping_add(SG_CURRENT_USER.into()), length: 8 }]
+    } else {
+        vec![Condition::Execute(engine.request_start), Condition::Execute(engine.request_end)]
+    };
+    conditions.extend((engine.response_end != 0).then_some(Condition::Execute(engine.response_end)));
+    conditions
+}
+
+fn ancestors(pid: u32) -> Vec<u32> {
+    let parent = |&pid: &u32| survey::stat(pid).map(|stat| stat.ppid as u32).filter(|&parent| parent != 0);
+    std::iter::successors(parent(&pid), parent).take(64).collect()
 }
 
 /// A host that embeds PHP may serve requests in any way.

@@ -6,6 +6,7 @@ mod beside;
 mod bpf;
 mod btf;
 mod clocks;
+mod closures;
 mod debug_registers;
 mod decode;
 mod follow;

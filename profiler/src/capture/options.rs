@@ -60,6 +60,7 @@ impl Options {
             rate: self.rate,
             // A worker that sleeps between calls of a request function has no sample to show that one has ended.
             wall: self.wall || self.cpu && !self.rules.functions.is_empty(),
+            every_wait: !self.rules.functions.is_empty(),
             counts: self.counting != Counting::Never,
             hooks_everywhere: self.has_events(),
             depth: self.depth,

@@ -12,11 +12,12 @@ use profiler_common::layout::Layout;
 use profiler_common::maps::{Engine, FileKey, MAX_PROCESSES, Settings, UPROBE_SLOTS};
 use profiler_common::notes::{Noting, wanted};
 use profiler_common::waits::Wait;
+use profiler_common::walk::outer_frames;
 use profiler_common::wire::MAX_DEPTH;
 
 use super::alloc::{MAX_PROBES, Probed};
 use super::beside::both;
-use super::clocks::Clocks;
+use super::clocks::{CLOCKS_PER_CPU, Clocks};
 use super::{Asked, bpf, btf, host, limits};
 use crate::php::versions;
 
@@ -58,6 +59,8 @@ pub struct Needs {
     pub rate: u32,
     /// Waits are timed too.
     pub wall: bool,
+    /// The stack of each is wanted, even if it is too short to be sampled.
+    pub every_wait: bool,
     /// Requests are counted.
     pub counts: bool,
     pub hooks_everywhere: bool,
@@ -85,6 +88,7 @@ pub fn try_loading() -> Result<()> {
     Programs::load(&Needs {
         rate: 1,
         wall: false,
+        every_wait: false,
         counts: false,
         hooks_everywhere: false,
         depth: MAX_DEPTH as u32,
@@ -95,7 +99,7 @@ pub fn try_loading() -> Result<()> {
         native: false,
     })?
     .programs
-    .start_sampling(1_000_000_000)
+    .start_sampling()
 }
 
 impl Programs {
@@ -105,7 +109,8 @@ impl Programs {
         host::require_capture()?;
         let cpus = host::online_cpus()?.len();
         limits::lift();
-        limits::require_descriptors(cpus)?;
+        limits::require_descriptors(cpus * CLOCKS_PER_CPU)?;
+        let clocks = (traced == 0).then(|| Clocks::open(period(rate))).transpose()?;
         let verbose = log::log_enabled!(log::Level::Debug);
         let ring_size = if traced > 0 { TRACING_RING } else { ring_size(rate, cpus, native) };
         // aya reads the kernel's BTF too, wanted or not.
@@ -116,6 +121,8 @@ impl Programs {
             pid_namespace: host::pid_namespace().unwrap_or(0),
             selected_only: selected_only.into(),
             depth,
+            every_wait: needs.every_wait.into(),
+            outer_frames: outer_frames(depth as usize) as u32,
             wake_at: (ring_size / 4).min(1 << 20),
             verbose: verbose.into(),
             hooks_everywhere: hooks_everywhere.into(),
@@ -173,17 +180,15 @@ impl Programs {
         };
         let waits = take(&mut ebpf, "WAITS")?;
         let (counters, ring) = (take(&mut ebpf, "COUNTERS")?, take(&mut ebpf, "EVENTS")?);
-        Ok(Loaded { programs: Self { ebpf, clocks: None, logger, wall }, tables, ring, counters, probed, waits })
+        Ok(Loaded { programs: Self { ebpf, clocks, logger, wall }, tables, ring, counters, probed, waits })
     }
 
-    /// Samples every CPU once in `period` nanoseconds.
-    pub fn start_sampling(&mut self, period: u64) -> Result<()> {
+    pub fn start_sampling(&mut self) -> Result<()> {
         for event in WAIT_EVENTS.iter().filter(|_| self.wall) {
             tracepoint(&mut self.ebpf, event)?.attach(&format!("sched_{event}")).context(REFUSED)?;
         }
         let program = sampler(&mut self.ebpf)?.fd()?.as_fd().try_clone_to_owned()?;
-        self.clocks = Some(Clocks::start(program, period)?);
-        Ok(())
+        self.clocks.as_mut().context("no clocks")?.run(program).context(REFUSED)
     }
 
     /// Samples the CPUs that have come online, and says how many have.

@@ -5,7 +5,7 @@ use profiler_common::wire::{self, Boundary};
 use regex::Regex;
 
 use crate::php::request::route_of;
-use crate::profile::{Dictionary, Method, Request, Served, Text, Thread, Time, UrlId};
+use crate::profile::{Dictionary, Event, Method, Request, Responded, Served, Text, Thread, Time, UrlId};
 
 /// Which requests are wanted, and what makes one.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,8 @@ struct State {
     is_wanted: bool,
     /// Of a request that was seen to start, and hasn't ended.
     start: Option<Time>,
+    /// When that request finished its response, if it has.
+    responded: Option<Time>,
     /// Under [`Rules::functions`], the last time that it was seen inside one.
     last_inside: Time,
 }
@@ -79,16 +81,16 @@ impl Requests {
         (state.url, state.method) = (Some(names.urls.intern(path)), method);
     }
 
-    /// The thread's request. `started` is PHP's own time for it, as the bits of a double.
-    pub fn known(&self, tid: u32, has_url: bool, started: u64) -> Request {
+    /// The thread's request. `started` is its start as the programs give it, for one that wasn't seen to start.
+    pub fn known(&self, tid: u32, has_url: bool, started: Time) -> Request {
         let state = self.threads.get(&tid).copied().unwrap_or_default();
         let url = state.url.filter(|_| state.start.is_some() || has_url && !self.are_calls());
-        let own_start = Time(if self.are_calls() { 0 } else { (f64::from_bits(started) * 1e6).round() as u64 });
+        let own_start = if self.are_calls() { Time(0) } else { started };
         Request { url, start: state.start.unwrap_or(own_start) }
     }
 
     /// The same, unless it is one that isn't wanted.
-    pub fn current(&self, tid: u32, has_url: bool, started: u64) -> Option<Request> {
+    pub fn current(&self, tid: u32, has_url: bool, started: Time) -> Option<Request> {
         let request = self.known(tid, has_url, started);
         let is_wanted = || request.url.is_some() && self.threads.get(&tid).is_some_and(|state| state.is_wanted);
         (!self.is_done() && (self.rules.urls.is_empty() || is_wanted())).then_some(request)
@@ -99,21 +101,32 @@ impl Requests {
         self.rules.limit.is_some_and(|limit| self.served >= limit)
     }
 
-    /// Gives a request that has ended, if it is wanted and was seen whole.
-    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Option<Served> {
-        if boundary.tag == Boundary::START {
-            self.threads.entry(thread.tid).or_default().start = (boundary.has_url != 0).then_some(time);
-            return None;
+    /// Gives the end of a response or of a request, if that request is wanted and was seen to start.
+    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Option<Event> {
+        let state = self.threads.entry(thread.tid).or_default();
+        match boundary.tag {
+            Boundary::START => {
+                (state.start, state.responded) = ((boundary.has_url != 0).then_some(time), None);
+                None
+            }
+            Boundary::RESPONSE_END if state.start.is_some() && state.responded.is_none() => {
+                state.responded = Some(time);
+                Some(Event::Responded(Responded { thread, request: self.current(thread.tid, true, Time(0))?, time }))
+            }
+            Boundary::END => self.end(thread, time, boundary.peak, true).map(Event::Served),
+            _ => None,
         }
-        self.end(thread, time, boundary.peak, true)
     }
 
     /// Notes whether a thread is inside a request function, and gives the call that it has left.
     pub fn on_stack(&mut self, thread: Thread, time: Time, sites: &[u8], names: &mut Dictionary) -> Option<Served> {
-        let ids = sites
+        let mut ids = sites
             .chunks_exact(size_of::<wire::Site>())
             .map(|site| bytemuck::pod_read_unaligned::<wire::Site>(site).name);
-        let outermost = ids.rev().find_map(|id| self.functions.get(&id)).cloned();
+        let outermost = ids.clone().rev().find_map(|id| self.functions.get(&id)).cloned();
+        if outermost.is_none() && ids.any(|id| id == wire::Site::CUT.name) {
+            return None;
+        }
         let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
         let has_left = state.url.map(|url| &names.urls[url]) != outermost.as_ref();
         // It ended at some time between the last two looks.
@@ -154,11 +167,12 @@ impl Requests {
     }
 
     fn end(&mut self, thread: Thread, end: Time, peak: u64, is_exact: bool) -> Option<Served> {
-        let request = self.current(thread.tid, true, 0);
+        let request = self.current(thread.tid, true, Time(0));
         let state = self.threads.get_mut(&thread.tid)?;
         state.start.take()?;
         self.counted += 1;
-        let served = Served { thread, request: request?, end, method: state.method, peak, is_exact };
+        let responded = state.responded.take();
+        let served = Served { thread, request: request?, end, responded, method: state.method, peak, is_exact };
         self.served += 1;
         Some(served)
     }

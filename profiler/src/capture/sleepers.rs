@@ -32,14 +32,11 @@ impl Sleepers {
                     continue;
                 };
                 let wait = Wait {
-                    tag: Wait::TAG,
-                    pid: task.pid,
-                    tid: task.tid,
                     kind: call.map_or(0, |call| kind(task.pid, &call)),
                     has_url: moment.path.is_some().into(),
                     since,
                     request_time: (moment.request_start.0 as f64 / 1e6).to_bits(),
-                    ..Wait::default()
+                    ..Wait::new(task.pid, task.tid, since)
                 };
                 if self.0.insert(task.tid, Plain(wait), ONLY_IF_NEW).is_err() {
                     continue;

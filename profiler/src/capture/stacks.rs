@@ -1,8 +1,9 @@
 //! Builds stacks from the ids and lines that the programs send.
 
 use foldhash::HashMap;
-use profiler_common::wire::{self, Ending, Name, Phase};
+use profiler_common::wire::{self, Ending, Name, NameKind, Phase};
 
+use super::closures::Closures;
 use super::naming;
 use crate::native::{Native, PhpFrame};
 use crate::php::versions::Version;
@@ -15,6 +16,7 @@ pub struct StackBuilder {
     frames: HashMap<u64, FrameId>,
     /// What was known before the last [`StackBuilder::forget`], for the records that were on their way then.
     earlier: HashMap<u64, Frame>,
+    closures: Closures,
     opcodes: HashMap<(u32, u8), FrameId>,
     sites: Vec<wire::Site>,
 }
@@ -25,7 +27,11 @@ impl StackBuilder {
     }
 
     pub fn learn(&mut self, name: &Name, strings: &[u8], names: &mut Dictionary) -> Option<FrameId> {
-        let frame = names.frames.intern(naming::frame(name, strings)?);
+        let mut frame = naming::frame(name, strings)?;
+        if name.kind == NameKind::Closure as u32 {
+            frame = self.closures.number(name, frame);
+        }
+        let frame = names.frames.intern(frame);
         self.frames.insert(name.id, frame);
         Some(frame)
     }
@@ -35,6 +41,7 @@ impl StackBuilder {
         self.earlier.clear();
         self.earlier.extend(self.frames.drain().map(|(name, frame)| (name, old.frames[frame].clone())));
         self.opcodes.clear();
+        self.closures.forget();
         self.native.iter_mut().for_each(Native::forget_frames);
     }
 
@@ -61,8 +68,12 @@ impl StackBuilder {
                 Some(*self.frames.entry(site.name).or_insert(frame))
             });
             let frame = known.unwrap_or_else(|| {
-                losses.add(Loss::NameMissing, 1);
-                frames.intern(Pseudo::Unknown.into())
+                let (loss, pseudo) = match *site {
+                    wire::Site::CUT => (Loss::Truncated, Pseudo::Truncated),
+                    _ => (Loss::NameMissing, Pseudo::Unknown),
+                };
+                losses.add(loss, 1);
+                frames.intern(pseudo.into())
             });
             Site { frame, line: site.line }
         });
@@ -71,10 +82,13 @@ impl StackBuilder {
         };
 
         let named: Vec<_> = named.chain(opcode).collect();
-        let php = PhpFrame::all(&named, self.sites.iter().rev(), frames);
-        let woven =
-            native.take(sample.tid, sample.time).among(&php, sample.ending == Ending::Root as u8, frames, losses);
-        stacks.intern(root.into_iter().chain(woven))
+        // C frames are matched from the leaf, so they go no further than a cut.
+        let cut = self.sites.iter().rev().position(|&site| site == wire::Site::CUT);
+        let (outer, inner) = named.split_at(cut.map_or(0, |cut| cut + 1));
+        let php = PhpFrame::all(inner, self.sites.iter().rev().skip(outer.len()), frames);
+        let is_whole = sample.ending == Ending::Root as u8 && cut.is_none();
+        let woven = native.take(sample.tid, sample.time).among(&php, is_whole, frames, losses);
+        stacks.intern(root.into_iter().chain(outer.iter().copied()).chain(woven))
     }
 
     /// What goes beneath the sites, if anything.

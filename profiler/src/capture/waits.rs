@@ -62,7 +62,7 @@ impl Waits {
         let waiter = self.threads.get(&wait.tid)?;
         let is_stale = waiter.since > wait.since || waiter.since == wait.since && waiter.is_over;
         let end = if wait.woken == 0 { now } else { wait.woken };
-        (!is_stale).then(|| self.up_to(wait, (wait.unsampled + end.saturating_sub(wait.since)) / self.period))
+        (!is_stale).then(|| self.up_to(wait, wait.samples_until(end, self.period)))
     }
 
     pub fn retain(&mut self, alive: &HashSet<u32>) {

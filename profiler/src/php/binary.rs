@@ -43,6 +43,7 @@ pub struct Binary {
     pub forced: bool,
     pub threaded: bool,
     pub sapi: &'static str,
+    pub vm: Vm,
     /// The page at which the file's first byte is loaded.
     pub base: u64,
     /// What the kernel keeps as `mm->start_code`.
@@ -50,6 +51,17 @@ pub struct Binary {
     /// Data and bss.
     pub writable: Vec<Range<u64>>,
     symbols: HashMap<&'static str, Range<u64>>,
+}
+
+/// How the interpreter keeps its place, which depends on the compiler that built it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vm {
+    /// In a register that is set aside for it. Or, before 8.5, in the running frame.
+    Pinned,
+    /// From 8.5 on, under clang 19 or later: handlers pass it to one another in one register.
+    TailCalls,
+    /// From 8.5 on, under other compilers that can't set a register aside.
+    Calls,
 }
 
 const SYMBOLS: [&str; 10] = [
@@ -92,7 +104,9 @@ impl Binary {
         };
 
         let Exports { symbols, may_hide_php } = exports(header, data);
-        let exported = symbols.contains_key("executor_globals") || symbols.contains_key("executor_globals_id");
+        let has_globals = symbols.contains_key("executor_globals") || symbols.contains_key("executor_globals_id");
+        // A program that is linked to libphp can hold the globals, but not the code.
+        let exported = has_globals && symbols.contains_key("execute_ex");
         (exported || is_executable && may_hide_php).then_some(())?;
 
         // Constants are in a read-only segment, which older linkers share with the code.
@@ -116,6 +130,7 @@ impl Binary {
             forced: version != stated,
             threaded: strings.build.map_or(symbols.contains_key("executor_globals_id"), |(_, threaded)| threaded),
             sapi: SAPIS.get(strings.sapi.unwrap_or(usize::MAX)).map_or("other", |&(_, name)| name),
+            vm: strings.vm.unwrap_or(Vm::Pinned),
             base: loaded(!0).map(|segment| segment.p_vaddr(Le).wrapping_sub(segment.p_offset(Le))).min()?,
             start_code: loaded(elf::PF_X).map(|segment| segment.p_vaddr(Le)).min()?,
             writable: loaded(elf::PF_W).map(|s| s.p_vaddr(Le)..s.p_vaddr(Le).saturating_add(s.p_memsz(Le))).collect(),
@@ -173,6 +188,8 @@ struct Strings {
     release: Option<String>,
     /// An index into [`SAPIS`].
     sapi: Option<usize>,
+    /// From the value of the constant `ZEND_VM_KIND`, which came with 8.5.
+    vm: Option<Vm>,
 }
 
 impl Strings {
@@ -181,7 +198,9 @@ impl Strings {
         const OVERLAP: u64 = 64;
         static MARKS: LazyLock<Option<regex::bytes::Regex>> = LazyLock::new(|| {
             let sapis = SAPIS.map(|(mark, _)| regex::escape(mark)).join("|");
-            let pattern = format!(r"(?-u)API(2\d{{7}}),(N?)TS[,\x00]|X-Powered-By: PHP/([\w.+~-]{{3,40}})\x00|{sapis}");
+            let pattern = format!(
+                r"(?-u)API(2\d{{7}}),(N?)TS[,\x00]|X-Powered-By: PHP/([\w.+~-]{{3,40}})\x00|ZEND_VM_KIND_(TAILCALL|CALL)\x00|{sapis}"
+            );
             regex::bytes::Regex::new(&pattern).ok()
         });
         let Some(marks) = &*MARKS else { return };
@@ -194,6 +213,8 @@ impl Strings {
                     self.build = self.build.or(api.parse().ok().map(|api| (api, not.is_empty())));
                 } else if let Some(release) = text(3) {
                     self.release.get_or_insert_with(|| release.into_owned());
+                } else if let Some(kind) = text(4) {
+                    self.vm = Some(if kind == "CALL" { Vm::Calls } else { Vm::TailCalls });
                 } else {
                     let sapi = SAPIS.iter().position(|(mark, _)| mark.as_bytes() == &found[0]);
                     self.sapi = self.sapi.into_iter().chain(sapi).min();

@@ -6,7 +6,7 @@ use profiler_common::maps::Engine;
 
 use super::memory::Memory;
 use super::versions::{self, Version};
-use super::{Binary, Found, frameless, functions, globals, opcache, tsrm};
+use super::{Binary, Found, Vm, frameless, functions, globals, opcache, tsrm};
 use crate::profile::Text;
 use crate::user::GET_ACCESS;
 
@@ -76,6 +76,9 @@ impl Binary {
             flags: if executor == 0 || self.is_doubtful() { Engine::PENDING } else { Engine::READY }
                 | flag(Engine::FASTCGI, ["fpm", "cgi"].contains(&self.sapi))
                 | flag(Engine::APACHE, self.sapi == "apache")
+                | flag(Engine::LITESPEED, self.sapi == "litespeed")
+                | flag(Engine::TAIL_CALLS, self.vm == Vm::TailCalls)
+                | flag(Engine::HIDES_OPLINE, self.vm == Vm::Calls)
                 | flag(Engine::THREADED, self.threaded)
                 | flag(Engine::JIT, version.has_jit()),
             ..Engine::default()
@@ -92,6 +95,14 @@ impl Found {
         let mut engine = Engine { opcache: Default::default(), ..known };
         engine.relocate(self.bias);
         engine.flags |= if self.embedded { Engine::EMBEDDED } else { 0 };
+        // `known` may come from a process with another host, which had copies of other variables.
+        for (address, name) in [
+            (&mut engine.executor, "executor_globals"),
+            (&mut engine.sapi, "sapi_globals"),
+            (&mut engine.frameless, "zend_flf_functions"),
+        ] {
+            *address = self.variable(name).unwrap_or(*address);
+        }
 
         let executor = if self.binary.threaded {
             thread_pointer.and_then(|pointer| tsrm::search(&memory, pointer, &layout)).map(|located| {
@@ -140,10 +151,7 @@ impl Found {
     }
 
     fn locate_threaded_sapi(&self, memory: &Memory, engine: &mut Engine) {
-        let id = self
-            .binary
-            .symbol("sapi_globals_id")
-            .and_then(|id| memory.get::<u32>(id.start.wrapping_add(self.bias), 0u32));
+        let id = self.variable("sapi_globals_id").and_then(|id| memory.get::<u32>(id, 0u32));
         // Resources are numbered from 1.
         if let Some(index) = id.and_then(|id| id.checked_sub(1)) {
             engine.sapi = u64::from(index) * 8;

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use procfs::FromRead;
@@ -12,7 +13,7 @@ use procfs::process::Stat;
 use profiler_common::maps::FileKey;
 
 use super::mappings::{mappings, open_regular};
-use super::{Binary, Overrides};
+use super::{Binary, Copies, Host, Overrides};
 
 /// What is remembered of files that aren't PHP is dropped at this many, for hosts that build programs all day.
 const MAX_REMEMBERED: usize = 50_000;
@@ -24,6 +25,8 @@ pub struct Finder {
     ids: HashMap<FileKey, u32>,
     other_executables: HashSet<FileKey>,
     other_libraries: HashSet<(u64, PathBuf)>,
+    /// Of the executables that have loaded PHP.
+    hosts: HashMap<FileKey, Arc<Copies>>,
 }
 
 /// A PHP binary as one process has it loaded.
@@ -37,6 +40,24 @@ pub struct Found {
     pub bias: u64,
     /// The binary is not the process's executable.
     pub embedded: bool,
+    /// The executable, if it is another file.
+    pub host: Option<Host>,
+}
+
+impl Found {
+    /// Opens the very file that the process has loaded.
+    pub fn open_binary(&self) -> io::Result<File> {
+        // Its code may have been moved to huge pages, but not its data.
+        let data = self.binary.writable.first().map_or(0, |data| data.start).wrapping_add(self.bias);
+        let mapping = mappings(self.pid)?.into_iter().find(|mapping| mapping.addresses.contains(&data));
+        mapping.ok_or(io::ErrorKind::NotFound)?.open(self.pid)
+    }
+
+    /// The address in the process of one of the variables that [`Binary::symbol`] knows.
+    pub fn variable(&self, name: &str) -> Option<u64> {
+        let own = self.binary.symbol(name)?.start.wrapping_add(self.bias);
+        Some(self.host.as_ref().and_then(|host| host.variable(name)).unwrap_or(own))
+    }
 }
 
 impl Finder {
@@ -67,14 +88,14 @@ impl Finder {
     /// The process's executable, and its PHP if it has one there or in a library.
     pub fn process(&mut self, pid: u32) -> io::Result<(FileKey, Option<Found>)> {
         let (key, id) = self.executable(format!("/proc/{pid}/exe").as_ref())?;
-        let Some(id) = id else { return Ok((key, self.library(pid)?)) };
+        let Some(id) = id else { return Ok((key, self.library(pid, key)?)) };
         let binary = Rc::clone(&self.binaries[id as usize]);
         let bias = process_stat(pid)?.startcode.wrapping_sub(binary.start_code);
-        Ok((key, Some(Found { pid, binary, id, bias, embedded: false })))
+        Ok((key, Some(Found { pid, binary, id, bias, embedded: false, host: None })))
     }
 
     /// mod_php, libphp.so, or a PHP executable that was started through ld.so.
-    fn library(&mut self, pid: u32) -> io::Result<Option<Found>> {
+    fn library(&mut self, pid: u32, executable: FileKey) -> io::Result<Option<Found>> {
         let mappings = mappings(pid)?;
         for code in mappings.iter().filter(|mapping| mapping.executable && mapping.inode != 0 && !mapping.shared) {
             let name = (code.inode, code.path.clone());
@@ -91,9 +112,19 @@ impl Finder {
             });
             let binary = Rc::clone(&self.binaries[id as usize]);
             let bias = first.map(|first| first.addresses.start.wrapping_sub(binary.base));
-            return Ok(bias.map(|bias| Found { pid, binary, id, bias, embedded: true }));
+            let host = self.host(pid, executable);
+            return Ok(bias.map(|bias| Found { pid, binary, id, bias, embedded: true, host }));
         }
         Ok(None)
+    }
+
+    fn host(&mut self, pid: u32, executable: FileKey) -> Option<Host> {
+        if !self.hosts.contains_key(&executable) {
+            let copies = Copies::of(&open_regular(format!("/proc/{pid}/exe").as_ref()).ok()?)?;
+            self.hosts.insert(executable, Arc::new(copies));
+        }
+        let copies = Arc::clone(self.hosts.get(&executable)?);
+        Some(Host { bias: process_stat(pid).ok()?.startcode.wrapping_sub(copies.start_code), copies })
     }
 
     fn examine(&mut self, file: &File, path: &Path, is_executable: bool) -> io::Result<(FileKey, Option<u32>)> {

@@ -4,6 +4,7 @@
 pub mod allocator;
 mod binary;
 pub mod collector;
+mod copies;
 mod engine;
 mod finder;
 mod frameless;
@@ -17,13 +18,15 @@ pub mod objects;
 pub mod opcache;
 mod placement;
 pub mod request;
+pub mod response;
 pub mod storage;
 pub mod threads;
 mod tsrm;
 pub mod values;
 pub mod versions;
 
-pub use binary::{Binary, Overrides};
+pub use binary::{Binary, Overrides, Vm};
+pub use copies::{Copies, Host};
 pub use engine::{Refusal, Sighting};
 pub use finder::{Finder, Found, key_of, process_stat};
 pub use mappings::{Mapping, mappings, open_inside, open_regular};

@@ -1,14 +1,14 @@
 //! The request that a process is serving, read from outside.
 
 use profiler_common::layout::{SG_CONTEXT, SG_METHOD, SG_URI};
-use profiler_common::maps::Engine;
-use profiler_common::request::url_address;
+
+use profiler_common::request::{lsapi_header, lsapi_url, url_address};
 use profiler_common::values::{MAX_PRIVATE, SG_COOKIE, SG_QUERY};
-use profiler_common::wire::MAX_URL;
+use profiler_common::wire::{MAX_METHOD, MAX_URL};
 
 use super::Found;
 use super::memory::Memory;
-use crate::profile::Text;
+use crate::profile::{Method, Text};
 
 /// The parts of a request that are shown only when the user asks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,24 +30,33 @@ impl Private {
 
 /// The path of a process's request; `None` if it isn't serving HTTP, or has a request for each thread.
 pub fn current_path(found: &Found) -> Option<Text> {
-    let mut engine = found.binary.engine(found.id).ok().filter(|engine| !engine.has(Engine::THREADED))?;
-    engine.relocate(found.bias);
-    let memory = Memory::open(found.pid).ok()?;
-    let field = |offset: u32| memory.get::<u64>(engine.sapi, offset);
-    field(SG_METHOD).filter(|&method| method != 0)?;
-    let word = |address| memory.get(address, 0u32).unwrap_or(0);
-    let url = memory.c_string(url_address(engine.flags, field(SG_CONTEXT)?, field(SG_URI)?, word), MAX_URL - 1)?;
+    let flags = found.binary.engine(found.id).ok()?.flags;
+    let (_, url) = method_and_url(&Memory::open(found.pid).ok()?, flags, found.variable("sapi_globals")?)?;
     Some(path_of(&url))
 }
 
-/// The path in a URL or a request line, without the query.
+/// From a thread's SAPI globals, as the BPF programs read them; `None` if it isn't serving HTTP.
+pub fn method_and_url(memory: &Memory, engine_flags: u32, sapi: u64) -> Option<(Method, Vec<u8>)> {
+    let field = |offset: u32| memory.get::<u64>(sapi, offset);
+    let method = memory.c_string(field(SG_METHOD)?, MAX_METHOD)?;
+    let word = |address| memory.word(address);
+    let in_packet = |uri| lsapi_url(lsapi_header(uri, word), word);
+    let url = url_address(engine_flags, field(SG_CONTEXT)?, field(SG_URI)?, word, in_packet);
+    Some((Method::new(&method), memory.c_string(url, MAX_URL - 1)?))
+}
+
+/// The path in a URL or a request line, without the query. One that was too long to be read whole ends in `…`.
 pub fn path_of(url: &[u8]) -> Text {
-    let url = url.split(|&byte| byte == b'?').next().unwrap_or_default();
-    let mut words = url.split(|&byte| byte == b' ');
-    let url = if url.starts_with(b"/") { url } else { words.clone().nth(1).or(words.next()).unwrap_or_default() };
+    let before_query = url.split(|&byte| byte == b'?').next().unwrap_or_default();
+    let mut words = before_query.split(|&byte| byte == b' ');
+    let target =
+        if url.starts_with(b"/") { before_query } else { words.clone().nth(1).or(words.next()).unwrap_or_default() };
     // A proxy sends the scheme and host too, and the host can come with a password.
-    let after_scheme = memchr::memmem::find(url, b"://").filter(|_| !url.starts_with(b"/")).map(|at| &url[at + 3..]);
-    Text::new(after_scheme.map_or(url, |rest| memchr::memchr(b'/', rest).map_or(b"/", |at| &rest[at..])))
+    let after_scheme =
+        memchr::memmem::find(target, b"://").filter(|_| !target.starts_with(b"/")).map(|at| &target[at + 3..]);
+    let path = after_scheme.map_or(target, |rest| memchr::memchr(b'/', rest).map_or(b"/", |at| &rest[at..]));
+    let is_cut = url.len() >= MAX_URL - 1 && target.as_ptr_range().end == url.as_ptr_range().end;
+    if is_cut { Text::new([path, "…".as_bytes()].concat()) } else { Text::new(path) }
 }
 
 /// [`path_of`], then the pairs of the query that have one of `keys`, in the order of those.
@@ -70,7 +79,7 @@ pub fn route_of(url: &[u8], keys: &[String]) -> Text {
 mod tests {
     #[test]
     fn only_the_keys_that_are_asked_for_are_kept() {
-        let long = format!("/a?{}&page=12", "x".repeat(244));
+        let long = format!("/a?{}&page=12", "x".repeat(super::MAX_URL - 12));
         for (url, route) in [
             ("/a?token=secret&page=2&do=it", "/a?do=it&page=2"),
             ("GET /a?page=1&page=2 HTTP/1.1", "/a?page=2"),
@@ -80,6 +89,15 @@ mod tests {
         ] {
             assert_eq!(&*super::route_of(url.as_bytes(), &["do".into(), "page".into()]), route, "{url}");
         }
+    }
+
+    #[test]
+    fn only_a_path_that_is_cut_is_marked() {
+        let read = |url: String| super::path_of(&url.as_bytes()[..super::MAX_URL - 1]).to_string();
+        let long = "x".repeat(2000);
+        assert!(read(format!("/{long}")).ends_with("x…"));
+        assert!(read(format!("GET /{long} HTTP/1.1")).ends_with("x…"));
+        assert_eq!(read(format!("/a?{long}")), "/a");
     }
 
     #[test]

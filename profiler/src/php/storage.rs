@@ -50,7 +50,7 @@ pub fn find(memory: &Memory, found: &Found, layout: &Layout, tids: &HashMap<u32,
     let tables = candidates.into_iter().map(|table| entries(memory, table, layout));
     let entries = tables.max_by_key(Vec::len).unwrap_or_default();
 
-    let sapi_id = found.binary.symbol("sapi_globals_id").map(|id| id.start.wrapping_add(found.bias));
+    let sapi_id = found.variable("sapi_globals_id");
     // Resources are numbered from 1.
     let sapi_index = sapi_id.and_then(|id| memory.get::<u32>(id, 0u32)?.checked_sub(1));
     let by_tid = |&offset: &u32| -> HashMap<u32, Thread> {

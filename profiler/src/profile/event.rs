@@ -4,7 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{AccessEvent, CaptureId, Dictionary, HeapEvent, Loss, Metric, ProcessId, Served, StackId, UrlId};
+use super::{
+    AccessEvent, CaptureId, Dictionary, HeapEvent, Loss, Metric, ProcessId, Responded, Served, StackId, UrlId,
+};
 
 /// Microseconds since the Unix epoch; zero where the source keeps no times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +69,7 @@ pub enum Event {
     Sample(Sample),
     Heap(HeapEvent),
     Access(AccessEvent),
+    Responded(Responded),
     Served(Served),
     Lost(Loss, u64),
     End {

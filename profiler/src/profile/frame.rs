@@ -117,7 +117,7 @@ pub enum Pseudo {
     Shutdown,
     /// A PHP process or thread that is in no request, such as a worker accepting a connection.
     OutsidePhp,
-    /// The stack was deeper than `--depth`; its outermost frames are missing.
+    /// The stack was deeper than `--depth`; frames are missing here.
     Truncated,
     /// The walk met memory that it could not read; the outermost frames are missing.
     Incomplete,

@@ -61,7 +61,7 @@ pub use requests::{RequestCount, Uncountable};
 pub use route::{RouteId, Routes};
 pub use runtime::{Part, has_native_frames, part_costs};
 pub use select::{Selection, Selector, Survey, Window};
-pub use served::{Method, Served};
+pub use served::{Method, Responded, Served};
 pub use shape::{Shape, Shaper};
 pub use stack::{Site, StackId, Stacks};
 pub use study::{Findings, Leak, Point, SizeClass, Study};

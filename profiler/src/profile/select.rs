@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use regex::Regex;
 
 use super::{
-    AccessEvent, Bound, Bounds, Change, Dictionary, Event, HeapEvent, Mark, Marks, Metric, Request, Sample, Seen,
-    Served, Thread, Time, UrlId,
+    AccessEvent, Bound, Bounds, Change, Dictionary, Event, HeapEvent, Mark, Marks, Metric, Request, Responded, Sample,
+    Seen, Served, Thread, Time, UrlId,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -44,8 +44,20 @@ pub struct Survey {
     pub marks: Marks,
     start: Option<Time>,
     slower_than: Option<Duration>,
-    /// The start of each slow request. A request is taken to last until its last sample.
+    /// The start of each slow request.
     slow: HashMap<Thread, BTreeSet<Time>>,
+    /// Each thread's latest request.
+    latest: HashMap<Thread, Progress>,
+}
+
+/// What has been seen of a request.
+#[derive(Default)]
+struct Progress {
+    start: Time,
+    /// The sum of its samples of time.
+    sampled: Duration,
+    /// Its length has been measured.
+    is_settled: bool,
 }
 
 impl Survey {
@@ -57,26 +69,47 @@ impl Survey {
         if let Event::Start(capture) = event {
             let start = Some(names.captures[capture].start).filter(|start| start.0 != 0);
             self.start = self.start.into_iter().chain(start).min();
-        } else if let Event::Sample(Sample { time, thread, request, metric, .. }) = event {
+        } else if let Event::Sample(Sample { time, thread, request, metric, value, .. }) = event {
             self.metrics.insert(metric);
-            self.note_request(time, thread, request);
+            let sampled = if matches!(metric, Metric::Cpu | Metric::Wall) { value } else { 0 };
+            self.note_sighting(time, thread, request, Duration::from_nanos(sampled));
         } else if let Event::Access(access) = event {
             self.metrics.insert(Metric::Accesses);
-            self.note_request(access.time, access.thread, access.request);
+            self.note_sighting(access.time, access.thread, access.request, Duration::ZERO);
+        } else if let Event::Responded(Responded { thread, request, time }) = event {
+            self.note_length(thread, request, time.since(request.start));
         } else if let Event::Served(served) = event {
-            self.note_request(served.end, served.thread, served.request);
+            self.note_length(served.thread, served.request, served.length());
         } else if let Event::Heap(event @ HeapEvent { time, thread, request, change }) = event {
             if matches!(change, Change::Begin(_)) {
                 self.metrics.extend(Metric::OF_HEAP);
             }
             self.marks.note(names, &event);
-            self.note_request(time, thread, request);
+            self.note_sighting(time, thread, request, Duration::ZERO);
         }
     }
 
-    fn note_request(&mut self, time: Time, thread: Thread, request: Request) {
-        if request.start.0 != 0 && self.slower_than.is_some_and(|limit| time.since(request.start) > limit) {
+    /// A request that isn't measured lasts until its last sample, or for as long as its samples add up to.
+    fn note_sighting(&mut self, time: Time, thread: Thread, request: Request, sampled: Duration) {
+        let Some(limit) = self.slower_than.filter(|_| request.start.0 != 0) else { return };
+        let latest = self.latest.entry(thread).or_default();
+        if latest.start != request.start {
+            *latest = Progress { start: request.start, ..Progress::default() };
+        }
+        latest.sampled = latest.sampled.saturating_add(sampled);
+        if !latest.is_settled && time.since(request.start).max(latest.sampled) > limit {
             self.slow.entry(thread).or_default().insert(request.start);
+        }
+    }
+
+    fn note_length(&mut self, thread: Thread, request: Request, length: Duration) {
+        let Some(limit) = self.slower_than else { return };
+        self.latest.insert(thread, Progress { start: request.start, is_settled: true, ..Progress::default() });
+        let slow = self.slow.entry(thread).or_default();
+        if length > limit {
+            slow.insert(request.start);
+        } else {
+            slow.remove(&request.start);
         }
     }
 }

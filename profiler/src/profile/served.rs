@@ -1,5 +1,7 @@
 //! A request that was seen from its start to its end.
 
+use std::time::Duration;
+
 use super::{Request, Text, Thread, Time};
 
 /// It follows the request's samples, which have the same thread and [`Request`].
@@ -8,6 +10,8 @@ pub struct Served {
     pub thread: Thread,
     pub request: Request,
     pub end: Time,
+    /// When the client had its response, if the script then went on working.
+    pub responded: Option<Time>,
     pub method: Method,
     /// As `memory_get_peak_usage()`, or 0 where it isn't known.
     pub peak: u64,
@@ -16,15 +20,37 @@ pub struct Served {
     pub is_exact: bool,
 }
 
+impl Served {
+    /// How long the client waited for PHP.
+    pub fn length(&self) -> Duration {
+        self.responded.unwrap_or(self.end).since(self.request.start)
+    }
+}
+
+/// A request has sent its whole response, as by `fastcgi_finish_request()`. Its later samples keep no client waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Responded {
+    pub thread: Thread,
+    pub request: Request,
+    pub time: Time,
+}
+
 /// An HTTP method, padded with NULs; empty where there is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Method(pub [u8; 8]);
+pub struct Method([u8; Self::ROOM]);
 
 impl Method {
-    /// From a C string.
+    /// The longest that is registered has 17 letters.
+    const ROOM: usize = 20;
+
+    /// From a C string. One that is too long ends in `…`.
     pub fn new(bytes: &[u8]) -> Self {
+        const MARK: &[u8] = "…".as_bytes();
+        let whole = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        let (kept, mark) =
+            if whole.len() > Self::ROOM { (&whole[..Self::ROOM - MARK.len()], MARK) } else { (whole, &[][..]) };
         let mut method = Self::default();
-        method.0.iter_mut().zip(bytes.iter().take_while(|&&byte| byte != 0)).for_each(|(to, &from)| *to = from);
+        method.0.iter_mut().zip(kept.iter().chain(mark)).for_each(|(to, &from)| *to = from);
         method
     }
 

@@ -5,7 +5,7 @@ use regex::Regex;
 
 use super::{
     AccessEvent, Capture, Change, Dictionary, Event, Frame, FrameId, FrameKind, Group, HeapEvent, ProcessId, Pseudo,
-    Request, RouteId, Routes, Sample, Seen, Served, Site, StackId, Stacks, Text, Thread, UrlId, Window,
+    Request, Responded, RouteId, Routes, Sample, Seen, Served, Site, StackId, Stacks, Text, Thread, UrlId, Window,
 };
 
 /// A pattern is tried on a frame's name, and on its file too if it holds a `/`. Of several, any one may match.
@@ -105,6 +105,11 @@ impl Shaper {
                 self.catch_up(source);
                 let (thread, request) = self.context(served.thread, served.request);
                 Some(Event::Served(Served { thread, request, ..served }))
+            }
+            Event::Responded(responded) => {
+                self.catch_up(source);
+                let (thread, request) = self.context(responded.thread, responded.request);
+                Some(Event::Responded(Responded { thread, request, ..responded }))
             }
             Event::Heap(event) => Some(Event::Heap(self.heap_event(source, event))),
             Event::Access(event) => Some(Event::Access(self.access_event(source, event))),

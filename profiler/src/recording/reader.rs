@@ -9,7 +9,7 @@ use super::heap::Run;
 use super::wire::{FRAME_KINDS, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, Tag, VERSION};
 use crate::profile::{
     AccessEvent, Capture, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind, HeapEvent, Loss, Method,
-    Metric, Process, ProcessId, Request, Sample, Seen, Served, Sink, Site, StackId, Thread, Time, UrlId,
+    Metric, Process, ProcessId, Request, Responded, Sample, Seen, Served, Sink, Site, StackId, Thread, Time, UrlId,
 };
 
 /// Past this allowance, a file must keep to [`MAX_RATIO`].
@@ -192,7 +192,13 @@ impl Decoder {
                 let (thread, request) = get.entry(&self.contexts)?;
                 let (end, method) = (Time(get.delta(request.start.0)?), Method::new(get.bytes()?));
                 let (peak, is_exact) = (get.number()?, get.number::<u8>()? != 0);
-                return Some(Some(Event::Served(Served { thread, request, end, method, peak, is_exact })));
+                let responded = get.delta(request.start.0).map(Time);
+                return Some(Some(Event::Served(Served { thread, request, end, responded, method, peak, is_exact })));
+            }
+            Tag::Responded => {
+                let (thread, request) = get.entry(&self.contexts)?;
+                let time = Time(get.delta(request.start.0)?);
+                return Some(Some(Event::Responded(Responded { thread, request, time })));
             }
             Tag::Turn | Tag::Hits => {
                 let (thread, request) = get.entry(&self.contexts)?;

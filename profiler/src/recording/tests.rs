@@ -32,7 +32,10 @@ fn spelled_out(names: &Dictionary, event: Event) -> String {
         }
         Event::Served(s) => {
             let (process, url) = (&names.processes[s.thread.process], s.request.url.map(|url| &names.urls[url]));
-            format!("{:?}", (process, s.thread.tid, url, s.request.start, s.end, s.method, s.peak, s.is_exact))
+            format!(
+                "{:?}",
+                (process, s.thread.tid, url, s.request.start, s.end, s.responded, s.method, s.peak, s.is_exact)
+            )
         }
         other => format!("{other:?}"),
     }
@@ -76,7 +79,8 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
         if value % 2 == 0 {
             let Sample { thread, request, time: end, .. } = sample;
             let method = Method::new(["", "GET", "PROPFIND"][*start as usize].as_bytes());
-            let served = Served { thread, request, end, method, peak: *value, is_exact: *pid != 1 };
+            let responded = (*pid == 2).then_some(Time(end.0 / 2));
+            let served = Served { thread, request, end, responded, method, peak: *value, is_exact: *pid != 1 };
             write(&mut writer, &names, Event::Served(served));
         }
         if *forget {

@@ -32,6 +32,7 @@ pub enum Tag {
     Forget = 10,
     Heap = 11,
     Served = 12,
+    Responded = 13,
     Field = 16,
     Turn = 17,
     Hits = 18,

@@ -280,6 +280,15 @@ impl<W: Write> Sink for Writer<W> {
                 self.record(Tag::Served, |put| {
                     put.number(context).delta(served.end.0, served.request.start.0);
                     put.text(&served.method.text()).number(served.peak).number(served.is_exact);
+                    if let Some(responded) = served.responded {
+                        put.delta(responded.0, served.request.start.0);
+                    }
+                })
+            }
+            Event::Responded(responded) => {
+                let context = self.context(names, responded.thread, responded.request)?;
+                self.record(Tag::Responded, |put| {
+                    put.number(context).delta(responded.time.0, responded.request.start.0);
                 })
             }
             Event::Lost(loss, n) => self.record(Tag::Lost, |put| {

@@ -41,17 +41,23 @@ impl Requests<'_> {
     /// A table has `limit` routes at most, and one row for the rest.
     pub fn sheet(&self, limit: usize) -> Sheet {
         let (whole, partial) = (limited(&self.traffic.whole, limit), limited(&self.traffic.partial, limit));
+        let (whole, after): (Vec<_>, Vec<_>) = whole.iter().map(Row::split).unzip();
+        let after: Vec<_> = after.into_iter().flatten().collect();
         let (count_mark, length_mark) = match self.traffic.counts {
             Counts::Exact => ("", ""),
             Counts::AtLeast => ("≥", ""),
             Counts::Inferred => ("~", "~"),
         };
-        let whole_rows = whole.iter().map(|row| {
+        let figures = |row: &Row| {
             let length = |percent| format!("{length_mark}{}", Unit::Nanoseconds.human(row.lengths.percentile(percent)));
+            [vec![format!("{count_mark}{}", row.count()), length(50), length(95)], self.costs(row, row.count())]
+                .concat()
+        };
+        let whole_rows = whole.iter().map(|row| {
             let peak = if row.peak == 0 { "-".to_owned() } else { Unit::Bytes.human(row.peak) };
-            let counted = vec![format!("{count_mark}{}", row.count()), length(50), length(95)];
-            [counted, self.costs(row, row.count()), vec![peak, row.name()]].concat()
+            [figures(row), vec![peak, row.name()]].concat()
         });
+        let after_rows = after.iter().map(|row| [figures(row), vec![row.name()]].concat());
         let partial_rows = partial.iter().map(|row| {
             let longest = Some(row.lengths.percentile(100)).filter(|&longest| longest > 0);
             let longest = longest.map_or("-".to_owned(), |longest| format!("≥{}", Unit::Nanoseconds.human(longest)));
@@ -59,6 +65,7 @@ impl Requests<'_> {
         });
         let is_named = |row: &&Row| row.route.starts_with('/') || !row.route.starts_with('[');
         let paths = (whole.iter().filter(is_named).filter_map(|row| self.path(row, "")))
+            .chain(after.iter().filter(is_named).filter_map(|row| self.path(row, " (after the response)")))
             .chain(partial.iter().filter(is_named).filter_map(|row| self.path(row, " (not seen whole)")));
 
         let costs: Vec<_> = self.columns().map(Metric::title).collect();
@@ -66,6 +73,10 @@ impl Requests<'_> {
             Table {
                 header: [&["Count", "p50", "p95"], &costs[..], &["Peak heap", "Route, with costs a request"]].concat(),
                 rows: whole_rows.collect(),
+            },
+            Table {
+                header: [&["Count", "p50", "p95"], &costs[..], &["After the response, with costs a request"]].concat(),
+                rows: after_rows.collect(),
             },
             Table {
                 header: [&["Count", "Longest"], &costs[..], &["Not seen whole, with costs in all"]].concat(),
@@ -141,9 +152,15 @@ impl Requests<'_> {
         object.field("counts", counts)?;
         object.field("notes", self.notes())?;
         let length = |row: &Row, percent| json!(Unit::Nanoseconds.printed(row.lengths.percentile(percent)));
-        let whole = self.traffic.whole.iter().map(|row| {
+        let with_lengths = |row: &Row| {
             let mut data = self.row_data(row);
             (data["p50"], data["p95"]) = (length(row, 50), length(row, 95));
+            data
+        };
+        let whole = self.traffic.whole.iter().map(|row| {
+            let (before, after) = row.split();
+            let mut data = with_lengths(&before);
+            data["after_response"] = json!(after.as_ref().map(with_lengths));
             data["method"] = json!(Some(&*row.method).filter(|method| !method.is_empty()));
             data["peak_heap"] = json!(Some(row.peak).filter(|&peak| peak > 0));
             data

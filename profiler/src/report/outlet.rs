@@ -49,7 +49,7 @@ impl Outlet {
     pub fn admit(&mut self, event: Event) -> Event {
         match event {
             Event::Sample(sample) if self.has_stalled() => Event::Lost(Loss::Stalled, sample.count),
-            Event::Served(_) if self.has_stalled() => Event::Lost(Loss::Uncounted, 1),
+            Event::Responded(_) | Event::Served(_) if self.has_stalled() => Event::Lost(Loss::Uncounted, 1),
             _ => event,
         }
     }

@@ -98,6 +98,7 @@ impl<'a> Scan<'a> {
                         metrics.insert(Metric::Accesses);
                         self.selector.keeps_access(names, access)
                     }
+                    Event::Responded(sent) => self.selector.keeps_request(names, sent.thread, sent.request),
                     Event::Served(served) => self.selector.keeps_served(names, served),
                     other => {
                         was_cut |= matches!(other, Event::End { cut: true, .. });

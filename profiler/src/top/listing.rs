@@ -37,7 +37,7 @@ impl Listing {
         }
         for served in &moment.served {
             let Some(url) = served.request.url else { continue };
-            costs.entry(routes.of(names, url)).or_default().lengths.add(served.end.since(served.request.start));
+            costs.entry(routes.of(names, url)).or_default().lengths.add(served.length());
         }
         let mut costs = Vec::from_iter(costs);
         costs.sort_by_key(|(route, cost)| (Reverse(cost.cpu + cost.wait), routes.name(*route)));

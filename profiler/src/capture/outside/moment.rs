@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use profiler_common::layout::*;
 use profiler_common::maps::Engine;
 use profiler_common::phase;
-use profiler_common::request::url_address;
+
 use profiler_common::walk::{Start, Trust};
-use profiler_common::wire::{Ending, MAX_URL, Phase};
+use profiler_common::wire::{Ending, Phase};
 
 use super::stack;
 use super::task::{Registers, Task};
@@ -128,13 +128,18 @@ impl Reader {
 
         let mut moment = if frame == 0 {
             let is_script = memory.get::<u32>(sapi, layout.sg_argc) != Some(0);
-            let phase = phase::without_frame(active, in_shutdown, is_script);
+            let has_thrown = phase::has_thrown(
+                memory.get(executor, layout.eg_object_count)?,
+                word(layout.eg_opline_before_exception)?,
+            );
+            let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
             Moment::stackless(phase.unwrap_or_else(|| before_any_request(tid)))
         } else {
             let interpreting = registers.ip.wrapping_sub(engine.interpreter) < engine.interpreter_size.into();
             let start = Start {
                 frame,
-                live_opline: registers.opline,
+                live_opline: if engine.has(Engine::TAIL_CALLS) { registers.tail_call_opline } else { registers.opline },
+                is_opline_hidden: engine.has(Engine::HIDES_OPLINE).into(),
                 exception_op: executor.wrapping_add(layout.eg_exception_op.into()),
                 opline_before_exception: word(layout.eg_opline_before_exception)?,
                 frameless: engine.frameless,
@@ -153,8 +158,8 @@ impl Reader {
         if moment.in_request && sapi != 0 {
             let start = memory.get::<f64>(sapi, layout.sg_request_time);
             moment.request_start = Time((start.unwrap_or_default() * 1e6) as u64);
-            if let Some((method, url)) = self.method_and_url(sapi) {
-                (moment.method, moment.path, moment.url) = (Some(method), Some(request::path_of(&url)), url);
+            if let Some((method, url)) = request::method_and_url(memory, engine.flags, sapi) {
+                (moment.method, moment.path, moment.url) = (Some(method.text()), Some(request::path_of(&url)), url);
             }
         }
         Some(moment)
@@ -166,14 +171,6 @@ impl Reader {
             return (self.engine.executor, self.engine.sapi);
         }
         self.threads.get(&tid).map_or((0, 0), |thread| (thread.executor, thread.sapi))
-    }
-
-    fn method_and_url(&self, sapi: u64) -> Option<(Text, Vec<u8>)> {
-        let field = |offset: u32| self.memory.get::<u64>(sapi, offset);
-        let method = self.memory.c_string(field(SG_METHOD)?, 16)?;
-        let word = |address| self.memory.word(address);
-        let url = url_address(self.engine.flags, field(SG_CONTEXT)?, field(SG_URI)?, word);
-        Some((Text::new(method), self.memory.c_string(url, MAX_URL - 1)?))
     }
 }
 

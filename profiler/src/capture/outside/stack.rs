@@ -3,12 +3,12 @@
 use bytemuck::Zeroable;
 use foldhash::HashMap;
 use profiler_common::layout::{CLASS_NAME, Layout, STRING_BYTES, STRING_LENGTH};
-use profiler_common::walk::{Function, Host, Start, Walk};
+use profiler_common::walk::{Function, Host, STEPS, Start, Walk, outer_frames};
 use profiler_common::wire::{Ending, MAX_DEPTH, MAX_STRING, Name, Site};
 
 use crate::capture::naming;
 use crate::php::Memory;
-use crate::profile::Frame;
+use crate::profile::{Frame, Pseudo};
 
 pub struct Walked {
     /// The root first.
@@ -31,8 +31,7 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> Walked {
     let class_line = layout.class_line;
     let mut host = Outside { memory, class_line, names: Vec::new(), known: HashMap::default(), sites: Vec::new() };
     let mut walk = Walk::new(*layout, start);
-    // The frames that are shown, and as many that aren't.
-    for _ in 0..2 * MAX_DEPTH {
+    for _ in 0..STEPS * STEPS {
         let (address, depth) = (walk.start.frame, host.sites.len());
         if !walk.step(&mut host) {
             break;
@@ -47,8 +46,11 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> Walked {
     // Of a chain of generators that was cut, it is the inner end that is missing.
     while walk.ending != Ending::Root && sites.pop_if(|(site, _)| site.delegating != 0).is_some() {}
     sites.split_mut(|(site, _)| site.delegating == 0).for_each(<[_]>::reverse);
-    let named =
-        |&(site, address): &(Site, u64)| Some(((names.get(site.name as usize - 1)?.clone(), site.line), address));
+    let named = |&(site, address): &(Site, u64)| {
+        let frame =
+            if site == Site::CUT { Pseudo::Truncated.into() } else { names.get(site.name as usize - 1)?.clone() };
+        Some(((frame, site.line), address))
+    };
     let (frames, addresses) = sites.iter().rev().filter_map(named).unzip();
     Walked { frames, addresses, ending: walk.ending }
 }
@@ -101,5 +103,13 @@ impl Host for Outside<'_> {
         let has_room = self.sites.len() < MAX_DEPTH;
         self.sites.extend(has_room.then_some((site, 0)));
         has_room
+    }
+
+    fn room(&self) -> usize {
+        MAX_DEPTH - self.sites.len()
+    }
+
+    fn reserve(&self) -> usize {
+        outer_frames(MAX_DEPTH)
     }
 }

@@ -26,6 +26,8 @@ pub struct Registers {
     pub ip: u64,
     /// The one in which the VM keeps its opline; 0 where that isn't known.
     pub opline: u64,
+    /// The one in which the tail-call VM passes it.
+    pub tail_call_opline: u64,
     /// Those in which a C function gets its arguments; 0 where they aren't known.
     pub arguments: [u64; 6],
 }
@@ -34,12 +36,13 @@ impl From<&libc::user_regs_struct> for Registers {
     #[cfg(target_arch = "x86_64")]
     fn from(all: &libc::user_regs_struct) -> Self {
         let arguments = [all.rdi, all.rsi, all.rdx, all.rcx, all.r8, all.r9];
-        Self { sp: all.rsp, ip: all.rip, opline: all.r15, arguments }
+        Self { sp: all.rsp, ip: all.rip, opline: all.r15, tail_call_opline: all.r13, arguments }
     }
 
     #[cfg(target_arch = "aarch64")]
     fn from(all: &libc::user_regs_struct) -> Self {
-        Self { sp: all.sp, ip: all.pc, opline: all.regs[28], arguments: std::array::from_fn(|index| all.regs[index]) }
+        let arguments = std::array::from_fn(|index| all.regs[index]);
+        Self { sp: all.sp, ip: all.pc, opline: all.regs[28], tail_call_opline: all.regs[21], arguments }
     }
 }
 

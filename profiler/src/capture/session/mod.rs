@@ -131,7 +131,7 @@ impl Session {
         match &mut self.tracer {
             Some(tracer) => tracer.start(members, &mut self.intake)?,
             None => {
-                self.programs.start_sampling(self.options.period())?;
+                self.programs.start_sampling()?;
                 self.sleepers.iter_mut().for_each(|sleepers| sleepers.enter(&members, started, &mut self.intake));
             }
         }
@@ -284,6 +284,7 @@ impl Session {
     fn review_counting(&mut self) {
         let Intake { decoder, follower, .. } = &mut self.intake;
         let Some(hooks) = &mut follower.hooks else { return };
+        decoder.losses.add(Loss::Unwatched, std::mem::take(&mut hooks.unwatched));
         let (counted, cpu) = (decoder.requests.counted, decoder.cpu_samples * self.options.period());
         let is_optional = self.options.counting == Counting::IfCheap;
         if let Some(error) = hooks.take_uncounted() {

@@ -20,7 +20,7 @@ use super::subject::Subject;
 use crate::capture::outside::{Reader, Registers};
 use crate::heap::snapshot::{Cause, Snapshot};
 use crate::php::landmarks::Landmarks;
-use crate::php::{Binary, Found, Mapping, Memory, Overrides, Refusal, globals, open_regular};
+use crate::php::{Binary, Copies, Found, Host, Mapping, Memory, Overrides, Refusal, globals, open_regular};
 use crate::profile::{Text, Time};
 
 /// In `struct elf_prstatus`.
@@ -80,7 +80,7 @@ pub fn read_core(path: &Path, tid: Option<u32>, overrides: &Overrides) -> Result
 }
 
 fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File, Found)> {
-    let mut missing = None;
+    let (mut missing, mut host) = (None, None);
     for (index, start) in files.iter().filter(|mapping| mapping.offset == 0).enumerate() {
         let Ok(file) = open_regular(&start.path) else {
             missing = missing.or(Some(&start.path).filter(|path| index == 0 || path.to_string_lossy().contains("php")));
@@ -89,7 +89,12 @@ fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File,
         if let Some(binary) = Binary::examine(&file, &start.path, index == 0, overrides) {
             ensure!(binary.version.is_some(), Refusal::Unsupported);
             let bias = start.addresses.start.wrapping_sub(binary.base);
-            return Ok((file, Found { pid, binary: Rc::new(binary), id: 0, bias, embedded: index != 0 }));
+            return Ok((file, Found { pid, binary: Rc::new(binary), id: 0, bias, embedded: index != 0, host }));
+        }
+        if index == 0
+            && let Some(copies) = Copies::of(&file)
+        {
+            host = Some(Host { bias: start.addresses.start.wrapping_sub(copies.base), copies: Arc::new(copies) });
         }
     }
     match missing {

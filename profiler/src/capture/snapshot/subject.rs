@@ -21,7 +21,7 @@ use crate::capture::ptrace::Pauser;
 use crate::capture::survey::{self, Member};
 use crate::heap::snapshot::{Call, Cause, Flaw, Layouts, Roots, Snapshot, Symbols, Taken};
 use crate::php::landmarks::Landmarks;
-use crate::php::{Found, Mapping, Refusal, Sighting, functions, mappings};
+use crate::php::{Found, Host, Mapping, Refusal, Sighting, functions, mappings};
 use crate::profile::{Process, Text, Time};
 
 /// A thread can wake while it is looked at, and fall asleep before it is paused.
@@ -41,10 +41,7 @@ impl Builds {
         if let Some(landmarks) = self.0.get(&found.id) {
             return Ok(Arc::clone(landmarks));
         }
-        // Its code may have been moved to huge pages, but not its data.
-        let data = found.binary.writable.first().map_or(0, |data| data.start).wrapping_add(found.bias);
-        let mapping = mappings(found.pid)?.into_iter().find(|mapping| mapping.addresses.contains(&data));
-        let file = mapping.context("it has ended")?.open(found.pid).context("its binary can't be read")?;
+        let file = found.open_binary().context("its binary can't be read")?;
         Ok(Arc::clone(self.0.entry(found.id).or_insert(Arc::new(Landmarks::of(file)?))))
     }
 }
@@ -57,6 +54,8 @@ pub struct Subject {
     layouts: Layouts,
     landmarks: Arc<Landmarks>,
     bias: u64,
+    /// The program that has loaded PHP as a library.
+    program: Option<Host>,
     base: u64,
     /// The C library's code, and the page in which the kernel steps over a uprobe.
     helpers: Vec<Range<u64>>,
@@ -98,6 +97,7 @@ impl Subject {
             layouts: Layouts::of(found.binary.version.ok_or(Refusal::Unsupported)?).context(TOO_OLD)?,
             landmarks,
             bias: found.bias,
+            program: found.host.clone(),
             base: found.binary.base.wrapping_add(found.bias),
             helpers: Vec::new(),
         })
@@ -235,9 +235,14 @@ impl Subject {
         })
     }
 
+    /// Where the process has the variable that the binary has at `address`.
+    fn locate(&self, name: &str, address: u64) -> u64 {
+        self.program.as_ref().and_then(|host| host.variable(name)).unwrap_or(address.wrapping_add(self.bias))
+    }
+
     fn roots(&self, tid: u32) -> Roots {
         let ((executor, sapi), thread_resources) = (self.reader.globals(tid), self.reader.resources(tid));
-        let variable = |name: &str| Some(self.landmarks.variable(name)?.wrapping_add(self.bias));
+        let variable = |name: &str| Some(self.locate(name, self.landmarks.variable(name)?));
         let resource = |name| {
             let id: u32 = self.reader.memory.get(variable(&format!("{name}_id"))?, 0u32)?;
             thread_resources.get(id.checked_sub(1)? as usize).copied()
@@ -249,8 +254,10 @@ impl Subject {
 
     /// Does the rest, which needs neither the thread nor the process.
     pub fn finish(&self, Unfinished { mut taken, mut roots, copied }: Unfinished) -> Snapshot {
-        let live = |address: u64| address.wrapping_add(self.bias);
-        let variables = self.landmarks.variables().map(|(name, at)| (name.to_owned(), (live(at.start), live(at.end))));
+        let variables = self.landmarks.variables().map(|(name, at)| {
+            let start = self.locate(name, at.start);
+            (name.to_owned(), (start, start.wrapping_add(at.end - at.start)))
+        });
         roots.symbols = variables.collect::<Symbols>();
         let (regions, is_partial) = copied.finish();
         taken.flaws.extend(is_partial.then_some(Flaw::Partial));

@@ -27,7 +27,7 @@ impl Run {
 /// The innermost first. Where the snapshot's own stack is cut, the graph still has every frame.
 pub fn runs(graph: &Graph, taken: &Taken) -> Vec<Run> {
     let frames = || graph.held_by(ROOT).filter(|&node| graph.kind(node) == Kind::Frame);
-    let is_cut = taken.stack.last().is_some_and(|call| call.frame == Pseudo::Truncated.into());
+    let is_cut = taken.stack.iter().any(|call| call.frame == Pseudo::Truncated.into());
     if !is_cut || frames().count() < taken.stack.len() {
         return fold(&taken.stack, Call::clone);
     }

@@ -7,7 +7,7 @@ use profiler_common::values::ValueLayout;
 #[rustfmt::skip]
 pub const LAYOUTS: &[Layout] = &[
     Layout {
-        version: 703, api: 20180731, eg_bailout: 416, eg_frame: 488,
+        version: 703, api: 20180731, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 848,
         eg_opline_before_exception: 880, eg_exception_op: 888, eg_active: 992, eg_flags: 993,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 60, function_oplines: 64, function_refcount: 96,
@@ -16,7 +16,7 @@ pub const LAYOUTS: &[Layout] = &[
         opcode_frameless: 0,
     },
     Layout {
-        version: 704, api: 20190902, eg_bailout: 416, eg_frame: 488,
+        version: 704, api: 20190902, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 848,
         eg_opline_before_exception: 880, eg_exception_op: 888, eg_active: 992, eg_flags: 993,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 60, function_oplines: 64, function_refcount: 104,
@@ -25,7 +25,7 @@ pub const LAYOUTS: &[Layout] = &[
         opcode_frameless: 0,
     },
     Layout {
-        version: 800, api: 20200930, eg_bailout: 416, eg_frame: 488,
+        version: 800, api: 20200930, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 848,
         eg_opline_before_exception: 880, eg_exception_op: 888, eg_active: 992, eg_flags: 993,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 68, function_oplines: 72, function_refcount: 112,
@@ -34,7 +34,7 @@ pub const LAYOUTS: &[Layout] = &[
         opcode_frameless: 0,
     },
     Layout {
-        version: 801, api: 20210902, eg_bailout: 416, eg_frame: 488,
+        version: 801, api: 20210902, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 848,
         eg_opline_before_exception: 880, eg_exception_op: 888, eg_active: 992, eg_flags: 993,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 68, function_oplines: 72, function_refcount: 112,
@@ -43,7 +43,7 @@ pub const LAYOUTS: &[Layout] = &[
         opcode_frameless: 0,
     },
     Layout {
-        version: 802, api: 20220829, eg_bailout: 416, eg_frame: 488,
+        version: 802, api: 20220829, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 848,
         eg_opline_before_exception: 880, eg_exception_op: 888, eg_active: 992, eg_flags: 993,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 80, function_oplines: 88, function_refcount: 120,
@@ -52,7 +52,7 @@ pub const LAYOUTS: &[Layout] = &[
         opcode_frameless: 0,
     },
     Layout {
-        version: 804, api: 20240924, eg_bailout: 416, eg_frame: 488,
+        version: 804, api: 20240924, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 864,
         eg_opline_before_exception: 952, eg_exception_op: 960, eg_active: 1064, eg_flags: 1065,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 96, function_oplines: 104, function_refcount: 136,
@@ -61,7 +61,7 @@ pub const LAYOUTS: &[Layout] = &[
         opcode_frameless: 204,
     },
     Layout {
-        version: 805, api: 20250925, eg_bailout: 416, eg_frame: 512,
+        version: 805, api: 20250925, eg_bailout: 416, eg_vm_stack: 496, eg_frame: 512, eg_object_count: 888,
         eg_opline_before_exception: 976, eg_exception_op: 984, eg_active: 1088, eg_flags: 1089,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000,
         call_top: 0x20000, function_opline_count: 96, function_oplines: 104, function_refcount: 136,

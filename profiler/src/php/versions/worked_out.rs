@@ -10,8 +10,8 @@ pub const UNTESTED: [u32; 3] = [700, 701, 702];
 
 #[rustfmt::skip]
 const PHP_71: Layout = Layout {
-    version: 701, api: 20160303, eg_bailout: 416, eg_frame: 480,
-    eg_opline_before_exception: 864, eg_exception_op: 872, eg_active: 976, eg_flags: 977,
+    version: 701, api: 20160303, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 480, eg_object_count: 832,
+    eg_opline_before_exception: 864, eg_exception_op: 872, eg_active: 976, eg_flags: 0,
     sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000, call_top: 0x20000,
     function_opline_count: 56, function_oplines: 64, function_refcount: 48, function_file: 120,
     function_line: 128, acc_closure: 0x100000, acc_fake_closure: 0x40, acc_transient: 0x600000,
@@ -22,14 +22,15 @@ const PHP_71: Layout = Layout {
 pub const LAYOUTS: &[Layout] = &[
     Layout {
         version: 700, api: 20151012, eg_opline_before_exception: 856, eg_exception_op: 864,
-        eg_active: 968, eg_flags: 0, frame_caller: 56, call_generator: 0, call_top: 0x2000000,
+        eg_object_count: 824, eg_active: 968, frame_caller: 56, call_generator: 0, call_top: 0x2000000,
         function_opline_count: 60, acc_fake_closure: 0,
         ..PHP_71
     },
     PHP_71,
-    Layout { version: 702, api: 20170718, ..PHP_71 },
+    // Before 7.2 that byte is `valid_symbol_table`.
+    Layout { version: 702, api: 20170718, eg_flags: 977, ..PHP_71 },
     Layout {
-        version: 803, api: 20230831, eg_bailout: 416, eg_frame: 488,
+        version: 803, api: 20230831, eg_bailout: 416, eg_vm_stack: 472, eg_frame: 488, eg_object_count: 848,
         eg_opline_before_exception: 880, eg_exception_op: 888, eg_active: 992, eg_flags: 993,
         sg_argc: 140, sg_request_time: 296, frame_caller: 48, call_generator: 0x1000000, call_top: 0x20000,
         function_opline_count: 76, function_oplines: 80, function_refcount: 112, function_file: 144,

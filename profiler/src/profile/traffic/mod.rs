@@ -14,7 +14,7 @@ pub use lengths::Lengths;
 pub use row::{Costs, Row};
 
 use super::route::{MAX_ROUTES, RouteId, Routes};
-use super::{Dictionary, Event, Loss, Method, Metric, Request, Sample, Served, Text, Thread, Time, Weight};
+use super::{Dictionary, Event, Loss, Method, Metric, Request, Responded, Sample, Served, Text, Thread, Time, Weight};
 
 /// A count of requests is still a fair basis for costs if it misses one in this many.
 const MISSED_REQUESTS: u64 = 50;
@@ -31,11 +31,14 @@ pub enum Counts {
 }
 
 /// The request that a thread was last sampled in. Its method is known only at its end.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Open {
     request: Request,
     last: Time,
     costs: Costs,
+    /// When it finished its response, and what of `costs` has come since.
+    responded: Option<Time>,
+    costs_after: Costs,
 }
 
 /// Takes shaped events.
@@ -77,6 +80,9 @@ impl TrafficMeter {
                 self.metrics.extend([Metric::Cpu, Metric::Wait].into_iter().filter(|_| capture.marks_waits));
             }
             Event::Sample(sample) if !sample.metric.is_of_heap() => self.sample(names, &sample),
+            Event::Responded(Responded { thread, request, time }) => {
+                self.open(names, thread, request, time).responded = Some(time);
+            }
             Event::Served(served) => self.served(names, &served),
             Event::Lost(Loss::Uncounted | Loss::Request, _) => self.has_lost = true,
             Event::End { .. } => {
@@ -115,11 +121,19 @@ impl TrafficMeter {
         if sample.request.url.is_none() {
             return;
         }
-        self.move_on(names, sample.thread, sample.request);
-        let new = || Open { request: sample.request, last: sample.time, costs: Costs::default() };
-        let open = self.open.entry(sample.thread).or_insert_with(new);
-        open.last = open.last.max(sample.time);
+        let open = self.open(names, sample.thread, sample.request, sample.time);
         open.costs.add(sample.metric, sample.stack, Weight::of(sample));
+        if open.responded.is_some() {
+            open.costs_after.add(sample.metric, sample.stack, Weight::of(sample));
+        }
+    }
+
+    /// The thread is in this request at `time`.
+    fn open(&mut self, names: &Dictionary, thread: Thread, request: Request, time: Time) -> &mut Open {
+        self.move_on(names, thread, request);
+        let open = self.open.entry(thread).or_insert_with(|| Open { request, ..Open::default() });
+        open.last = open.last.max(time);
+        open
     }
 
     fn served(&mut self, names: &Dictionary, served: &Served) {
@@ -133,7 +147,11 @@ impl TrafficMeter {
         }
         let new = || Row { method: key.0.text(), route: Text::new(self.routes.name(key.1)), ..Row::default() };
         let row = self.whole.entry(key).or_insert_with(new);
-        row.lengths.add(served.end.since(served.request.start));
+        row.lengths.add(served.length());
+        if let Some(responded) = served.responded {
+            row.after_response.lengths.add(served.end.since(responded));
+            open.iter().for_each(|open| row.after_response.costs.merge(&open.costs_after));
+        }
         row.peak = row.peak.max(served.peak);
         open.iter().for_each(|open| row.costs.merge(&open.costs));
         self.begun += u64::from(served.request.start >= self.capture_start);
@@ -150,12 +168,13 @@ impl TrafficMeter {
         }
     }
 
-    fn close(&mut self, names: &Dictionary, Open { request, last, costs }: &Open) {
+    fn close(&mut self, names: &Dictionary, Open { request, last, costs, responded, .. }: &Open) {
         let Some(url) = request.url else { return };
         let route = self.routes.of(names, url);
         let new = || Row { route: Text::new(self.routes.name(route)), ..Row::default() };
         let row = self.partial.entry(route).or_insert_with(new);
-        row.lengths.add(last.since(if request.start.0 == 0 { *last } else { request.start }));
+        let last = responded.unwrap_or(*last);
+        row.lengths.add(last.since(if request.start.0 == 0 { last } else { request.start }));
         row.costs.merge(costs);
         self.begun += u64::from(request.start >= self.capture_start);
     }

@@ -22,6 +22,16 @@ impl Costs {
         other.0.iter().for_each(|(&(metric, stack), &weight)| self.add(metric, stack, weight));
     }
 
+    /// Takes out a part of itself.
+    fn remove(&mut self, part: &Self) {
+        for (key, weight) in &part.0 {
+            self.0.entry(*key).and_modify(|whole| {
+                whole.value = whole.value.saturating_sub(weight.value);
+                whole.count = whole.count.saturating_sub(weight.count);
+            });
+        }
+    }
+
     pub fn total(&self, metric: Metric) -> Weight {
         let mut total = Weight::default();
         self.of(metric).for_each(|(_, weight)| total += weight);
@@ -70,6 +80,15 @@ pub struct Row {
     pub lengths: Lengths,
     /// The highest of any request's, or 0 where none is known.
     pub peak: u64,
+    /// Those after the response too.
+    pub costs: Costs,
+    pub after_response: AfterResponse,
+}
+
+/// What requests did once their clients had the response.
+#[derive(Clone, Debug, Default)]
+pub struct AfterResponse {
+    pub lengths: Lengths,
     pub costs: Costs,
 }
 
@@ -87,5 +106,16 @@ impl Row {
         self.lengths.merge(&other.lengths);
         self.costs.merge(&other.costs);
         self.peak = self.peak.max(other.peak);
+        self.after_response.lengths.merge(&other.after_response.lengths);
+        self.after_response.costs.merge(&other.after_response.costs);
+    }
+
+    /// The row up to the response, and one for the work after it if any request had some.
+    pub fn split(&self) -> (Self, Option<Self>) {
+        let mut before = self.clone();
+        let AfterResponse { lengths, costs } = std::mem::take(&mut before.after_response);
+        before.costs.remove(&costs);
+        let after = Self { method: self.method.clone(), route: self.route.clone(), lengths, costs, ..Self::default() };
+        (before, Some(after).filter(|after| after.count() > 0))
     }
 }
