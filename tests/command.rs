@@ -33,14 +33,17 @@ fn it_inherits_no_descriptor_signal_mask_or_limit() {
     // The masks' last seven digits are signals 1 to 28. The C library keeps some higher ones for itself.
     let look = "ls /proc/$$/fd; grep -E '^Sig(Ign|Blk)' /proc/self/status | grep -oE '.{7}$'; ulimit -l; ulimit -n";
     let look = ["sh", "-c", look];
-    assert_eq!(Profile::of("", look).run.stdout, run(&mut crate::support::command(look)).ok());
+    let launched = run(phpbpf("record -o /dev/null --").args(look));
+    assert_eq!(launched.stdout, run(&mut crate::support::command(look)).ok());
 }
 
 #[test]
 fn its_exit_status_is_passed_on() {
     let profile = Capture::launch("-F 999", Php::under_test().script_words("work.php 0.05 42")).wait_for_status(42);
     assert!(!profile.folded.with("work").is_empty());
-    Capture::launch("", ["sh", "-c", "kill -KILL $$"]).wait_for_status(128 + 9);
+    let killed = ["sh", "-c", r#""$@"; kill -KILL $$"#, "sh"].map(Into::into);
+    let killed = killed.into_iter().chain(Php::under_test().script_words("work.php 0.01"));
+    Capture::launch("", killed).wait_for_status(128 + 9);
 }
 
 #[test]

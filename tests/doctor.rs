@@ -42,6 +42,6 @@ fn the_capabilities_that_it_recommends_are_enough() {
     assert!(!stderr.contains("warning"), "{stderr}");
     assert_time(Folded::parse(&files.read("out.folded")).with("work").total(), 0.3, 999);
 
-    let launched = unprivileged("record -o out.folded -- grep ^Cap[PEA] /proc/self/status").wait().ok();
+    let launched = unprivileged("record -o out.folded -- grep ^Cap[PEA] /proc/self/status").wait().stdout;
     assert_eq!(launched.matches("\t0000000000000000\n").count(), 3, "{launched}");
 }

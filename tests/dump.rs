@@ -125,6 +125,24 @@ fn each_kind_of_wait_is_named() {
 }
 
 #[test]
+fn secrets_in_the_names_of_files_are_masked_unless_cookies_are_asked_for() {
+    let files = Scratch::default();
+    for (name, masked) in
+        [("Zq8XkT3vNw5RbYc1LmJd7HsPf2GaUe9Oi4KtVx6B", "{hash}"), ("alice.smith@example.com", "{email}")]
+    {
+        let path = files.write(name, "");
+        let held = File::open(&path).unwrap();
+        held.lock().unwrap();
+        let script = obeying(&Php::named("system"), &format!("flock(fopen({path:?}, 'r'), LOCK_EX);"));
+        let thread = blocked_in(script.pid(), "flock");
+        assert_eq!(thread["blocked_on"]["objects"][0]["name"], json!(files.path(masked)));
+        let text = |flags: &str| run(&mut phpbpf(&format!("dump -p {} {flags}", script.pid()))).ok();
+        assert!(!text("").contains(name), "{}", text(""));
+        assert_has(&text("--request-info cookie"), &format!("on lock {}", path.display()));
+    }
+}
+
+#[test]
 fn a_busy_script_is_never_torn_and_runs_on() {
     let script = Process::spawn(&mut Php::named("system").command("tiny_calls.php 600"));
     let possible =

@@ -7,7 +7,9 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use crate::record::assert_time;
-use crate::support::{Folded, Php, Process, Profile, Scratch, Signal, assert_has, binary, command, phpbpf, run};
+use crate::support::{
+    Capture, Folded, Php, Process, Profile, Scratch, Signal, assert_has, binary, command, phpbpf, run,
+};
 use crate::targets::{idle, obey};
 
 fn closed_pipe() -> PipeWriter {
@@ -92,6 +94,69 @@ fn a_failure_to_write_outranks_the_status_of_the_command() {
 }
 
 #[test]
+fn a_capture_that_never_found_php_fails_and_leaves_files_alone() {
+    let files = Scratch::default();
+    let old = ["old.pbpf", "old.svg", "old.txt"];
+    for name in old {
+        files.write(name, "precious");
+    }
+    // PHP that is busy outside the target doesn't count.
+    let _other = Process::spawn(&mut Php::under_test().command("split.php 600"));
+    for verb in [
+        "record -o old.pbpf -o old.svg -o new.html",
+        "record -e wall -o new.pbpf",
+        "record -e alloc -o old.pbpf",
+        "record",
+        "trace -o old.txt",
+        "trace -o new.txt",
+        "top",
+    ] {
+        for (target, why) in
+            [("--pool no-such-pool --duration 600ms", "no process matched"), ("-- true", "true ran no PHP")]
+        {
+            let run = run(phpbpf(&format!("{verb} {target}")).current_dir(files.dir())).exited(1);
+            assert_has(&run.stderr, &format!("error: nothing was captured: {why}"));
+            assert_eq!(names(&files), old, "{verb} {target}");
+            assert_eq!(old.map(|name| files.read(name)), ["precious"; 3], "{verb} {target}");
+        }
+    }
+}
+
+#[test]
+fn php_that_gave_no_sample_was_found_all_the_same() {
+    let php = Php::under_test();
+    let mut brief = php.words("php");
+    brief.extend(["-r".into(), "exit(42);".into()]);
+    Capture::launch("-F 1", brief).wait_for_status(42);
+
+    // A binary that phpbpf has never seen, which ends before the capture does.
+    let files = Scratch::default();
+    let copy = files.copy(&Php::named("system").path("php"), "unknown");
+    let asleep = format!("{} -n -r 'fgets(STDIN);'; exit 43", copy.display());
+    let capture = Capture::launch("-v -F 1", ["sh", "-c", &asleep]);
+    capture.process.wait_for_output("debug: process ");
+    capture.wait_for_status(43);
+
+    // One that starts later, and only waits.
+    let tag = files.dir().file_name().unwrap().to_str().unwrap();
+    let capture = Capture::start(&format!("-F 1 -P obey.php.{tag}"));
+    let _late = idle(&php, tag);
+    capture.stop();
+}
+
+#[test]
+fn an_output_that_fails_does_not_lose_the_others() {
+    let files = Scratch::default();
+    let mut record = phpbpf("record -F 999 -o /dev/full -o out.folded -o out.pbpf --");
+    let run = run(record.args(Php::under_test().script_words("work.php 0.1")).current_dir(files.dir())).exited(1);
+    assert_has(&run.stderr, "error: cannot write /dev/full: No space left");
+    let folded = Folded::parse(&files.read("out.folded"));
+    assert_time(folded.with("work").total(), 0.1, 999);
+    let report = crate::support::run(phpbpf("report out.pbpf --format folded").current_dir(files.dir())).ok();
+    assert_eq!(Folded::parse(&report).0, folded.0);
+}
+
+#[test]
 fn verbose_shows_what_the_bpf_programs_log() {
     let words = Php::under_test().script_words("work.php 0.1");
     let logs = |flags| Profile::of(flags, &words).run.stderr.lines().any(|line| line.starts_with("bpf: "));
@@ -139,4 +204,27 @@ fn a_recording_that_fills_the_disk_keeps_what_was_written() {
     let stderr = record.wait().exited(1).stderr;
     assert_has(&stderr, "error: cannot write disk/out.pbpf; what was written before can still be read: No space left");
     assert_time(read_cut(&files).with("work").total(), 0.3, 4999);
+}
+
+#[test]
+fn a_recording_that_fills_the_disk_leaves_the_other_outputs_whole() {
+    let files = Scratch::default();
+    let mut php = idle(&Php::under_test(), "");
+    let script = r#"mkdir disk && mount -t tmpfs -o size=4k tmpfs disk && exec "$@""#;
+    let mut shell = command(["unshare", "--mount", "sh", "-c", script, "sh"]);
+    shell.arg(binary()).args(["record", "-F", "4999", "-o", "disk/out.pbpf", "-o", "out.folded"]);
+    let record = Process::spawn(shell.args(["-p", &php.pid().to_string()]).current_dir(files.dir()));
+    record.wait_for_output("Profiling");
+    obey(&mut php, "work(0.3);");
+    record.wait_until("the disk to fill", || {
+        obey(&mut php, "burn(0.1);");
+        record.stderr().contains("cannot write disk/out.pbpf; the other outputs go on")
+    });
+    obey(&mut php, "rest(0.3);");
+
+    let stderr = record.stop(Signal::INT).exited(1).stderr;
+    assert_has(&stderr, "Wrote out.folded error: cannot write disk/out.pbpf");
+    let folded = Folded::parse(&files.read("out.folded"));
+    assert_time(folded.with("work").total(), 0.3, 4999);
+    assert_time(folded.with("rest").total(), 0.3, 4999);
 }

@@ -315,6 +315,8 @@ fn mistakes_are_explained() {
         (format!("-p {}", fpm.pid()), 1, "between requests"),
         (format!("-p {}", without_allocator.pid()), 1, "USE_ZEND_ALLOC"),
         ("-- true".into(), 1, "no script of true came to its end"),
+        ("--on-limit -- true".into(), 1, "true ran no PHP"),
+        ("--on-limit --pool no-such-pool --duration 100ms".into(), 1, "no process matched"),
     ] {
         assert_has(&run(phpbpf(&format!("heap {flags}")).current_dir(files.dir())).exited(status).stderr, said);
     }

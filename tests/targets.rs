@@ -144,15 +144,8 @@ fn a_regex_follows_a_process_that_changes_its_title() {
 
 #[test]
 fn a_capture_that_saw_nothing_says_why() {
-    let (process, scratch) = (idle(&Php::under_test(), ""), Scratch::default());
-    let cases = [
-        (Capture::start(&format!("--duration 200ms -p {}", process.pid())), "PHP was idle"),
-        (Capture::start(&format!("--duration 200ms -P {}", tag(&scratch))), "no process matched"),
-        (Capture::launch("", ["true"]), "true ran no PHP"),
-    ];
-    for (capture, why) in cases {
-        let profile = capture.wait();
-        assert_eq!(profile.samples, 0);
-        assert_has(&profile.run.stderr, &format!("warning: no samples: {why}"));
-    }
+    let process = idle(&Php::under_test(), "");
+    let profile = Capture::start(&format!("--duration 200ms -p {}", process.pid())).wait();
+    assert_eq!(profile.samples, 0);
+    assert_has(&profile.run.stderr, "warning: no samples: PHP was idle");
 }

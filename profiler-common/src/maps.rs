@@ -214,8 +214,10 @@ pub enum Counter {
     TableFull,
     HeapEvent,
     Request,
+    /// No loss: a selected process has started an executable that is known to be PHP.
+    PhpStart,
 }
 
 impl Counter {
-    pub const ALL: [Self; 4] = [Self::RingFull, Self::TableFull, Self::HeapEvent, Self::Request];
+    pub const ALL: [Self; 5] = [Self::RingFull, Self::TableFull, Self::HeapEvent, Self::Request, Self::PhpStart];
 }

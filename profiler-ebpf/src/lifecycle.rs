@@ -48,7 +48,9 @@ fn on_exec(ctx: RawTracePointContext) -> i32 {
     let hooked = if setting!(hooks_everywhere) == 0 { Engine::FASTCGI } else { Engine::READY | Engine::PENDING };
     // SAFETY: the value is only read.
     let needs_hooks = |engine: *const Engine| unsafe { (*engine).has(hooked) };
-    thread::adopt_executable(pid);
+    if thread::adopt_executable(pid) != 0 {
+        count(Counter::PhpStart, 1);
+    }
     // A server needs its hooks before its first request.
     if binary.is_some_and(|known| known.is_none_or(needs_hooks)) {
         thread::send_notice(pid, 0);

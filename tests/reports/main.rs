@@ -2,6 +2,7 @@
 
 mod access;
 mod chromium;
+mod damage;
 mod diff;
 mod fixtures;
 mod html;
@@ -10,6 +11,7 @@ mod memory;
 mod memory_views;
 mod names;
 mod outputs;
+mod privacy;
 mod readers;
 mod recordings;
 mod requests;

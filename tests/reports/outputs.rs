@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::recordings::{Recording, script};
 use crate::support::{Scratch, assert_has};
@@ -37,6 +37,36 @@ fn a_failed_run_leaves_the_old_report() {
     scratch.refuses("report shop.pbpf bad -o old.pbpf", 1, "cannot read bad");
     assert_eq!(scratch.read("old.pbpf"), "old");
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 3);
+}
+
+#[test]
+fn an_output_that_fails_does_not_lose_the_others() {
+    for line in ["report shop.pbpf", "diff shop.pbpf shop.pbpf"] {
+        let scratch = Scratch::new();
+        let full = fs::File::options().write(true).open("/dev/full").unwrap();
+        let output = scratch.command(&format!("{line} -o - -o /dev/full -o a.svg")).stdout(full).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(1), "{stderr}");
+        for said in ["Wrote a.svg", "error: cannot write to stdout", "error: cannot write /dev/full"] {
+            assert_has(&stderr, said);
+        }
+        assert_has(&scratch.read("a.svg"), "Cart::total");
+    }
+}
+
+#[test]
+fn an_output_that_fails_while_the_input_is_read_does_not_lose_the_others() {
+    let scratch = Scratch::new();
+    scratch.write("long.pbpf", Recording::new().samples(50_000, &[script("/a.php", 1)]).finish());
+    // Only the traces, which grow with the samples, outgrow this limit on a file's size.
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 256; exec "$@""#, "sh", env!("CARGO_BIN_EXE_phpbpf")]);
+    limited.args("report long.pbpf -o a.phpspy -o a.pbpf -o a.folded".split(' ')).current_dir(scratch.path(""));
+    let output = limited.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(&String::from_utf8(output.stderr).unwrap(), "Wrote a.pbpf, a.folded error: cannot write a.phpspy");
+    assert_eq!([scratch.read("a.folded"), scratch.folded("a.pbpf")], ["/a.php 500000000\n"; 2]);
+    assert!(!scratch.path("a.phpspy").exists());
 }
 
 #[test]

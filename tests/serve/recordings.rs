@@ -1,12 +1,16 @@
 //! `--dir`, and what survives the end of phpbpf or of PHP.
 
 use std::fs;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::Value;
 
 use super::{SAMPLES, assert_near, report, work};
 use crate::support::{
-    Fpm, Php, Process, Scratch, Serve, Signal, assert_has, command, phpbpf, run, scripts, wait_until,
+    AS_NOBODY, Fpm, Php, Process, Scratch, Serve, Signal, assert_has, binary, command, phpbpf, run, scripts, wait_until,
 };
 
 /// The names of the agent's files, the oldest first, and their size.
@@ -51,7 +55,8 @@ fn sigterm_loses_nothing_and_sigkill_under_a_second() {
 fn the_directory_stays_within_its_size_and_age_and_keeps_what_is_not_its_own() {
     let files = Scratch::default();
     let long_ago = SystemTime::now() - Duration::from_secs(7200);
-    let [stale, foreign] = ["serve-20200101T000000.000Z.pbpf", "mine.pbpf"].map(|name| files.write(name, ""));
+    let recording = include_bytes!("../fixtures/v1.pbpf");
+    let [stale, foreign] = ["serve-20200101T000000.000Z.pbpf", "mine.pbpf"].map(|name| files.write(name, recording));
     for path in [&stale, &foreign] {
         fs::File::open(path).unwrap().set_modified(long_ago).unwrap();
     }
@@ -82,6 +87,55 @@ fn the_directory_stays_within_its_size_and_age_and_keeps_what_is_not_its_own() {
     assert_eq!(serve.process.stderr().matches("cannot record").count(), 1);
     fs::create_dir(files.dir()).unwrap();
     wait_until("a new file", || listing(files.dir()).1 > 0);
+}
+
+#[test]
+fn a_full_disk_costs_only_the_time_that_it_was_full_and_reports_say_so() {
+    let php = Process::spawn(&mut Php::under_test().command("split.php 600"));
+    // The disk is a small tmpfs that only phpbpf has mounted.
+    let script = r#"mkdir disk && mount -t tmpfs -o size=1m tmpfs disk && exec "$@""#;
+    let mut shell = command(["unshare", "--mount", "sh", "-c", script, "sh"]);
+    shell.arg(binary()).args(["serve", "--listen", "127.0.0.1:0", "-F", "999", "--dir", "disk/rec"]);
+    let serve = Serve::spawn(shell.args(["--pid", &php.pid().to_string()]));
+    // It stays mounted for as long as this is open.
+    let disk = fs::File::open(format!("/proc/{}/cwd/disk", serve.process.pid())).unwrap();
+    let on_disk = |name: &str| format!("/proc/{}/fd/{}/{name}", std::process::id(), disk.as_raw_fd());
+    let data = || -> Value {
+        serde_json::from_str(&run(&mut phpbpf(&format!("report --format json {}", on_disk("rec")))).ok()).unwrap()
+    };
+    // The gap can't start before this, since later samples are written.
+    let working = Instant::now();
+    serve.wait_for_metric(SAMPLES, serve.metric(SAMPLES) + 100.0);
+
+    fs::write(on_disk("filler"), vec![0; 2 << 20]).unwrap_err();
+    serve.wait_for_metric("phpbpf_recording_failures_total", 4.0);
+    let before = data()["samples"].as_u64().unwrap();
+    fs::remove_file(on_disk("filler")).unwrap();
+    wait_until("recording to resume", || data()["samples"].as_u64().unwrap() > before);
+    let longest = working.elapsed().as_secs_f64();
+
+    let stderr = serve.process.stop(Signal::TERM).exited(0).stderr;
+    assert_eq!(stderr.matches("cannot record").count(), 1, "{stderr}");
+    let report = data();
+    let gap = report["losses"]["unwritten_time"].as_f64().unwrap() / 1e6;
+    assert!(gap > 0.0 && gap < longest, "a gap of {gap} s within {longest} s");
+    let lost = report["losses"]["unwritten"].as_u64().unwrap();
+    assert_has(&stderr, &format!("Stopped after {} samples", report["samples"].as_u64().unwrap() + lost));
+    for format in ["text", "flamegraph", "html"] {
+        let shown = run(&mut phpbpf(&format!("report --format {format} {}", on_disk("rec")))).ok();
+        assert_has(&shown, &format!("a gap of {gap:.1}s while the disk"));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_opened_is_left_out_of_a_report_and_counted() {
+    let files = Scratch::default();
+    let [_, closed] = ["a.pbpf", "b.pbpf"].map(|name| files.write(name, include_bytes!("../fixtures/v1.pbpf")));
+    fs::set_permissions(closed, fs::Permissions::from_mode(0o600)).unwrap();
+    let mut report = command(AS_NOBODY);
+    let report = run(report.arg(files.copy(&binary(), "phpbpf")).arg("report").arg(files.dir())).exited(0);
+    assert_has(&report.stderr, "b.pbpf is left out: Permission denied");
+    assert_has(&report.stdout, "1 damaged file left out");
 }
 
 #[test]

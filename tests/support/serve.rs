@@ -1,5 +1,6 @@
 //! Runs `phpbpf serve`, and asks it things with curl.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::{Process, Scratch, command, phpbpf, run, wait_for};
@@ -40,7 +41,13 @@ impl Serve {
     /// `flags` are curl's.
     #[track_caller]
     pub fn ask(&self, path: &str, flags: &[&str]) -> Answer {
+        self.ask_as(0, path, flags)
+    }
+
+    #[track_caller]
+    pub fn ask_as(&self, uid: u32, path: &str, flags: &[&str]) -> Answer {
         let mut curl = command(["curl", "-sSig", "--noproxy", "*", "-H", "Expect:"]);
+        curl.uid(uid).gid(uid);
         match self.address.strip_prefix("unix:") {
             Some(socket) => curl.args(["--unix-socket", socket, &format!("http://socket{path}")]),
             None => curl.arg(format!("http://{}{path}", self.address)),

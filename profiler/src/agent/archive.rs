@@ -1,14 +1,15 @@
 //! Rolling recordings in a directory, bounded by size and age.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, lchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::profile::Time;
+use crate::profile::{Capture, Dictionary, Event, Loss, Sink, Time};
+use crate::recording::Writer;
 use crate::report::{directory, output};
 use crate::user;
 
@@ -21,12 +22,23 @@ pub struct Retention {
     pub max_disk: u64,
 }
 
+/// A stretch of the capture.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub start: Time,
+    pub length: Duration,
+    pub samples: u64,
+}
+
 pub struct Archive {
     directory: PathBuf,
     retention: Retention,
     /// Locked, so that two agents don't delete each other's files.
     _lock: File,
+    /// There is none after a failure.
     current: Option<(PathBuf, File)>,
+    /// What couldn't be written, until a file says so.
+    gap: Option<Span>,
     /// The size of all the files.
     pub size: u64,
     pub failures: u64,
@@ -54,6 +66,7 @@ impl Archive {
             retention,
             _lock: lock,
             current: None,
+            gap: None,
             size: 0,
             failures: 0,
             said: None,
@@ -65,30 +78,56 @@ impl Archive {
         length >= self.retention.keep / PARTS || size >= self.retention.max_disk / u64::from(PARTS)
     }
 
-    /// Starts a file.
-    pub fn begin(&mut self, start: Time) {
+    /// Starts a file with these bytes.
+    pub fn begin(&mut self, start: Time, head: &[u8]) {
         if self.current.take().is_some() {
             self.said = None;
         }
-        self.make_room(0);
-        let path = self.directory.join(directory::name_for(start));
-        match output::create_recording(&path) {
-            Ok(file) => self.current = Some((path, file)),
-            Err(error) => self.fail(format!("{}", error.root_cause())),
-        }
+        self.current = self.create(start, head);
     }
 
-    /// After a failure the file is left as it is, and can be read up to there.
-    pub fn append(&mut self, bytes: &[u8]) {
+    /// `bytes` hold `span`. After a failure the file is left as it is, and can be read up to there.
+    pub fn append(&mut self, bytes: &[u8], span: Span) {
         let length = bytes.len() as u64;
         if self.current.is_some() && self.size + length > self.retention.max_disk && !self.make_room(length) {
-            return self.fail("there is no room within --max-disk".to_owned());
+            self.fail("there is no room within --max-disk".to_owned());
         }
         match self.current.as_mut().map(|(_, file)| file.write_all(bytes)) {
             Some(Ok(())) => self.size += length,
             Some(Err(error)) => self.fail(error.to_string()),
             None => {}
         }
+        if self.current.is_none() && (span.samples > 0 || !span.length.is_zero()) {
+            let gap = self.gap.get_or_insert(Span { start: span.start, ..Span::default() });
+            gap.length += span.length;
+            gap.samples += span.samples;
+        }
+    }
+
+    /// Tries to write a recording that holds only the counts of what was lost. True if it has, so that the disk can be
+    /// written again and a file should begin.
+    pub fn close_gap(&mut self, capture: &Capture) -> io::Result<bool> {
+        let Some(gap) = self.gap else { return Ok(false) };
+        let bytes = gap.recording(capture)?;
+        // It has the name of the file that failed only if that holds no sample.
+        if self.create(gap.start, &bytes).is_none() {
+            return Ok(false);
+        }
+        self.gap = None;
+        Ok(true)
+    }
+
+    /// The file appears only if all of `head` could be written.
+    fn create(&mut self, start: Time, head: &[u8]) -> Option<(PathBuf, File)> {
+        self.make_room(head.len() as u64);
+        let path = self.directory.join(directory::name_for(start));
+        let created = output::begin(&path, output::PRIVATE).and_then(|(mut file, commit)| {
+            file.write_all(head)?;
+            commit.finish().map(|()| file)
+        });
+        let file = created.map_err(|error| self.fail(error.to_string())).ok()?;
+        self.size += head.len() as u64;
+        Some((path, file))
     }
 
     /// Deletes what is too old, and then the oldest. False if there is no room even so.
@@ -112,8 +151,36 @@ impl Archive {
         self.current = None;
         self.failures += 1;
         if self.said.as_ref() != Some(&cause) {
-            log::warn!("cannot record in {}: {cause}; trying again with the next file", self.directory.display());
+            log::warn!("cannot record in {}: {cause}; trying again twice a second", self.directory.display());
             self.said = Some(cause);
         }
+    }
+}
+
+impl Drop for Archive {
+    fn drop(&mut self) {
+        if let Some(gap) = self.gap {
+            let seconds = gap.length.as_secs_f64();
+            log::warn!("the last {seconds:.1}s are missing from {}, and no file says so", self.directory.display());
+        }
+    }
+}
+
+impl Span {
+    /// It has no length, so that costs a second stay those of the time that was recorded.
+    fn recording(self, capture: &Capture) -> io::Result<Vec<u8>> {
+        let mut names = Dictionary::default();
+        let capture = names.captures.intern(Capture { start: self.start, ..capture.clone() });
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes)?;
+        for event in [
+            Event::Start(capture),
+            Event::Lost(Loss::UnwrittenTime, self.length.as_micros() as u64),
+            Event::Lost(Loss::Unwritten, self.samples),
+            Event::End { time: self.start, cut: false },
+        ] {
+            writer.accept(&names, event)?;
+        }
+        Ok(bytes)
     }
 }

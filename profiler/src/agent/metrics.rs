@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format.
+//! `/metrics`, in Prometheus's text format. Any user on the host can read it, so it has counts and no names.
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
@@ -38,7 +38,7 @@ pub fn render(served: &Served) -> String {
 
     if let Some((size, failures)) = counts.archive {
         page.one("phpbpf_recordings_bytes", "The size of the recordings in --dir.", size);
-        page.one("phpbpf_recording_failures_total", "Recordings that could not be written to their end.", failures);
+        page.one("phpbpf_recording_failures_total", "Attempts to write to --dir that failed.", failures);
     }
     if !counts.pushes.is_empty() {
         page.pushes(&counts.pushes);

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use super::Archive;
+use super::archive::{Archive, Span};
 use super::recent::Recent;
 use crate::profile::{Capture, Dictionary, Event, Sink, Time};
 use crate::recording::Writer;
@@ -23,6 +23,9 @@ struct Part {
     capture: Capture,
     writer: Writer<Vec<u8>>,
     size: u64,
+    /// When it was last stored, and the samples since then.
+    stored: Time,
+    samples: u64,
 }
 
 impl<'a> Reel<'a> {
@@ -35,7 +38,10 @@ impl<'a> Reel<'a> {
         self.store(now)?;
         let Some(Part { capture, size, .. }) = &self.part else { return Ok(()) };
         let length = now.since(capture.start);
-        if length >= PART_LENGTH
+        // The rest of this recording refers to what the disk has missed, so only a new one can go there.
+        let can_resume = self.archive.as_mut().map_or(Ok(false), |archive| archive.close_gap(capture))?;
+        if can_resume
+            || length >= PART_LENGTH
             || *size >= PART_SIZE
             || self.archive.as_ref().is_some_and(|archive| archive.is_enough(length, *size))
         {
@@ -55,17 +61,24 @@ impl<'a> Reel<'a> {
         let (mut writer, mut names, now) = (Writer::new(Vec::new())?, Dictionary::default(), capture.start);
         let start = Event::Start(names.captures.intern(capture.clone()));
         writer.accept(&names, start)?;
+        writer.flush()?;
+        let head = std::mem::take(writer.get_mut());
         self.recent.begin(capture.clone());
-        self.archive.iter_mut().for_each(|archive| archive.begin(now));
-        self.part = Some(Part { capture, writer, size: 0 });
-        self.store(now)
+        self.recent.append(&head, now);
+        if let Some(archive) = &mut self.archive {
+            archive.begin(now, &head);
+        }
+        self.part = Some(Part { capture, writer, size: head.len() as u64, stored: now, samples: 0 });
+        Ok(())
     }
 
     fn end(&mut self, time: Time) -> io::Result<()> {
         let end = Event::End { time, cut: false };
         self.part.iter_mut().try_for_each(|part| part.writer.accept(&Dictionary::default(), end))?;
         self.store(time)?;
-        self.part = None;
+        if let (Some(part), Some(archive)) = (self.part.take(), &mut self.archive) {
+            archive.close_gap(&part.capture)?;
+        }
         Ok(())
     }
 
@@ -75,7 +88,11 @@ impl<'a> Reel<'a> {
         let bytes = std::mem::take(part.writer.get_mut());
         part.size += bytes.len() as u64;
         self.recent.append(&bytes, now);
-        self.archive.iter_mut().for_each(|archive| archive.append(&bytes));
+        let start = std::mem::replace(&mut part.stored, now);
+        let span = Span { start, length: now.since(start), samples: std::mem::take(&mut part.samples) };
+        if let Some(archive) = &mut self.archive {
+            archive.append(&bytes, span);
+        }
         Ok(())
     }
 }
@@ -85,7 +102,11 @@ impl Sink for Reel<'_> {
         match event {
             Event::Start(capture) => self.begin(names.captures[capture].clone()),
             Event::End { time, .. } => self.end(time),
-            _ => self.part.as_mut().map_or(Ok(()), |part| part.writer.accept(names, event)),
+            _ => {
+                let Some(part) = &mut self.part else { return Ok(()) };
+                part.samples += u64::from(matches!(event, Event::Sample(_)));
+                part.writer.accept(names, event)
+            }
         }
     }
 }

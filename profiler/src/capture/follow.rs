@@ -39,6 +39,8 @@ pub struct Follower {
     said: HashSet<String>,
     /// The last refusal, for a capture that ends with nothing.
     pub refusal: Option<String>,
+    /// A process that was looked at could be profiled. A filter may have left it out even so.
+    pub has_met_php: bool,
 }
 
 impl Follower {
@@ -51,6 +53,7 @@ impl Follower {
             templates: HashMap::default(),
             said: HashSet::default(),
             refusal: None,
+            has_met_php: false,
         }
     }
 
@@ -132,7 +135,9 @@ impl Follower {
                 self.examine(other, Sighting::default());
             }
         }
-        engine.is_some_and(|engine| engine.has(Engine::READY | Engine::PENDING))
+        let is_php = engine.is_some_and(|engine| engine.has(Engine::READY | Engine::PENDING));
+        self.has_met_php |= is_php;
+        is_php
     }
 
     /// A server that has just exec'd may have forked before it had hooks to pass on.

@@ -74,6 +74,11 @@ impl Intake {
         Ok(())
     }
 
+    /// How often a selected process has started a PHP executable.
+    pub fn php_starts(&self) -> u64 {
+        self.counters.get(&(Counter::PhpStart as u32), 0).map_or(0, |each| each.iter().sum())
+    }
+
     pub fn report_losses(&mut self, sink: &mut impl Sink) -> io::Result<()> {
         let mut losses = std::mem::take(&mut self.decoder.losses);
         for (counter, reported) in Counter::ALL.into_iter().zip(&mut self.reported) {
@@ -82,6 +87,7 @@ impl Intake {
                 Counter::Request => Loss::Request,
                 Counter::TableFull => Loss::TableFull,
                 Counter::HeapEvent => Loss::HeapEvent,
+                Counter::PhpStart => continue,
             };
             let total = self.counters.get(&(counter as u32), 0).map_or(*reported, |each| each.iter().sum());
             losses.add(loss, total.saturating_sub(std::mem::replace(reported, total)));

@@ -1,11 +1,9 @@
 //! `phpbpf record`
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::capture::{CaptureArgs, with_session};
 use super::output::OutputArgs;
@@ -13,7 +11,7 @@ use crate::capture::{Counting, Options, Session};
 use crate::profile::{About, Dictionary, Event, Metric, Sink};
 use crate::recording::Writer;
 use crate::render::View;
-use crate::report::{Input, Outlet, default_stem, keep, output};
+use crate::report::{Outcomes, Outlet, Spool, default_stem, keep};
 use crate::usage::Usage;
 
 /// Profile CPU time, waits or allocations, into a recording, a flamegraph or other reports
@@ -58,21 +56,28 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let replays = has_reports && !explains;
         let mut spool = Spool::open(recording.as_deref(), replays)?;
         let about = record(session, &mut spool, is_tracing).await?;
-        if let Some(refusal) = session.refusal().filter(|_| about.is_empty()) {
-            bail!("nothing was captured: {refusal}");
+        // Where a failure to write has ended the capture, PHP may have been yet to come.
+        if about.is_empty() && !spool.has_failed() {
+            session.require_php()?;
         }
-        let saved = snapshot.as_deref().map(|path| {
-            let taken =
-                session.take_snapshot().context("no snapshot was taken: no script ran on a traced main thread")?;
-            let saved = keep::save(&taken, path, u64::MAX);
-            if explains && has_reports {
-                plan.explain(&taken)?;
+        let mut outcomes = Outcomes::default();
+        let source = spool.finish(&mut outcomes);
+        if let Some(path) = &snapshot {
+            let taken = session.take_snapshot().context("no snapshot was taken: no script ran on a traced main thread");
+            if let Some(taken) = outcomes.keep(taken) {
+                outcomes.keep(keep::save(&taken, path, u64::MAX));
+                if explains && has_reports {
+                    outcomes.keep(plan.explain(&taken));
+                }
             }
-            saved
-        });
-        if let Some(file) = spool.file.filter(|_| replays) {
-            plan.run(vec![Input::from_file(file, "the recording")])?;
         }
+        if let Some(source) = source {
+            let paths = plan.paths();
+            if outcomes.keep(plan.run(vec![source])).is_some() {
+                paths.iter().for_each(|path| outcomes.note(path, Ok(())));
+            }
+        }
+        outcomes.finish()?;
 
         if about.is_empty() {
             log::warn!("no samples: {}", session.explain_silence());
@@ -82,7 +87,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             true => log::info!("Wrote to stdout: {about}"),
             false => log::info!("Wrote {}: {about}", written.join(", ")),
         }
-        saved.transpose().map(drop)
+        Ok(())
     })
 }
 
@@ -103,26 +108,30 @@ fn metrics(options: &Options) -> Vec<Metric> {
 }
 
 async fn record(session: &mut Session, spool: &mut Spool, is_tracing: bool) -> Result<About> {
-    let failure = format!("{}; what was written before can still be read", spool.cannot_write);
-    let failed = || failure.clone();
-    let mut recorder = Recorder { writer: Writer::new(spool).with_context(failed)?, about: About::default() };
+    spool.review(session.has_seen_php(), false);
+    let mut recorder = Recorder { writer: Writer::new(spool)?, about: About::default() };
     session.start(&mut recorder)?;
     let mut progress = Progress(io::stderr().is_terminal() && !session.has_command());
-    while session.advance(&mut recorder).await.with_context(failed)?.is_none() {
-        recorder.writer.flush().with_context(failed)?;
+    while session.advance(&mut recorder).await?.is_none() {
+        let has_data = !recorder.about.is_empty();
+        recorder.spool().review(session.has_seen_php(), has_data);
+        recorder.writer.flush()?;
+        if recorder.spool().has_failed() {
+            break;
+        }
         if session.forget_if_large().is_some() {
-            recorder.writer.forget().with_context(failed)?;
+            recorder.writer.forget()?;
         }
         // A trace with gaps is of no use, and PHP would go on being slowed for it.
-        if is_tracing && recorder.stream().is_some_and(Outlet::has_stalled) {
+        if is_tracing && recorder.spool().stream().is_some_and(Outlet::has_stalled) {
             log::warn!("the output isn't being read, so the trace ends here");
             break;
         }
         progress.show(&recorder.about);
     }
     drop(progress);
-    session.finish(&mut recorder).with_context(failed)?;
-    recorder.stream().map_or(Ok(()), Outlet::finish).with_context(failed)?;
+    session.finish(&mut recorder)?;
+    recorder.spool().drain();
     Ok(recorder.about)
 }
 
@@ -132,50 +141,16 @@ struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    fn stream(&mut self) -> Option<&mut Outlet> {
-        self.writer.get_mut().stream.as_mut()
+    fn spool(&mut self) -> &mut Spool {
+        self.writer.get_mut()
     }
 }
 
 impl Sink for Recorder<'_> {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
-        let event = self.stream().map_or(event, |stream| stream.admit(event));
+        let event = self.spool().stream().map_or(event, |stream| stream.admit(event));
         self.about.note(names, event);
         self.writer.accept(names, event)
-    }
-}
-
-/// Where the recording goes as it is made.
-struct Spool {
-    /// A pipe or device that was asked for.
-    stream: Option<Outlet>,
-    /// The file that was asked for, or else a temporary one, where reports are to be drawn from it.
-    file: Option<File>,
-    cannot_write: String,
-}
-
-impl Spool {
-    fn open(path: Option<&Path>, has_reports: bool) -> Result<Self> {
-        let asked = path.map(output::create_recording).transpose()?;
-        let cannot_write = output::cannot_write(&path.map_or_else(std::env::temp_dir, PathBuf::from));
-        if path.is_some_and(|path| !output::is_stream(path)) {
-            return Ok(Self { stream: None, file: asked, cannot_write });
-        }
-        let temporary = has_reports.then(tempfile::tempfile).transpose();
-        let file = temporary.context("can't make a temporary file; set TMPDIR to a writable directory")?;
-        Ok(Self { stream: asked.map(Outlet::new).transpose()?, file, cannot_write })
-    }
-}
-
-impl Write for Spool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stream.iter_mut().try_for_each(|stream| stream.write_all(bytes))?;
-        self.file.iter_mut().try_for_each(|file| file.write_all(bytes))?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.stream.iter_mut().try_for_each(Outlet::flush)
     }
 }
 

@@ -26,7 +26,7 @@ const ALLOCATIONS: &str = "Heap profiles";
 /// Profile without end: serve reports over HTTP, keep recordings, and push to a back end
 ///
 /// It serves the report of the last five minutes at /, Go's /debug/pprof/, HHProf's /hhprof/ and /pprof/, /metrics and
-/// /healthz.
+/// /healthz. Any user on this host can read the last two; for the rest, all but root and you need a token.
 #[derive(Debug, clap::Args)]
 #[group(id = "serve")]
 pub struct Args {
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8088")]
     listen: Address,
 
-    /// Answer only clients that send the token in this file [default: that in PHPBPF_TOKEN, if it is set]
+    /// Let in clients that send the token in this file, besides root and you [default: that in PHPBPF_TOKEN, if it is set]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 

@@ -54,6 +54,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             top::print(session, &mut window, args.interval).await?;
         }
         if window.about.is_empty() {
+            session.require_php()?;
             log::warn!("no samples: {}", session.explain_silence());
         }
         log::info!("Watched {}", window.about);

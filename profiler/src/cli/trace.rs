@@ -13,7 +13,8 @@ use super::shaping::one_of;
 use crate::capture::{Asked, Session};
 use crate::profile::{About, Dictionary, Event, Sink, Time};
 use crate::render::trace::{Template, Trace};
-use crate::report::{Outlet, output};
+use crate::report::Outlet;
+use crate::report::output::{self, Growing};
 use crate::usage::Usage;
 
 /// Traces are written when this many bytes of them wait, and at each tick.
@@ -84,24 +85,27 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     options.notes = Some(Asked { private: args.private.private(), peeks: args.peek.clone() });
 
     with_session(options, async |session| {
-        let out = Outlet::new(output::create_recording(&args.output)?)?;
+        let cannot_write = || output::cannot_write(&args.output);
+        let (file, mut growing) = Growing::begin(&args.output)?;
+        growing.review(session.has_seen_php(), false).with_context(cannot_write)?;
+        let out = Outlet::new(file)?;
         let mut printer = Printer { out, template: args.template, waiting: String::new(), about: About::default() };
         session.start(&mut printer)?;
-        print(session, &mut printer).await.with_context(|| output::cannot_write(&args.output))?;
+        print(session, &mut printer, &mut growing).await.with_context(cannot_write)?;
         if printer.about.is_empty() {
-            if let Some(refusal) = session.refusal() {
-                bail!("nothing was captured: {refusal}");
-            }
+            session.require_php()?;
             log::warn!("no samples: {}", session.explain_silence());
         }
+        growing.place().with_context(cannot_write)?;
         let written = if output::is_stdout(&args.output) { "to stdout".into() } else { args.output.to_string_lossy() };
         log::info!("Wrote {written}: {}", printer.about);
         Ok(())
     })
 }
 
-async fn print(session: &mut Session, printer: &mut Printer) -> Result<()> {
+async fn print(session: &mut Session, printer: &mut Printer, growing: &mut Growing) -> Result<()> {
     while session.advance(printer).await?.is_none() {
+        growing.review(session.has_seen_php(), !printer.about.is_empty())?;
         printer.flush()?;
         session.forget_if_large();
     }

@@ -95,7 +95,7 @@ impl Blocker {
                 let mut address = vec![0; (arguments[2] as u32 as usize).min(size_of::<libc::sockaddr_un>())];
                 let mut objects = all(vec![first]);
                 if memory.read(arguments[1], &mut address).is_some() {
-                    objects.iter_mut().for_each(|object| object.connects_to(&address));
+                    objects.iter_mut().for_each(|object| object.connects_to(&address, private));
                 }
                 objects
             }

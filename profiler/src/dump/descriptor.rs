@@ -9,7 +9,7 @@ use super::sockets::{self, Sockets};
 use crate::capture::outside::Task;
 use crate::capture::survey;
 use crate::php::request::Private;
-use crate::profile::Text;
+use crate::profile::{Text, mask_secrets};
 
 /// How many of a process's children, and of their descriptors, are searched for a pipe.
 const MAX_SEARCHED: usize = 64;
@@ -61,16 +61,12 @@ impl Object {
     }
 
     pub fn file(path: &[u8], private: &Private) -> Self {
-        // The rest of a session file's name is the session's cookie.
-        let session = memchr::memmem::find(path, b"/sess_").filter(|_| !private.cookie);
-        let name =
-            session.map_or_else(|| Text::new(path).to_string(), |at| format!("{}/sess_…", Text::new(&path[..at])));
-        Self { name: Some(name), ..Self::new(Kind::File, None) }
+        Self { name: Some(shown(&Text::new(path), private)), ..Self::new(Kind::File, None) }
     }
 
     /// Takes its name from the `sockaddr` that `connect` was given.
-    pub fn connects_to(&mut self, address: &[u8]) {
-        self.name = self.name.take().or_else(|| sockets::unix_path(address));
+    pub fn connects_to(&mut self, address: &[u8], private: &Private) {
+        self.name = self.name.take().or_else(|| sockets::unix_path(address).map(|path| shown(&path, private)));
     }
 
     pub fn add_peer(&mut self, pid: u32, sockets: &Sockets) {
@@ -79,6 +75,18 @@ impl Object {
             Kind::Udp => self.name = sockets.peer(pid, ["udp", "udp6"], self.inode),
             _ => {}
         }
+    }
+}
+
+/// A session's file is named after its cookie, so names are whole only where cookies are shown.
+fn shown(path: &str, private: &Private) -> String {
+    if private.cookie {
+        return path.to_owned();
+    }
+    // An application can choose an id that doesn't look random.
+    match path.split_once("/sess_") {
+        Some((directory, _)) => format!("{}/sess_…", mask_secrets(directory)),
+        None => mask_secrets(path),
     }
 }
 
@@ -109,7 +117,8 @@ pub fn describe(task: Task, fd: i32, private: &Private) -> Option<Object> {
     let mut socket = Object { inode, ..Object::new(kind.map_or(Kind::Socket, |(_, kind)| kind), Some(fd)) };
     if socket.kind == Kind::Unix {
         let (name, peer) = sockets::unix_peer(task.pid, fd).unwrap_or_default();
-        (socket.name, socket.process) = (name, peer.filter(|&peer| peer != task.pid).and_then(Process::of));
+        socket.name = name.map(|name| shown(&name, private));
+        socket.process = peer.filter(|&peer| peer != task.pid).and_then(Process::of);
     }
     Some(socket)
 }

@@ -37,6 +37,12 @@ pub enum Loss {
     Untraced = 21,
     /// A process that got no breakpoint for the events that were asked for.
     Unwatched = 22,
+    /// Microseconds of a capture that are missing from its recordings, since the disk couldn't be written.
+    UnwrittenTime = 30,
+    /// The samples of that time.
+    Unwritten = 31,
+    /// A file of a directory that was read only in part, or not at all.
+    DamagedFile = 32,
 }
 
 impl Loss {
@@ -60,6 +66,11 @@ impl Loss {
             Self::LetGo => ("gap", "while phpbpf was stopped or starved"),
             Self::Untraced => ("process", "not traced, beyond --max-processes"),
             Self::Unwatched => ("process", "not watched for exceptions or the collector"),
+            Self::UnwrittenTime => {
+                return format!("a gap of {:.1}s while the disk couldn't be written", n as f64 / 1e6);
+            }
+            Self::Unwritten => ("sample", "lost in the gap"),
+            Self::DamagedFile => ("damaged file", "left out in whole or in part"),
             Self::SkippedLine => ("line", "skipped"),
         };
         format!("{} {what}", count(n, noun))

@@ -58,7 +58,7 @@ pub use noise::{Difference, Judge, Sampling};
 pub use notes::{Notes, Peeked};
 pub use origin::Origin;
 pub use requests::{RequestCount, Uncountable};
-pub use route::{RouteId, Routes};
+pub use route::{RouteId, Routes, mask_secrets, route_of};
 pub use runtime::{Part, has_native_frames, part_costs};
 pub use select::{Selection, Selector, Survey, Window};
 pub use served::{Method, Responded, Served};

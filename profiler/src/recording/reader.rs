@@ -61,6 +61,10 @@ pub fn read(mut input: impl Read, names: &mut Dictionary, sink: &mut impl Sink) 
         }
         chunk.clear();
         if length == 0 || decompressor.decompress_to_buffer(&packed, &mut chunk).is_err() {
+            // The zeros that a crash leaves can start inside a chunk, whose checksum is at its end.
+            if packed.ends_with(&[0; 4]) && only_zeros_remain(&mut input)? {
+                break;
+            }
             return Err(damaged("a chunk fails its checksum"));
         }
         unpacked += chunk.len() as u64;

@@ -94,6 +94,16 @@ impl Format {
         matches!(self, Self::Recording | Self::Snapshot | Self::Pprof)
     }
 
+    /// Whether it has the whole paths of requests. The others have routes, or nothing of them.
+    pub fn holds_paths(self, is_of_snapshot: bool) -> bool {
+        match self {
+            Self::Recording | Self::Snapshot | Self::Chrome | Self::Phpspy => true,
+            // They name the request that was being served, and can show values.
+            Self::Text | Self::Json | Self::Html => is_of_snapshot,
+            Self::Flamegraph | Self::Folded | Self::Pprof | Self::Speedscope | Self::Callgrind | Self::Jeprof => false,
+        }
+    }
+
     pub fn shows(self, view: View) -> bool {
         matches!(self, Self::Text | Self::Json) || (self == Self::Flamegraph && view.has_chart())
     }

@@ -6,7 +6,7 @@ use std::io::Write;
 use anyhow::{anyhow, bail};
 
 use super::query::{Scan, Source, Sums};
-use super::{Input, Plan, Query, output};
+use super::{Input, Outcomes, Plan, Query, output};
 use crate::heap::analysis::Digest;
 use crate::profile::{Diff, Event, Metric, Per, RequestCount, Shaper, Side, TrafficMeter, moved_directory, relocated};
 use crate::render::{Options, diff, snapshot};
@@ -44,6 +44,7 @@ impl Plan {
 
         let options = Options { reversed: self.query.reversed(), ..self.options };
         let of_snapshots = self.snapshot_options();
+        let mut outcomes = Outcomes::default();
         for (path, format, write) in outputs {
             let fill = |out: &mut dyn Write| match &digests {
                 Some(digests) if format.shows(of_snapshots.view) && of_snapshots.view.is_of_snapshot() => {
@@ -51,13 +52,13 @@ impl Plan {
                 }
                 _ => write(&diff, &options, out),
             };
-            match output::write(path, fill) {
+            match output::write(path, self.mode(format, digests.is_some()), fill) {
                 // The verdict still has to reach the exit status.
                 Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => {}
-                written => written?,
+                written => outcomes.note(path, written),
             }
         }
-        Ok(diff)
+        outcomes.finish().map(|()| diff)
     }
 
     /// Of two snapshots, which are read in turn so that only one is ever in memory. `None` for other inputs.

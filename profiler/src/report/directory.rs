@@ -63,8 +63,6 @@ impl Plan {
 /// Leaves out the files that lie outside `--since` and `--until`.
 fn open(directory: &Path, selection: &Selection) -> Result<Vec<Input>> {
     let mut entries = list(directory).with_context(|| format!("cannot read {}", directory.display()))?;
-    // A file is empty for a moment after it is made, or for good on a full disk.
-    entries.retain(|entry| entry.size > 0);
     let directory = directory.display();
     ensure!(!entries.is_empty(), "the directory {directory} has no recordings; `phpbpf serve --dir` writes them");
     let newest = entries.iter().rfind(|entry| entry.start.is_some()).map(|entry| entry.path.clone());
@@ -86,11 +84,12 @@ fn open(directory: &Path, selection: &Selection) -> Result<Vec<Input>> {
         match Input::open(&entry.path) {
             Ok(mut input) => {
                 input.may_be_growing = Some(&entry.path) == newest.as_ref();
+                input.is_one_of_many = true;
                 inputs.push(input);
             }
             // It has just been pruned.
             Err(_) if matches!(entry.path.try_exists(), Ok(false)) => {}
-            Err(error) => return Err(error),
+            Err(error) => inputs.push(Input::left_out(&entry.path, &error)?),
         }
     }
     Ok(inputs)

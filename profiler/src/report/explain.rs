@@ -6,7 +6,7 @@ use std::io::BufWriter;
 use anyhow::{Context, anyhow};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{Input, Plan, output};
+use super::{Input, Outcomes, Plan, output};
 use crate::heap::analysis::{Analysis, Digest};
 use crate::heap::snapshot::Snapshot;
 use crate::heap::walk::walk;
@@ -66,17 +66,20 @@ impl Plan {
             let digest = &analysis.digest;
             let (profiles, sheets): (Vec<_>, Vec<_>) =
                 self.files_first().into_iter().partition(|(_, format)| format.draws_retained(options.view));
+            let mut outcomes = Outcomes::default();
             if !profiles.is_empty() {
                 let outputs = profiles.into_iter().map(|(path, format)| (path.to_owned(), format)).collect();
                 let view = if options.view.is_of_snapshot() { View::Functions } else { options.view };
                 let plan = Self { outputs, query: self.query.clone(), options: Options { view, ..options } };
-                plan.merge(&[self.retained(digest, "the snapshot")?], Some(digest))?;
+                outcomes.keep(plan.merge(&[self.retained(digest, "the snapshot")?], Some(digest)));
             }
             for (path, format) in sheets.into_iter().filter(|&(_, format)| format.shows(options.view)) {
-                output::write(path, |out| {
+                let written = output::write(path, self.mode(format, true), |out| {
                     render::snapshot::write(&analysis, inspected.as_ref(), format, &options, out)
-                })?;
+                });
+                outcomes.note(path, written);
             }
+            outcomes.finish()?;
 
             let mut about = About::default();
             digest.replay(false, &mut |names: &Dictionary, event: Event| {

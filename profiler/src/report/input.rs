@@ -1,5 +1,6 @@
 //! A file to report on, which can be read more than once.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Seek};
 use std::os::fd::AsFd;
@@ -7,9 +8,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::Context;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::heap::snapshot::{MAGIC, Snapshot};
-use crate::profile::{Dictionary, Event, Text};
+use crate::profile::{Capture, Dictionary, Event, Loss, Text, Time};
 use crate::recording::import;
 use crate::usage::Usage;
 
@@ -18,6 +20,15 @@ pub struct Input {
     pub name: Text,
     /// It is expected to stop short, so that is no cause for a warning.
     pub(super) may_be_growing: bool,
+    /// It is one of a directory's files, so damage in it is a loss and no error.
+    pub(super) is_one_of_many: bool,
+    damage: Cell<Option<Damage>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Damage {
+    Part,
+    Whole,
 }
 
 impl Input {
@@ -32,7 +43,7 @@ impl Input {
             (File::open(path), Text::new(path.as_os_str().as_encoded_bytes()))
         };
         let file = file.map_err(anyhow::Error::from).and_then(rewindable);
-        Ok(Self { file: file.with_context(|| format!("cannot read {name}"))?, name, may_be_growing: false })
+        Ok(Self::from_file(file.with_context(|| format!("cannot read {name}"))?, &*name))
     }
 
     pub fn refuse_stdin_twice(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<(), Usage> {
@@ -44,12 +55,32 @@ impl Input {
 
     /// `file` is a regular file, and is read from its start.
     pub fn from_file(file: File, name: impl AsRef<str>) -> Self {
-        Self { file, name: Text::new(name.as_ref()), may_be_growing: false }
+        Self {
+            file,
+            name: Text::new(name.as_ref()),
+            may_be_growing: false,
+            is_one_of_many: false,
+            damage: Cell::new(None),
+        }
+    }
+
+    /// Stands for a directory's file that can't be opened, so that reports count it.
+    pub(super) fn left_out(path: &Path, cause: &anyhow::Error) -> io::Result<Self> {
+        let name = Text::new(path.as_os_str().as_encoded_bytes());
+        log::warn!("{name} is left out: {}", cause.root_cause());
+        let empty = memfd_create("empty", MemfdFlags::CLOEXEC)?;
+        let damage = Cell::new(Some(Damage::Whole));
+        Ok(Self { file: empty.into(), name, may_be_growing: false, is_one_of_many: true, damage })
     }
 
     pub fn is_at(&self, path: &Path) -> bool {
         let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
         fs::metadata(path).map(identity).is_ok_and(|other| self.file.metadata().map(identity).ok() == Some(other))
+    }
+
+    /// Whether a replay has found nothing but damage.
+    pub(super) fn is_unreadable(&self) -> bool {
+        self.damage.get() == Some(Damage::Whole)
     }
 
     pub(super) fn is_snapshot(&self) -> bool {
@@ -69,7 +100,9 @@ impl Input {
     ) -> anyhow::Result<()> {
         // Kept apart, so that a failure to write is not blamed on the input.
         let mut failure = None;
+        let mut progress = Progress::default();
         let mut sink = |names: &Dictionary, event| {
+            progress.note(names, event);
             visit(names, event).map_err(|error| {
                 failure = Some(error);
                 io::Error::other("stopped")
@@ -77,7 +110,58 @@ impl Input {
         };
         let read = (&self.file).rewind().map_err(Into::into);
         let read = read.and_then(|()| import::read(&self.file, &self.name, names, &mut sink));
-        failure.map_or(read.with_context(|| format!("cannot read {}", self.name)), Err)
+        match (failure, read) {
+            (Some(failure), _) => Err(failure),
+            (None, Err(error)) if self.is_one_of_many => {
+                self.warn_of_damage(&error, &progress);
+                progress.ending(names).into_iter().try_for_each(|event| visit(names, event))
+            }
+            (None, read) => read.with_context(|| format!("cannot read {}", self.name)),
+        }
+    }
+
+    /// Once, however often it is replayed.
+    fn warn_of_damage(&self, error: &import::Error, progress: &Progress) {
+        let (damage, outcome) = match progress.has_begun {
+            true => (Damage::Part, "is used only in part"),
+            false => (Damage::Whole, "is left out"),
+        };
+        if self.damage.replace(Some(damage)).is_none() {
+            log::warn!("{} {outcome}: {error}", self.name);
+        }
+    }
+}
+
+/// How far a replay has come.
+#[derive(Default)]
+struct Progress {
+    has_begun: bool,
+    /// The time of the latest event, while a capture is open.
+    time: Option<Time>,
+}
+
+impl Progress {
+    fn note(&mut self, names: &Dictionary, event: Event) {
+        self.has_begun = true;
+        self.time = match event {
+            Event::Start(capture) => Some(names.captures[capture].start),
+            Event::Sample(sample) => Some(sample.time),
+            Event::Heap(event) => Some(event.time),
+            Event::Access(event) => Some(event.time),
+            Event::End { .. } => None,
+            _ => self.time,
+        };
+    }
+
+    /// The events that count the damage, and leave the stream whole.
+    fn ending(&self, names: &mut Dictionary) -> Vec<Event> {
+        let mut events = Vec::new();
+        if self.time.is_none() {
+            events.push(Event::Start(names.captures.intern(Capture::default())));
+        }
+        events.push(Event::Lost(Loss::DamagedFile, 1));
+        events.push(Event::End { time: self.time.unwrap_or_default(), cut: false });
+        events
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Plan, output};
+use super::{Outcomes, Plan, output};
 use crate::heap::snapshot::{Snapshot, Taken};
 use crate::profile::Unit;
 use crate::render::{Format, incident};
@@ -45,8 +45,10 @@ pub fn deliver(snapshot: &Snapshot, mut plan: Plan, room: u64) -> Result<u64> {
     if reported.is_ok() && !written.is_empty() {
         log::info!("Wrote {}", written.join(", "));
     }
-    let size = saved?.unwrap_or(0);
-    reported.map(|()| size)
+    let mut outcomes = Outcomes::default();
+    let size = outcomes.keep(saved).flatten().unwrap_or(0);
+    outcomes.keep(reported);
+    outcomes.finish().map(|()| size)
 }
 
 /// Gives the file's size. Unless it is written whole, what was at `path` stays.
@@ -72,14 +74,15 @@ pub fn save(snapshot: &Snapshot, path: &Path, room: u64) -> Result<u64> {
 }
 
 pub fn deliver_incident(taken: &Taken, plan: &Plan) -> Result<()> {
-    for (path, format) in &plan.outputs {
-        let render = if *format == Format::Json { incident::write_json } else { incident::write_text };
-        output::write(path, |out| render(taken, out))?;
-        if !output::is_stream(path) {
+    let mut outcomes = Outcomes::default();
+    for (path, format) in plan.files_first() {
+        let render = if format == Format::Json { incident::write_json } else { incident::write_text };
+        let written = output::write(path, plan.mode(format, true), |out| render(taken, out));
+        if outcomes.keep(written).is_some() && !output::is_stream(path) {
             log::info!("Wrote {}: {}", path.display(), incident::headline(taken));
         }
     }
-    Ok(())
+    outcomes.finish()
 }
 
 /// What a file may take. The application may need the same disk, so the last 1% of it, up to 64 MiB, is left alone.

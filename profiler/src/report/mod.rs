@@ -5,18 +5,22 @@ pub mod directory;
 mod explain;
 mod input;
 pub mod keep;
+mod outcomes;
 mod outlet;
 pub mod output;
 mod plan;
 mod query;
 mod run;
+mod spool;
 
 use std::path::Path;
 
 pub use input::Input;
+pub use outcomes::Outcomes;
 pub use outlet::Outlet;
 pub use plan::Plan;
 pub use query::Query;
+pub use spool::Spool;
 
 use crate::profile::Profile;
 use crate::render::{Options, flamegraph};
@@ -31,5 +35,5 @@ pub fn default_stem() -> String {
 }
 
 pub fn save_flamegraph(profile: &Profile, path: &Path) -> anyhow::Result<()> {
-    output::write(path, |out| flamegraph::write(profile, &Options::default(), out))
+    output::write(path, output::PUBLIC, |out| flamegraph::write(profile, &Options::default(), out))
 }

@@ -13,7 +13,7 @@ use tempfile::TempPath;
 use crate::usage::Usage;
 use crate::user;
 
-/// A recording holds URLs and the names of code, so only its owner reads it.
+/// For a file that holds the whole paths of requests, which can have secrets in them.
 pub const PRIVATE: u32 = 0o600;
 /// Less the umask.
 pub const PUBLIC: u32 = 0o666;
@@ -167,8 +167,8 @@ pub fn begin(path: &Path, mode: u32) -> io::Result<(File, Commit)> {
 }
 
 /// Writes a whole report.
-pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let written = begin(path, PUBLIC).and_then(|(file, commit)| {
+pub fn write(path: &Path, mode: u32, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let written = begin(path, mode).and_then(|(file, commit)| {
         let mut out = BufWriter::with_capacity(64 << 10, file);
         fill(&mut out)?;
         out.flush()?;
@@ -177,9 +177,35 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
     written.with_context(|| cannot_write(path))
 }
 
-/// An empty recording that is in its place already, so that a crash keeps what was appended.
-///
-/// The file can be read back too, unless the path [is a stream](is_stream).
-pub fn create_recording(path: &Path) -> anyhow::Result<File> {
-    begin(path, PRIVATE).and_then(|(file, commit)| commit.finish().map(|()| file)).with_context(|| cannot_write(path))
+/// The place of a private file that grows during a capture. The file takes it early, so that a crash keeps what was
+/// appended. Until then, dropping this leaves what was there.
+pub struct Growing {
+    commit: Option<Commit>,
+    /// An earlier file is in the place.
+    replaces: bool,
+    is_placed: bool,
+}
+
+impl Growing {
+    /// The file can be read back too, unless the path [is a stream](is_stream).
+    pub fn begin(path: &Path) -> anyhow::Result<(File, Self)> {
+        let (file, commit) = begin(path, PRIVATE).with_context(|| cannot_write(path))?;
+        Ok((file, Self { commit: Some(commit), replaces: fs::symlink_metadata(path).is_ok(), is_placed: false }))
+    }
+
+    /// Takes a free place once there is PHP to capture, and an earlier file's only once there is something to show.
+    pub fn review(&mut self, has_seen_php: bool, has_data: bool) -> io::Result<()> {
+        if has_data || has_seen_php && !self.replaces { self.place() } else { Ok(()) }
+    }
+
+    pub fn place(&mut self) -> io::Result<()> {
+        let Some(commit) = self.commit.take() else { return Ok(()) };
+        commit.finish()?;
+        self.is_placed = true;
+        Ok(())
+    }
+
+    pub fn is_placed(&self) -> bool {
+        self.is_placed
+    }
 }

@@ -136,6 +136,11 @@ impl Plan {
         self.outputs.iter().any(|(path, _)| output::is_stdout(path))
     }
 
+    /// That of an output's file.
+    pub(super) fn mode(&self, format: Format, is_of_snapshot: bool) -> u32 {
+        if format.holds_paths(is_of_snapshot) || self.query.values { output::PRIVATE } else { output::PUBLIC }
+    }
+
     /// The files that will be written; stdout is not one.
     pub fn paths(&self) -> Vec<PathBuf> {
         self.outputs.iter().map(|(path, _)| path.clone()).filter(|path| !output::is_stdout(path)).collect()

@@ -3,11 +3,11 @@
 use std::io::{self, BufWriter};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
-use super::output::{self, Commit, PRIVATE, PUBLIC};
+use super::output::{self, Commit};
 use super::query::{Scan, Source, Sums};
-use super::{Input, Plan, Query};
+use super::{Input, Outcomes, Plan, Query};
 use crate::heap::analysis::Digest;
 use crate::profile::{About, Dictionary, Event, Findings, Metric, Profile, Shape, Shaper, Study, TrafficMeter};
 use crate::render::memory::MemoryView;
@@ -34,13 +34,28 @@ impl Plan {
 
     /// `digest` is of the snapshot that the inputs were drawn from, if they were.
     pub(super) fn merge(&self, inputs: &[Input], digest: Option<&Digest>) -> anyhow::Result<About> {
+        let mut outcomes = Outcomes::default();
+        let merged = self.write_merged(inputs, digest, &mut outcomes);
+        let about = outcomes.keep(merged);
+        outcomes.finish().map(|()| about.unwrap_or_default())
+    }
+
+    /// Its own failure is that of every output that `outcomes` doesn't have.
+    fn write_merged(
+        &self,
+        inputs: &[Input],
+        digest: Option<&Digest>,
+        outcomes: &mut Outcomes,
+    ) -> anyhow::Result<About> {
         let needs_metric = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::OneMetric(_)));
         let scan = Scan::new(&self.query, inputs, needs_metric)?;
         scan.metric.map_or(Ok(()), |metric| self.check_metric(metric))?;
         let mut streams = Vec::new();
         for (path, format) in &self.outputs {
-            streams.extend(self.open(path, *format, &scan).with_context(|| output::cannot_write(path))?);
+            let opened = self.open(path, *format, self.mode(*format, digest.is_some()), &scan);
+            streams.extend(outcomes.keep(opened.with_context(|| output::cannot_write(path))).flatten());
         }
+        let has_sums = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::Sums(_)));
 
         let mut shaper = Shaper::new(self.query.shape.clone(), scan.window());
         let mut sums = Sums::default();
@@ -51,13 +66,27 @@ impl Plan {
             let shaped = if source == Source::Trace { None } else { shaper.shape(names, event) };
             shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
             meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
-            streams.iter_mut().filter(|stream| source != Source::Derived || stream.shaper.is_none()).try_for_each(
-                |stream| {
-                    let accepted = stream.accept((names, event), shaped.map(|shaped| (shaper.names(), shaped)));
-                    accepted.with_context(|| output::cannot_write(stream.path))
-                },
-            )
+            let mut index = 0;
+            while let Some(stream) = streams.get_mut(index) {
+                let accepted = match source == Source::Derived && stream.shaper.is_some() {
+                    true => Ok(()),
+                    false => stream.accept((names, event), shaped.map(|shaped| (shaper.names(), shaped))),
+                };
+                if accepted.is_ok() {
+                    index += 1;
+                    continue;
+                }
+                let path = streams.remove(index).path;
+                let failure = accepted.with_context(|| output::cannot_write(path));
+                // With no output left, the rest of the input isn't read.
+                if streams.is_empty() && !has_sums {
+                    return failure;
+                }
+                outcomes.note(path, failure);
+            }
+            Ok(())
         })?;
+        ensure!(!inputs.iter().all(Input::is_unreadable), "no recording can be read; the warnings say why");
 
         // A recording keeps every metric.
         let only_records = self.outputs.iter().all(|&(_, format)| format == Format::Recording);
@@ -85,7 +114,7 @@ impl Plan {
                 stream.stream.learn(&found.heap, &findings);
             }
             digest.inspect(|digest| stream.stream.explore(digest));
-            stream.finish(shaper.names()).with_context(|| output::cannot_write(path))?;
+            outcomes.note(path, stream.finish(shaper.names()).with_context(|| output::cannot_write(path)));
         }
         let profile = sums.profile(&shaper, &found);
         self.check_frames(&profile)?;
@@ -96,13 +125,19 @@ impl Plan {
             metric: found.metric,
             names: shaper.names(),
         });
-        self.write_sums(&profile, &findings, requests.as_ref())?;
+        self.write_sums(&profile, &findings, requests.as_ref(), outcomes);
         Ok(recorded.unwrap_or(profile.about))
     }
 
-    fn open<'a>(&self, path: &'a Path, format: Format, scan: &Scan<'_>) -> io::Result<Option<Streaming<'a>>> {
+    fn open<'a>(
+        &self,
+        path: &'a Path,
+        format: Format,
+        mode: u32,
+        scan: &Scan<'_>,
+    ) -> io::Result<Option<Streaming<'a>>> {
         let is_recording = format == Format::Recording;
-        let begin = || output::begin(path, if is_recording { PRIVATE } else { PUBLIC });
+        let begin = || output::begin(path, mode);
         let (stream, commit, only) = match format.renderer() {
             Renderer::Sums(_) => return Ok(None),
             Renderer::OneMetric(new) => {
@@ -124,23 +159,27 @@ impl Plan {
         profile: &Profile,
         findings: &Findings,
         requests: Option<&Requests<'_>>,
-    ) -> anyhow::Result<()> {
+        outcomes: &mut Outcomes,
+    ) {
         let reversed = self.query.reversed().map(|groups| profile.reversed(groups));
         for (path, format) in self.files_first() {
-            if let Some(view) = MemoryView::of(self.options.view).filter(|view| format.shows(view.view)) {
-                output::write(path, |out| view.write(format, (profile, findings), &self.options, out))?;
+            let mode = self.mode(format, profile.about.is_snapshot());
+            let written = if let Some(view) = MemoryView::of(self.options.view).filter(|view| format.shows(view.view)) {
+                output::write(path, mode, |out| view.write(format, (profile, findings), &self.options, out))
             } else if let Some(requests) = requests.filter(|_| format.shows(View::Requests)) {
-                output::write(path, |out| requests.write(format, profile, &self.options, out))?;
+                output::write(path, mode, |out| requests.write(format, profile, &self.options, out))
             } else if let Renderer::Sums(write) = format.renderer() {
                 let reversed = reversed.as_ref().filter(|_| format.can_reverse(self.options.view));
                 let options = Options { reversed: reversed.and(self.query.reversed()), ..self.options };
-                output::write(path, |out| write(reversed.unwrap_or(profile), &options, out))?;
-            }
+                output::write(path, mode, |out| write(reversed.unwrap_or(profile), &options, out))
+            } else {
+                continue;
+            };
+            outcomes.note(path, written);
         }
-        Ok(())
     }
 
-    /// A closed pipe ends the run, and should cost no file.
+    /// A reader who is slow, or has stopped, should delay no file.
     pub(super) fn files_first(&self) -> Vec<(&Path, Format)> {
         let mut outputs: Vec<_> = self.outputs.iter().map(|(path, format)| (path.as_path(), *format)).collect();
         outputs.sort_by_key(|(path, _)| output::is_stream(path));

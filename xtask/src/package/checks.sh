@@ -58,6 +58,20 @@ tail -n 1 exposure
 { restart </dev/null && profiles; } || fail "the service doesn't profile PHP"
 echo "ok: as installed, the service profiles PHP"
 
+# The status that a user gets for the report. Further arguments are curl's.
+answer() {
+    user=$1
+    shift
+    setpriv --reuid="$user" --regid="$user" --clear-groups \
+        curl --silent --output /dev/null --write-out '%{http_code}' "$@" http://127.0.0.1:8088/
+}
+restart </dev/null || fail "the service doesn't start again"
+[ "$(stat -c '%U %a' /etc/phpbpf/token.env)" = "root 600" ] || fail "others can read the token"
+token=$(cut -d = -f 2 /etc/phpbpf/token.env)
+answers="$(answer root) $(answer www-data) $(answer www-data --user "x:$token")"
+[ "$answers" = "200 401 200" ] || fail "root, www-data, and www-data with the token get $answers"
+echo "ok: the service answers root, and others only with the package's token"
+
 rm /etc/systemd/system/phpbpf.service.d/perf-paranoid.conf
 ! restart </dev/null || fail "this kernel doesn't need the drop-in"
 echo 2 >/proc/sys/kernel/perf_event_paranoid

@@ -1,4 +1,5 @@
-//! Who is answered: the holder of the token, or else a client on this host; and never a web page of another origin.
+//! Who is answered: root, the user who started phpbpf and the holder of the token; and never a web page of another
+//! origin.
 
 use std::net::IpAddr;
 
@@ -9,6 +10,11 @@ use hyper::http::uri::Authority;
 use sha2::{Digest, Sha256};
 
 use super::exchange::Refusal;
+use super::peer::Peer;
+use crate::user;
+
+/// With any of these, a proxy says that it asks for somebody else.
+const FORWARDED: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
 
 /// Only its digest is kept and compared, so the time that takes says nothing of the token.
 pub struct Token([u8; 32]);
@@ -38,34 +44,66 @@ impl Token {
 }
 
 pub struct Guard {
-    pub token: Option<Token>,
-    /// A browser can connect: it isn't a unix socket.
-    pub is_tcp: bool,
+    token: Option<Token>,
+    /// The users who need no token.
+    owners: Vec<u32>,
 }
 
 impl Guard {
-    pub fn admit(&self, request: &Parts) -> Result<(), Refusal> {
-        let host = header(request, "host");
-        let is_ours = |origin: &str| origin.split_once("://").map(|(_, authority)| authority) == host;
-        // Whoever wrote a link to the report can't see where it leads.
-        let follows_link = request.uri.path() == "/" && header(request, "sec-fetch-dest") == Some("document");
-        let is_foreign = header(request, "sec-fetch-site").is_some_and(|site| !["none", "same-origin"].contains(&site));
-        if is_foreign && !follows_link || !header(request, "origin").is_none_or(is_ours) {
-            return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from web pages of other origins are refused"));
+    pub fn new(token: Option<Token>) -> Self {
+        let mut owners = vec![0, rustix::process::getuid().as_raw()];
+        owners.extend(user::invoking().map(|(uid, _)| uid));
+        Self { token, owners }
+    }
+
+    pub fn admit(&self, request: &Parts, peer: &Peer) -> Result<(), Refusal> {
+        if request.uri.path() == "/healthz" {
+            return Ok(());
         }
-        match &self.token {
-            Some(token) if header(request, "authorization").and_then(|given| token.is_in(given)) != Some(true) => {
-                let how = "send the token, as `Authorization: Bearer TOKEN` or as the password in http://x:TOKEN@HOST/";
-                Err(Refusal::new(StatusCode::UNAUTHORIZED, how))
-            }
+        refuse_other_origins(request)?;
+        let Some(cause) = self.why_token_is_needed(request, peer) else { return Ok(()) };
+        let Some(token) = &self.token else {
+            let fix = "to let others in, give phpbpf a token with --token-file";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, format!("{cause}; {fix}")));
+        };
+        if header(request, "authorization").and_then(|given| token.is_in(given)) == Some(true) {
+            return Ok(());
+        }
+        let fix = "send the token, as `Authorization: Bearer TOKEN` or as the password in http://x:TOKEN@HOST/";
+        Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{cause}; {fix}")))
+    }
+
+    fn why_token_is_needed(&self, request: &Parts, peer: &Peer) -> Option<String> {
+        let uid = match peer {
+            Peer::Remote => return Some("the client isn't on loopback".to_owned()),
             // Anyone can point a name of theirs at 127.0.0.1, and their pages then share its origin.
-            None if self.is_tcp && !host.is_none_or(is_loopback) => Err(Refusal::new(
-                StatusCode::FORBIDDEN,
-                "without a token, phpbpf answers only to localhost or a loopback address; see --token-file",
-            )),
-            _ => Ok(()),
+            Peer::Loopback(_) if !header(request, "host").is_none_or(is_loopback) => {
+                return Some("the request's Host is neither localhost nor a loopback address".to_owned());
+            }
+            Peer::Loopback(uid) | Peer::Unix(uid) => uid,
+        };
+        if FORWARDED.iter().any(|name| request.headers.contains_key(*name)) {
+            return Some("the request has come through a proxy".to_owned());
+        }
+        match uid {
+            _ if request.uri.path() == "/metrics" => None,
+            Ok(uid) if self.owners.contains(uid) => None,
+            Ok(uid) => Some(format!("uid {uid} is neither root nor the user who started phpbpf")),
+            Err(error) => Some(format!("the kernel doesn't say which user the client is ({error})")),
         }
     }
+}
+
+fn refuse_other_origins(request: &Parts) -> Result<(), Refusal> {
+    let host = header(request, "host");
+    let is_ours = |origin: &str| origin.split_once("://").map(|(_, authority)| authority) == host;
+    // Whoever wrote a link to the report can't see where it leads.
+    let follows_link = request.uri.path() == "/" && header(request, "sec-fetch-dest") == Some("document");
+    let is_foreign = header(request, "sec-fetch-site").is_some_and(|site| !["none", "same-origin"].contains(&site));
+    if is_foreign && !follows_link || !header(request, "origin").is_none_or(is_ours) {
+        return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from web pages of other origins are refused"));
+    }
+    Ok(())
 }
 
 /// For a request that does something. Over plain HTTP a browser may not say which page sent it, and adds a password

@@ -69,7 +69,7 @@ impl Listener {
                 (Socket::Unix(socket), format!("unix:{}", path.display()), Some(SocketFile(path.clone())))
             }
         };
-        Ok(Self { guard: Guard { token, is_tcp: file.is_none() }, socket, name, file })
+        Ok(Self { guard: Guard::new(token), socket, name, file })
     }
 }
 

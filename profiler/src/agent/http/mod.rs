@@ -7,6 +7,7 @@ mod hhprof;
 mod jeprof;
 mod listener;
 mod page;
+mod peer;
 mod server;
 
 use std::sync::{Arc, Mutex};
@@ -19,6 +20,7 @@ use self::exchange::{Answer, Query, Refusal, Reply, Request};
 use self::guard::Guard;
 pub use self::guard::Token;
 pub use self::listener::{Address, Listener};
+use self::peer::Peer;
 use super::Heap;
 use super::metrics::{self, Counts};
 use super::recent::Recent;
@@ -74,12 +76,10 @@ impl Served {
     }
 }
 
-async fn route(served: &Arc<Served>, guard: &Guard, request: Request) -> Answer {
+async fn route(served: &Arc<Served>, guard: &Guard, peer: &Peer, request: Request) -> Answer {
     let (head, body) = request.into_parts();
+    guard.admit(&head, peer)?;
     let path = head.uri.path();
-    if path != "/healthz" {
-        guard.admit(&head)?;
-    }
     let takes_post = ["/hhprof/start", "/hhprof/stop", "/pprof/symbol"].contains(&path);
     let changes = ["/hhprof/start", "/hhprof/stop"].contains(&path);
     if !(head.method == Method::GET

@@ -16,6 +16,7 @@ use tokio::time::sleep;
 
 use super::guard::Guard;
 use super::listener::{Listener, Socket};
+use super::peer::Peer;
 use super::{Served, exchange, route};
 
 /// Further clients wait in the kernel's queue.
@@ -30,6 +31,15 @@ pub struct Server(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 enum Acceptor {
     Tcp(TcpListener),
     Unix(UnixListener),
+}
+
+impl Acceptor {
+    async fn accept(&self) -> io::Result<(Peer, Box<dyn Stream>)> {
+        match self {
+            Self::Tcp(tcp) => tcp.accept().await.map(|(stream, _)| (Peer::of_tcp(&stream), Box::new(stream) as _)),
+            Self::Unix(unix) => unix.accept().await.map(|(stream, _)| (Peer::of_unix(&stream), Box::new(stream) as _)),
+        }
+    }
 }
 
 impl Listener {
@@ -67,12 +77,8 @@ async fn accept(acceptor: Acceptor, served: Arc<Served>, guard: Arc<Guard>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         let client = Client { served: Arc::clone(&served), guard: Arc::clone(&guard), _place: place };
-        let accepted = match &acceptor {
-            Acceptor::Tcp(tcp) => tcp.accept().await.map(|(stream, _)| Box::new(stream) as Box<dyn Stream>),
-            Acceptor::Unix(unix) => unix.accept().await.map(|(stream, _)| Box::new(stream) as _),
-        };
-        match accepted {
-            Ok(stream) => drop(tokio::spawn(client.attend(stream))),
+        match acceptor.accept().await {
+            Ok((peer, stream)) => drop(tokio::spawn(client.attend(peer, stream))),
             // Out of descriptors or memory, for now.
             Err(_) => sleep(Duration::from_millis(100)).await,
         }
@@ -90,10 +96,10 @@ struct Client {
 }
 
 impl Client {
-    async fn attend(self, stream: Box<dyn Stream>) {
+    async fn attend(self, peer: Peer, stream: Box<dyn Stream>) {
         let answered = Notify::new();
         let service = service_fn(|request| async {
-            let answer = route(&self.served, &self.guard, request).await;
+            let answer = route(&self.served, &self.guard, &peer, request).await;
             answered.notify_one();
             Ok::<_, Infallible>(exchange::response(answer))
         });

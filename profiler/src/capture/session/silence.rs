@@ -1,41 +1,61 @@
 //! Why a capture has nothing to show.
 
+use anyhow::{Result, bail};
+
 use super::Session;
+use crate::capture::Target;
 
 impl Session {
+    /// Whether PHP in the target was running at the start, or has been sampled since.
+    pub fn has_seen_php(&self) -> bool {
+        self.attached > 0 || self.names().processes.len() > 0
+    }
+
+    /// For a capture that has ended with nothing. It fails unless there was PHP, which could have been profiled.
+    pub fn require_php(&mut self) -> Result<()> {
+        if let Some(refusal) = self.refusal() {
+            bail!("nothing was captured: {refusal}");
+        }
+        if self.has_seen_php() || self.has_unsampled_php() {
+            return Ok(());
+        }
+        let subject = self.options.target.describe();
+        if self.has_command() {
+            bail!("nothing was captured: {subject} ran no PHP; for PHP that it only talks to, use --pid or --pool");
+        }
+        bail!("nothing was captured: no process matched ({subject}); `phpbpf ps` lists what is running")
+    }
+
+    /// PHP that started meanwhile may have been too idle or too brief for a single sample.
+    fn has_unsampled_php(&mut self) -> bool {
+        let mut target = Target { command: Vec::new(), ..self.options.target.clone() };
+        // The programs apply no filter but that of a process tree.
+        if target.is_everything() && (self.intake.follower.has_met_php || self.intake.php_starts() > 0) {
+            return true;
+        }
+        target.pids.extend(self.command.as_ref().map(|command| command.pid()));
+        !self.intake.follower.members(&target).is_empty()
+    }
+
     /// Why a PHP in the target couldn't be profiled.
     pub fn refusal(&self) -> Option<String> {
         let refusal = self.tracer.as_ref().and_then(|tracer| tracer.refusal.clone());
         refusal.or_else(|| self.intake.follower.refusal.clone()).or_else(|| self.watcher.as_ref()?.refusal())
     }
 
-    /// Why nothing was captured.
-    pub fn explain_silence(&self) -> String {
-        let subject = self.options.target.describe();
-        let is_running = self.attached > 0;
-        match self.refusal() {
-            Some(refusal) => refusal,
-            None if self.watcher.is_some() => {
-                "the objects that were watched weren't used meanwhile; add load or time".to_owned()
-            }
-            None if !self.options.rules.urls.is_empty() => "no request's path matched --url, or none ran".to_owned(),
-            None if self.options.has_events() && !self.options.cpu && (is_running || self.has_command()) => {
-                "no such event happened".to_owned()
-            }
-            None if is_running && (self.tracer.is_some() || self.options.wall) => {
-                "PHP was idle; add load or time".to_owned()
-            }
-            None if is_running => {
-                "PHP was idle, or ran too briefly; only time on a CPU is sampled, so add load, time or --rate"
-                    .to_owned()
-            }
-            None if self.has_command() && self.tracer.is_some() => format!("{subject} ran no PHP"),
-            None if self.has_command() => {
-                format!("{subject} ran no PHP, or too briefly to sample; try a higher --rate")
-            }
-            None => {
-                format!("no process matched ({subject}), or none ran long enough; `phpbpf ps` lists what is running")
-            }
+    /// Why PHP that [was there](Self::require_php) has given nothing.
+    pub fn explain_silence(&self) -> &'static str {
+        let options = &self.options;
+        if self.watcher.is_some() {
+            "the objects that were watched weren't used meanwhile; add load or time"
+        } else if !options.rules.urls.is_empty() {
+            "no request's path matched --url, or none ran"
+        } else if options.has_events() && !options.cpu {
+            "no such event happened"
+        } else if self.tracer.is_some() || options.wall {
+            "PHP was idle; add load or time"
+        } else {
+            "PHP was idle, or ran too briefly; only time on a CPU is sampled, so add load, time or --rate"
         }
     }
 }

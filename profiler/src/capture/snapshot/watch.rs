@@ -47,6 +47,7 @@ pub struct Watch {
     refused: HashSet<u32>,
     /// Why the last process that couldn't be watched or copied couldn't.
     pub refusal: Option<String>,
+    pub has_seen_php: bool,
     stoppers: Stoppers,
     stopped_by: Option<Stop>,
     tick: Interval,
@@ -80,6 +81,7 @@ impl Watch {
             ptracer: Ptracer::new()?,
             refused: HashSet::default(),
             refusal: None,
+            has_seen_php: false,
             stopped_by: None,
             tick,
             searches,
@@ -153,6 +155,7 @@ impl Watch {
     }
 
     fn enlist(&mut self, found: &Found) {
+        self.has_seen_php = true;
         // What a script starts is not what the user launched, unless that is a server.
         let mut ancestors = std::iter::successors(survey::parent_of(found.pid), |&pid| survey::parent_of(pid));
         if self.triggers.teardown

@@ -80,11 +80,16 @@ pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
         let mut keeper = Keeper { room: flags.max_disk, count: 0, writer: None };
         let watched = collect(&mut watch, &mut keeper, flags, plan).await;
         let refusal = watch.refusal.take();
+        let has_seen_php = watch.has_seen_php;
         let released = watch.release();
         let outcome = keeper.wait().and(watched).and_then(|()| match refusal {
             _ if keeper.count > 0 => Ok(()),
             Some(refusal) => bail!("no snapshot was taken: {refusal}"),
             None if triggers.teardown => bail!("no snapshot was taken: no script of {subject} came to its end"),
+            None if !has_seen_php && !args.command.is_empty() => bail!("no snapshot was taken: {subject} ran no PHP"),
+            None if !has_seen_php => {
+                bail!("no snapshot was taken: no process matched ({subject}); `phpbpf ps` lists what is running")
+            }
             None => {
                 log::info!("No snapshot was taken: no heap grew that far");
                 Ok(())

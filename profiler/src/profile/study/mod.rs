@@ -15,7 +15,7 @@ pub use lifetimes::{Lifetimes, SizeClass};
 use timeline::Course;
 pub use timeline::{Point, Timeline};
 
-use super::{Accesses, Book, Dictionary, Observer, Posting, Shape, Shaper, Text, Thread, Time, Window};
+use super::{Accesses, Book, Dictionary, Observer, Posting, Shape, Shaper, Text, Thread, Time, Window, route_of};
 
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -99,7 +99,8 @@ impl Observer for Study {
         let Some(track) = self.tracks.remove(&thread) else { return };
         let (allocations, seconds) = track.elapsed(book);
         if allocations > self.findings.longest.allocations {
-            let (pid, url) = (names.processes[thread.process].pid, book.request.url.map(|url| names.urls[url].clone()));
+            let pid = names.processes[thread.process].pid;
+            let url = book.request.url.map(|url| route_of(&names.urls[url]));
             self.findings.longest = Span { pid, url, allocations, seconds, limit: book.trace.limit };
             self.findings.leaks = Leaks::new(self.shaper.names(), &track.floors, book);
             self.findings.timeline = track.course.finish(allocations, seconds, book);
