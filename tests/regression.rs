@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::support::{Capture, Php, Process, Profile, phpbpf, run};
+use crate::requests::stop_after;
+use crate::support::{Capture, Finished, Fpm, Php, Process, Profile, assert_has, phpbpf, run};
 
 /// The script measures its work in CPU time, so that the machine's speed is no part of the comparison.
 fn record(percent: u32) -> Profile {
@@ -32,4 +33,32 @@ fn a_planted_regression_is_found_and_unchanged_code_passes() {
     let rise = |function| found.iter().find(|(name, _)| name == function).map(|&(_, percent)| percent);
     assert!(rise("price").is_some_and(|percent| (10.0..35.0).contains(&percent)), "{found:?}");
     assert_eq!(rise("render"), None);
+}
+
+/// Each route is a path, a number of requests, and the CPU time of one in seconds.
+fn record_pool(fpm: &Fpm, routes: [(&str, usize, f64); 3]) -> Profile {
+    let script = Php::under_test().script("front.php");
+    let capture = Capture::start(&format!("-F 999 --count-requests --pid {}", fpm.pid()));
+    for (path, requests, seconds) in routes {
+        for _ in 0..requests {
+            fpm.request(0, &script, &format!("{path}?profile={seconds}"));
+        }
+    }
+    stop_after(capture, routes.iter().map(|&(_, requests, _)| requests).sum())
+}
+
+fn fail_above(before: &Profile, after: &Profile) -> Finished {
+    run(phpbpf("diff --fail-above 10%").args([before, after].map(|profile| profile.files.path("out.pbpf"))))
+}
+
+#[test]
+fn a_pool_fails_for_one_slower_route_and_not_for_another_mix() {
+    let fpm = Fpm::start(&Php::under_test(), "");
+    let before = record_pool(&fpm, [("/light", 60, 0.01), ("/heavy", 20, 0.08), ("/login", 20, 0.008)]);
+    let remixed = record_pool(&fpm, [("/light", 15, 0.01), ("/heavy", 40, 0.08), ("/login", 20, 0.008)]);
+    assert_has(&fail_above(&before, &remixed).ok(), "Costs are at one mix of routes");
+
+    // The whole rises by 7%, and so does every function.
+    let slower = record_pool(&fpm, [("/light", 60, 0.01), ("/heavy", 20, 0.08), ("/login", 20, 0.016)]);
+    assert_has(&fail_above(&before, &slower).exited(3).stderr, "A regression of over 10% in GET /login");
 }

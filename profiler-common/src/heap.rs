@@ -19,6 +19,13 @@ layout! {
     eg_exception_handlers = "offsetof(zend_executor_globals, user_exception_handlers)",
     eg_objects = "offsetof(zend_executor_globals, objects_store)",
     eg_exception = "offsetof(zend_executor_globals, exception)",
+    eg_lazy_objects = "SINCE(804, offsetof(zend_executor_globals, lazy_objects_store.infos))",
+    lazy_initialized = "SINCE(804, ZEND_LAZY_OBJECT_INITIALIZED)",
+    callable_size = "SINCE(804, sizeof(zend_fcall_info_cache))",
+    /// `closure` is the next word.
+    callable_object = "SINCE(804, offsetof(zend_fcall_info_cache, object))",
+    /// The flags of a `ZEND_BIND_STATIC` that is for a captured variable.
+    bind_captured = "SINCE(801, ZEND_BIND_IMPLICIT | ZEND_BIND_EXPLICIT)",
     cg_arena = "offsetof(zend_compiler_globals, arena)",
     cg_interned = "offsetof(zend_compiler_globals, interned_strings)",
     cg_map_base = "SINCE(704, offsetof(zend_compiler_globals, map_ptr_base))",
@@ -87,6 +94,9 @@ fixed! {
     ARENA_PREVIOUS = 16, "offsetof(zend_arena, prev)";
     VM_STACK_PREVIOUS = 16, "offsetof(struct _zend_vm_stack, prev)";
     FRAME_CALL = 8, "offsetof(zend_execute_data, call)";
+    OPCODE_BIND_STATIC = 183, "ZEND_BIND_STATIC";
+    BIND_BY_REFERENCE = 1, "ZEND_BIND_REF";
+    OPLINE_FIRST_OPERAND = 8, "offsetof(zend_op, op1)";
     OPLINE_RESULT = 16, "offsetof(zend_op, result)";
     OPLINE_RESULT_TYPE = 31, "offsetof(zend_op, result_type)";
     OPERAND_UNUSED = 0, "IS_UNUSED";

@@ -1,7 +1,7 @@
 //! Which requests of a pool are traced, and that the others have no probes.
 
 use super::common::*;
-use crate::support::{Capture, Fpm, Php, assert_has, wait_until};
+use crate::support::{Capture, Database, Fpm, Php, assert_has, run, wait_until};
 
 pub fn pool(php: &Php, workers: u32) -> Fpm {
     let fpm = Fpm::start(php, &format!("pm.max_children = {workers}"));
@@ -95,4 +95,32 @@ fn no_more_workers_are_traced_than_max_processes() {
         assert_has(&profile.closing, &format!("from {expected} process"));
         assert_has(&profile.run.stderr, "see --max-processes");
     }
+}
+
+#[test]
+fn a_healthy_wordpress_page_has_no_leak_and_no_forecast() {
+    let database = Database::start();
+    let socket = database.socket();
+    let php = Database::php().extension("ctype").set("include_path=/usr/share/php").opcache(true);
+    run(&mut php.command(&format!("heap/wordpress.php {} install", socket.display()))).ok();
+    let fpm = pool(&php, 1);
+    let page = format!("/?socket={}", socket.display());
+    let show = || assert_has(&fpm.request(0, &php.script("heap/wordpress.php"), &page), "Hello world!");
+    // The first request fills opcache and the site's own caches.
+    show();
+    let capture = Capture::start(&format!("-e alloc --requests 1 -p {}", fpm.pid()));
+    show();
+    let found = json(&capture.wait(), "--view leaks");
+    assert!(found["judged"] == true && found["trace"]["ended"] == true, "{found:#}");
+    assert!(found["leaks"] == serde_json::json!([]) && found["allocations_left"].is_null(), "{found:#}");
+}
+
+#[test]
+fn a_request_that_grew_to_its_limit_names_the_line_and_has_no_forecast() {
+    let fpm = pool(&Php::under_test().set("memory_limit=8M"), 1);
+    let capture = Capture::start(&format!("-e alloc --requests 1 -p {}", fpm.pid()));
+    fpm.get_failure("alloc/export.php");
+    let found = json(&capture.wait(), "--view leaks");
+    assert_eq!(format!("export.php:{}", found["leaks"][0]["line"]), mark("export.php", "leak"), "{found:#}");
+    assert!(found["trace"]["ended"] == true && found["allocations_left"].is_null(), "{found:#}");
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::common::Mode;
+use super::features::{Feature, needs};
 use crate::support::{Capture, Fpm, Php, Process, Profile, Signal, assert_has, phpbpf, run};
 
 fn start(php: &Php, work: &str) -> Process {
@@ -99,7 +100,7 @@ fn an_unknown_class_is_an_error_that_names_the_nearest() {
 
 #[test]
 fn a_pool_s_objects_are_picked_by_size() {
-    let fpm = Fpm::start(&Php::named("system"), "pm.max_requests = 10");
+    let fpm = Fpm::start(&needs(&[Feature::Fpm]), "pm.max_requests = 10");
     let load = || (0..5).for_each(|_| assert_has(&fpm.get("access.php"), "done"));
     // 40 bytes and four properties make 104, for which PHP takes 112.
     let (profile, view) = watch(&format!("--size 112 --pool {}", fpm.pool(0)), load, has_seen_an_order);

@@ -2,14 +2,11 @@
 
 use std::ffi::OsString;
 
-use super::common::{Mode, at_the_gate, libraries, prefixed, with_feature, with_program};
+use super::common::{Mode, at_the_gate, prefixed, with_program};
+use super::features::{Feature, needs};
 use super::threads::compile;
 use crate::alloc::common::*;
 use crate::support::{Capture, Php, Profile, Scratch, assert_has, phpbpf, run};
-
-pub fn is_traceable(php: &Php) -> bool {
-    !libraries(php).is_empty()
-}
 
 /// Runs exact.php, whose loops go round `rounds` times.
 #[track_caller]
@@ -20,16 +17,16 @@ pub fn assert_every_path_is_exact(php: &Php, rounds: u32) -> Profile {
 }
 
 #[test]
+fn a_static_build_is_refused_and_runs_on() {
+    let words = needs(&[Feature::Static]).script_words("alloc/exact.php");
+    let refused = run(phpbpf("record -e alloc -o /dev/null --").args(words)).exited(1);
+    assert_has(&refused.stderr, "use a build that is linked dynamically");
+    assert!(last_number(&refused.stdout) > 0);
+}
+
+#[test]
 fn live_bytes_equal_the_change_in_memory_get_usage() {
-    let php = Php::under_test();
-    if !is_traceable(&php) {
-        let refused =
-            run(phpbpf("record -e alloc -o /dev/null --").args(php.script_words("alloc/exact.php"))).exited(1);
-        assert_has(&refused.stderr, "use a build that is linked dynamically");
-        assert!(last_number(&refused.stdout) > 0);
-        return;
-    }
-    for (mode, php) in Mode::all(&php) {
+    for (mode, php) in Mode::all(&needs(&[Feature::Dynamic])) {
         let profile = assert_every_path_is_exact(&php, 200);
         let (before, after) = profile.run.stdout.split_once(' ').unwrap();
         let marks = format!("--from {} --to {}", mark("exact.php", "before"), mark("exact.php", "after"));
@@ -42,7 +39,7 @@ fn live_bytes_equal_the_change_in_memory_get_usage() {
 
 #[test]
 fn a_bailout_leaves_it_exact() {
-    let php = with_feature(is_traceable).opcache(false);
+    let php = needs(&[Feature::Dynamic]).opcache(false);
     for size in [2000, 50_000, 3 << 20] {
         let capture = Capture::launch("-e alloc", php.script_words(&format!("alloc/bailout.php {size}")));
         let profile = capture.wait_for_status(255);
@@ -53,7 +50,7 @@ fn a_bailout_leaves_it_exact() {
 
 #[test]
 fn both_sides_of_a_fork_are_exact() {
-    let php = with_feature(|php| is_traceable(php) && php.eval("echo (int) function_exists('pcntl_fork');") == "1");
+    let php = needs(&[Feature::Dynamic, Feature::Pcntl]);
     let profile = Profile::of("-e alloc --max-processes 2", php.opcache(false).script_words("alloc/fork.php"));
     assert_whole(&profile);
     let said = &profile.run.stdout;
@@ -72,14 +69,16 @@ const EARLY: &str = "alloc/early_thread.php";
 
 #[test]
 fn threads_in_the_executable() {
-    let (php, files) = (with_feature(|php| is_traceable(php) && super::threads::can_preload(php)), Scratch::default());
+    let php = needs(&[Feature::Preload]);
+    let files = Scratch::default();
     let preload = format!("LD_PRELOAD={}", compile(&php, &files, &["-DPRELOAD", "-shared", "-fPIC"]));
     assert_threads(&php, with_program(&php, &["env", &preload, php.path("php").to_str().unwrap()], EARLY));
 }
 
 #[test]
 fn threads_in_a_host_that_loads_libphp() {
-    let (php, files) = (with_feature(|php| php.has("libphp.so")), Scratch::default());
+    let php = needs(&[Feature::Embed]);
+    let files = Scratch::default();
     let words = [
         format!("LIBPHP={}", php.path("libphp.so").display()),
         format!("EARLY_SCRIPT={}", php.script(EARLY).display()),
@@ -101,7 +100,7 @@ fn assert_threads(php: &Php, words: Vec<OsString>) {
     assert_whole(&profile);
 
     let allocated = profile.report("--group-by thread --metric allocated");
-    let threads = if php.eval("echo PHP_ZTS;") == "1" { 2 } else { 1 };
+    let threads = if Feature::Zts.is_in(php) { 2 } else { 1 };
     for role in ["early", "late"].into_iter().take(threads) {
         let id = said.lines().find_map(|line| line.strip_prefix(role)?.strip_prefix(' ')).expect(role);
         let own = allocated.with(&format!("[thread {id}]")).ending("on_thread;str_repeat");

@@ -65,7 +65,7 @@ impl Ways {
         ways.push(self.mounted("chrooted", &[], chroot));
 
         // A static build has no loader.
-        if let Some(loader) = libraries(&self.php).iter().find(|path| path.contains("/ld-")) {
+        if let Some(loader) = self.php.libraries().iter().find(|path| path.contains("/ld-")) {
             ways.push(self.run("loaded", &[loader, &self.install("loaded")]));
         }
         let huge = self.php.clone().opcache(true).set("opcache.huge_code_pages=1");
@@ -111,10 +111,13 @@ fn a_php_that_starts_later_is_found_in_every_guise() {
     assert_profiled(capture, running);
 }
 
+/// xtask fetches the other builds, which are for x86-64.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn several_versions_are_profiled_at_once() {
-    let fetched = ["conda-7.3", "conda-8.5"].into_iter().filter(|name| Php::builds().join(name).exists());
-    let builds: Vec<_> = [Php::under_test(), Php::named("system")].into_iter().chain(fetched.map(Php::named)).collect();
+    let builds = [Php::under_test(), Php::named("system"), Php::named("bullseye-7.4"), Php::named("trixie-8.4")];
+    let versions = std::collections::BTreeSet::from_iter(builds.iter().map(|php| php.version() / 100));
+    assert!(versions.len() > 1, "{versions:?}");
     let marker = Scratch::default();
     let capture = Capture::start(&only_in(&marker));
     let running = builds.iter().zip(["first", "second", "third", "fourth"]).map(|(php, name)| {

@@ -4,6 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 
+use super::features::Feature;
 use crate::support::{Capture, Folded, Php, Process, Profile, children, command};
 
 /// `-v` says when a process has been examined.
@@ -18,31 +19,26 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// Those that the build has, and the build set up for each.
+    /// Those that the build under test has, and the build set up for each.
     pub fn all(php: &Php) -> Vec<(Self, Php)> {
-        let mut modes = vec![(Self::Plain, php.clone().opcache(false))];
-        let cached = php.clone().opcache(true);
-        if cached.eval("echo (int) extension_loaded('Zend OPcache');") == "1" {
-            modes.push((Self::Opcache, cached.clone()));
-            for kind in ["function", "tracing"] {
-                let jit = cached.clone().set(format!("opcache.jit={kind}")).set("opcache.jit_buffer_size=16M");
-                if jit.eval("echo (int) !empty(opcache_get_status()['jit']['on']);") == "1" {
-                    modes.push((Self::Jit(kind), jit));
-                }
-            }
+        let mut modes = Self::interpreted(php);
+        if Feature::Jit.is_in(php) {
+            modes.extend(Self::jits(php));
         }
-        assert!(modes.len() > 1 || !php.has("opcache.so"), "opcache.so doesn't load");
         modes
     }
 
     pub fn interpreted(php: &Php) -> Vec<(Self, Php)> {
-        Self::all(php).into_iter().filter(|(mode, _)| !matches!(mode, Self::Jit(_))).collect()
+        let mut modes = vec![(Self::Plain, php.clone().opcache(false))];
+        if Feature::Opcache.is_in(php) {
+            modes.push((Self::Opcache, php.clone().opcache(true)));
+        }
+        modes
     }
-}
 
-/// The build under test if it has `feature`, and else the system's, which has them all.
-pub fn with_feature(feature: impl Fn(&Php) -> bool) -> Php {
-    Some(Php::under_test()).filter(feature).unwrap_or_else(|| Php::named("system"))
+    pub fn jits(php: &Php) -> [(Self, Php); 2] {
+        ["function", "tracing"].map(|kind| (Self::Jit(kind), php.clone().jit(kind)))
+    }
 }
 
 /// Profiles a command that starts with `builds/gate.php`, and opens the gate once phpbpf has examined it.
@@ -88,16 +84,9 @@ pub fn with_program(php: &Php, instead: &[&str], script: &str) -> Vec<OsString> 
     words
 }
 
-/// The files of code that a running `php` has mapped, besides itself. A static build has none.
-pub fn libraries(php: &Php) -> Vec<String> {
-    let maps = php.eval("echo file_get_contents('/proc/self/maps');");
-    let paths = maps.lines().filter(|line| line.contains(" r-xp ")).filter_map(|line| Some(&line[line.find('/')?..]));
-    paths.filter(|path| path.contains(".so")).map(str::to_owned).collect()
-}
-
 /// The `LD_LIBRARY_PATH=…` that lets a copy of `php` run from anywhere.
 pub fn library_path(php: &Php) -> String {
-    let libraries = libraries(php);
+    let libraries = php.libraries();
     // The system's own directories come last, as they do for the loader.
     let mut directories: Vec<_> = libraries.iter().filter_map(|path| Some(path.rsplit_once('/')?.0)).collect();
     directories

@@ -2,23 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::common::Mode;
+use super::features::{Feature, needs};
 use crate::support::{Capture, Folded, Fpm, Php, Profile, assert_has, phpbpf, run};
 
-use super::common::{Mode, with_feature};
-
-/// Breakpoints are placed by symbol.
-fn has_symbols(php: &Php) -> bool {
-    let binary = std::fs::read(php.path("php")).unwrap();
-    memchr::memmem::find(&binary, b"\0zend_throw_exception_internal\0").is_some()
-}
+/// Breakpoints are placed by symbol. Under ZTS the collector can't be watched, and a script's first exceptions come
+/// before its globals are found.
+pub const ALL_EVENTS: [Feature; 2] = [Feature::Dynamic, Feature::Nts];
 
 fn counts(folded: &Folded) -> BTreeMap<String, u64> {
     folded.0.iter().map(|(stack, count)| (stack.join(";"), *count)).collect()
-}
-
-/// Under ZTS the collector can't be watched, and a script's first exceptions come before its globals are found.
-pub fn shows_all_events(php: &Php) -> bool {
-    has_symbols(php) && php.eval("echo (int) PHP_ZTS;") == "0"
 }
 
 pub fn assert_exceptions_are_counted(php: &Php) {
@@ -48,19 +41,19 @@ pub fn assert_collections_are_counted(php: &Php) {
 
 #[test]
 fn exceptions_are_counted_by_class_and_site() {
-    for (_, php) in Mode::interpreted(&with_feature(shows_all_events)) {
+    for (_, php) in Mode::interpreted(&needs(&ALL_EVENTS)) {
         assert_exceptions_are_counted(&php);
     }
 }
 
 #[test]
 fn collector_runs_are_counted_by_stack() {
-    assert_collections_are_counted(&with_feature(shows_all_events));
+    assert_collections_are_counted(&needs(&ALL_EVENTS));
 }
 
 #[test]
 fn a_pool_s_events_are_counted_in_every_request() {
-    let fpm = Fpm::start(&Php::named("system"), "pm.max_requests = 2");
+    let fpm = Fpm::start(&needs(&[Feature::Fpm, Feature::Dynamic, Feature::Nts]), "pm.max_requests = 2");
     let capture = Capture::start(&format!("-e cpu,exception,gc --pid {}", fpm.pid()));
     let mut runs = 0;
     for _ in 0..5 {

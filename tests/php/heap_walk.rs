@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::common::{Mode, libraries, with_feature};
+use super::common::Mode;
+use super::features::{Feature, needs};
 use crate::dump::blocked_in;
 use crate::support::{Database, Php, Process, Scratch, command, phpbpf, run};
 
@@ -74,6 +75,12 @@ const HOLDERS: &[(&str, u32, &str)] = &[
     ("static variable", 0, "remember()::$cache"),
     ("constant", 0, "BLOB"),
     ("closure", 0, "$closure use ($captured)"),
+    ("captured by reference", 0, "$sharing use ($shared)"),
+    ("beside a static", 0, "$memoized use ($captured)"),
+    ("static of a closure", 0, "$memoized static $cache"),
+    ("lazy ghost", 80400, "$ghost (initializer) use ($captured)"),
+    ("lazy proxy", 80400, "$pending (initializer)->note"),
+    ("initialized proxy", 80400, "$proxy (real instance)->note"),
     ("bound object", 0, "$bound use ($this)->note"),
     ("generator", 0, "$generator in produce(): $buffer"),
     ("delegate", 0, "$outer (yield from) in produce(): $buffer"),
@@ -109,8 +116,10 @@ const HOLDERS: &[(&str, u32, &str)] = &[
 
 #[test]
 fn planted_holders_are_found_by_their_paths() {
-    let (version, is_static) = (Php::under_test().version(), libraries(&Php::under_test()).is_empty());
-    for (mode, php) in Mode::interpreted(&Php::under_test()) {
+    let php = Php::under_test();
+    let version = php.version();
+    let is_static = Feature::Static.is_in(&php);
+    for (mode, php) in Mode::interpreted(&php) {
         let script = resting(&php, "heap/holders.php");
         let (report, said) = (view(&script, "retainers"), script.stdout());
         assert_as_php_says(&report, &script);
@@ -121,6 +130,8 @@ fn planted_holders_are_found_by_their_paths() {
         let misplaced = holders.filter_map(|&(holder, _, path)| {
             let path = match holder {
                 "SplPriorityQueue" if version < 70400 => "$priorities[*][*]",
+                "captured by reference" if version < 80100 => "$sharing (static or captured $shared)",
+                "static of a closure" if version < 80100 => "$memoized (static or captured $cache)",
                 // No symbol says where their table is.
                 "shutdown function" if is_static => "[PHP and its extensions] (found by scan) (found by scan)",
                 _ => path,
@@ -172,7 +183,7 @@ fn no_value_has_more_holders_than_php_counts() {
 
 #[test]
 fn what_was_half_made_at_the_limit_is_reached() {
-    let php = with_feature(|php| php.has("include")).set("memory_limit=8M");
+    let php = Php::under_test().set("memory_limit=8M");
     let fibers = (php.version() >= 80100).then_some(("fibers", "$fibers"));
     for (mode, holder) in [("map", "array_map() (result)"), ("explode", "explode() (result)")].into_iter().chain(fibers)
     {
@@ -194,20 +205,17 @@ fn a_list_a_million_deep_is_walked() {
     assert_eq!(report["retainers"][0]["retained"], 56_000_000);
 }
 
-/// The build under test with these extensions, or the system's if it lacks one.
-fn with_extensions(names: &[&str]) -> Php {
-    let load = |php: Php| names.iter().fold(php, |php, name| php.extension(name)).set("include_path=/usr/share/php");
-    let php = load(Php::under_test());
-    let has_all = names.iter().all(|name| php.eval(&format!("echo (int) extension_loaded('{name}');")) == "1");
-    if has_all { php } else { load(Php::named("system")) }
+/// Sets a build up to run Debian's PHP libraries.
+fn for_libraries(php: Php) -> Php {
+    php.extension("tokenizer").extension("ctype").extension("json").set("include_path=/usr/share/php")
 }
 
 /// The benchmark's workloads do a batch for each line of input, and keep their classes and their last result.
-fn assert_workload_is_reached(source: &str, library: &str, extensions: &[&str]) {
+fn assert_workload_is_reached(source: &str, library: &str, php: &Php) {
     assert!(Path::new(library).exists(), "no {library}; `cargo xtask test` installs it");
     let scratch = Scratch::default();
     let file = scratch.write("workload.php", source.replace("@LIBRARY@", library));
-    for (mode, php) in Mode::interpreted(&with_extensions(extensions)) {
+    for (mode, php) in Mode::interpreted(php) {
         let mut script = Process::spawn(command(php.words("php")).arg(&file));
         script.send("0\n");
         script.wait_until("a batch", || script.stdout().ends_with('\n'));
@@ -219,18 +227,23 @@ fn assert_workload_is_reached(source: &str, library: &str, extensions: &[&str]) 
 #[test]
 fn nearly_all_of_php_parser_is_reached() {
     let source = include_str!("../../bench/assets/parser.php");
-    assert_workload_is_reached(source, "/usr/share/php/PhpParser", &["tokenizer", "ctype", "json"]);
+    assert_workload_is_reached(
+        source,
+        "/usr/share/php/PhpParser",
+        &for_libraries(needs(&[Feature::Ctype, Feature::Tokenizer])),
+    );
 }
 
 #[test]
 fn nearly_all_of_composer_is_reached() {
     let source = include_str!("../../bench/assets/composer.php");
-    assert_workload_is_reached(source, "/usr/share/php/Composer", &["ctype", "json"]);
+    assert_workload_is_reached(source, "/usr/share/php/Composer", &for_libraries(needs(&[Feature::Ctype])));
 }
 
 #[test]
 fn nearly_all_of_wordpress_is_reached() {
-    let (database, php) = (Database::start(), with_extensions(&["mysqlnd", "mysqli", "ctype", "json"]));
+    let php = for_libraries(needs(&[Feature::Ctype, Feature::Mysqli])).extension("mysqlnd").extension("mysqli");
+    let database = Database::start();
     let script = format!("heap/wordpress.php {}", database.socket().display());
     run(&mut php.command(&format!("{script} install"))).ok();
     for (mode, php) in Mode::interpreted(&php) {

@@ -5,6 +5,7 @@ mod alloc;
 mod snapshot;
 
 use super::common::*;
+use super::features::{Feature, needs};
 use super::lines::assert_line_shares;
 use super::native::{CALL, assert_mostly, callbacks};
 use super::stacks::assert_equal_backtraces;
@@ -44,7 +45,7 @@ fn forks_and_execs_are_followed() {
     let php = Php::under_test();
     let profile = past_the_gate("", php.script_words("builds/family.php"));
     assert_named(&php, &profile, "execed");
-    let can_fork = php.eval("echo (int) function_exists('pcntl_fork');") == "1";
+    let can_fork = Feature::Pcntl.is_in(&php);
     for (function, expected) in [("parent_again", true), ("forked", can_fork)] {
         let samples = profile.count(&profile.folded.with(function).with("burn"));
         assert_eq!(samples >= 20, expected, "{function}:\n{}", profile.folded);
@@ -84,7 +85,7 @@ fn phpbpf_in_a_pid_namespace_profiles_what_is_inside_and_says_so() {
 
 #[test]
 fn exceptions_and_collector_runs_are_counted() {
-    let php = with_feature(super::events::shows_all_events);
+    let php = needs(&super::events::ALL_EVENTS);
     super::events::assert_exceptions_are_counted(&php);
     super::events::assert_collections_are_counted(&php);
 }
@@ -111,8 +112,7 @@ fn c_and_kernel_frames_are_in_their_place() {
 
 #[test]
 fn waits_are_named_and_requests_are_counted() {
-    // An untrusted build has no network to be reached by.
-    let server = BuiltIn::start(&with_feature(|php| !php.has("untrusted")), "front.php");
+    let server = BuiltIn::start(&Php::under_test().on_loopback(), "front.php");
     let capture = Capture::start(&format!("-e wall -F 199 -p {}", server.process.pid()));
     let peaks = (0..3).map(|id| numbers(&server.request("PUT", &format!("/job/{id}?stall=100000")))[2] as u64).max();
     let profile = stop_after(capture, 3);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::common::{Mode, at_marker, inside, past_the_gate, with_feature};
+use super::common::{Mode, at_marker, inside, past_the_gate};
+use super::features::{Feature, needs};
 use crate::support::{Php, Profile, assert_has};
 
 const LINES: &str = "builds/lines.php";
@@ -37,13 +38,9 @@ pub fn assert_line_shares(php: &Php, seconds: f64) -> Profile {
 /// Debian turns the JIT off, and since 8.4 its buffer is there by default. Older PHP reads `off` as `disable`.
 #[test]
 fn a_jit_that_has_a_buffer_but_is_off_costs_no_lines() {
-    let php = with_feature(|php| !jits(php).is_empty()).opcache(true);
+    let php = needs(&[Feature::Jit]).opcache(true);
     let profile = assert_line_shares(&php.set("opcache.jit=0").set("opcache.jit_buffer_size=16M"), 0.5);
     assert_has(&profile.run.stderr, "runs with opcache and a JIT buffer");
-}
-
-fn jits(php: &Php) -> Vec<(Mode, Php)> {
-    Mode::all(php).into_iter().filter(|(mode, _)| matches!(mode, Mode::Jit(_))).collect()
 }
 
 #[test]
@@ -60,9 +57,7 @@ fn calls_without_a_frame_are_still_leaves() {
 #[test]
 fn under_the_jit_functions_and_callers_lines_are_right_and_the_top_line_is_unknown() {
     const SCRIPT: &str = "builds/jit.php";
-    let jits = jits(&with_feature(|php| !jits(php).is_empty()));
-    assert_eq!(jits.len(), 2);
-    for (mode, php) in jits {
+    for (mode, php) in Mode::jits(&needs(&[Feature::Jit])) {
         println!("{mode:?}");
         let profile = past_the_gate("", php.script_words(SCRIPT));
         assert_has(&profile.run.stderr, "runs with opcache and a JIT buffer");

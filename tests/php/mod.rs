@@ -7,6 +7,7 @@ mod cgroups;
 mod common;
 mod dump;
 mod events;
+mod features;
 mod heap_walk;
 mod kernel;
 mod lines;

@@ -1,6 +1,7 @@
 //! `--native`: C frames among the PHP ones.
 
 use super::common::Mode;
+use super::features::{Feature, needs};
 use crate::support::{Folded, Php, Profile};
 
 pub const CALL: &str = "zend_call_function";
@@ -70,7 +71,7 @@ fn a_stack_deeper_than_the_copy_keeps_every_php_frame() {
 
 #[test]
 fn a_fiber_continues_under_the_call_that_started_it() {
-    let php = super::common::with_feature(|php| php.version() >= 80100).opcache(false);
+    let php = needs(&[Feature::Fibers]).opcache(false);
     let profile = callbacks(&php, "-F 499", "0.3 in_fiber");
     let order = ["in_fiber", "Fiber::start", CALL, VM, "sorting", "usort", CALL, VM, "compare"];
     assert_mostly(&profile, "compare", &order, &php);

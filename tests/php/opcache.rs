@@ -4,7 +4,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::common::{FLAGS, Mode, past_the_gate, shell, with_feature};
+use super::common::{FLAGS, Mode, past_the_gate, shell};
+use super::features::{Feature, needs};
 use crate::support::{Capture, Fpm, Php, Process, Profile, Scratch, assert_has, command, fastcgi};
 
 /// Names of like length, so that the twins take the same memory.
@@ -80,7 +81,7 @@ fn processes_with_the_same_addresses_stay_apart() {
 
 #[test]
 fn requests_to_php_cgi_stay_apart_across_opcache_restarts() {
-    for (mode, php) in Mode::interpreted(&with_feature(|php| php.has("php-cgi"))) {
+    for (mode, php) in Mode::interpreted(&needs(&[Feature::Cgi])) {
         let twins = Twins::new(&php);
         let socket = twins.files.path("socket");
         let server = Process::spawn(command(php.words("php-cgi")).arg("-b").arg(&socket));
@@ -91,7 +92,7 @@ fn requests_to_php_cgi_stay_apart_across_opcache_restarts() {
 
 #[test]
 fn requests_to_php_fpm_stay_apart_across_opcache_restarts() {
-    for (mode, php) in Mode::interpreted(&with_feature(|php| php.has("php-fpm"))) {
+    for (mode, php) in Mode::interpreted(&needs(&[Feature::Fpm])) {
         let fpm = Fpm::start(&php, "pm.max_children = 1\npm.max_requests = 7");
         Twins::new(&php).assert_served_apart(mode, fpm.pid(), |script, uri| fpm.request(0, script, uri));
     }

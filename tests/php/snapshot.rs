@@ -1,19 +1,15 @@
 //! Each way of taking a snapshot, on each build.
 
-use super::common::{Mode, at_the_gate, prefixed, with_feature};
+use super::common::{Mode, at_the_gate, prefixed};
+use super::features::{Feature, needs};
 use super::threads::compile;
 use crate::dump::blocked_in;
 use crate::snapshot::*;
 use crate::support::{BuiltIn, Fpm, Php, Scratch, assert_has, children, command, phpbpf, run, wait_for};
 
-/// The build under test, if its headers are known.
-fn known() -> Php {
-    with_feature(|php| php.has("include"))
-}
-
 #[test]
 fn a_running_script_is_copied_with_and_without_opcache() {
-    for (mode, php) in Mode::interpreted(&known()) {
+    for (mode, php) in Mode::interpreted(&Php::under_test()) {
         let (files, script) = (Scratch::default(), hoarding(&php, "churn"));
         heap(&files, &format!("-o x.phpsnap -p {}", script.pid()), []).ok();
         assert_eq!(header(&files, "x.phpsnap")["flaws"], serde_json::json!([]), "{mode:?}");
@@ -24,19 +20,19 @@ fn a_running_script_is_copied_with_and_without_opcache() {
 #[test]
 fn a_command_is_copied_before_its_teardown() {
     let files = Scratch::default();
-    assert_eq!(heap(&files, "-o x.phpsnap", hoard(&known(), "end")).ok(), "filled\n");
+    assert_eq!(heap(&files, "-o x.phpsnap", hoard(&Php::under_test(), "end")).ok(), "filled\n");
     assert_eq!(header(&files, "x.phpsnap")["cause"]["kind"], "teardown");
     assert_names_the_holder(&files, "x.phpsnap");
 }
 
 #[test]
 fn at_the_limit_the_holder_is_named_and_php_fails_as_it_would_have() {
-    assert_caught_at_the_limit(&known());
+    assert_caught_at_the_limit(&Php::under_test());
 }
 
 #[test]
 fn runaway_recursion_is_caught() {
-    let (files, php) = (Scratch::default(), limited(&known()));
+    let (files, php) = (Scratch::default(), limited(&Php::under_test()));
     let watched = heap(&files, "--on-limit -o x.phpsnap -o x.txt", hoard(&php, "recurse"));
     assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "recurse");
     let stack = functions(&header(&files, "x.phpsnap"));
@@ -52,7 +48,7 @@ fn runaway_recursion_is_caught() {
 /// Debian's PHP ends at once, by another way, if one allocation is far beyond the limit.
 #[test]
 fn one_huge_allocation_is_caught() {
-    let (files, php) = (Scratch::default(), limited(&known()));
+    let (files, php) = (Scratch::default(), limited(&Php::under_test()));
     let watched = heap(&files, "--on-limit -o x.phpsnap", hoard(&php, "leap"));
     assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "leap");
     assert_eq!(functions(&header(&files, "x.phpsnap"))[0], "array_fill");
@@ -62,7 +58,7 @@ fn one_huge_allocation_is_caught() {
 /// Debian's PHP goes on allocating past the limit, until its next instruction.
 #[test]
 fn one_failure_is_one_incident() {
-    let (files, php) = (Scratch::default(), limited(&known()));
+    let (files, php) = (Scratch::default(), limited(&Php::under_test()));
     for mode in ["limit", "leap", "recurse", "explode"] {
         let flags = "--on-limit --no-snapshot --format json --cooldown 0 --max-snapshots 9";
         let watched = heap(&files, flags, hoard(&php, mode));
@@ -73,7 +69,7 @@ fn one_failure_is_one_incident() {
 
 #[test]
 fn a_respawned_worker_is_caught_at_the_limit() {
-    let php = limited(&with_feature(|php| php.has("include") && php.has("php-fpm"))).opcache(true);
+    let php = limited(&needs(&[Feature::Fpm])).opcache(true);
     let (files, fpm) = (Scratch::default(), Fpm::start(&php, "pm.max_children = 1\npm.max_requests = 1"));
     let first = wait_for("a worker with its title", || titled_worker(&fpm));
     let watch = watching(&files, &format!("--on-limit -o x.phpsnap --pool {}", fpm.pool(0)));
@@ -91,7 +87,7 @@ fn a_respawned_worker_is_caught_at_the_limit() {
 #[test]
 fn a_script_is_caught_as_it_passes_a_threshold() {
     let files = Scratch::default();
-    assert_eq!(heap(&files, "--above 50% -o x.phpsnap", hoard(&limited(&known()), "end")).ok(), "filled\n");
+    assert_eq!(heap(&files, "--above 50% -o x.phpsnap", hoard(&limited(&Php::under_test()), "end")).ok(), "filled\n");
     let header = header(&files, "x.phpsnap");
     assert_eq!(header["cause"], serde_json::json!({"kind": "above", "threshold": 8 << 20}));
     assert!(functions(&header).contains(&"Audit::fill".to_owned()), "{header}");
@@ -101,7 +97,7 @@ fn a_script_is_caught_as_it_passes_a_threshold() {
 /// A timer seldom finds such a script in PHP's own code before it has reached its limit.
 #[test]
 fn a_heap_that_grows_by_large_strings_is_caught_at_once() {
-    for (mode, php) in Mode::interpreted(&limited(&known())) {
+    for (mode, php) in Mode::interpreted(&limited(&Php::under_test())) {
         let files = Scratch::default();
         heap(&files, "--above 8M -o x.phpsnap -o x.json", php.script_words("snapshot/strides.php"));
         let report: serde_json::Value = serde_json::from_str(&files.read("x.json")).unwrap();
@@ -115,7 +111,7 @@ fn a_heap_that_grows_by_large_strings_is_caught_at_once() {
 /// A server keeps chunks from earlier requests, which older PHP leaves out of `memory_get_usage(true)`.
 #[test]
 fn a_threshold_counts_kept_chunks_once_they_are_used() {
-    let (files, server) = (Scratch::default(), BuiltIn::start(&known(), "snapshot/hoard.php"));
+    let (files, server) = (Scratch::default(), BuiltIn::start(&Php::under_test().on_loopback(), "snapshot/hoard.php"));
     let request = |mode| assert_eq!(server.request("GET", &format!("/{mode}?{mode}")), "filled\n");
     (0..5).for_each(|_| request("fill"));
     let watch = watching(&files, &format!("--above 10M -o x.phpsnap -p {}", server.process.pid()));
@@ -128,7 +124,8 @@ fn a_threshold_counts_kept_chunks_once_they_are_used() {
 
 #[test]
 fn a_core_file_is_read() {
-    let php = known().opcache(true).set("opcache.memory_consumption=16").set("opcache.interned_strings_buffer=1");
+    let php =
+        Php::under_test().opcache(true).set("opcache.memory_consumption=16").set("opcache.interned_strings_buffer=1");
     let (files, script) = (Scratch::default(), hoarding(&php, "wait"));
     blocked_in(script.pid(), "fgets");
     run(command(["gcore", "-o", "core", &script.pid().to_string()]).current_dir(files.dir())).ok();
@@ -144,7 +141,8 @@ fn a_core_file_is_read() {
 
 #[test]
 fn a_trace_of_allocations_ends_with_a_snapshot_that_has_their_lines() {
-    let (files, php) = (Scratch::default(), known().opcache(false));
+    let php = needs(&[Feature::Dynamic]).opcache(false);
+    let files = Scratch::default();
     let mut record = phpbpf("record -e alloc -o x.phpsnap --view retainers -o x.txt --");
     run(record.args(hoard(&php, "end")).current_dir(files.dir())).ok();
     assert_has(&files.read("x.txt"), "allocated by Audit::fill (");
@@ -154,7 +152,8 @@ fn a_trace_of_allocations_ends_with_a_snapshot_that_has_their_lines() {
 
 #[test]
 fn the_thread_that_runs_php_in_a_host_is_found() {
-    let (php, files) = (with_feature(|php| php.has("include") && php.has("libphp.so")), Scratch::default());
+    let php = needs(&[Feature::Embed]);
+    let files = Scratch::default();
     let settings = [
         format!("LIBPHP={}", php.path("libphp.so").display()),
         format!("EARLY_SCRIPT={}", php.script("builds/early_thread.php").display()),

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::common::{FLAGS, at_the_gate, libraries, prefixed, wait_until_examined, with_feature, with_program};
+use super::common::{FLAGS, at_the_gate, prefixed, wait_until_examined, with_program};
+use super::features::{Feature, needs};
 use crate::dump::blocked_in;
 use crate::support::{Capture, Php, Scratch, command, run};
 
@@ -11,24 +12,21 @@ const LATE: &str = "builds/late_thread.php";
 
 #[test]
 fn threads_in_the_executable() {
-    let (php, files) = (with_feature(can_preload), Scratch::default());
+    let php = needs(&[Feature::Preload]);
+    let files = Scratch::default();
     let preload = format!("LD_PRELOAD={}", compile(&php, &files, &["-DPRELOAD", "-shared", "-fPIC"]));
     assert_threads(&php, with_program(&php, &["env", &preload, php.path("php").to_str().unwrap()], EARLY));
 }
 
 #[test]
 fn threads_in_a_host_that_loads_libphp() {
-    let (php, files) = (with_feature(|php| php.has("libphp.so")), Scratch::default());
+    let php = needs(&[Feature::Embed]);
+    let files = Scratch::default();
     let library = format!("LIBPHP={}", php.path("libphp.so").display());
     let script = format!("EARLY_SCRIPT={}", php.script(EARLY).display());
     let no_settings = [format!("PHPRC={}", files.write("php.ini", "").display()), "PHP_INI_SCAN_DIR=".to_owned()];
     let words = [library, script].into_iter().chain(no_settings).chain([compile(&php, &files, &[])]);
     assert_threads(&php, words.map(OsString::from).collect());
-}
-
-/// A static build can't, and one in a root of its own has a libc that what is compiled here may not load with.
-pub fn can_preload(php: &Php) -> bool {
-    !php.has("root") && !libraries(php).is_empty()
 }
 
 pub fn compile(php: &Php, files: &Scratch, flags: &[&str]) -> String {
@@ -59,7 +57,7 @@ fn assert_threads(php: &Php, words: Vec<OsString>) {
     // The last thread to exit, whichever it is, frees the process's memory.
     assert!(native.stacks().all(|stack| stack[1..] == ["[outside PHP]"] || stack[1..] == ["[shutdown]"]), "{native}");
 
-    let threaded = php.eval("echo PHP_ZTS;") == "1";
+    let threaded = Feature::Zts.is_in(php);
     for (role, script) in [("early", EARLY), ("late", LATE)].into_iter().take(if threaded { 2 } else { 1 }) {
         let script = php.script(script).display().to_string();
         let own = of(role).with(&script);

@@ -116,6 +116,123 @@ fn files_without_times_are_compared_whole() {
     scratch.ok("diff a b --fail-above 31%");
 }
 
+/// A route's path, its number of requests, and the mean cost of one in sampling periods.
+type Route = (String, u32, f64);
+
+fn routes<const N: usize>(routes: [(&str, u32, f64); N]) -> Vec<Route> {
+    routes.into_iter().map(|(path, requests, cost)| (path.to_owned(), requests, cost)).collect()
+}
+
+/// Counted requests. Each takes the time that `vary` makes of its route's mean and a random number.
+fn serve_varying(seed: u64, routes: &[Route], vary: impl Fn(f64, f64) -> f64) -> Recording {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut recording = Recording::new();
+    for (path, requests, cost) in routes {
+        // The light routes share their code, so no function gives one of them away.
+        let handler = if path == "/heavy" { "report" } else { "page" };
+        for _ in 0..*requests {
+            let samples = (vary(*cost, random.f64()) + random.f64()) as u64;
+            let stack = [script("/app/index.php", 1), function(handler, "/app/index.php", 2)];
+            recording.request(7, "www", path).samples(samples, &stack).served("GET", 1);
+        }
+    }
+    recording
+}
+
+fn serve(seed: u64, routes: &[Route]) -> Vec<u8> {
+    serve_varying(seed, routes, |cost, random| cost * (0.5 + random)).finish()
+}
+
+fn percent(change: &Value) -> f64 {
+    change["percent"].as_f64().unwrap()
+}
+
+#[test]
+fn a_route_that_doubles_fails_however_little_of_the_whole_it_is() {
+    let site = |login| routes([("/", 2000, 5.0), ("/login", 30, login)]);
+    let scratch = pair(serve(1, &site(3.0)), serve(2, &site(6.0)));
+    scratch.refuses("diff a b --fail-above 10%", 3, "A regression of over 10% in GET /login: per request");
+    assert!(percent(&json(&scratch, "")["overall"]) < 4.0);
+    scratch.ok("diff a b --fail-above 200%");
+    scratch.ok("diff b a --fail-above 10%");
+}
+
+#[test]
+fn another_mix_of_routes_changes_no_cost() {
+    let before = routes([("/", 900, 2.0), ("/heavy", 100, 20.0)]);
+    let after = routes([("/", 300, 2.0), ("/heavy", 700, 20.0), ("/new", 50, 90.0)]);
+    for seed in 0..5 {
+        let scratch = pair(serve(seed, &before), serve(seed + 100, &after));
+        let text = scratch.ok("diff a b --fail-above 0% -o - -o diff.svg");
+        assert_has(&text, "No significant change.");
+        assert_has(&text, "It leaves out 1 route that only one file has.");
+        assert_eq!(scratch.read("diff.svg").matches("within noise)</title>").count(), 4);
+        scratch.ok("diff b a --fail-above 0%");
+
+        // The mix is of 300 light requests and 100 heavy ones.
+        let diff = json(&scratch, "");
+        let mean = diff["overall"]["after"].as_f64().unwrap() / PERIOD as f64;
+        assert!((mean / 6.5 - 1.0).abs() < 0.05 && diff["fixed_mix"] == true, "{diff}");
+        scratch.refuses("diff a b --fail-above 10% --per run", 3, "overall");
+    }
+}
+
+#[test]
+fn a_lighter_mix_hides_no_regression() {
+    let before = routes([("/", 200, 2.0), ("/heavy", 800, 20.0)]);
+    let after = routes([("/", 800, 2.6), ("/heavy", 200, 26.0)]);
+    let scratch = pair(serve(1, &before), serve(2, &after));
+    assert!((percent(&json(&scratch, "")["overall"]) - 30.0).abs() < 8.0);
+    scratch.refuses("diff a b --fail-above 10%", 3, "GET /heavy");
+}
+
+#[test]
+fn the_mix_is_fixed_beside_a_busy_process_that_serves_nothing() {
+    let record = |seed, site: &[Route], cron| {
+        let mut recording = serve_varying(seed, site, |cost, _| cost);
+        recording.outside_requests(9, "").samples(cron, &[script("/app/cron.php", 1)]);
+        recording.now = 20_000 * PERIOD;
+        recording.finish()
+    };
+    let light = routes([("/", 900, 2.0), ("/heavy", 100, 20.0)]);
+    let heavy = routes([("/", 300, 2.0), ("/heavy", 400, 20.0)]);
+    let scratch = pair(record(1, &light, 5000), record(2, &heavy, 5000));
+    scratch.ok("diff a b --fail-above 0%");
+    let diff = json(&scratch, "");
+    assert_eq!(diff["per"], "second");
+    assert!((diff["overall"]["before"].as_f64().unwrap() / 440_000.0 - 1.0).abs() < 0.01, "{diff}");
+    scratch.write("b", record(2, &heavy, 8000));
+    scratch.refuses("diff a b --fail-above 10%", 3, "overall");
+}
+
+fn word(number: u32) -> String {
+    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'g')).collect()
+}
+
+#[test]
+fn many_routes_with_a_rare_slow_request_raise_no_alarm() {
+    let site: Vec<_> = (0..150).map(|n| (format!("/{}", word(n)), 1 + n % 20, 10.0)).collect();
+    let record = |seed| serve_varying(seed, &site, |cost, random| if random < 0.05 { 10.0 * cost } else { cost });
+    for seed in 0..5 {
+        let diff = json(&pair(record(seed).finish(), record(seed + 100).finish()), "");
+        let routes = diff["routes"].as_array().unwrap();
+        assert_eq!(routes.len(), site.len());
+        assert_eq!(routes.iter().find(|route| route["cost"]["significant"] == true), None);
+    }
+}
+
+#[test]
+fn routes_that_never_repeat_are_compared_as_one() {
+    let site = |first: u32, cost| {
+        let articles = (first..first + 200).map(|n| (format!("/{}", word(n)), 1, cost));
+        articles.chain(routes([("/health", 50, 1.0)])).collect::<Vec<_>>()
+    };
+    let scratch = pair(serve(1, &site(0, 10.0)), serve(2, &site(200, 10.0)));
+    scratch.ok("diff a b --fail-above 10%");
+    scratch.write("b", serve(2, &site(200, 15.0)));
+    scratch.refuses("diff a b --fail-above 10%", 3, "overall");
+}
+
 #[test]
 fn what_cannot_be_compared_is_refused() {
     let scratch = pair("f 1\n".into(), "f 2\n".into());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::html::browse;
-use crate::recordings::Recording;
+use crate::recordings::{Recording, function};
 use crate::support::{Scratch, assert_has};
 use crate::traces::{MAIN, Trace, job, worker};
 
@@ -60,6 +60,64 @@ fn a_cache_that_replaces_older_blocks_has_no_deadline() {
     scratch.write("a.pbpf", recording.finish());
     assert_has(&scratch.ok("report a.pbpf --view leaks"), "a full cache that is turning over");
     assert_eq!(data(&scratch, "leaks a.pbpf")["allocations_left"], Value::Null);
+}
+
+/// Keeps a block of 1,000 bytes at each of `steps` steps, all from one call or else each from a new one.
+fn growing(recording: &mut Recording, limit: u64, steps: u64, repeats: bool) -> Trace<'_> {
+    let mut trace = Trace::begin(recording, true, [400_000, limit, 0]);
+    for step in 1..=steps {
+        let caller = function("boot", "/app/boot.php", if repeats { 1 } else { step });
+        trace.alloc(1000, &[MAIN, caller, function("keep", "/app/lib.php", 2)]);
+    }
+    trace
+}
+
+fn end(mut trace: Trace<'_>) {
+    trace.teardown();
+    trace.end();
+}
+
+#[test]
+fn only_what_is_still_running_has_a_forecast_and_a_request_s_end_frees_its_growth() {
+    let scratch = Scratch::new();
+    for (is_request, has_ended, limit, repeats, leaks, has_forecast) in [
+        (false, false, 128 << 20, true, 1, true),
+        (false, true, 128 << 20, true, 1, false),
+        (false, true, 128 << 20, false, 0, false),
+        (true, false, 128 << 20, true, 1, true),
+        (true, false, 128 << 20, false, 0, false),
+        (true, true, 128 << 20, true, 0, false),
+        (true, true, 0, true, 0, false),
+        (true, true, 2 << 20, true, 1, false),
+    ] {
+        let mut recording = Recording::new();
+        if is_request {
+            recording.request(7, "www", "/page");
+        }
+        let trace = growing(&mut recording, limit, 1000, repeats);
+        if has_ended {
+            end(trace);
+        }
+        scratch.write("a.pbpf", recording.finish());
+        for flags in ["", "--to 9ms"] {
+            let found = data(&scratch, &format!("leaks a.pbpf {flags}"));
+            assert_eq!(found["leaks"].as_array().unwrap().len(), leaks, "{found}");
+            assert_eq!(found["seconds_left"].is_number(), has_forecast, "{found}");
+            assert_eq!(found["trace"]["ended"], has_ended, "{found}");
+        }
+        let text = scratch.ok("report a.pbpf --view leaks");
+        assert_eq!(text.contains("memory_limit"), has_forecast, "{text}");
+    }
+}
+
+#[test]
+fn a_longer_request_does_not_hide_a_worker_s_leak() {
+    let mut recording = Recording::new();
+    growing(recording.outside_requests(5, ""), 128 << 20, 500, true).end();
+    end(growing(recording.request(7, "www", "/page"), 128 << 20, 1000, true));
+    let scratch = Scratch::new();
+    scratch.write("a.pbpf", recording.finish());
+    assert_has(&scratch.ok("report a.pbpf --view leaks"), "this is the longest that leaks: pid 5");
 }
 
 #[test]

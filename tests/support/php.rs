@@ -2,6 +2,8 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::net::UdpSocket;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -16,6 +18,8 @@ pub struct Php {
     ini_file: Option<PathBuf>,
     /// Where an untrusted build and the scripts were copied to.
     sandbox: Option<Arc<Scratch>>,
+    /// It runs in the test's network namespace even if it is untrusted.
+    shares_network: bool,
 }
 
 impl Php {
@@ -28,7 +32,7 @@ impl Php {
         Self::at(&Self::builds().join(name))
     }
 
-    pub fn builds() -> PathBuf {
+    fn builds() -> PathBuf {
         let var = |name| env::var_os(name).map(PathBuf::from);
         let cache = || var("XDG_CACHE_HOME").unwrap_or_else(|| var("HOME").unwrap_or_default().join(".cache"));
         var("PHPBPF_TEST_BUILDS").unwrap_or_else(|| cache().join("phpbpf/php"))
@@ -43,11 +47,19 @@ impl Php {
                 settings: Vec::new(),
                 ini_file: None,
                 sandbox: None,
+                shares_network: false,
             };
         }
         let sandbox = Scratch::default();
         let (dir, scripts) = (sandbox.copy(dir, "build"), sandbox.copy(&scripts(), "scripts"));
-        Self { dir, scripts, settings: Vec::new(), ini_file: None, sandbox: Some(Arc::new(sandbox)) }
+        Self {
+            dir,
+            scripts,
+            settings: Vec::new(),
+            ini_file: None,
+            sandbox: Some(Arc::new(sandbox)),
+            shares_network: false,
+        }
     }
 
     /// An entry of the build's directory, such as `php-fpm`.
@@ -92,9 +104,24 @@ impl Php {
         php.set("opcache.enable=1").set("opcache.enable_cli=1").set("opcache.file_update_protection=0")
     }
 
+    /// `kind` is the value of `opcache.jit`.
+    pub fn jit(self, kind: &str) -> Self {
+        self.opcache(true).set(format!("opcache.jit={kind}")).set("opcache.jit_buffer_size=16M")
+    }
+
+    /// Lets the calling thread reach it on loopback. For an untrusted build, the thread joins it in having no other
+    /// network.
+    pub fn on_loopback(self) -> Self {
+        if self.sandbox.is_some() {
+            leave_the_network();
+        }
+        Self { shares_network: true, ..self }
+    }
+
     /// The command line of `php`, `php-cgi` or `php-fpm`. A sandbox execs, so the pid is PHP's.
     pub fn words(&self, program: &str) -> Vec<OsString> {
-        let sandbox = self.sandbox.iter().flat_map(|_| ["unshare", "--net"].into_iter().chain(AS_NOBODY));
+        let network: &[&str] = if self.shares_network { &[] } else { &["unshare", "--net"] };
+        let sandbox = self.sandbox.iter().flat_map(|_| network.iter().copied().chain(AS_NOBODY));
         let settings = self.settings.iter().flat_map(|setting| ["-d", setting]).map(OsString::from);
         let file = self.ini_file.iter().flat_map(|path| ["-c".into(), path.into()]);
         sandbox
@@ -126,5 +153,26 @@ impl Php {
     /// `PHP_VERSION_ID`
     pub fn version(&self) -> u32 {
         self.eval("echo PHP_VERSION_ID;").parse().unwrap()
+    }
+
+    /// The files of code that it has mapped as it runs, besides itself. A static build has none.
+    pub fn libraries(&self) -> Vec<String> {
+        let maps = self.eval("echo file_get_contents('/proc/self/maps');");
+        let paths =
+            maps.lines().filter(|line| line.contains(" r-xp ")).filter_map(|line| Some(&line[line.find('/')?..]));
+        paths.filter(|path| path.contains(".so")).map(str::to_owned).collect()
+    }
+}
+
+/// Moves the calling thread, and what it starts, to a network namespace that has only a loopback interface.
+fn leave_the_network() {
+    // SAFETY: zeroes are a valid `ifreq`, which the `ioctl` only reads.
+    unsafe {
+        assert_eq!(libc::unshare(libc::CLONE_NEWNET), 0);
+        let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+        assert_eq!(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request), 0);
     }
 }

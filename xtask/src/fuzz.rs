@@ -63,7 +63,9 @@ fn seeds(sh: &Shell, target: &str) -> Result<Vec<Vec<u8>>> {
             let phpbpf = built.program("phpbpf")?;
             let convert = |format| cmd!(sh, "{phpbpf} report tests/fixtures/v1.pbpf --format {format}").output();
             let pprof = cmd!(sh, "gzip -dc").stdin(convert("pprof")?.stdout).output()?;
-            [convert("folded")?, convert("phpspy")?, pprof].map(|converted| converted.stdout).into()
+            let heap = cmd!(sh, "{phpbpf} report tests/fixtures/v1.phpsnap --format jeprof").output()?;
+            let files = [convert("folded")?, convert("phpspy")?, convert("speedscope")?, pprof, heap];
+            files.map(|converted| converted.stdout).into()
         }
         "recording" => {
             let (file, mut frames) = (fixture("v1.pbpf")?, Vec::new());

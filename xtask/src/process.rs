@@ -20,6 +20,7 @@ const KEPT_UNDER_SUDO: &[&str] = &[
     "NO_COLOR",
     "PHPBPF_TEST_BINARY",
     "PHPBPF_TEST_BUILDS",
+    "PHPBPF_TEST_FEATURES",
     "PHPBPF_TEST_PHP",
     "RUST_BACKTRACE",
 ];

@@ -9,22 +9,35 @@ pub struct Scoreboard {
     rows: Vec<Row>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Pass,
+    Fail,
+    /// Nothing failed, because nothing could be run.
+    NotApplicable,
+}
+
 struct Row {
     name: String,
-    passed: bool,
+    outcome: Outcome,
     time: Duration,
+    remark: String,
 }
 
 impl Scoreboard {
     /// Runs a check, which says whether it passed. One that can't be run has failed.
     pub fn check(&mut self, name: &str, check: impl FnOnce() -> Result<bool>) {
+        self.check_with_remark(name, || Ok((if check()? { Outcome::Pass } else { Outcome::Fail }, String::new())));
+    }
+
+    pub fn check_with_remark(&mut self, name: &str, check: impl FnOnce() -> Result<(Outcome, String)>) {
         eprintln!("\n== {name}");
         let start = Instant::now();
-        let passed = check().unwrap_or_else(|error| {
+        let (outcome, remark) = check().unwrap_or_else(|error| {
             eprintln!("error: {error:#}");
-            false
+            (Outcome::Fail, String::new())
         });
-        self.rows.push(Row { name: name.into(), passed, time: start.elapsed() });
+        self.rows.push(Row { name: name.into(), outcome, time: start.elapsed(), remark });
     }
 
     /// Prints the table, and fails if any check did.
@@ -32,11 +45,16 @@ impl Scoreboard {
         let width = self.rows.iter().map(|row| row.name.len()).max();
         let width = width.unwrap_or_default();
         eprintln!();
-        for Row { name, passed, time } in &self.rows {
-            let outcome = if *passed { "pass" } else { "FAIL" };
-            eprintln!("{name:<width$}  {outcome}  {:>4} s", time.as_secs());
+        for Row { name, outcome, time, remark } in &self.rows {
+            let outcome = match outcome {
+                Outcome::Pass => "pass",
+                Outcome::Fail => "FAIL",
+                Outcome::NotApplicable => "n/a",
+            };
+            let line = format!("{name:<width$}  {outcome:<4}  {:>4} s  {remark}", time.as_secs());
+            eprintln!("{}", line.trim_end());
         }
-        let failed = self.rows.iter().filter(|row| !row.passed);
+        let failed = self.rows.iter().filter(|row| row.outcome == Outcome::Fail);
         let failed: Vec<_> = failed.map(|row| row.name.as_str()).collect();
         ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
         Ok(())

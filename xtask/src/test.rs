@@ -1,18 +1,22 @@
 //! `test`: every test is built as the caller, and only the end-to-end binary runs as root.
 
+mod each;
+
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::builds::{self, BUILDS, Build};
 use crate::cargo::{self, END_TO_END, Executable, HOST_CRATES};
 use crate::process::{as_root, succeeds};
-use crate::scoreboard::Scoreboard;
+use crate::scoreboard::{Outcome, Scoreboard};
 use crate::{layouts, packages, toolchain};
 
 /// How the names of the end-to-end tests that depend on the PHP build start.
 const PER_BUILD: &str = "php::";
+/// The one test that runs other builds beside the one under test, and those builds. They need only apt.
+const SEVERAL_VERSIONS: (&str, [&str; 3]) = ("several_versions_are_profiled_at_once", ["system", "bullseye-7.4", "trixie-8.4"]);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,10 +65,14 @@ fn everything(sh: &Shell, filter: &str) -> Result<()> {
         }
     }
     let names = test_names(sh, end_to_end, "", filter)?;
-    if !names.is_empty() {
-        matched = true;
-        let system = builds::named("system")?;
-        board.check(END_TO_END, || privileged(sh, end_to_end, system, &names));
+    matched |= !names.is_empty();
+    let (of_build, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| name.starts_with(PER_BUILD));
+    let system = builds::named("system")?;
+    if !others.is_empty() {
+        board.check(END_TO_END, || succeeds(privileged(sh, end_to_end, system)?.args(&others)));
+    }
+    if !of_build.is_empty() {
+        board.check_with_remark(system.name, || on_build(sh, end_to_end, system, &of_build));
     }
     ensure!(matched, "no test's name contains {filter:?}");
     if filter.is_empty() {
@@ -79,20 +87,11 @@ fn per_build(sh: &Shell, builds: &[&Build], filter: &str) -> Result<()> {
     let end_to_end = built.end_to_end()?;
     let names = test_names(sh, end_to_end, PER_BUILD, filter)?;
     ensure!(!names.is_empty(), "no test's name starts with {PER_BUILD} and contains {filter:?}");
-    // It stands in for a build that lacks what a test needs, such as php-fpm.
-    builds::named("system")?.fetch(sh)?;
-    // All are fetched first, for the tests that run several builds at once. One that can't be
-    // had is tried again below, and fails only its own row.
-    for build in builds {
-        if let Err(error) = build.fetch(sh) {
-            eprintln!("warning: {error:#}");
-        }
-    }
     let mut board = Scoreboard::default();
     for build in builds {
-        board.check(build.name, || {
+        board.check_with_remark(build.name, || {
             layouts::check_build(sh, build)?;
-            privileged(sh, end_to_end, build, &names)
+            on_build(sh, end_to_end, build, &names)
         });
     }
     board.finish()
@@ -105,7 +104,7 @@ pub fn with_binary(sh: &Shell, binary: &Path, prefix: &str) -> Result<bool> {
     let names = test_names(sh, built.end_to_end()?, prefix, "")?;
     ensure!(!names.is_empty(), "no test's name starts with {prefix}");
     let _binary = sh.push_env("PHPBPF_TEST_BINARY", binary);
-    privileged(sh, built.end_to_end()?, builds::named("system")?, &names)
+    succeeds(privileged(sh, built.end_to_end()?, builds::named("system")?)?.args(&names))
 }
 
 /// Builds phpbpf and its end-to-end tests for this machine.
@@ -132,16 +131,30 @@ fn unprivileged(sh: &Shell, target: &Executable, filter: &str) -> Result<bool> {
     succeeds(sh.cmd(&target.path).arg(filter).env("CARGO_MANIFEST_DIR", &target.package))
 }
 
-fn privileged(sh: &Shell, target: &Executable, php: &Build, names: &[String]) -> Result<bool> {
-    let php = php.fetch(sh)?;
-    let _cwd = sh.push_dir(&target.package);
-    succeeds(
-        as_root(sh, &target.path)?
-            // Tests measure CPU time, and some profile every PHP process on the host.
-            .args(["--test-threads=1", "--exact"])
-            .args(names)
-            .env("CARGO_MANIFEST_DIR", &target.package)
-            .env("PHPBPF_TEST_PHP", php)
-            .env("PHPBPF_TEST_BUILDS", builds::directory()?),
-    )
+fn on_build(sh: &Shell, target: &Executable, php: &Build, names: &[String]) -> Result<(Outcome, String)> {
+    let (test, companions) = SEVERAL_VERSIONS;
+    if names.iter().any(|name| name.ends_with(test)) {
+        for name in companions {
+            builds::named(name)?.fetch(sh)?;
+        }
+    }
+    let mut tally = each::Tally::default();
+    for name in names {
+        tally.run(name, privileged(sh, target, php)?.arg(name))?;
+    }
+    Ok(tally.outcome())
+}
+
+/// The command that runs the end-to-end tests whose names are added to it.
+fn privileged<'a>(sh: &'a Shell, target: &Executable, php: &Build) -> Result<Cmd<'a>> {
+    let directory = php.fetch(sh)?;
+    Ok(as_root(sh, "env")?
+        .arg("--chdir")
+        .args([&target.package, &target.path])
+        // Tests measure CPU time, and some profile every PHP process on the host.
+        .args(["--test-threads=1", "--exact"])
+        .env("CARGO_MANIFEST_DIR", &target.package)
+        .env("PHPBPF_TEST_PHP", directory)
+        .env("PHPBPF_TEST_FEATURES", php.features)
+        .env("PHPBPF_TEST_BUILDS", builds::directory()?))
 }

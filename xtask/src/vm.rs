@@ -96,13 +96,12 @@ fn boot(sh: &Shell, on: Machine, init: &str, seconds: u32, fill: impl FnOnce(&Im
 }
 
 fn add_job(sh: &Shell, image: &Image, arch: Arch, args: &Args) -> Result<()> {
-    image.add_php(
-        &builds::named(match arch {
-            Arch::Amd64 => "system",
-            Arch::Arm64 => "arm64-8.4",
-        })?
-        .fetch(sh)?,
-    )?;
+    let php = builds::named(match arch {
+        Arch::Amd64 => "system",
+        Arch::Arm64 => "arm64-8.4",
+    })?;
+    image.add_php(&php.fetch(sh)?)?;
+    image.add_text("features", php.features)?;
     image.add_scripts(&cargo::workspace().join("tests/scripts"))?;
     if let (Some(binary), Some(_)) = (&args.binary, &args.run) {
         image.add_program("phpbpf", binary)?;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::output::{OutputArgs, narrowed};
 use super::shaping::one_of;
-use crate::profile::Per;
+use crate::profile::{Per, Regression};
 use crate::render::{View, diff};
 use crate::report::Input;
 use crate::usage::Usage;
@@ -29,7 +29,7 @@ pub struct Args {
     /// The profile to compare with it
     after: PathBuf,
 
-    /// Exit 3 if the whole, or a function that matters to it, is significantly costlier by more than this
+    /// Exit 3 if a route, the whole, or a function that matters to the whole is significantly costlier by more than this
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
 
@@ -66,11 +66,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if !written.is_empty() {
         log::info!("Wrote {}: {per}{}", written.join(", "), diff::describe(&diff, diff.whole));
     }
-    let Some((limit, (function, change))) = args.fail_above.and_then(|limit| Some((limit, diff.regression(limit)?)))
-    else {
-        return Ok(ExitCode::SUCCESS);
+    let Some(limit) = args.fail_above else { return Ok(ExitCode::SUCCESS) };
+    let Some((regression, change)) = diff.regression(limit) else { return Ok(ExitCode::SUCCESS) };
+    let place = match regression {
+        Regression::Overall => format!("overall: {per}"),
+        Regression::Route(name) => format!("in {name}: per request, "),
+        Regression::Function(name) => format!("in {name}: {per}"),
     };
-    let place = function.map_or_else(|| "overall".to_owned(), |name| format!("in {name}"));
-    log::info!("A regression of over {limit}% {place}: {per}{}", diff::describe(&diff, change));
+    log::info!("A regression of over {limit}% {place}{}", diff::describe(&diff, change));
     Ok(ExitCode::from(REGRESSION))
 }

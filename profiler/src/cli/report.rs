@@ -10,8 +10,8 @@ use crate::report::Input;
 #[derive(Debug, clap::Args)]
 #[group(id = "report")]
 pub struct Args {
-    /// Recordings or a directory of them, a heap snapshot, phpspy or reli traces, folded stacks or pprof, gzipped or not; `-` is
-    /// stdin. Several merge
+    /// Recordings or a directory of them, a heap snapshot, phpspy or reli traces, folded stacks, pprof or speedscope,
+    /// gzipped or not; `-` is stdin. Several merge
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 

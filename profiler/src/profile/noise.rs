@@ -2,6 +2,7 @@
 //!
 //! The number of samples that land in a function is taken to be Poisson. Each pair of counts gets a
 //! likelihood-ratio test, and Bonferroni's correction shares one budget of false alarms among them all.
+//! A route's requests also differ from each other, so its cost has to pass a t-test as well.
 
 use std::f64::consts::FRAC_2_PI;
 
@@ -39,6 +40,8 @@ pub enum Sampling {
     Counted,
     /// Counts are blocks, and one unit of value takes this many samples.
     Scaled(f64),
+    /// Each sample adds this much to a count, or less.
+    Parts(f64),
     Exact,
 }
 
@@ -59,9 +62,30 @@ impl Sampling {
         match self {
             Self::Counted => weight,
             Self::Scaled(samples) => Weight { count: (weight.value as f64 * samples).ceil() as u64, ..weight },
+            Self::Parts(parts) => Weight { count: (weight.count as f64 / parts).round() as u64, ..weight },
             // Beside a sampled profile, it is one whose own error is too small to matter.
             Self::Exact => Weight { count: weight.value.saturating_mul(1000), ..weight },
         }
+    }
+}
+
+/// The costs of several requests.
+#[derive(Clone, Copy, Debug)]
+pub struct Observations {
+    pub count: f64,
+    pub sum: f64,
+    /// The sum of their squares.
+    pub squares: f64,
+}
+
+impl Observations {
+    fn mean(self) -> f64 {
+        self.sum / self.count
+    }
+
+    /// The sum of the squares of their distances from the mean.
+    fn scatter(self) -> f64 {
+        (self.squares - self.sum * self.mean()).max(0.0)
     }
 }
 
@@ -72,6 +96,8 @@ pub struct Judge {
     exposures: [f64; 2],
     sampling: [Sampling; 2],
     wholes: [Weight; 2],
+    /// The chance of a false alarm that each test is allowed.
+    budget: f64,
     /// In standard deviations.
     threshold: f64,
 }
@@ -85,17 +111,20 @@ impl Judge {
         family: impl Iterator<Item = [Weight; 2]>,
     ) -> Self {
         let tests = family.filter(|&pair| is_testable(counted(sampling, pair))).count().max(1);
-        Self {
-            exposures,
-            sampling,
-            wholes: counted(sampling, wholes),
-            threshold: threshold(FALSE_ALARMS / tests as f64),
-        }
+        let budget = FALSE_ALARMS / tests as f64;
+        Self { exposures, sampling, wholes: counted(sampling, wholes), budget, threshold: threshold(budget) }
     }
 
-    /// The same, for a member of the family that has exposures of its own.
-    pub fn over(self, exposures: [f64; 2]) -> Self {
-        Self { exposures, ..self }
+    /// For one of two families in a comparison: its routes, and its functions.
+    pub fn with_half_the_budget(self) -> Self {
+        let budget = self.budget / 2.0;
+        Self { budget, threshold: threshold(budget), ..self }
+    }
+
+    /// For a member of the family that is the cost of requests of its own.
+    pub fn change_of_mean(&self, pair: [Weight; 2], requests: [Observations; 2]) -> Difference {
+        let change = Self { exposures: requests.map(|side| side.count), ..*self }.change(pair);
+        Difference { significant: change.significant && deviations_of_means(requests) > self.threshold, ..change }
     }
 
     pub fn change(&self, pair: [Weight; 2]) -> Difference {
@@ -120,6 +149,20 @@ impl Judge {
             .map(|(count, per_cost)| count * (count / (per_cost * cost_if_unchanged)).ln());
         (2.0 * terms.sum::<f64>()).max(0.0).sqrt()
     }
+}
+
+/// How far apart two means are, by Student's t, as standard deviations of a normal distribution.
+fn deviations_of_means([before, after]: [Observations; 2]) -> f64 {
+    let freedom = before.count.min(after.count) - 1.0;
+    let distance = after.mean() - before.mean();
+    if freedom < 1.0 || distance == 0.0 {
+        return 0.0;
+    }
+    // A few requests can all miss a rare slow case, or all but one can. Each estimate is safe from one of those.
+    let apart: f64 = [before, after].iter().map(|side| side.scatter() / (side.count - 1.0) / side.count).sum();
+    let pooled = (before.scatter() + after.scatter()) / (before.count + after.count - 2.0);
+    let variance = apart.max(pooled * (before.count.recip() + after.count.recip()));
+    (freedom * (distance * distance / variance / freedom).ln_1p()).sqrt()
 }
 
 fn counted(sampling: [Sampling; 2], pair: [Weight; 2]) -> [Weight; 2] {

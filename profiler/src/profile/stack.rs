@@ -1,6 +1,8 @@
 //! Stacks, stored as a tree so that common callers are stored once.
 
-use super::{FrameId, Id, TableOf};
+use foldhash::HashMap;
+
+use super::FrameId;
 
 /// A frame and the line that it is running: 0 where that is unknown or has no meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,17 +31,33 @@ impl StackId {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Stacks(TableOf<(StackId, Site)>);
+pub struct Stacks {
+    /// The caller and the leaf of each stack but the empty one.
+    calls: Vec<(StackId, Site)>,
+    /// Those that don't come straight after their caller. Most do, since a new path is added from the root.
+    branches: HashMap<(StackId, Site), StackId>,
+}
 
 impl Stacks {
     /// The stack on which `caller` has called `site`.
     pub fn push(&mut self, caller: StackId, site: Site) -> StackId {
-        StackId(self.0.intern((caller, site)).index() as u32 + 1)
+        let new = StackId(self.len() as u32);
+        if caller.index() != self.calls.len() {
+            if let Some(known) = self.find(caller, site) {
+                return known;
+            }
+            self.branches.insert((caller, site), new);
+        }
+        self.calls.push((caller, site));
+        new
     }
 
     /// As [`Self::push`], if there is such a stack already.
     pub fn find(&self, caller: StackId, site: Site) -> Option<StackId> {
-        self.0.find(&(caller, site)).map(|id| StackId(id.index() as u32 + 1))
+        if self.calls.get(caller.index()) == Some(&(caller, site)) {
+            return Some(StackId(caller.0 + 1));
+        }
+        self.branches.get(&(caller, site)).copied()
     }
 
     pub fn intern(&mut self, root_first: impl IntoIterator<Item = Site>) -> StackId {
@@ -48,7 +66,7 @@ impl Stacks {
 
     /// The callers and the leaf of a stack that is not empty.
     pub fn pop(&self, stack: StackId) -> Option<(StackId, Site)> {
-        Some(self.0[Id::at(stack.index().checked_sub(1)?)])
+        Some(self.calls[stack.index().checked_sub(1)?])
     }
 
     /// The callers and the leaf of the stack with this [index](StackId::index), if there is one.
@@ -66,11 +84,34 @@ impl Stacks {
 
     /// How many stacks there are, the empty one included.
     pub fn len(&self) -> usize {
-        self.0.len() + 1
+        self.calls.len() + 1
     }
 
     /// Every stack but the empty one, with its caller and its leaf; callers come first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (StackId, StackId, Site)> {
-        self.0.iter().map(|(id, &(caller, site))| (StackId(id.index() as u32 + 1), caller, site))
+        self.calls.iter().enumerate().map(|(index, &(caller, site))| (StackId(index as u32 + 1), caller, site))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::{FrameId, Site, Stacks};
+
+    proptest! {
+        #[test]
+        fn a_path_has_one_id_and_an_id_one_path(paths in vec(vec(0..3usize, 0..6), 0..40)) {
+            let mut stacks = Stacks::default();
+            let mut ids = BTreeMap::new();
+            for path in paths.iter().chain(&paths) {
+                let stack = stacks.intern(path.iter().map(|&frame| Site::from(FrameId::at(frame))));
+                prop_assert_eq!(*ids.entry(path).or_insert(stack), stack);
+                prop_assert!(stacks.leaf_first(stack).map(|site| site.frame.index()).eq(path.iter().rev().copied()));
+            }
+        }
     }
 }

@@ -58,7 +58,8 @@ fn text(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     }
     diff.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
     writeln!(out, "\nOverall: {}", describe(diff, diff.whole))?;
-    let (routes, limit) = (diff_routes::changes(diff), options.limit.unwrap_or(DEFAULT_ROWS));
+    let routes = diff.routes();
+    let limit = options.limit.unwrap_or(DEFAULT_ROWS);
     let has_changed = diff.whole.significant
         || diff.functions.iter().any(|f| f.own.significant || f.total.significant)
         || routes.iter().any(|route| route.cost.significant);
@@ -108,13 +109,14 @@ fn data(diff: &Diff, _: &Options, out: &mut dyn Write) -> io::Result<()> {
     object.field("metric", diff.sides[1].profile.metric.to_string())?;
     object.field("unit", unit(diff).printed_name())?;
     object.field("per", diff.per.to_string())?;
+    object.field("fixed_mix", diff.is_at_fixed_mix())?;
     object.field("notes", diff.notes.clone())?;
     for (key, side) in ["before", "after"].into_iter().zip(&diff.sides) {
         let facts = [("file", json!(side.name)), ("requests", json!(side.requests.ok()))];
         object.field(key, facts.into_iter().chain(json::about(&side.profile)).collect::<Value>())?;
     }
     object.field("overall", change(diff.whole))?;
-    object.rows("routes", diff_routes::changes(diff).iter().map(|route| diff_routes::data(route, unit(diff))))?;
+    object.rows("routes", diff.routes().iter().map(|route| diff_routes::data(route, unit(diff))))?;
     let functions = diff.functions.iter();
     object.rows(
         "functions",
@@ -125,7 +127,7 @@ fn data(diff: &Diff, _: &Options, out: &mut dyn Write) -> io::Result<()> {
 
 /// Widths are the costs after. A box is coloured if its cost, callees included, has changed.
 fn flamegraph(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let profiles = diff.sides.each_ref().map(|side| &side.profile);
+    let profiles = diff.profiles();
     let reversed = options.reversed.map(|groups| profiles.map(|profile| profile.reversed(groups)));
     let tree = CallTree::new(reversed.as_ref().map_or(profiles, <[_; 2]>::each_ref));
     let judge = Judge::new(

@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 use super::change::{amount, change_data, relative, signed};
 use super::memory::{Sheet, Table};
 use crate::profile::words::count;
-use crate::profile::{Diff, RouteChange, Unit, route_changes};
-
-pub fn changes(diff: &Diff) -> Vec<RouteChange<'_>> {
-    route_changes(diff.sides.each_ref().map(|side| &side.traffic), diff.sides[1].profile.metric)
-}
+use crate::profile::{RouteChange, Unit};
 
 pub fn text(changes: &[RouteChange<'_>], unit: Unit, limit: usize, out: &mut dyn Write) -> io::Result<()> {
     let mut changes = changes.to_vec();

@@ -8,7 +8,10 @@ use anyhow::{anyhow, bail};
 use super::query::{Scan, Source, Sums};
 use super::{Input, Outcomes, Plan, Query, output};
 use crate::heap::analysis::Digest;
-use crate::profile::{Diff, Event, Metric, Per, RequestCount, Shaper, Side, TrafficMeter, moved_directory, relocated};
+use crate::profile::{
+    Costs, Dictionary, Diff, Event, Metric, Per, Profile, RequestCount, Shaper, Side, TrafficMeter, Weight,
+};
+use crate::recording::import;
 use crate::render::{Options, diff, snapshot};
 use crate::usage::Usage;
 
@@ -27,18 +30,15 @@ impl Plan {
             Some([old, new]) => [self.retained(old, &inputs[0].name)?, self.retained(new, &inputs[1].name)?],
             None => inputs,
         };
-        let (mut before, after) = (side(&self.query, &inputs[0])?, side(&self.query, &inputs[1])?);
-        let (old, new) = (before.profile.metric, after.profile.metric);
+        let before = side(&self.query, &inputs[0])?;
+        let after = side(&self.query, &inputs[1])?;
+        let [old, new] = [&before, &after].map(|side| side.profile.metric);
         if old != new {
             bail!("{} measures {old} and {} measures {new}; choose one with --metric", before.name, after.name);
         }
-        let moved = moved_directory(&before.profile, &after.profile);
-        if let Some((old, new)) = &moved {
-            before.profile = relocated(&before.profile, old, new);
-        }
+        import::check_factors(before.profile.about.captures.iter().chain(&after.profile.about.captures))?;
         let mut diff = Diff::new([before, after], per).map_err(|cause| anyhow!(cause))?;
-        diff.notes.extend(moved.map(|(old, new)| format!("Files under {old} are matched with those under {new}.")));
-        if per.is_none() && diff.per == Per::Second {
+        if per.is_none() && diff.per == Per::Second && !diff.is_at_fixed_mix() {
             diff.notes.push("If both did the same work, `--per run` compares their totals.".to_owned());
         }
 
@@ -86,6 +86,7 @@ fn side(query: &Query, input: &Input) -> anyhow::Result<Side> {
     let (mut shaper, mut sums) = (Shaper::new(query.shape.clone(), window), Sums::default());
     let (mut requests, mut start) = (BTreeMap::<Metric, RequestCount>::new(), Default::default());
     let mut meter = TrafficMeter::default();
+    let mut outside = Costs::default();
     let found = scan.run(&mut (), |names, event, source| {
         if source == Source::Trace {
             return Ok(());
@@ -99,6 +100,11 @@ fn side(query: &Query, input: &Input) -> anyhow::Result<Side> {
         if let Some(shaped) = shaper.shape(names, event) {
             sums.add(shaper.names(), shaped);
             meter.add(shaper.names(), shaped);
+            if let Event::Sample(sample) = shaped
+                && sample.request.url.is_none()
+            {
+                outside.add(sample.metric, sample.stack, Weight::of(&sample));
+            }
         }
         Ok(())
     })?;
@@ -111,5 +117,17 @@ fn side(query: &Query, input: &Input) -> anyhow::Result<Side> {
         0 => requests.entry(found.metric).or_default().get(traffic.begun),
         traced => Ok(traced),
     };
-    Ok(Side { name: input.name.to_string(), profile, requests, traffic })
+    let outside = (!traffic.whole.is_empty()).then(|| profile_of(&outside, found.metric, shaper.names()));
+    Ok(Side { name: input.name.to_string(), profile, requests, traffic, outside })
+}
+
+/// With every stack in `names`, under the same ids.
+fn profile_of(costs: &Costs, metric: Metric, names: &Dictionary) -> Profile {
+    let mut profile = Profile::new(metric);
+    profile.frames = names.frames.clone();
+    profile.stacks = names.stacks.clone();
+    for (_, stack, weight) in costs.iter().filter(|&(own, ..)| own == metric) {
+        profile.add(stack, weight);
+    }
+    profile
 }

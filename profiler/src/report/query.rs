@@ -9,6 +9,7 @@ use crate::profile::{
     About, Accesses, Aggregator, Census, Change, Dictionary, Event, HeapAbout, Labels, Ledger, Metric, Observer,
     Profile, Sample, Selection, Selector, Shape, Shaper, Survey, Text, Window,
 };
+use crate::recording::import;
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -128,6 +129,9 @@ impl<'a> Scan<'a> {
             held.push((&input.name, metrics));
         }
         let metric = choose(self.query.metric, &held)?;
+        if metric == Metric::Samples {
+            import::check_factors(self.names.captures.iter().map(|(_, capture)| capture))?;
+        }
         let lacks_metric = |metrics: &BTreeSet<_>| !metrics.is_empty() && !metrics.contains(&metric);
         let left_out = held.iter().filter(|(_, metrics)| lacks_metric(metrics));
         let left_out = left_out.map(|(name, metrics)| (Text::clone(name), list(metrics))).collect();

@@ -2,23 +2,23 @@
 
 use crate::alloc::common::*;
 use crate::alloc::results::{assert_malloc_sees_all, without_phps_allocator};
-use crate::php::alloc::{assert_every_path_is_exact, is_traceable};
-use crate::php::common::with_feature;
+use crate::php::alloc::assert_every_path_is_exact;
+use crate::php::features::{Feature, needs};
 use crate::support::{Capture, Fpm, Process, assert_has, phpbpf, run};
 
 #[test]
 fn a_launched_script_is_exact() {
-    assert_every_path_is_exact(&with_feature(is_traceable).opcache(false), 30);
+    assert_every_path_is_exact(&needs(&[Feature::Dynamic]).opcache(false), 30);
 }
 
 #[test]
 fn malloc_is_traced_in_a_running_process() {
-    assert_malloc_sees_all(&mut without_phps_allocator(&with_feature(is_traceable)));
+    assert_malloc_sees_all(&mut without_phps_allocator(&needs(&[Feature::Dynamic])));
 }
 
 #[test]
 fn a_request_is_picked_and_the_report_does_not_wait_for_the_detach() {
-    let php = with_feature(|php| php.has("php-fpm") && !php.has("untrusted")).opcache(false);
+    let php = needs(&[Feature::Fpm, Feature::Dynamic]).opcache(false);
     let fpm = Fpm::start(&php, "pm.max_children = 1");
     let get = |uri| fpm.request(0, &php.script("alloc/front.php"), uri);
     assert_has(&get("/"), "clean");

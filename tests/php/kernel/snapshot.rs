@@ -1,19 +1,18 @@
 //! Stopping at `memory_limit` rests on breakpoints, signals and reading the machine code.
 
-use crate::php::common::with_feature;
+use crate::php::features::{Feature, needs};
 use crate::snapshot::{assert_caught_at_the_limit, limited, watching};
-use crate::support::{Fpm, Scratch, assert_has};
+use crate::support::{Fpm, Php, Scratch, assert_has};
 
 #[test]
 fn the_limit_is_caught() {
-    // A virtual machine's PHP comes without its headers. Only third parties' builds have none at all.
-    assert_caught_at_the_limit(&with_feature(|php| !php.has("untrusted")));
+    assert_caught_at_the_limit(&Php::under_test());
 }
 
 /// A stop at one breakpoint or watchpoint must leave the thread's others working.
 #[test]
 fn a_worker_is_caught_again_after_a_stop() {
-    let php = limited(&with_feature(|php| php.has("php-fpm") && !php.has("untrusted")));
+    let php = limited(&needs(&[Feature::Fpm]));
     let (files, fpm) = (Scratch::default(), Fpm::start(&php, "pm.max_children = 1"));
     let catch_twice = |trigger: &str, request: &dyn Fn()| {
         let flags = "--no-snapshot --format json --cooldown 0 --max-snapshots 2";

@@ -35,6 +35,11 @@ function remember($value)
 }
 
 function capture($captured) { return function () use ($captured) { return $captured; }; }
+function share($shared) { return function () use (&$shared) { return $shared; }; }
+function memoize($captured)
+{
+    return function (string $holder) use ($captured) { static $cache; $cache = payload($holder); return $captured; };
+}
 function produce(string $holder) { $buffer = payload($holder); yield 1; return $buffer; }
 function delegate() { yield from produce('delegate'); }
 function iterate() { foreach ([payload('generator loop')] as $key => $_) { unset($_); yield $key; } }
@@ -44,11 +49,14 @@ function plant()
 {
     global $closure, $bound, $generator, $outer, $looping, $fiber, $map, $key, $weak, $dynamic, $stream, $reference;
     global $arrayObject, $arrayIterator, $storage, $fixed, $queue, $heap, $priorities, $wrapped, $keyed, $huge;
+    global $sharing, $memoized, $ghost, $proxy, $pending;
 
     Audit::$seen[] = new Entry(payload('static property'));
     remember(payload('static variable'));
     define('BLOB', payload('constant'));
     $closure = capture(payload('closure'));
+    $sharing = share(payload('captured by reference'));
+    ($memoized = memoize(payload('beside a static')))('static of a closure');
     $bound = (new Entry(payload('bound object')))->bound();
     ($generator = produce('generator'))->current();
     ($outer = delegate())->current();
@@ -83,6 +91,13 @@ function plant()
     }
     if (class_exists('Fiber')) {
         ($fiber = new Fiber('pause'))->start();
+    }
+    if (PHP_VERSION_ID >= 80400) {
+        $class = new ReflectionClass(Entry::class);
+        $ghost = $class->newLazyGhost(capture(payload('lazy ghost')));
+        $pending = $class->newLazyProxy([new Entry(payload('lazy proxy')), 'bound']);
+        $proxy = $class->newLazyProxy(function () { return new Entry(payload('initialized proxy')); });
+        $class->initializeLazyObject($proxy);
     }
 
     set_error_handler(new Entry(payload('replaced handler')));

@@ -1,8 +1,9 @@
 <?php
 // wordpress.php SOCKET install|show: installs Debian's WordPress in a MariaDB, or renders its home page and rests.
+// As a request, with ?socket=SOCKET, it renders the page and ends.
 require __DIR__ . '/rest.php';
 
-[, $socket, $task] = $argv;
+[$socket, $task] = PHP_SAPI == 'cli' ? array_slice($argv, 1) : [$_GET['socket'], 'serve'];
 $settings = [
     'ABSPATH' => '/usr/share/wordpress/', 'WP_DEFAULT_THEME' => 'twentytwentythree', 'WP_USE_THEMES' => true,
     'DB_NAME' => 'wp', 'DB_USER' => 'root', 'DB_PASSWORD' => '', 'DB_HOST' => "localhost:$socket",
@@ -28,4 +29,6 @@ if ($task == 'install') {
 require ABSPATH . 'wp-settings.php';
 wp();
 require ABSPATH . 'wp-includes/template-loader.php';
-rest();
+if ($task == 'show') {
+    rest();
+}

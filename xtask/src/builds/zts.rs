@@ -1,5 +1,7 @@
 //! A thread-safe PHP, compiled here because Debian and conda-forge ship none of this version.
 
+use std::thread;
+
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
@@ -37,7 +39,8 @@ pub fn make(sh: &Shell, staging: &Staging, suite: &str, package: &str) -> Result
             .env("CFLAGS", "-O1")
             .env("EXTENSION_DIR", prefix.join("ext")),
     )?;
-    silent_step(cmd!(sh, "nice -n 19 make -j1"))?;
+    let jobs = thread::available_parallelism()?.to_string();
+    silent_step(cmd!(sh, "nice -n 19 make -j{jobs}"))?;
     silent_step(cmd!(sh, "nice -n 19 make -j1 install INSTALL_ROOT={installed}"))?;
     let (from, to) = (installed.join(prefix.strip_prefix("/")?), staging.dir.join("prefix"));
     silent_step(cmd!(sh, "mv {from} {to}"))?;

@@ -21,6 +21,8 @@ printf '%s\n' root:x:0: nogroup:x:65534: >/etc/group
 export HOME=/root
 export PHPBPF_TEST_BINARY=/usr/local/bin/phpbpf
 export PHPBPF_TEST_BUILDS=/builds
+PHPBPF_TEST_FEATURES=$(cat /features)
+export PHPBPF_TEST_FEATURES
 export PHPBPF_TEST_PHP=/builds/php
 export PHPBPF_TEST_SCRIPTS=/scripts
 

@@ -22,8 +22,9 @@ pub enum Step<'a> {
     Key(&'a [u8]),
     Keys,
     Variable(NameId),
-    /// A variable of a closure.
+    /// What a closure has captured.
     Captured(NameId),
+    ClosureStatic(NameId),
     Argument(u32),
     /// With the class or function that it belongs to.
     Static(Type, NameId),
@@ -74,9 +75,8 @@ impl<'a> Step<'a> {
             }
             Label::Key(_) | Label::Index(_) => Self::Element,
             Label::KeyItself => Self::Keys,
-            Label::Variable(name) | Label::Static(name) if contents.type_name(owner) == "Closure" => {
-                Self::Captured(name)
-            }
+            Label::Variable(name) if contents.type_name(owner) == "Closure" => Self::Captured(name),
+            Label::Static(name) if contents.type_name(owner) == "Closure" => Self::ClosureStatic(name),
             Label::Variable(name) => Self::Variable(name),
             Label::Argument(position) => Self::Argument(position),
             Label::Static(name) => Self::Static(owner, name),
@@ -123,6 +123,7 @@ impl<'a> Step<'a> {
             Self::Keys => write!(path, " (keys)"),
             Self::Variable(variable) => write!(path, "{}${}", joint(": "), name(variable)),
             Self::Captured(variable) => write!(path, " use (${})", name(variable)),
+            Self::ClosureStatic(variable) => write!(path, " static ${}", name(variable)),
             Self::Argument(position) => write!(path, ": argument #{}", u64::from(position) + 1),
             Self::Static(owner, property) => write!(path, "{}::${}", title(owner, contents), name(property)),
             Self::Constant(owner, constant) if owner.kind == Kind::Class => {

@@ -22,7 +22,7 @@ pub enum Label {
     Variable(NameId),
     /// An argument that has no name, from 0.
     Argument(u32),
-    /// `::$name`, of a class or function.
+    /// `::$name`, of a class or function; or a closure's `static $name`.
     Static(NameId),
     /// `::NAME` of a class, or `NAME` from the root.
     Constant(NameId),

@@ -81,6 +81,16 @@ fn offsets_that_a_file_lacks_are_those_of_its_version_and_others_are_ignored() {
 }
 
 #[test]
+fn a_file_from_before_lazy_objects_were_read_gets_their_offsets() {
+    let layouts = Layouts::of("8.4".parse().unwrap()).unwrap();
+    let mut named = layouts.named();
+    for field in ["eg_lazy_objects", "lazy_initialized", "callable_size", "callable_object", "bind_captured"] {
+        assert_ne!(named.get_mut("heap").unwrap().remove(field).unwrap(), 0);
+    }
+    assert_eq!(Layouts::from_named(&named), Some(layouts));
+}
+
+#[test]
 fn a_false_header_is_refused_before_memory_is_taken() {
     let read = |pointer, value: u64| {
         Snapshot::read(&with_header(|header| *header.pointer_mut(pointer).unwrap() = value.into())[..]).unwrap_err()

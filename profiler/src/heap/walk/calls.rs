@@ -91,7 +91,7 @@ impl Walk<'_> {
             }
         } else if self.word(function, FUNCTION_NAME) != 0 && self.claim(node, table).is_some() {
             // A file has the table of the function that included it, or the root's.
-            self.variables(node, node, table, Label::Variable);
+            self.variables(node, node, table, |_, name| Label::Variable(name));
         }
     }
 

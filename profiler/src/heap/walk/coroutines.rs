@@ -18,8 +18,7 @@ impl Walk<'_> {
             return;
         }
         if self.half(function, FUNCTION_FLAGS) & self.stack.acc_fake_closure == 0 {
-            // What it captured is among its static variables.
-            self.function_state(node, function, Label::Variable);
+            self.function_state(node, function, |walk, name| walk.closure_variable(function, name));
         } else {
             // It was made from a named function, whose state it may share.
             self.scan_later(node, function, self.heap.function_size.into());

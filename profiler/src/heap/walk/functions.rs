@@ -21,7 +21,7 @@ impl Walk<'_> {
 
     pub(super) fn open_function(&mut self, node: NodeId, function: u64) {
         self.claim(node, function);
-        self.function_state(node, function, Label::Static);
+        self.function_state(node, function, |_, name| Label::Static(name));
         // Code that opcache holds has nothing more in the heap.
         if self.claim(node, self.word(function, self.stack.function_oplines)).is_some() {
             self.code(node, function);
@@ -33,7 +33,7 @@ impl Walk<'_> {
     }
 
     /// Its run-time cache and its static variables, for the open node.
-    pub(super) fn function_state(&mut self, node: NodeId, function: u64, label: fn(NameId) -> Label) {
+    pub(super) fn function_state(&mut self, node: NodeId, function: u64, label: impl Fn(&mut Self, NameId) -> Label) {
         // Before 8.2, a cache that isn't in the arena starts with the pointer to itself.
         if self.claim(node, self.word(function, self.heap.function_cache)).is_none() {
             self.claim(node, self.mapped(function, self.heap.function_cache));

@@ -5,6 +5,7 @@
 //!
 //! Nothing recurses, and the work is bounded by the snapshot's size whatever its contents.
 
+mod bindings;
 mod callbacks;
 mod calls;
 mod classes;
@@ -12,6 +13,7 @@ mod containers;
 mod coroutines;
 mod frames;
 mod functions;
+mod lazy;
 mod names;
 mod objects;
 mod roots;
@@ -75,6 +77,9 @@ struct Walk<'a> {
     frames: frames::Frames,
     /// A function for each set of opcodes that a closure uses.
     closure_code: indexmap::IndexMap<u64, u64, foldhash::fast::RandomState>,
+    bindings: bindings::Bindings,
+    /// The `zend_lazy_object_info` of each lazy object that has yet to be opened, by its handle.
+    lazy: HashMap<u32, u64>,
     unknown: scan::Unknown,
 }
 
@@ -98,6 +103,8 @@ impl<'a> Walk<'a> {
             shapes: objects::Shapes::default(),
             frames: frames::Frames::default(),
             closure_code: indexmap::IndexMap::default(),
+            bindings: bindings::Bindings::default(),
+            lazy: HashMap::default(),
             unknown: scan::Unknown::default(),
         }
     }

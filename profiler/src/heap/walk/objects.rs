@@ -152,6 +152,7 @@ impl Walk<'_> {
             0 => {}
             table => self.dynamic_properties(node, table),
         }
+        self.lazy_object(node, object);
         if shape.native != Native::Nothing
             && let Some(block) = self.allocator.block(object)
         {

@@ -20,8 +20,10 @@ impl Walk<'_> {
         self.claim_pages(stack, self.word(executor, self.values.eg_vm_stack));
         self.hold_frames(ROOT, stack, self.word(executor, self.stack.eg_frame), 0);
 
+        self.lazy_objects_store();
+
         let symbols = self.group("symbol tables");
-        self.variables(ROOT, symbols, field(self.values.eg_symbols), Label::Variable);
+        self.variables(ROOT, symbols, field(self.values.eg_symbols), |_, name| Label::Variable(name));
         let [functions, classes, constants] = [0, 8, 16].map(|next| self.word(field(self.heap.eg_functions), next));
         for (_, function) in self.claim_table(symbols, functions) {
             self.hold_function(ROOT, function.value);

@@ -5,7 +5,7 @@ use profiler_common::values::*;
 
 use super::Walk;
 use super::values::Zval;
-use crate::heap::graph::{Label, NodeId};
+use crate::heap::graph::{Label, NameId, NodeId};
 
 #[derive(Clone, Copy)]
 pub enum Key {
@@ -133,13 +133,20 @@ impl<'a> Walk<'a> {
     }
 
     /// The variables of the open node, from a table of them by name. `owner` is given the table.
-    pub(super) fn variables(&mut self, node: NodeId, owner: NodeId, table: u64, label: fn(super::NameId) -> Label) {
+    pub(super) fn variables(
+        &mut self,
+        node: NodeId,
+        owner: NodeId,
+        table: u64,
+        label: impl Fn(&mut Self, NameId) -> Label,
+    ) {
         for (key, zval) in self.claim_table(owner, table) {
             let name = match key {
                 Key::String(string) => self.name(string),
                 Key::Index(index) => self.builder.name(index.to_string()),
             };
-            self.variable(node, label(name), zval);
+            let label = label(self, name);
+            self.variable(node, label, zval);
         }
     }
 }

@@ -77,7 +77,8 @@ pub const HEAP_LAYOUTS: &[HeapLayout] = &[
         acc_guards: 0x800, acc_return_type: 0x2000, resource_data: 24, type_pointer: 13,
         reference_has_sources: 1, generator_value: 72, generator_values: 136, generator_is_ahead: 1,
         fiber_caller: 168, fiber_callable: 192, fiber_frame: 288, fiber_result: 312,
-        queue_element: 32,
+        queue_element: 32, eg_lazy_objects: 0, lazy_initialized: 0, callable_size: 0,
+        callable_object: 0, bind_captured: 6,
     },
 ];
 

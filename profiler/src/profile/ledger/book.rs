@@ -43,6 +43,8 @@ pub struct Book {
     pub reserved: u64,
     /// `live` and `peak` are final, since PHP is tearing down.
     pub torn_down: bool,
+    /// The request or script has come to its end, within the bounds or after them.
+    pub has_ended: bool,
     pub(super) gate: Gate,
     pub(super) tallies: Tallies,
     /// Some of the trace lay within the bounds before the teardown.
@@ -64,6 +66,7 @@ impl Book {
             older: trace.in_use as f64,
             reserved: 0,
             torn_down: false,
+            has_ended: false,
             gate,
             tallies: Tallies::default(),
             measured: false,
@@ -86,6 +89,7 @@ impl Book {
 
     #[inline]
     pub(super) fn post(&mut self, names: &Dictionary, event: &HeapEvent) -> Option<Posting> {
+        self.has_ended |= matches!(event.change, Change::Teardown);
         if self.gate.advance(names, event) {
             self.watch_peak();
         }

@@ -25,6 +25,9 @@ pub trait Observer {
 
     /// The trace has reached the moment that `live` describes.
     fn measured(&mut self, _names: &Dictionary, _thread: Thread, _book: &Book) {}
+
+    /// The trace is over.
+    fn closed(&mut self, _names: &Dictionary, _thread: Thread, _book: &Book) {}
 }
 
 impl Observer for () {}
@@ -40,6 +43,12 @@ impl<O: Observer> Observer for Option<O> {
     fn measured(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
         if let Some(observer) = self {
             observer.measured(names, thread, book);
+        }
+    }
+
+    fn closed(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
+        if let Some(observer) = self {
+            observer.closed(names, thread, book);
         }
     }
 }
@@ -110,6 +119,7 @@ impl Ledger {
             if book.is_measuring() {
                 observer.measured(names, thread, &book);
             }
+            observer.closed(names, thread, &book);
             self.totals.add(thread, &book);
         }
     }

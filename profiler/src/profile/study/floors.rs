@@ -13,6 +13,8 @@ const SHORTEST_PERIOD: f64 = 16.0;
 pub struct Level {
     pub bytes: f64,
     pub blocks: f64,
+    /// The clock when it was first seen.
+    pub since: f64,
     /// For each finished period, and then the one under way.
     pub floors: [f64; MOST_PERIODS + 1],
 }
@@ -57,7 +59,7 @@ impl Floors {
         set(&mut self.heap, book.in_use);
         set(&mut self.older, book.older);
         if let Some(stack) = stack {
-            let level = self.stacks.entry(stack).or_default();
+            let level = self.stacks.entry(stack).or_insert_with(|| Level { since: clock, ..Level::default() });
             let change = if is_free { -posting.amount } else { posting.amount };
             level.blocks += change.blocks;
             set(level, level.bytes + change.bytes);

@@ -1,4 +1,4 @@
-//! The lines whose floor keeps rising.
+//! The lines whose floor keeps rising as the same work is done over again.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,8 @@ const LEAST_LATE_SHARE: f64 = 0.25;
 const MOST_FALLS: f64 = 0.2;
 /// Where older blocks go about as fast as new ones come, a full cache is turning over.
 const LEAST_NET_SHARE: f64 = 0.2;
+/// What a request held until its end did no harm, unless that took this share of `memory_limit`.
+const HARMFUL_SHARE: f64 = 0.5;
 
 #[derive(Debug, Default)]
 pub struct Leaks {
@@ -27,6 +29,8 @@ pub struct Leaks {
     pub in_use: f64,
     /// Until `memory_limit`, at that rate.
     pub allocations_left: Option<f64>,
+    /// The heap is a request's, and far from its limit.
+    is_harmless_once_freed: bool,
 }
 
 #[derive(Debug)]
@@ -62,6 +66,9 @@ impl Leaks {
             if steady_growth(&sum(&stacks, floors.periods)).is_none() {
                 stacks.retain(|(_, level)| steady_growth(&level.floors[..floors.periods]).is_some());
             }
+            if !grows_by_repetition(&stacks, floors) {
+                continue;
+            }
             let sums = sum(&stacks, floors.periods);
             let rise = |level: &Level| (level.floors[floors.periods - 1] - level.floors[floors.periods / 2]) as i64;
             let steepest = stacks.iter().max_by_key(|(stack, level)| (rise(level), *stack));
@@ -82,8 +89,13 @@ impl Leaks {
         lines.sort_by(|a, b| b.growth.total_cmp(&a.growth));
 
         // The heap's own floor swings with every queue and cache, so it is used only where no line explains growth.
+        let is_of_request = book.request.url.is_some() && !book.trace.malloc;
         let heap_growth = if lines.is_empty() {
-            steady_growth(&floors.heap.floors[..floors.periods]).map(|growth| growth / floors.width)
+            // Every request's heap grows from its start, as it loads what it needs.
+            let is_loading = is_of_request && book.trace.from_start;
+            steady_growth(&floors.heap.floors[..floors.periods])
+                .filter(|_| !is_loading)
+                .map(|growth| growth / floors.width)
         } else {
             let gained: f64 = lines.iter().map(|leak| leak.growth).sum();
             // Only a fall in every quarter counts: a queue drains once, and so does an old array that is replaced.
@@ -92,10 +104,37 @@ impl Leaks {
             (net > LEAST_NET_SHARE * gained).then_some(net)
         };
         // PHP holds the limit against what it has reserved.
-        let room = (book.trace.limit as f64 - book.in_use.max(book.reserved as f64)).max(0.0);
+        let taken = book.in_use.max(book.reserved as f64);
+        let room = (book.trace.limit as f64 - taken).max(0.0);
         let allocations_left = heap_growth.filter(|_| book.trace.limit != 0).map(|growth| room / growth);
-        Self { judged: true, lines, period: floors.width, heap_growth, in_use: book.in_use, allocations_left }
+        let is_near_limit = book.trace.limit != 0 && taken >= HARMFUL_SHARE * book.trace.limit as f64;
+        Self {
+            judged: true,
+            lines,
+            period: floors.width,
+            heap_growth,
+            in_use: book.in_use,
+            allocations_left,
+            is_harmless_once_freed: is_of_request && !is_near_limit,
+        }
     }
+
+    /// The request or script has ended, so its heap grows no further.
+    pub(super) fn end(&mut self) {
+        self.allocations_left = None;
+        if self.is_harmless_once_freed {
+            self.lines.clear();
+            self.heap_growth = None;
+        }
+    }
+}
+
+/// A line that each new part of a program calls once, to register a hook or to fill a cache, grows only until the
+/// program runs out of parts. A leak also grows through the calls that were made in the first half of the trace.
+fn grows_by_repetition(stacks: &[(StackId, &Level)], floors: &Floors) -> bool {
+    let halfway = floors.width * floors.periods as f64 / 2.0;
+    let early: Vec<_> = stacks.iter().copied().filter(|(_, level)| level.since < halfway).collect();
+    steady_growth(&sum(&early, floors.periods)).is_some()
 }
 
 fn sum(stacks: &[(StackId, &Level)], periods: usize) -> Vec<f64> {

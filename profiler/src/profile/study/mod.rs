@@ -20,7 +20,7 @@ use super::{Accesses, Book, Dictionary, Observer, Posting, Shape, Shaper, Text, 
 #[derive(Debug, Default)]
 pub struct Findings {
     pub lifetimes: Lifetimes,
-    /// The trace with the most allocations, which is the one that `leaks` and `timeline` describe.
+    /// The trace that `leaks` and `timeline` describe: the one with the most allocations, among those that leak if any do.
     pub longest: Span,
     pub leaks: Leaks,
     pub timeline: Timeline,
@@ -37,6 +37,8 @@ pub struct Span {
     pub seconds: f64,
     /// `memory_limit`, or 0.
     pub limit: u64,
+    /// The request or script was seen to end.
+    pub has_ended: bool,
 }
 
 struct Track {
@@ -56,6 +58,8 @@ impl Track {
 pub struct Study {
     shaper: Shaper,
     tracks: HashMap<Thread, Track>,
+    /// Traces that have been measured. Whether they end is known only later.
+    measured: HashMap<Thread, (Span, Leaks, Course)>,
     findings: Findings,
 }
 
@@ -65,6 +69,7 @@ impl Study {
         Self {
             shaper: Shaper::new(shape.patterns(), Window::default()),
             tracks: HashMap::default(),
+            measured: HashMap::default(),
             findings: Findings::default(),
         }
     }
@@ -96,14 +101,30 @@ impl Observer for Study {
     }
 
     fn measured(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
-        let Some(track) = self.tracks.remove(&thread) else { return };
+        let Some(mut track) = self.tracks.remove(&thread) else { return };
         let (allocations, seconds) = track.elapsed(book);
-        if allocations > self.findings.longest.allocations {
-            let pid = names.processes[thread.process].pid;
-            let url = book.request.url.map(|url| route_of(&names.urls[url]));
-            self.findings.longest = Span { pid, url, allocations, seconds, limit: book.trace.limit };
-            self.findings.leaks = Leaks::new(self.shaper.names(), &track.floors, book);
-            self.findings.timeline = track.course.finish(allocations, seconds, book);
+        let span = Span {
+            pid: names.processes[thread.process].pid,
+            url: book.request.url.map(|url| route_of(&names.urls[url])),
+            allocations,
+            seconds,
+            limit: book.trace.limit,
+            has_ended: false,
+        };
+        track.course.push(allocations, seconds, book);
+        self.measured.insert(thread, (span, Leaks::new(self.shaper.names(), &track.floors, book), track.course));
+    }
+
+    fn closed(&mut self, _: &Dictionary, thread: Thread, book: &Book) {
+        let Some((span, mut leaks, course)) = self.measured.remove(&thread) else { return };
+        if book.has_ended {
+            leaks.end();
+        }
+        let rank = |span: &Span, leaks: &Leaks| (!leaks.lines.is_empty(), span.allocations);
+        if rank(&span, &leaks) > rank(&self.findings.longest, &self.findings.leaks) {
+            self.findings.longest = Span { has_ended: book.has_ended, ..span };
+            self.findings.leaks = leaks;
+            self.findings.timeline = course.finish();
         }
     }
 }

@@ -83,15 +83,15 @@ impl Course {
         self.due = clock + 2f64.powi(self.doublings);
     }
 
-    fn push(&mut self, allocations: f64, seconds: f64, book: &Book) {
+    /// Adds a point.
+    pub fn push(&mut self, allocations: f64, seconds: f64, book: &Book) {
         let (in_use, slices) = (book.in_use, self.held.clone());
         let highest = std::mem::take(&mut self.highest).max(in_use);
         let reserved = std::mem::take(&mut self.reserved).max(book.reserved);
         self.points.push(Point { allocations, seconds, in_use, highest, reserved, slices, others: 0.0 });
     }
 
-    pub fn finish(mut self, allocations: f64, seconds: f64, book: &Book) -> Timeline {
-        self.push(allocations, seconds, book);
+    pub fn finish(mut self) -> Timeline {
         let held = |point: &Point, function: usize| point.slices.get(function).copied().unwrap_or(0.0);
         let most = |function| self.points.iter().map(|point| held(point, function) as u64).max().unwrap_or(0);
         let mut ranked: Vec<_> =

@@ -1,9 +1,11 @@
 //! What changed for each route between two profiles.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
-use super::{Row, Traffic};
-use crate::profile::{Difference, Judge, Metric, Sampling, Weight};
+use super::{Costs, Row, Traffic};
+use crate::profile::{Difference, Judge, Metric, Observations, Sampling, Weight};
 
 #[derive(Clone, Copy, Debug)]
 pub struct RouteChange<'a> {
@@ -13,18 +15,49 @@ pub struct RouteChange<'a> {
     pub cost: Difference,
 }
 
-/// The routes that have whole requests on both sides, the greatest change first.
-pub fn route_changes([before, after]: [&'_ Traffic; 2], metric: Metric) -> Vec<RouteChange<'_>> {
+/// The sum of the square of each request's cost, which tells how much a route's requests differ.
+#[derive(Clone, Debug, Default)]
+pub struct Squares(BTreeMap<Metric, f64>);
+
+impl Squares {
+    pub(super) fn add(&mut self, request: &Costs) {
+        let mut totals = BTreeMap::<Metric, f64>::new();
+        for (metric, _, weight) in request.iter() {
+            *totals.entry(metric).or_default() += weight.value as f64;
+        }
+        for (metric, total) in totals {
+            *self.0.entry(metric).or_default() += total * total;
+        }
+    }
+}
+
+/// The routes that have whole requests on both sides.
+pub fn shared_routes([before, after]: [&'_ Traffic; 2]) -> Vec<[&'_ Row; 2]> {
     let old: HashMap<_, _> = before.whole.iter().map(|row| (row.name(), row)).collect();
-    let pairs: Vec<_> = after.whole.iter().filter_map(|row| Some([*old.get(&row.name())?, row])).collect();
+    after.whole.iter().filter_map(|row| Some([*old.get(&row.name())?, row])).collect()
+}
+
+/// For each of the [`shared_routes`], the greatest change first.
+pub fn route_changes(traffic: [&'_ Traffic; 2], metric: Metric) -> Vec<RouteChange<'_>> {
+    let pairs = shared_routes(traffic);
     let costs: Vec<_> = pairs.iter().map(|rows| rows.map(|row| row.costs.total(metric))).collect();
     let mut wholes = [Weight::default(); 2];
-    costs.iter().for_each(|cost| (0..2).for_each(|side| wholes[side] += cost[side]));
+    for &[before, after] in &costs {
+        wholes[0] += before;
+        wholes[1] += after;
+    }
 
-    let judge = Judge::new([1.0; 2], [Sampling::Counted; 2], wholes, costs.iter().copied());
-    let mut changes: Vec<_> = (pairs.into_iter().zip(costs))
-        .map(|(rows, cost)| RouteChange { rows, cost: judge.over(rows.map(|row| row.count() as f64)).change(cost) })
-        .collect();
+    let judge = Judge::new([1.0; 2], [Sampling::Counted; 2], wholes, costs.iter().copied()).with_half_the_budget();
+    let change = |(rows, cost): ([_; 2], [Weight; 2])| {
+        let requests = [0, 1].map(|side| observations(rows[side], cost[side], metric));
+        RouteChange { rows, cost: judge.change_of_mean(cost, requests) }
+    };
+    let mut changes: Vec<_> = pairs.into_iter().zip(costs).map(change).collect();
     changes.sort_by(|a, b| b.cost.delta().abs().total_cmp(&a.cost.delta().abs()));
     changes
+}
+
+fn observations(row: &Row, cost: Weight, metric: Metric) -> Observations {
+    let squares = row.squares.0.get(&metric).copied().unwrap_or(0.0);
+    Observations { count: row.count() as f64, sum: cost.value as f64, squares }
 }

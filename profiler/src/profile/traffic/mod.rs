@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-pub use change::{RouteChange, route_changes};
+pub use change::{RouteChange, Squares, route_changes, shared_routes};
 pub use lengths::Lengths;
 pub use row::{Costs, Row};
 
@@ -153,7 +153,10 @@ impl TrafficMeter {
             open.iter().for_each(|open| row.after_response.costs.merge(&open.costs_after));
         }
         row.peak = row.peak.max(served.peak);
-        open.iter().for_each(|open| row.costs.merge(&open.costs));
+        if let Some(open) = &open {
+            row.costs.merge(&open.costs);
+            row.squares.add(&open.costs);
+        }
         self.begun += u64::from(served.request.start >= self.capture_start);
         self.has_calls |= !served.is_exact;
     }

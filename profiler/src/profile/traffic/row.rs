@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::Lengths;
+use super::{Lengths, Squares};
 use crate::profile::{Dictionary, FrameId, Metric, RUN_QUEUE, StackId, Stacks, Text, Weight};
 
 /// The hottest path goes on while a callee has at least one part in this many of the route's cost.
@@ -66,6 +66,10 @@ impl Costs {
         (frames, totals[at.index()])
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Metric, StackId, Weight)> {
+        self.0.iter().map(|(&(metric, stack), &weight)| (metric, stack, weight))
+    }
+
     fn of(&self, metric: Metric) -> impl Iterator<Item = (StackId, Weight)> {
         self.0.iter().filter(move |((own, _), _)| *own == metric).map(|(&(_, stack), &weight)| (stack, weight))
     }
@@ -90,6 +94,8 @@ pub struct Row {
 pub struct AfterResponse {
     pub lengths: Lengths,
     pub costs: Costs,
+    /// Of whole requests. [`Row::merge`] leaves it alone.
+    pub squares: Squares,
 }
 
 impl Row {

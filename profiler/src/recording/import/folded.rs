@@ -4,56 +4,98 @@ use std::io::BufRead;
 
 use foldhash::HashMap;
 
-use super::{Error, Import, check_depth, frame, lines};
-use crate::profile::{Event, FrameId, Loss, Metric, Request, Sample, Sink, StackId, Time};
+use super::counts::{Count, Counts};
+use super::lines::{self, Line};
+use super::{Error, Import, check_depth, frame};
+use crate::profile::{Event, FrameId, Loss, Sink, StackId, Time};
 
 /// Most of the lines must be stacks, since prose and logs can end in a number too.
 pub fn recognises(head: &[u8]) -> bool {
     let data = || lines::of(head).filter(|line| !is_comment(line) && !is_message(line)).take(100);
     let stacks = data().filter_map(split).filter(|(stack, _)| !is_only_numbers(stack)).count();
-    stacks > 0 && 2 * stacks >= data().count() && !data().any(|line| line.starts_with(b"fn="))
+    stacks > 0 && 2 * stacks >= data().count()
 }
 
+/// Nothing is emitted before the last line has been read, so a refusal costs only the table of stacks.
 pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
-    import.start(Time(0))?;
-    let thread = import.thread(0);
-    let mut frames = HashMap::<Box<[u8]>, FrameId>::default();
-    let (mut skipped, mut stacks, mut with_two_counts) = (0, 0, 0);
-    lines::for_each(input, |line| {
+    let mut reader = Reader::default();
+    lines::for_each(input, |line| reader.line(&line, import))?;
+    if reader.stacks > 1 && reader.with_two_counts == reader.stacks {
+        return Err(Error::Line(1, "each stack has two counts; give `phpbpf diff` a file for each".to_owned()));
+    }
+    reader.points.check()?;
+    reader.counts.start_and_emit(import)?;
+    import.emit(Event::Lost(Loss::SkippedLine, reader.skipped))?;
+    import.emit(Event::End { time: Time(0), cut: false })
+}
+
+#[derive(Default)]
+struct Reader {
+    frames: HashMap<Box<[u8]>, FrameId>,
+    counts: Counts,
+    points: Points,
+    skipped: u64,
+    stacks: u64,
+    with_two_counts: u64,
+}
+
+impl Reader {
+    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
         if is_comment(line.text) {
             return Ok(());
         }
         let is_message = is_message(line.text);
-        let Some((path, count)) = split(line.text).filter(|_| !is_message) else {
-            skipped += 1;
+        let Some((path, digits)) = split(line.text).filter(|_| !is_message) else {
+            self.skipped += 1;
             return if is_message || !line.is_whole { Ok(()) } else { Err(line.refuse("a stack has no count")) };
         };
-        let value = whole_number(count).ok_or_else(|| line.refuse("a count is not a whole number below 2^64"))?;
-        stacks += 1;
-        with_two_counts += u64::from(split(path).is_some());
+        let count =
+            count(digits).ok_or_else(|| line.refuse("a count is not a number like 12 or 1520.5, from 0 to 2^64"))?;
+        self.points.note(digits, line);
+        self.stacks += 1;
+        self.with_two_counts += u64::from(split(path).is_some());
         let mut stack = StackId::EMPTY;
         // Excimer can begin a stack with an empty frame.
         for (depth, name) in path.split(|&byte| byte == b';').filter(|name| !name.is_empty()).enumerate() {
             check_depth(depth + 1).map_err(|cause| line.refuse(cause))?;
-            let id = frames.get(name).copied().unwrap_or_else(|| {
-                let id = import.names.frames.intern(frame(name, b""));
-                frames.insert(name.into(), id);
-                id
-            });
-            stack = import.names.stacks.push(stack, id.into());
+            let id = match self.frames.get(name) {
+                Some(&id) => id,
+                None => {
+                    let id = import.frame(frame(name, b""))?;
+                    self.frames.insert(name.into(), id);
+                    id
+                }
+            };
+            stack = import.call(stack, id.into())?;
         }
-        let (time, request, metric) = (Time(0), Request::default(), Metric::Samples);
-        if value == 0 {
-            Ok(())
-        } else {
-            import.emit(Event::Sample(Sample { time, thread, request, stack, metric, value, count: 1 }))
-        }
-    })?;
-    if stacks > 1 && with_two_counts == stacks {
-        return Err(Error::Line(1, "each stack has two counts; give `phpbpf diff` a file for each".to_owned()));
+        self.counts.add(stack, count);
+        Ok(())
     }
-    import.emit(Event::Lost(Loss::SkippedLine, skipped))?;
-    import.emit(Event::End { time: Time(0), cut: false })
+}
+
+/// Among counts such as `310`, `1.520` may be one and a half or fifteen hundred. Any other use of a point settles it.
+#[derive(Default)]
+struct Points {
+    doubt: Option<Error>,
+    has_bare: bool,
+    are_decimal: bool,
+}
+
+impl Points {
+    fn note(&mut self, digits: &[u8], line: &Line<'_>) {
+        match lines::split_first(digits, b'.') {
+            None => self.has_bare = true,
+            Some(([b'1'..=b'9'] | [b'1'..=b'9', _] | [b'1'..=b'9', _, _], [_, b'0'..=b'9', _])) => {
+                let cause = "a count's point could mark thousands, or a fraction, which a fourth decimal would show";
+                self.doubt.get_or_insert_with(|| line.refuse(cause));
+            }
+            Some(_) => self.are_decimal = true,
+        }
+    }
+
+    fn check(self) -> Result<(), Error> {
+        self.doubt.filter(|_| self.has_bare && !self.are_decimal).map_or(Ok(()), Err)
+    }
 }
 
 fn is_comment(line: &[u8]) -> bool {
@@ -75,12 +117,13 @@ fn is_only_numbers(stack: &[u8]) -> bool {
 fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let at = memchr::memrchr2(b' ', b'\t', line)?;
     let count = &line[at + 1..];
-    let is_numeric = count.last()?.is_ascii_digit() && count.iter().all(|b| b.is_ascii_digit() || b".,-".contains(b));
+    let is_numeric = count.last()?.is_ascii_digit()
+        && !count[0].is_ascii_alphabetic()
+        && count.iter().all(|b| b.is_ascii_digit() || b".,-+eE".contains(b));
     is_numeric.then(|| (line[..at].trim_ascii_end(), count))
 }
 
-/// `12.0` is twelve, but `12.000` could be twelve thousand.
-fn whole_number(count: &[u8]) -> Option<u64> {
-    let (whole, fraction) = lines::split_first(count, b'.').unwrap_or((count, b""));
-    lines::number(whole).filter(|_| fraction.len() != 3 && fraction.iter().all(|&digit| digit == b'0'))
+/// A float has too few digits for the largest whole numbers.
+fn count(digits: &[u8]) -> Option<Count> {
+    lines::number::<u64>(digits).map(Count::from).or_else(|| Count::new(str::from_utf8(digits).ok()?.parse().ok()?))
 }

@@ -5,7 +5,7 @@ use std::io::BufRead;
 use serde::Deserialize;
 
 use super::{Error, Import, check_depth, frame, lines};
-use crate::profile::{Event, Loss, Metric, Request, Sample, Sink, Site, Text, Time};
+use crate::profile::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 /// Query strings, cookies and peeked values are private, and are left behind.
 #[derive(Deserialize)]
@@ -52,12 +52,13 @@ pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(
             import.start(time)?;
         }
         end = end.max(Some(time));
-        let sites = trace.call_frames.iter().rev().map(|Call { class_name, function_name, file_name, opline }| {
+        let mut stack = StackId::EMPTY;
+        for Call { class_name, function_name, file_name, opline } in trace.call_frames.iter().rev() {
             let name = [class_name.as_str(), if class_name.is_empty() { "" } else { "::" }, function_name].concat();
-            let frame = import.names.frames.intern(frame(name.as_bytes(), file_name.as_bytes()));
-            Site { frame, line: opline.as_ref().map_or(0, |opline| opline.lineno) }
-        });
-        let (stack, thread) = (import.names.stacks.intern(sites), import.thread(trace.pid.unwrap_or(0)));
+            let frame = import.frame(frame(name.as_bytes(), file_name.as_bytes()))?;
+            stack = import.call(stack, Site { frame, line: opline.as_ref().map_or(0, |opline| opline.lineno) })?;
+        }
+        let thread = import.thread(trace.pid.unwrap_or(0));
         let path = trace.uri.as_ref().and_then(|uri| uri.split('?').next());
         let request = Request { url: path.map(|path| import.names.urls.intern(Text::new(path))), start };
         import.emit(Event::Sample(Sample { time, thread, request, stack, metric: Metric::Samples, value: 1, count: 1 }))

@@ -1,26 +1,38 @@
 //! Reads any input, ours or another profiler's, gzipped or not. The content decides, never the name.
 
+mod counts;
 mod folded;
 mod json_lines;
+mod legacy_pprof;
 mod lines;
 mod phpspy;
 mod pprof;
+mod speedscope;
 #[cfg(test)]
 mod tests;
+mod unreadable;
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
 
 use super::wire::{MAGIC, MAX_DEPTH};
-use crate::profile::{Capture, Dictionary, Event, Frame, FrameKind, Process, Sink, Text, Thread, Time};
+use crate::profile::{
+    Capture, Dictionary, Event, Frame, FrameId, FrameKind, Metric, Process, Request, Sample, Sink, Site, StackId, Text,
+    Thread, Time, Unit, Weight,
+};
+pub use counts::check_factors;
 
 /// A format is recognised within this many bytes.
 pub const HEAD: usize = 1 << 20;
 /// Gzip packs up to a thousand to one, so a small file could otherwise keep a reader busy for hours.
 const MAX_UNPACKED: u64 = 4 << 30;
-/// What the text and pprof readers let a dictionary grow to, in frames plus distinct call paths.
-const MAX_ENTRIES: usize = 20_000_000;
+/// Of a format that has to be held in memory, where its tables take more room than on disk.
+const MAX_WHOLE: u64 = 128 << 20;
+/// What other profilers' files may add to a dictionary. These bound the memory that a refusal takes.
+const MAX_PATHS: usize = 20_000_000;
+const MAX_FUNCTIONS: usize = 1_000_000;
+const MAX_NAME_BYTES: usize = 64 << 20;
 const GZIP: &[u8] = &[0x1f, 0x8b];
 
 #[derive(Debug, thiserror::Error)]
@@ -41,18 +53,22 @@ enum Kind {
     Phpspy,
     Folded,
     Pprof,
+    LegacyPprof,
+    Speedscope,
 }
 
 /// Feeds every event to `sink`. `name` stands for the subject where a file doesn't give one.
 pub fn read(input: impl Read, name: &Text, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), Error> {
     let (kind, input) = recognise(input)?;
-    let mut import = Import { subject: name, names, sink };
+    let mut import = Import { subject: name.clone(), names, sink, name_bytes: 0 };
     match kind {
         Kind::Recording => Ok(super::read(input, import.names, import.sink)?),
         Kind::JsonLines => json_lines::read(input, &mut import),
         Kind::Phpspy => phpspy::read(input, &mut import),
         Kind::Folded => folded::read(input, &mut import),
         Kind::Pprof => pprof::read(input, &mut import),
+        Kind::LegacyPprof => legacy_pprof::read(input, &mut import),
+        Kind::Speedscope => speedscope::read(input, &mut import),
     }
 }
 
@@ -80,14 +96,18 @@ fn kind_of(head: &[u8]) -> Result<Kind, Error> {
         [] => refuse("it is empty; check that the profiler wrote to it"),
         _ if head.starts_with(MAGIC) => Ok(Kind::Recording),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => refuse("it is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`"),
+        _ if legacy_pprof::recognises(text) => Ok(Kind::LegacyPprof),
         _ if pprof::recognises(head) => Ok(Kind::Pprof),
         _ if json_lines::recognises(text) => Ok(Kind::JsonLines),
+        _ if speedscope::recognises(text) => Ok(Kind::Speedscope),
+        _ if let Some(objection) = unreadable::objection(text) => refuse(objection),
         _ if phpspy::recognises(text) => Ok(Kind::Phpspy),
         _ if folded::recognises(text) => Ok(Kind::Folded),
         _ => {
             let first = lines::of(text).enumerate().find(|(_, line)| !line.is_empty() && !lines::is_message(line));
             let (index, line) = first.unwrap_or_default();
-            let formats = "phpbpf reads its own recordings, phpspy and reli traces, folded stacks and pprof";
+            let formats =
+                "phpbpf reads its own recordings, phpspy and reli traces, folded stacks, pprof and speedscope";
             Err(Error::Line(index as u64 + 1, format!("{} begins no known format; {formats}", lines::quote(line))))
         }
     }
@@ -108,17 +128,51 @@ impl<R: Read> Read for Unpacked<R> {
 
 /// What the readers of other profilers' files share.
 struct Import<'a, S> {
-    subject: &'a Text,
+    subject: Text,
     names: &'a mut Dictionary,
     sink: &'a mut S,
+    name_bytes: usize,
 }
 
 impl<S: Sink> Import<'_, S> {
     fn emit(&mut self, event: Event) -> Result<(), Error> {
-        if self.names.frames.len() + self.names.stacks.len() > MAX_ENTRIES {
-            return Err(Error::File("it has over 20 million distinct call paths; report on a part of it".to_owned()));
-        }
         Ok(self.sink.accept(self.names, event)?)
+    }
+
+    /// One with no time and no request.
+    fn sample(&mut self, thread: Thread, stack: StackId, metric: Metric, weight: Weight) -> Result<(), Error> {
+        let Weight { value, count } = weight;
+        self.emit(Event::Sample(Sample {
+            time: Time(0),
+            thread,
+            request: Request::default(),
+            stack,
+            metric,
+            value,
+            count,
+        }))
+    }
+
+    fn frame(&mut self, frame: Frame) -> Result<FrameId, Error> {
+        let bytes = frame.name.len() + frame.file.len();
+        let known = self.names.frames.len();
+        let id = self.names.frames.intern(frame);
+        if id.index() == known {
+            self.name_bytes += bytes;
+            if known >= MAX_FUNCTIONS {
+                return Err(too_many("a million distinct functions"));
+            }
+            if self.name_bytes > MAX_NAME_BYTES {
+                return Err(too_many("64 MiB of names"));
+            }
+        }
+        Ok(id)
+    }
+
+    /// The stack on which `caller` has called `site`.
+    fn call(&mut self, caller: StackId, site: Site) -> Result<StackId, Error> {
+        let stack = self.names.stacks.push(caller, site);
+        if stack.index() > MAX_PATHS { Err(too_many("20 million distinct call paths")) } else { Ok(stack) }
     }
 
     fn start(&mut self, start: Time) -> Result<(), Error> {
@@ -130,6 +184,30 @@ impl<S: Sink> Import<'_, S> {
     /// Pid 0 is a process that the file doesn't name.
     fn thread(&mut self, pid: u32) -> Thread {
         Thread { process: self.names.processes.intern(Process { pid, ..Process::default() }), tid: pid }
+    }
+}
+
+fn too_many(what: &str) -> Error {
+    Error::File(format!("it has over {what}; report on a part of it"))
+}
+
+/// `format` is what the file is, in words.
+fn read_whole(input: impl Read, format: &str) -> Result<Vec<u8>, Error> {
+    let mut file = Vec::new();
+    if input.take(MAX_WHOLE + 1).read_to_end(&mut file)? as u64 > MAX_WHOLE {
+        return Err(Error::File(format!("it is {format} with over 128 MiB of data; profile for a shorter time")));
+    }
+    Ok(file)
+}
+
+/// The factor that turns another profiler's unit into ours, if they measure the same thing.
+fn scale(ours: Unit, theirs: &str) -> Option<u64> {
+    match (ours, theirs) {
+        (Unit::Nanoseconds, "nanoseconds") | (Unit::Bytes, "bytes") | (Unit::Count, "count") => Some(1),
+        (Unit::Nanoseconds, "microseconds") => Some(1000),
+        (Unit::Nanoseconds, "milliseconds") => Some(1_000_000),
+        (Unit::Nanoseconds, "seconds") => Some(1_000_000_000),
+        _ => None,
     }
 }
 

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::lines::{self, Line, number, split_first, split_last};
 use super::{Error, Import, check_depth, frame};
-use crate::profile::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, Text, Time};
+use crate::profile::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 pub fn recognises(head: &[u8]) -> bool {
     lines::of(head).flat_map(records).any(|record| FrameLine::parse(record).is_some_and(|frame| frame.depth == 0))
@@ -114,12 +114,15 @@ impl Reader {
             return Err(record.refuse(format!("frame {} was expected", self.trace.sites.len())));
         }
         check_depth(parsed.depth + 1).map_err(|cause| record.refuse(cause))?;
-        let id = self.frames.get(parsed.function).copied().unwrap_or_else(|| {
-            let (name, file) = parsed.name_and_file();
-            let id = import.names.frames.intern(frame(name, file));
-            self.frames.insert(parsed.function.into(), id);
-            id
-        });
+        let id = match self.frames.get(parsed.function) {
+            Some(&id) => id,
+            None => {
+                let (name, file) = parsed.name_and_file();
+                let id = import.frame(frame(name, file))?;
+                self.frames.insert(parsed.function.into(), id);
+                id
+            }
+        };
         self.trace.sites.push(Site { frame: id, line: parsed.line });
         self.trace.records += 1;
         Ok(())
@@ -163,7 +166,9 @@ impl Reader {
             import.start(time)?;
         }
         self.end = self.end.max(Some(time));
-        let (stack, thread) = (import.names.stacks.intern(self.trace.sites.drain(..).rev()), import.thread(pid));
+        let stack =
+            self.trace.sites.drain(..).rev().try_fold(StackId::EMPTY, |caller, site| import.call(caller, site))?;
+        let thread = import.thread(pid);
         self.trace = Trace { sites: std::mem::take(&mut self.trace.sites), ..Trace::default() };
         import.emit(Event::Sample(Sample { time, thread, request, stack, metric: Metric::Samples, value: 1, count: 1 }))
     }

@@ -6,12 +6,10 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{Error, Import, check_depth, frame};
-use crate::profile::{Event, Frame, FrameKind, Metric, Request, Sample, Sink, Site, StackId, Text, Time, Unit};
+use super::{Error, Import, check_depth, frame, read_whole, scale};
+use crate::profile::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
 use crate::recording::pprof::{self, SAMPLE_FIELD};
 
-/// The whole file is held in memory, and its tables take more room there than on disk.
-const MAX_SIZE: u64 = 128 << 20;
 const MAX_TABLE_ENTRIES: usize = 5_000_000;
 /// Tables are shared, so a small file could stand for any amount of text and any number of frames.
 const MAX_TEXT: usize = 256 << 20;
@@ -58,10 +56,7 @@ fn samples(mut file: &[u8]) -> impl Iterator<Item = Result<pprof::Sample, Error>
 }
 
 pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
-    let mut file = Vec::new();
-    if input.take(MAX_SIZE + 1).read_to_end(&mut file)? as u64 > MAX_SIZE {
-        return Err(too_large("128 MiB of data"));
-    }
+    let file = read_whole(input, "a pprof profile")?;
     let (mut rest, mut entries) = (&file[..], 0);
     while !rest.is_empty() {
         let (number, _) = field(&mut rest).ok_or_else(|| damaged("it ends inside a field"))?;
@@ -71,17 +66,15 @@ pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), 
         }
     }
     let profile = pprof::Profile::decode(&file[..]).map_err(damaged)?;
-    let Columns { metrics, count } = Columns::of(&profile)?;
-    let value = |sample: &pprof::Sample, column: usize| {
-        let value = *sample.values.get(column).ok_or_else(|| damaged("a sample lacks a value"))?;
-        u64::try_from(value).map_err(|_| Error::File("it has negative values, as a difference of profiles does".into()))
-    };
+    let columns = columns(&profile)?;
     let locations = locations(&profile, import)?;
     let sites_at = |id: &u64| locations.get(id).ok_or_else(|| damaged(format!("location {id} is missing")));
-    let (mut all, mut frames) = (0u64, 0);
+    let counted = columns.iter().find_map(|column| column.count);
+    let mut all = 0u64;
+    let mut frames = 0;
     for sample in samples(&file) {
         let sample = sample?;
-        all = all.saturating_add(count.map_or(Ok(0), |count| value(&sample, count))?);
+        all = all.saturating_add(counted.map_or(Ok(0), |count| value(&sample, count))?);
         let depth = sample.locations.iter().map(|id| sites_at(id).map(Vec::len)).sum::<Result<usize, _>>()?;
         check_depth(depth).map_err(Error::File)?;
         frames += depth;
@@ -89,44 +82,33 @@ pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), 
             return Err(too_large("200 million frames"));
         }
     }
+    // Every limit is checked before a report is given anything to hold.
+    let mut stacks = Vec::new();
+    for sample in samples(&file) {
+        let mut stack = StackId::EMPTY;
+        for id in sample?.locations.iter().rev() {
+            stack = sites_at(id)?.iter().try_fold(stack, |caller, &site| import.call(caller, site))?;
+        }
+        stacks.push(stack);
+    }
 
     let start = Time(u64::try_from(profile.time_nanos / 1000).unwrap_or(0));
     import.start(start)?;
-    let (thread, request) = (import.thread(0), Request::default());
-    for sample in samples(&file) {
-        let (sample, mut stack) = (sample?, StackId::EMPTY);
-        for id in sample.locations.iter().rev() {
-            stack = sites_at(id)?.iter().fold(stack, |caller, &site| import.names.stacks.push(caller, site));
-        }
-        for &(column, metric, scale) in &metrics {
-            let total = value(&sample, column)?.saturating_mul(scale);
+    let thread = import.thread(0);
+    for (sample, stack) in samples(&file).zip(stacks) {
+        let sample = sample?;
+        for &Column { index, metric, scale, count } in &columns {
+            let total = value(&sample, index)?.saturating_mul(scale);
+            let count = count.map(|count| value(&sample, count)).transpose()?;
             if metric.is_of_heap() {
-                let count = count.filter(|_| metric.counts_blocks()).map(|count| value(&sample, count)).transpose()?;
-                let count = count.unwrap_or(if metric.counts_blocks() { 0 } else { total });
-                import.emit(Event::Sample(Sample {
-                    time: Time(0),
-                    thread,
-                    request,
-                    stack,
-                    metric,
-                    value: total,
-                    count,
-                }))?;
+                let count = if metric.counts_blocks() { count.unwrap_or(0) } else { total };
+                import.sample(thread, stack, metric, Weight { value: total, count })?;
                 continue;
             }
-            let count = count.filter(|_| metric != Metric::Samples && all <= MAX_REPLAYED);
-            let parts = count.map_or(Ok(1), |count| value(&sample, count))?.max(1).min(total);
+            let parts = count.filter(|_| all <= MAX_REPLAYED).unwrap_or(1).max(1).min(total);
             for part in 0..parts {
                 let value = total / parts + u64::from(part < total % parts);
-                import.emit(Event::Sample(Sample {
-                    time: Time(0),
-                    thread,
-                    request,
-                    stack,
-                    metric,
-                    value,
-                    count: 1,
-                }))?;
+                import.sample(thread, stack, metric, Weight { value, count: 1 })?;
             }
         }
     }
@@ -139,46 +121,59 @@ fn string(profile: &pprof::Profile, index: i64) -> Result<&[u8], Error> {
     string.map(Vec::as_slice).ok_or_else(|| damaged(format!("string {index} is missing")))
 }
 
-/// Which of a sample's values mean what.
-struct Columns {
-    /// With the factor that gives the metric's unit.
-    metrics: Vec<(usize, Metric, u64)>,
+fn value(sample: &pprof::Sample, column: usize) -> Result<u64, Error> {
+    let value = *sample.values.get(column).ok_or_else(|| damaged("a sample lacks a value"))?;
+    u64::try_from(value).map_err(|_| Error::File("it has negative values, as a difference of profiles does".into()))
+}
+
+/// One of a sample's values.
+struct Column {
+    index: usize,
+    metric: Metric,
+    /// The factor that gives the metric's unit.
+    scale: u64,
+    /// The index of the number of samples or blocks that make it up.
     count: Option<usize>,
 }
 
-impl Columns {
-    fn of(profile: &pprof::Profile) -> Result<Self, Error> {
-        let (mut metrics, mut count, mut unknown) = (Vec::new(), None, Vec::new());
-        for (column, kind) in profile.sample_types.iter().enumerate().take(64) {
-            let word = |index| string(profile, index).map(|text| Text::new(&text[..text.len().min(64)]));
-            let (name, unit) = (word(kind.name)?, word(kind.unit)?);
-            let metric = match name.trim_end_matches("time").trim_end_matches(['-', '_']) {
-                "sample" | pprof::BLOCKS => Some(Metric::Samples),
-                name => name.parse().ok(),
-            };
-            match metric.and_then(|metric| Some((metric, scale(metric.unit(), &unit)?))) {
-                Some((Metric::Samples, _)) => count = count.or(Some(column)),
-                Some((metric, _)) if metrics.iter().any(|&(_, known, _)| known == metric) => {}
-                Some((metric, scale)) => metrics.push((column, metric, scale)),
-                None => unknown.push(format!("{name}/{unit}")),
-            }
-        }
-        if metrics.is_empty() {
-            let cause = || format!("it is a pprof profile of [{}], none of them a metric here", unknown.join(", "));
-            metrics.push((count.ok_or_else(|| Error::File(cause()))?, Metric::Samples, 1));
-        }
-        Ok(Self { metrics, count })
-    }
-}
+fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, Error> {
+    let word = |index| string(profile, index).map(|text| Text::new(&text[..text.len().min(64)]));
+    let types = profile.sample_types.iter().take(64).map(|kind| Ok((word(kind.name)?, word(kind.unit)?)));
+    let types = types.collect::<Result<Vec<_>, Error>>()?;
+    let count_named =
+        |names: &[&str]| types.iter().position(|(name, unit)| names.contains(&&**name) && &**unit == "count");
+    let samples = count_named(&["samples", "sample", pprof::BLOCKS]);
 
-fn scale(ours: Unit, theirs: &str) -> Option<u64> {
-    match (ours, theirs) {
-        (Unit::Nanoseconds, "nanoseconds") | (Unit::Bytes, "bytes") | (Unit::Count, "count") => Some(1),
-        (Unit::Nanoseconds, "microseconds") => Some(1000),
-        (Unit::Nanoseconds, "milliseconds") => Some(1_000_000),
-        (Unit::Nanoseconds, "seconds") => Some(1_000_000_000),
-        _ => None,
+    let mut columns = Vec::<Column>::new();
+    for (index, (name, unit)) in types.iter().enumerate() {
+        let (metric, count) = match name.trim_end_matches("time").trim_end_matches(['-', '_']) {
+            "inuse_space" | "space" | "heap-live-size" => {
+                (Metric::Live, count_named(&["inuse_objects", "objects", "heap-live-samples"]))
+            }
+            "alloc_space" | "alloc-size" => (Metric::Allocated, count_named(&["alloc_objects", "alloc-samples"])),
+            "alloc_objects" | "alloc-samples" => (Metric::Allocations, None),
+            name => match name.parse() {
+                Ok(Metric::Samples) | Err(_) => continue,
+                Ok(metric) => (metric, samples),
+            },
+        };
+        if let Some(scale) = scale(metric.unit(), unit)
+            && columns.iter().all(|known| known.metric != metric)
+        {
+            columns.push(Column { index, metric, scale, count });
+        }
     }
+    if columns.is_empty() {
+        let types: Vec<_> = types.iter().map(|(name, unit)| format!("{name}/{unit}")).collect();
+        let cause = format!("it is a pprof profile of [{}], none of them a metric here", types.join(", "));
+        columns.push(Column {
+            index: samples.ok_or(Error::File(cause))?,
+            metric: Metric::Samples,
+            scale: 1,
+            count: None,
+        });
+    }
+    Ok(columns)
 }
 
 /// Each location's frames, the outermost first.
@@ -197,7 +192,7 @@ fn locations(profile: &pprof::Profile, import: &mut Import<'_, impl Sink>) -> Re
         if has_files && frame.kind == FrameKind::Function && frame.file.is_empty() {
             frame.kind = FrameKind::Internal;
         }
-        functions.insert(function.id, import.names.frames.intern(frame));
+        functions.insert(function.id, import.frame(frame)?);
     }
     let mut locations = HashMap::default();
     for location in &profile.locations {
@@ -208,7 +203,7 @@ fn locations(profile: &pprof::Profile, import: &mut Import<'_, impl Sink>) -> Re
         let mut sites = location.lines.iter().rev().map(site).collect::<Result<Vec<_>, _>>()?;
         if sites.is_empty() {
             let address = Frame::bare(FrameKind::Native, format!("{:#x}", location.address));
-            sites.push(import.names.frames.intern(address).into());
+            sites.push(import.frame(address)?.into());
         }
         locations.insert(location.id, sites);
     }

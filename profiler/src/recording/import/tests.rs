@@ -9,7 +9,10 @@ use crate::recording::pprof::{Function, Line, Location, Profile, SAMPLE_FIELD, S
 
 const TRACE: &str = "0 usleep <internal>:-1\n1 App\\db /my app/db.php:3\n2 <main> /my app/index.php:1\n\
     # uri = /cart?id=7\n# ts = 1700000000.100000\n# trace_ts = 1700000000.250000\n# pid = 41\n\n";
-const FOLDED: &str = "/a.php;f;g 12\n;/a.php;f 3\n";
+const FOLDED: &str = "/a.php;f;g 12\n;/a.php;f 3.5\n";
+const SPEEDSCOPE: &str = r#"{"shared":{"frames":[{"name":"f"},{"name":"g","file":"/a.php","line":3}]},
+    "profiles":[{"type":"sampled","unit":"seconds","samples":[[0,1],[]],"weights":[0.25,1]}]}"#;
+const HEAP: &str = "--- symbol\n0x10 f\n---\nheap profile: 1: 8 [2: 16] @ heap_v2/64\n1: 8 [2: 16] @ 0x20 0x11\n";
 
 /// Two samples of 3 ms in all, in `inner` inlined into `outer`.
 fn pprof(kind: &str, unit: &str) -> Vec<u8> {
@@ -79,7 +82,7 @@ proptest! {
 
     #[test]
     fn damage_ends_in_a_printable_error_or_a_whole_stream(
-        mut file in select(vec![TRACE.repeat(2).into_bytes(), FOLDED.into(), pprof("cpu", "nanoseconds")]),
+        mut file in select(vec![TRACE.repeat(2).into_bytes(), FOLDED.into(), SPEEDSCOPE.into(), HEAP.into(), pprof("cpu", "nanoseconds")]),
         edits in vec((any::<Index>(), 0..3u8, any::<u8>()), 1..4),
     ) {
         for (at, edit, byte) in edits {

@@ -42,20 +42,32 @@ fn verdict(findings: &Findings) -> Vec<String> {
     if !leaks.judged {
         return vec!["There are too few allocations to show a trend; trace for longer.".to_owned()];
     }
+    if span.has_ended && span.url.is_some() && leaks.lines.is_empty() {
+        let held = bytes(leaks.in_use);
+        return vec![format!(
+            "No leak was found. The request held {held}, and has ended; `--metric live` says in what."
+        )];
+    }
     let mut notes = vec![match leaks.lines.len() {
         0 => "No line's survivors keep growing.".to_owned(),
+        n if span.has_ended => format!("The survivors of {} kept growing.", count(n as u64, "line")),
         n => format!("The survivors of {} keep growing.", count(n as u64, "line")),
     }];
     if let Some(growth) = leaks.heap_growth {
         let timed = pace.map(|pace| format!(", or {} a second while traced", bytes(growth * pace))).unwrap_or_default();
+        let [holds, gains] = if span.has_ended { ["held", "gained"] } else { ["holds", "gains"] };
         notes.push(format!(
-            "The heap holds {} and gains {} every million allocations{timed}.",
+            "The heap {holds} {} and {gains} {} every million allocations{timed}.",
             bytes(leaks.in_use),
             bytes(growth * 1e6)
         ));
     } else if !leaks.lines.is_empty() {
         notes
             .push("Older blocks are freed about as fast, so this may be a full cache that is turning over.".to_owned());
+    }
+    if span.has_ended {
+        notes.push(format!("The {} has ended.", if span.url.is_some() { "request" } else { "script" }));
+        return notes;
     }
     if let Some(left) = leaks.allocations_left {
         let (limit, times) = (bytes(span.limit as f64), left / span.allocations);

@@ -77,7 +77,9 @@ fn which_trace(about: &About, findings: &Findings) -> Option<String> {
     let span = &findings.longest;
     let url = span.url.as_ref().map(|url| format!(", {url}")).unwrap_or_default();
     let (traces, allocations) = (about.heap.traces, count(whole(span.allocations), "allocation"));
-    (traces > 1).then(|| format!("This is the longest of {traces} traces: pid {}{url}, with {allocations}.", span.pid))
+    let among = if findings.leaks.lines.is_empty() { "" } else { " that leaks" };
+    (traces > 1)
+        .then(|| format!("Of {traces} traces, this is the longest{among}: pid {}{url}, with {allocations}.", span.pid))
 }
 
 fn trace_data(findings: &Findings) -> serde_json::Value {
@@ -87,6 +89,7 @@ fn trace_data(findings: &Findings) -> serde_json::Value {
         "url": span.url.as_deref(),
         "allocations": whole(span.allocations),
         "seconds": span.seconds,
+        "ended": span.has_ended,
         "memory_limit": (span.limit != 0).then_some(span.limit),
     })
 }
