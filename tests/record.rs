@@ -89,7 +89,9 @@ fn equal_work_gets_equal_shares_at_any_depth() {
         }
     }
     for stack in profile.folded.with("deep").stacks() {
-        assert_eq!((&*stack[0], stack.len()), ("[truncated]", 1 + 1024));
+        assert!(stack[0].ends_with("depths.php"), "{stack:?}");
+        assert_eq!(stack.iter().position(|name| name == "[truncated]"), Some(1024 / 16));
+        assert_eq!(stack.len(), 1024);
     }
     assert_has(&profile.closing, "stacks truncated");
 }
@@ -99,4 +101,11 @@ fn depth_keeps_the_innermost_frames() {
     let profile = Profile::of("-F 999 --depth 3", Php::under_test().script_words("depths.php 0.05"));
     let leaves = profile.folded.ending("middle;burn");
     assert_eq!(leaves.stacks().collect::<Vec<_>>(), [["[truncated]", "descend", "middle", "burn"]]);
+}
+
+#[test]
+fn a_loop_in_step_with_the_clock_gets_its_true_shares() {
+    // Waits for a CPU are in PHP's measure too.
+    let profile = Profile::of("-e wall -F 500", Php::under_test().script_words("paced.php 2000"));
+    assert_shares(&profile, &["first", "rest"], &numbers(&profile.run.stdout));
 }

@@ -130,7 +130,7 @@ fn requests_are_counted_through_a_reload() {
 }
 
 /// A server that has just started has its breakpoints only once phpbpf has had a turn on a CPU.
-fn wait_for_hooks_after(capture: &Capture, restart: impl FnOnce()) {
+pub fn wait_for_hooks_after(capture: &Capture, restart: impl FnOnce()) {
     let hooked = || capture.process.stderr().matches("and its workers have hooks").count();
     let before = hooked();
     restart();
@@ -209,4 +209,22 @@ fn calls_of_a_request_function_are_requests_and_time_outside_is_idle() {
         let waits = profile.folded.ending("[wait: sleep]");
         assert!(waits.with("idle").is_empty() && waits.with("Jobs::mail").is_empty() == (event == "cpu"), "{waits}");
     }
+}
+
+#[test]
+fn long_methods_and_paths_are_whole_and_a_cut_is_marked() {
+    let server = BuiltIn::start(&Php::under_test(), "front.php");
+    let capture = Capture::start(&format!("{FLAGS} -p {}", server.process.pid()));
+    let folders = |depth| "/folder".repeat(depth);
+    let asked = [("PROPFIND", folders(40) + "/fast"), ("MKACTIVITY", folders(40) + "/slow"), ("GET", folders(200))];
+    for (method, path) in &asked {
+        server.request(method, path);
+    }
+    let report = stop_after(capture, asked.len()).json("--view requests");
+    for (method, path) in &asked[..2] {
+        assert_eq!(route(&report, path)["method"], *method);
+    }
+    let cut = report["routes"].as_array().unwrap().iter().find(|row| row["method"] == "GET").unwrap();
+    let kept = cut["route"].as_str().unwrap().strip_suffix('…').expect("a mark");
+    assert!(kept.len() > 1000 && folders(200).starts_with(kept), "{kept}");
 }

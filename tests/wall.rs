@@ -140,3 +140,20 @@ fn one_long_sleep_among_thousands_of_short_ones_keeps_its_own_stack() {
     assert_time(script.total(), took[0] + took[1], 1999);
     assert!(!profile.closing.contains("lost"), "{}", profile.closing);
 }
+
+#[test]
+fn a_wait_goes_to_its_own_caller_behind_any_number_of_shared_calls() {
+    let profile = Profile::of("-e wall -F 1999", Php::under_test().script_words("waits/wrapped.php"));
+    for (caller, took) in ["quick", "slow"].into_iter().zip(numbers(&profile.run.stdout)) {
+        assert_time(profile.folded.with(caller).total(), took, 1999);
+    }
+}
+
+#[test]
+fn a_worker_in_step_with_the_clock_has_its_true_cpu_time_and_waits() {
+    let profile = Profile::of("-e wall -F 500", Php::under_test().script_words("paced.php 2000 sleep"));
+    let took = numbers(&profile.run.stdout);
+    for (part, &took) in ["first", "rest"].into_iter().zip(&took) {
+        assert_time(profile.folded.with(part).total(), took, 500);
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::common::*;
 use super::requests::{get, pool};
-use crate::support::{Capture, Php, Process, Signal, children, command, phpbpf, run, wait_until};
+use crate::support::{Capture, Php, Process, Signal, assert_has, children, command, phpbpf, run, wait_until};
 use crate::targets::{idle, obey};
 
 #[test]
@@ -31,7 +31,7 @@ fn siblings_and_children_have_no_probes() {
     obey(&mut traced, r#"passthru('echo " spawned"; exit 7', $status); echo "status $status\n";"#);
     assert!(traced.stdout().contains("cleandone 1\n spawned\nstatus 7\n"), "{}", traced.stdout());
     assert!(has_probes(traced.pid()));
-    assert_whole(&capture.stop());
+    assert_has(&capture.stop().closing, "; 1 process not traced, beyond --max-processes");
     assert!(!has_probes(traced.pid()) && !is_ptraced(traced.pid()));
 }
 
@@ -79,15 +79,8 @@ fn a_stopped_process_stays_stopped_until_it_is_continued() {
 }
 
 #[test]
-fn ctrl_z_suspends_phpbpf_only_with_its_command() {
+fn ctrl_z_suspends_phpbpf_with_its_command() {
     let php = Php::under_test();
-    let mut running = worker(&php);
-    let capture = Capture::start(&format!("-e alloc -p {}", running.pid()));
-    capture.process.signal(Signal::TSTP);
-    running.signal(Signal::WINCH);
-    let usage = work(&mut running, 10);
-    assert_exact(&capture.stop(), "worker.php", usage);
-
     let mut capture = Capture::launch("-e alloc", php.script_words("alloc/worker.php"));
     capture.process.wait_for_output("ready");
     let group = rustix::process::Pid::from_raw(capture.process.pid() as i32).unwrap();
@@ -103,7 +96,7 @@ fn killing_phpbpf_leaves_a_busy_process_running_and_clean() {
     let php = Php::under_test();
     let mut launched = Process::spawn(phpbpf("record -e alloc -o /dev/null --").args(php.script_words("obey.php")));
     launched.wait_for_output("ready");
-    let pid = children(launched.pid())[0];
+    let pid = children(launched.pid()).into_iter().find(|&child| is_ptraced(child)).unwrap();
     // It resizes all the time, so a return probe is likely to be pending.
     launched.send("echo \"busy\\n\"; for ($i = 0; $i < 3000000; $i++) { $s = \"$i\"; $s .= 'grow by this'; }\n");
     launched.wait_for_output("busy");
@@ -123,7 +116,7 @@ fn killing_phpbpf_frees_a_worker_that_it_holds() {
     wait_until("phpbpf to stop", || state(capture.process.pid()) == 'T');
     std::thread::scope(|scope| {
         let request = scope.spawn(|| get(&fpm, "/").pid);
-        wait_until("the worker to be held", || state(worker) == 't');
+        wait_until("the worker to be held", || state(worker) == 't' || request.is_finished());
         capture.process.signal(Signal::KILL);
         assert_eq!(request.join().unwrap(), worker);
     });

@@ -51,7 +51,7 @@ fn a_bailout_leaves_it_exact() {
 #[test]
 fn both_sides_of_a_fork_are_exact() {
     let php = needs(&[Feature::Dynamic, Feature::Pcntl]);
-    let profile = Profile::of("-e alloc --max-processes 2", php.opcache(false).script_words("alloc/fork.php"));
+    let profile = Profile::of("-e alloc", php.opcache(false).script_words("alloc/fork.php"));
     assert_whole(&profile);
     let said = &profile.run.stdout;
     let live = profile.report(&format!("--group-by pid --to {}", mark("fork.php", "after")));

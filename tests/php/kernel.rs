@@ -127,3 +127,13 @@ fn waits_are_named_and_requests_are_counted() {
 fn variables_are_peeked() {
     crate::trace::assert_peeks(&Php::under_test().opcache(false));
 }
+
+#[test]
+fn debug_registers_come_back_at_a_reload() {
+    crate::reloads::assert_events_outlast_reloads(&needs(&[Feature::Fpm, Feature::Dynamic, Feature::Nts]));
+}
+
+#[test]
+fn a_request_ends_with_its_response() {
+    crate::responses::assert_work_after_the_response_is_apart(&needs(&[Feature::Fpm]));
+}

@@ -11,6 +11,7 @@ mod features;
 mod heap_walk;
 mod kernel;
 mod lines;
+mod names;
 mod native;
 mod opcache;
 mod refusal;

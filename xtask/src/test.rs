@@ -16,7 +16,8 @@ use crate::{layouts, packages, toolchain};
 /// How the names of the end-to-end tests that depend on the PHP build start.
 const PER_BUILD: &str = "php::";
 /// The one test that runs other builds beside the one under test, and those builds. They need only apt.
-const SEVERAL_VERSIONS: (&str, [&str; 3]) = ("several_versions_are_profiled_at_once", ["system", "bullseye-7.4", "trixie-8.4"]);
+const SEVERAL_VERSIONS: (&str, [&str; 3]) =
+    ("several_versions_are_profiled_at_once", ["system", "bullseye-7.4", "trixie-8.4"]);
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -60,7 +60,7 @@ pub struct CaptureArgs {
     #[arg(long, value_parser = duration, help_heading = "Capture")]
     duration: Option<Duration>,
 
-    /// Frames to keep of each stack; a deeper one is marked [truncated]
+    /// Frames to keep of each stack; a deeper one is cut in the middle, at a frame named [truncated]
     #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
     #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
     depth: u32,

@@ -1,12 +1,13 @@
 //! `phpbpf record`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
 use super::capture::{CaptureArgs, with_session};
 use super::output::OutputArgs;
+use super::stderr;
 use crate::capture::{Counting, Options, Session};
 use crate::profile::{About, Dictionary, Event, Metric, Sink};
 use crate::recording::Writer;
@@ -161,7 +162,7 @@ impl Progress {
     fn show(&mut self, about: &About) {
         if self.0 {
             // With wrapping on, a line wider than the terminal would scroll.
-            let _ = io::stderr().write_all(format!("\x1b[K\x1b[?7l{about}\x1b[?7h\r").as_bytes());
+            stderr::write_if_idle(format!("\x1b[K\x1b[?7l{about}\x1b[?7h\r"));
         }
     }
 }
@@ -169,7 +170,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.0 {
-            let _ = write!(io::stderr(), "\r\x1b[K");
+            stderr::write("\r\x1b[K".to_owned());
         }
     }
 }

@@ -43,6 +43,13 @@ pub fn write(text: String) {
     }
 }
 
+/// For text that is soon out of date.
+pub fn write_if_idle(text: String) {
+    if !lock().is_busy() {
+        write(text);
+    }
+}
+
 /// Waits until all is written.
 pub fn finish() {
     drop(CHANGED.wait_while(lock(), Backlog::is_busy));

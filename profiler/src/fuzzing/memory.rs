@@ -25,8 +25,18 @@ pub fn stack(choice: u8, data: &[u8]) {
     let memory = Memory::of_core(file_of(bytemuck::cast_slice(&words)), vec![(BASE..BASE + SIZE as u64, 0)]);
     let trust = Trust { process: 1, request: 2, shared: 3, shared_start: BASE, shared_size: SIZE as u64 / 2 };
     let repetitive = u64::from(choice >> 7);
-    let start =
-        Start { frame, live_opline, exception_op, opline_before_exception, frameless, maybe_jit, repetitive, trust };
+    let is_opline_hidden = u64::from(choice >> 6 & 1);
+    let start = Start {
+        frame,
+        live_opline,
+        exception_op,
+        opline_before_exception,
+        frameless,
+        maybe_jit,
+        is_opline_hidden,
+        repetitive,
+        trust,
+    };
     let layouts: Vec<_> = versions::layouts().zip(versions::value_layouts()).collect();
     let (layout, values) = layouts[usize::from(choice) % layouts.len()];
     walk(&memory, &layout, start);

@@ -90,7 +90,7 @@ impl About {
                 let pid = names.processes[thread.process].pid;
                 self.add_samples(pid, Metric::Accesses, u64::from(reads) + u64::from(writes));
             }
-            Event::Access(_) => {}
+            Event::Access(_) | Event::Responded(_) => {}
             Event::Heap(event) => match event.change {
                 Change::Begin(trace) => {
                     self.heap.begin(&trace, event.request);

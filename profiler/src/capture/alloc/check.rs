@@ -25,6 +25,7 @@ pub fn support() -> Result<Support> {
         notes: None,
         whole_urls: false,
         wall: false,
+        every_wait: false,
         native: false,
         counts: false,
         hooks_everywhere: false,

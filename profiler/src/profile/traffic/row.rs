@@ -86,6 +86,8 @@ pub struct Row {
     pub peak: u64,
     /// Those after the response too.
     pub costs: Costs,
+    /// Of whole requests. [`Row::merge`] leaves it alone.
+    pub squares: Squares,
     pub after_response: AfterResponse,
 }
 
@@ -94,8 +96,6 @@ pub struct Row {
 pub struct AfterResponse {
     pub lengths: Lengths,
     pub costs: Costs,
-    /// Of whole requests. [`Row::merge`] leaves it alone.
-    pub squares: Squares,
 }
 
 impl Row {

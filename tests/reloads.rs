@@ -1,0 +1,50 @@
+//! php-fpm's master execs at each reload, and the debug registers that phpbpf took in it must come back.
+
+use crate::requests::{route, stop_after, wait_for_hooks_after};
+use crate::snapshot::{limited, watching};
+use crate::support::*;
+
+/// More than a thread has debug registers.
+const RELOADS: u64 = 5;
+
+#[track_caller]
+pub fn assert_events_outlast_reloads(php: &Php) {
+    let fpm = Fpm::start(php, "");
+    let capture = Capture::start(&format!("-v -e cpu,exception,gc --count-requests -p {}", fpm.pid()));
+    let (mut exceptions, mut runs) = (0, 0);
+    for _ in 0..RELOADS {
+        wait_for_hooks_after(&capture, || fpm.reload());
+        exceptions += Folded::parse(&fpm.get("throws.php")).total();
+        runs += Folded::parse(&fpm.get("cycles.php")).total();
+    }
+    let profile = stop_after(capture, 2 * RELOADS as usize);
+    assert_eq!(profile.report("--metric exceptions").total(), exceptions, "{}", profile.run.stderr);
+    assert_has(&profile.closing, &format!("{runs} collector runs"));
+    assert_eq!(route(&profile.json("--view requests"), "/throws.php")["count"], RELOADS);
+}
+
+#[test]
+fn every_event_is_counted_through_reloads() {
+    assert_events_outlast_reloads(&Php::under_test());
+}
+
+#[test]
+fn a_watch_can_start_on_a_pool_that_was_reloaded_under_a_capture() {
+    let (fpm, files) = (Fpm::start(&limited(&Php::under_test()), ""), Scratch::default());
+    let capture = Capture::start(&format!("-v --count-requests -p {}", fpm.pid()));
+    for _ in 0..RELOADS {
+        wait_for_hooks_after(&capture, || fpm.reload());
+    }
+    let watch = watching(&files, &format!("--on-limit --no-snapshot -p {}", fpm.pid()));
+    assert_has(&fpm.get_failure("snapshot/hoard.php?limit"), "exhausted");
+    assert_has(&watch.wait().ok(), "last_straw");
+}
+
+#[test]
+fn a_watch_outlasts_reloads() {
+    let (fpm, files) = (Fpm::start(&limited(&Php::under_test()), ""), Scratch::default());
+    let watch = watching(&files, &format!("--on-limit --no-snapshot -p {}", fpm.pid()));
+    (0..RELOADS).for_each(|_| fpm.reload());
+    assert_has(&fpm.get_failure("snapshot/hoard.php?limit"), "exhausted");
+    assert_has(&watch.wait().ok(), "last_straw");
+}

@@ -1,0 +1,99 @@
+//! A request's length is what its client waited for, and is checked against a clock outside phpbpf.
+
+use std::fs::File;
+use std::time::Instant;
+
+use crate::record::assert_time;
+use crate::requests::{route, stop_after};
+use crate::support::*;
+
+/// Each request's work after the response lasts until the test lets go of a lock.
+#[track_caller]
+pub fn assert_work_after_the_response_is_apart(php: &Php) {
+    const REQUESTS: usize = 3;
+    let (fpm, files) = (Fpm::start(php, "pm.max_children = 1"), Scratch::default());
+    let capture = Capture::start(&format!("-e wall -F 999 -p {}", fpm.pid()));
+    let mut waited = Vec::new();
+    for _ in 0..REQUESTS {
+        let lock = File::open(files.write("lock", "")).unwrap();
+        lock.lock().unwrap();
+        let start = Instant::now();
+        fpm.request(0, &php.script("finish_early.php"), &format!("/signup?lock={}", files.path("lock").display()));
+        waited.push(start.elapsed().as_micros() as u64);
+        drop(lock);
+        // The one worker takes this only once it has finished.
+        fpm.request(0, &php.script("front.php"), "/other");
+    }
+    let profile = stop_after(capture, 2 * REQUESTS);
+
+    let report = profile.json("--view requests");
+    let (row, longest) = (route(&report, "/signup"), waited.into_iter().max().unwrap());
+    let after = &row["after_response"];
+    assert_eq!((&row["count"], &after["count"]), (&REQUESTS.into(), &REQUESTS.into()), "{report:#}");
+    assert!((20_000..=longest * 102 / 100).contains(&row["p50"].as_u64().unwrap()), "{longest}: {row:#}");
+    assert!(after["p50"].as_u64().unwrap() >= 297_000, "{row:#}");
+    assert_has(&after["hottest_path"].to_string(), "send_mail");
+    assert_has(&row["hottest_path"].to_string(), "render");
+    assert_time(profile.folded.with("send_mail").ending("[wait: sleep]").total(), 0.3 * REQUESTS as f64, 999);
+    assert!(route(&report, "/other")["after_response"].is_null(), "{report:#}");
+    assert!(profile.report(&format!("--slower-than {}us --url signup", longest + 1000)).is_empty());
+}
+
+#[test]
+fn the_text_report_has_a_table_for_work_after_the_response() {
+    let php = Php::under_test();
+    let fpm = Fpm::start(&php, "");
+    let capture = Capture::start(&format!("-e wall -p {}", fpm.pid()));
+    fpm.request(0, &php.script("finish_early.php"), "/signup?lock=/dev/null");
+    let profile = stop_after(capture, 1);
+    let text = run(phpbpf("report out.pbpf --view requests").current_dir(profile.files.dir())).ok();
+    assert_has(&text, "After the response, with costs a request");
+    assert_has(&text, "GET /signup (after the response): ");
+}
+
+#[test]
+fn slow_requests_are_found_where_none_is_counted() {
+    for opcache in [false, true] {
+        let php = Php::under_test().opcache(opcache);
+        let fpm = Fpm::start(&php, "pm.max_children = 1");
+        let get = |uri: &str| fpm.request(0, &php.script("front.php"), uri);
+        let capture = Capture::start(&format!("-F 999 -p {}", fpm.pid()));
+        capture.process.wait_until("counting to stop", || {
+            (0..100).for_each(|_| drop(get("/health")));
+            capture.process.stderr().contains("--count-requests")
+        });
+        for _ in 0..10 {
+            get("/health");
+            get("/checkout?checkout=0.06");
+        }
+        let profile = capture.stop();
+        let (all, slow) = (profile.folded.with("checkout"), profile.report("--slower-than 30ms").with("checkout"));
+        assert!(!all.is_empty() && slow.total() == all.total(), "opcache {opcache}:\n{all}{slow}");
+    }
+}
+
+/// Workers that share a CPU are often preempted just as a request ends, and are then idle for a long time.
+#[test]
+fn no_request_is_listed_that_no_client_made() {
+    const CLIENTS: usize = 4;
+    const EACH: usize = 150;
+    let php = Php::under_test().opcache(true);
+    let fpm = Fpm::start(&php, "pm.max_children = 8");
+    let capture = Capture::start(&format!("-e wall -F 999 -p {}", fpm.pid()));
+    let timed = |_| {
+        let start = Instant::now();
+        fpm.request(0, &php.script("front.php"), "/page?profile=0.001&stall=200");
+        start.elapsed().as_micros() as u64
+    };
+    let waited: Vec<u64> = std::thread::scope(|scope| {
+        let clients = [(); CLIENTS].map(|()| scope.spawn(|| (0..EACH).map(timed).collect::<Vec<_>>()));
+        clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+    });
+    let profile = stop_after(capture, CLIENTS * EACH);
+
+    let report = profile.json("--view requests");
+    assert_eq!(report["not_seen_whole"].as_array().unwrap().len(), 0, "{report:#}");
+    assert_eq!(route(&report, "/page")["count"], CLIENTS * EACH);
+    let (sampled, in_all) = (profile.report("--url ^/page").total(), waited.iter().sum::<u64>());
+    assert!(sampled <= in_all + in_all / 10, "{sampled} µs were sampled, and the clients waited for {in_all}");
+}
