@@ -10,7 +10,8 @@ const RELOADS: u64 = 5;
 #[track_caller]
 pub fn assert_events_outlast_reloads(php: &Php) {
     let fpm = Fpm::start(php, "");
-    let capture = Capture::start(&format!("-v -e cpu,exception,gc --count-requests -p {}", fpm.pid()));
+    // A master that has just been reloaded is in no pool.
+    let capture = Capture::start(&format!("-v -e cpu,exception,gc --count-requests --pool {}", fpm.pool(0)));
     let (mut exceptions, mut runs) = (0, 0);
     for _ in 0..RELOADS {
         wait_for_hooks_after(&capture, || fpm.reload());
@@ -47,4 +48,17 @@ fn a_watch_outlasts_reloads() {
     (0..RELOADS).for_each(|_| fpm.reload());
     assert_has(&fpm.get_failure("snapshot/hoard.php?limit"), "exhausted");
     assert_has(&watch.wait().ok(), "last_straw");
+}
+
+#[test]
+fn a_pool_that_starts_during_the_capture_is_hooked_before_it_is_sampled() {
+    let name = format!("late-{}", std::process::id());
+    let capture = Capture::start(&format!("-v -e exception --pool {name}"));
+    let files = Scratch::default();
+    let pool = format!("[{name}]\nlisten = {}\npm = static\npm.max_children = 2", files.path("socket").display());
+    let php = Php::under_test();
+    let fpm = Fpm::start(&php, &pool);
+    capture.process.wait_for_output(&format!("process {} and its workers have hooks", fpm.pid()));
+    let thrown = Folded::parse(&fastcgi(&files.path("socket"), &php.script("throws.php"), "/")).total();
+    assert_eq!(stop_after(capture, 1).folded.total(), thrown);
 }

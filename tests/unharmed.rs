@@ -42,17 +42,17 @@ fn pseudo_terminal() -> (OwnedFd, String) {
 
 #[test]
 fn a_paused_terminal_keeps_no_worker_stopped() {
-    for flags in HOLDS {
+    for flags in HOLDS.into_iter().chain(["top -e alloc --duration 10m --interval 100ms"]) {
         let (fpm, files) = (pool(), Scratch::default());
         let (_master, path) = pseudo_terminal();
         let terminal = File::options().write(true).open(&path).unwrap();
-        let mut shell = command(["sh", "-c", &format!("exec \"$0\" {flags} -p {} >{path} 2>&1", fpm.pid())]);
-        let profiler = Process::spawn(shell.arg(binary()).current_dir(files.dir()));
+        let mut shell = command(["sh", "-c", &format!("exec \"$0\" {flags} -p {} <{path} >{path} 2>&1", fpm.pid())]);
+        let profiler = Process::spawn(shell.arg(binary()).env("TERM", "xterm").current_dir(files.dir()));
         profiler.wait_until("the pool to be held", || fpm.workers().into_iter().any(is_ptraced));
 
         tcflow(&terminal, Action::OOff).unwrap();
         serve_some(&fpm);
-        assert_eq!(profiler.status(), None, "{flags}");
+        assert!(is_ptraced(fpm.pid()), "{flags}: phpbpf was held up, and had to let go");
     }
 }
 

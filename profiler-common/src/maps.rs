@@ -54,6 +54,7 @@ pub struct KernelLayout {
     pub task_thread_pointer: u32,
     pub signal_live: u32,
     pub signal_cpu_timer: u32,
+    pub signal_cpu_time: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub namespace_inode: u32,
@@ -72,7 +73,6 @@ pub struct KernelLayout {
     pub inode_mtime: u32,
     /// Where a task's user registers are on its kernel stack; 0 if `bpf_task_pt_regs` can say.
     pub stack_registers: u32,
-    pub padding: [u32; 1],
 }
 
 /// Identifies an executable. The device is left out: on overlayfs, `stat` and the kernel disagree on it.

@@ -117,6 +117,13 @@ impl Task {
         if offset == 0 { 0 } else { field(field(self.0, setting!(kernel.task_signal)), offset) }
     }
 
+    /// The process's user and system time, as its timers count it: by whole ticks, on most kernels.
+    #[inline(always)]
+    pub fn timed_cpu(self) -> u64 {
+        let (signal, offset) = (field(self.0, setting!(kernel.task_signal)), setting!(kernel.signal_cpu_time));
+        field::<u64>(signal, offset).wrapping_add(field(signal, offset + 8))
+    }
+
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         field(self.0, setting!(kernel.task_thread_pointer))

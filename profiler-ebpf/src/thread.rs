@@ -14,6 +14,7 @@ use crate::stack::WORK;
 use crate::waits::WAITS;
 
 const SECOND: u64 = 1_000_000_000;
+const LONGEST_TICK: u64 = SECOND / 100;
 
 #[repr(C)]
 pub struct Thread {
@@ -87,6 +88,8 @@ impl Thread {
         }
         if found & found::REQUEST != 0 {
             thread.date_request(slot, now);
+        } else {
+            thread.request_timer = 0;
         }
         Some(Sighting { thread, found })
     }
@@ -106,6 +109,12 @@ impl Thread {
         }
         if timer != 0 {
             work.record.sample.request_time = Sample::FIRST_SEEN | self.request_seen;
+        }
+        // A timer is set to whole seconds and a tick. Until the kernel has counted a tick, the next request's can be the
+        // same. Where waits are followed, the idle time between the two is seen.
+        let left = timer.wrapping_sub(Task::current().timed_cpu()) % SECOND;
+        if work.record.sample.tag == Sample::TAG && (1..=LONGEST_TICK).contains(&left) && self.request_seen == now {
+            self.request_timer = 0;
         }
     }
 

@@ -43,7 +43,7 @@ pub fn kernel_layout() -> Result<KernelLayout> {
         task_thread_pointer: offset(&task, &["thread.fsbase", "thread.uw.tp_value"])?,
         signal_live: offset(&structure("signal_struct")?, &["live"])?,
         signal_cpu_timer: offset(&structure("signal_struct")?, &["it"]).unwrap_or(0),
-        padding: [0],
+        signal_cpu_time: offset(&structure("signal_struct")?, &["cputimer"]).unwrap_or(0),
         pid_level: offset(&pid, &["level"])?,
         pid_numbers: offset(&pid, &["numbers"])?,
         namespace_inode: offset(&structure("pid_namespace")?, &["ns.inum"])?,

@@ -6,6 +6,7 @@
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use foldhash::{HashMap, HashSet};
@@ -14,6 +15,7 @@ use profiler_common::maps::{Engine, FileKey, Opcache};
 use super::Target;
 use super::hooks::Hooks;
 use super::programs::{Plain, Tables};
+use super::starting::Starting;
 use super::survey::{self, Member};
 use crate::php::threads::thread_pointers;
 use crate::php::{Binary, Finder, Found, Overrides, Refusal, Sighting};
@@ -33,6 +35,7 @@ pub struct Follower {
     pub hooks: Option<Hooks>,
     /// The processes whose hooks have been closed, and that have yet to get new ones.
     unhooked: Vec<u32>,
+    starting: Starting,
     /// What is known of each binary, by id, with the file's addresses; `None` once it is refused.
     templates: HashMap<u32, Option<Engine>>,
     /// What has been said of a binary, so that it is said once.
@@ -50,6 +53,7 @@ impl Follower {
             finder,
             hooks: None,
             unhooked: Vec::new(),
+            starting: Starting::default(),
             templates: HashMap::default(),
             said: HashSet::default(),
             refusal: None,
@@ -144,15 +148,33 @@ impl Follower {
     pub fn hook_workers(&mut self, master: u32) {
         let has_hooks = |tables: &Tables, pid| tables.engines.get(&pid, 0).map(|engine| engine.0.hooks != 0).ok();
         if has_hooks(&self.tables, master) != Some(true) {
+            if self.hooks.is_some() && self.find(master).is_some_and(|found| found.binary.sapi == "fpm") {
+                self.starting.add(master);
+            }
             return;
         }
-        let workers = fs::read_to_string(format!("/proc/{master}/task/{master}/children")).unwrap_or_default();
-        for worker in workers.split_whitespace().filter_map(|pid| pid.parse().ok()) {
+        for worker in survey::children(master) {
             if has_hooks(&self.tables, worker) == Some(false) {
                 self.look_at(worker, None);
             }
         }
         log::debug!("process {master} and its workers have hooks");
+    }
+
+    /// How soon [`Self::hook_new_servers`] has more to do.
+    pub fn next_look(&self) -> Option<Duration> {
+        (!self.starting.is_empty()).then_some(Starting::INTERVAL)
+    }
+
+    /// Hooks each php-fpm that has just started, once it has a worker in the target.
+    pub fn hook_new_servers(&mut self) {
+        for worker in self.starting.new_workers() {
+            let member = self.find(worker).map(Member::of);
+            let is_wanted = self.hooks.as_ref().zip(member).is_some_and(|(hooks, member)| hooks.wants(&member));
+            if is_wanted && self.look_at(worker, None) {
+                survey::parent_of(worker).into_iter().for_each(|master| self.hook_workers(master));
+            }
+        }
     }
 
     /// What the programs know of a process.

@@ -76,7 +76,9 @@ impl Hooks {
     }
 
     pub fn wants(&self, member: &Member) -> bool {
-        (self.has_events() || has_requests(member)) && member.is_in(&self.target)
+        // A master that has just been reloaded has no title yet, and its first workers must inherit the hooks.
+        let is_reloaded = || member.serves_requests() && self.sets.values().any(|set| set.owner == member.found.pid);
+        (self.has_events() || has_requests(member)) && (member.is_in(&self.target) || is_reloaded())
     }
 
     /// Exceptions or the collector are watched, so every process needs hooks, and from its start.

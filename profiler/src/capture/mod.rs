@@ -28,6 +28,7 @@ mod session;
 mod sleepers;
 pub mod snapshot;
 mod stacks;
+mod starting;
 mod stop;
 pub mod survey;
 mod target;

@@ -103,13 +103,19 @@ pub fn parent_of(pid: u32) -> Option<u32> {
     stat(pid).map(|stat| stat.ppid as u32)
 }
 
+/// Those that its main thread has started.
+pub fn children(pid: u32) -> Vec<u32> {
+    let list = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
 /// How long ago a process started.
 pub fn age(pid: u32) -> Option<Duration> {
     let started = Duration::from_secs_f64(stat(pid)?.starttime as f64 / procfs::ticks_per_second() as f64);
     Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.checked_sub(started)
 }
 
-fn command_line(pid: u32) -> Option<CommandLine> {
+pub fn command_line(pid: u32) -> Option<CommandLine> {
     fs::read(format!("/proc/{pid}/cmdline")).ok().map(|bytes| CommandLine::new(&bytes))
 }
 

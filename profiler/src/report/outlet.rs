@@ -45,6 +45,12 @@ impl Outlet {
         !self.falls_to(BACKLOG)
     }
 
+    /// Whether the reader has everything, or takes it within `time`.
+    pub fn is_written_within(&mut self, time: Duration) -> io::Result<bool> {
+        let is_written = self.falls_within(0, time);
+        self.flush().map(|()| is_written)
+    }
+
     /// The event itself, or while the reader has stalled, the count of its loss.
     pub fn admit(&mut self, event: Event) -> Event {
         match event {
@@ -71,13 +77,17 @@ impl Outlet {
 
     /// Waits until at most `bytes` are unwritten, or writing has failed. False if the reader stalls first.
     fn falls_to(&mut self, bytes: usize) -> bool {
+        self.falls_within(bytes, PATIENCE)
+    }
+
+    fn falls_within(&mut self, bytes: usize, patience: Duration) -> bool {
         loop {
             let written = self.written.load(Ordering::Relaxed);
             if self.queued.wrapping_sub(written) <= bytes || self.thread.as_ref().is_none_or(JoinHandle::is_finished) {
                 return true;
             }
             self.progress.take_if(|(before, _)| *before != written);
-            if self.progress.get_or_insert_with(|| (written, Instant::now())).1.elapsed() >= PATIENCE {
+            if self.progress.get_or_insert_with(|| (written, Instant::now())).1.elapsed() >= patience {
                 return false;
             }
             thread::sleep(Duration::from_millis(1));

@@ -76,7 +76,6 @@ pub async fn show(session: &mut Session, window: &mut Window, interval: Duration
             },
         }
     }
-    drop(screen);
     session.finish(window)
 }
 

@@ -1,29 +1,47 @@
 //! Owns the terminal, and gives it back on every way out, a panic included.
 
-use std::io;
+use std::cell::RefCell;
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::rc::Rc;
 use std::time::Duration;
 
-use ratatui::DefaultTerminal;
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::draw::draw;
 use super::view::View;
+use crate::report::Outlet;
+
+const LONGEST_FRAME: Duration = Duration::from_millis(20);
 
 pub struct Screen {
-    terminal: DefaultTerminal,
+    terminal: Terminal<CrosstermBackend<BufWriter<Shared>>>,
+    /// A terminal that has been paused must not hold up the capture.
+    outlet: Rc<RefCell<Outlet>>,
     input: UnboundedReceiver<Event>,
 }
 
+/// The backend's way to the screen's outlet.
+struct Shared(Rc<RefCell<Outlet>>);
+
 impl Screen {
     pub fn open() -> io::Result<Self> {
-        let terminal = ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore()))?;
+        let outlet = Rc::new(RefCell::new(Outlet::new(io::stdout().as_fd().try_clone_to_owned()?.into())?));
+        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(Shared(Rc::clone(&outlet)))))?;
+        ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore()))?;
         let (sender, input) = unbounded_channel();
         std::thread::spawn(move || forward_input(&sender));
-        Ok(Self { terminal, input })
+        Ok(Self { terminal, outlet, input })
     }
 
+    /// It draws nothing while the terminal has yet to take the last frame.
     pub fn draw(&mut self, view: &mut View) -> io::Result<()> {
+        if !self.outlet.borrow_mut().is_written_within(LONGEST_FRAME)? {
+            return Ok(());
+        }
         self.terminal.draw(|frame| draw(frame, view)).map(drop)
     }
 
@@ -51,6 +69,18 @@ fn forward_input(sender: &UnboundedSender<Event>) -> io::Result<()> {
 
 impl Drop for Screen {
     fn drop(&mut self) {
+        let _ = self.terminal.show_cursor();
+        let _ = self.outlet.borrow_mut().finish();
         let _ = ratatui::try_restore();
+    }
+}
+
+impl Write for Shared {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.borrow_mut().flush()
     }
 }

@@ -185,7 +185,7 @@ impl Session {
     /// Feeds events to `sink` until the next tick, or until the capture should stop. It is safe to cancel.
     pub async fn advance(&mut self, sink: &mut impl Sink) -> io::Result<Option<Stop>> {
         loop {
-            let time_left = self.tracer.as_ref().and_then(Tracer::time_left);
+            let time_left = self.tracer.as_ref().and_then(Tracer::time_left).or(self.intake.follower.next_look());
             let notice = async {
                 match &mut self.tracer {
                     Some(tracer) => Some(tracer.next().await),
@@ -206,6 +206,7 @@ impl Session {
                 ready = self.intake.ready() => ready.map(|()| (None, false))?,
             };
             self.intake.drain_batch(sink)?;
+            self.intake.follower.hook_new_servers();
             match &notice {
                 Some(Notice::LetGo) => self.seize_command(),
                 Some(Notice::Stopped(stopped)) if self.exec_watch.is_some() && stopped.reason == StopReason::Exec => {
