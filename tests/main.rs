@@ -9,6 +9,8 @@ mod dump;
 mod errors;
 mod faults;
 mod heap_views;
+#[path = "reports/html_data.rs"]
+mod html_data;
 mod load;
 mod native;
 mod outputs;

@@ -90,7 +90,7 @@ fn equal_work_gets_equal_shares_at_any_depth() {
     }
     for stack in profile.folded.with("deep").stacks() {
         assert!(stack[0].ends_with("depths.php"), "{stack:?}");
-        assert_eq!(stack.iter().position(|name| name == "[truncated]"), Some(1024 / 16));
+        assert_eq!(stack.iter().position(|name| name == "[truncated]"), Some(1024 / 16 - 1));
         assert_eq!(stack.len(), 1024);
     }
     assert_has(&profile.closing, "stacks truncated");

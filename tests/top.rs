@@ -197,7 +197,9 @@ fn a_command_that_outlives_the_screen_gets_the_keyboard() {
     let terminal = top("--duration 500ms", &Php::under_test().script_words("obey.php"));
     terminal.wait_for("Watched ");
     let threads = procfs::process::Process::new(terminal.pid() as i32).unwrap();
-    wait_until("top to stop reading keys", || threads.stat().unwrap().num_threads == 1);
+    wait_until("top to stop reading keys", || {
+        threads.tasks().unwrap().flatten().all(|thread| thread.stat().is_ok_and(|stat| stat.comm != "keyboard"))
+    });
     terminal.press("{exit(7);} Enter");
     terminal.assert_restored(7);
 }

@@ -50,6 +50,8 @@ pub struct KernelLayout {
     pub task_parent: u32,
     pub task_pid_struct: u32,
     pub task_signal: u32,
+    pub task_run_time: u32,
+    pub task_sleeps: u32,
     pub task_start_time: u32,
     pub task_thread_pointer: u32,
     pub signal_live: u32,

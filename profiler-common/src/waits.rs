@@ -46,6 +46,8 @@ pub struct Wait {
     pub queued: u32,
     /// A clock that runs only while the thread is off the CPU, as it stood at `since`.
     pub off_cpu: u64,
+    /// The thread's time on a CPU at `since`, or 0 if that isn't known.
+    pub run_time: u64,
     /// A hash of the stack that user space has in each slot.
     pub stacks: [u32; STACK_SLOTS],
 }
@@ -57,6 +59,13 @@ impl Wait {
     #[inline(always)]
     pub fn new(pid: u32, tid: u32, now: u64) -> Self {
         Self { tag: Self::TAG, pid, tid, off_cpu: mix(now, tid.into()) >> 4, ..Self::default() }
+    }
+
+    /// When a wait ended whose end went unseen, from the thread's time on a CPU now.
+    #[inline(always)]
+    pub fn unseen_end(&self, now: u64, run_time: u64) -> u64 {
+        let ran = if self.run_time == 0 { 0 } else { run_time.saturating_sub(self.run_time) };
+        now.saturating_sub(ran).max(self.since).max(self.woken)
     }
 
     /// How many samples fall in the wait up to `time`.
@@ -147,6 +156,13 @@ mod tests {
             assert!(samples[0].abs_diff(1000) < 120, "{samples:?}");
             assert!((samples[0] + samples[1]).abs_diff(4000) <= 1, "{samples:?}");
         }
+    }
+
+    #[test]
+    fn a_wait_whose_end_went_unseen_leaves_out_the_time_that_the_thread_has_run() {
+        let wait = Wait { since: 1000, woken: 1500, run_time: 70, ..Wait::default() };
+        assert_eq!(wait.unseen_end(9000, 7070), 2000);
+        assert_eq!(wait.unseen_end(9000, 7700), 1500);
     }
 
     #[test]

@@ -18,12 +18,14 @@ use crate::maps::{ENGINES, SAMPLE_SLOT, count, send};
 use crate::registers::Registers;
 use crate::stack::WORK;
 use crate::thread::{Sighting, Thread};
+use crate::waits::end_unseen_wait;
 use crate::{url, user};
 
 /// Perf programs never interrupt one another, so it uses the sampler's slot.
 #[perf_event]
 fn on_breakpoint(_: PerfEventContext) -> u32 {
     let (pid, tid) = current_ids();
+    end_unseen_wait(tid);
     if boundary(pid, tid).is_some_and(|boundary| !send(bytemuck::bytes_of(&boundary))) {
         count(Counter::Request, 1);
     }
@@ -52,7 +54,8 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
     }
 
     let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, time)?;
-    if is_watchpoint && found & found::REQUEST == 0 {
+    if is_watchpoint && found & (found::REQUEST | found::UNREPORTED) == 0 {
+        thread.has_begun = 0;
         boundary.peak = peak_of(thread.heap);
         return Some(boundary);
     }
@@ -63,6 +66,7 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         (walk.start.frame == 0).then_some(())?;
         let vm_stack = user::word(at(engine.executor, walk.layout.eg_vm_stack));
         thread.heap = ValueLayout::heap_of(vm_stack, user::word).unwrap_or(0);
+        thread.has_begun = 1;
     }
     boundary.tag = Boundary::START;
     boundary.has_url = (found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread)).into();

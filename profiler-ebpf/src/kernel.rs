@@ -124,6 +124,18 @@ impl Task {
         field::<u64>(signal, offset).wrapping_add(field(signal, offset + 8))
     }
 
+    /// Its time on a CPU, up to the last switch or tick.
+    #[inline(always)]
+    pub fn run_time(self) -> u64 {
+        field(self.0, setting!(kernel.task_run_time))
+    }
+
+    /// How often it has given up the CPU.
+    #[inline(always)]
+    pub fn sleeps(self) -> u64 {
+        field(self.0, setting!(kernel.task_sleeps))
+    }
+
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         field(self.0, setting!(kernel.task_thread_pointer))

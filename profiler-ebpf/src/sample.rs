@@ -29,6 +29,7 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
     let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, now)?;
+    crate::waits::end_unseen_wait(tid);
     if found & found::SAMPLE != 0 {
         notes::take();
         stack::walk(SAMPLE_SLOT);

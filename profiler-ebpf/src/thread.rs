@@ -4,7 +4,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use profiler_common::hash::mix;
 use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
-use profiler_common::wire::{Notice, Sample};
+use profiler_common::wire::{Notice, Phase, Sample};
 
 use crate::globals::{found, prepare_walk};
 use crate::identity;
@@ -31,6 +31,10 @@ pub struct Thread {
     /// Of a request that has no time of its own: the timer that it set, and when it was first seen.
     request_timer: u64,
     request_seen: u64,
+    /// Its count of sleeps when that request was last seen, if another could have the same timer; else 0.
+    request_sleeps: u64,
+    /// Non-zero from a request's reported start, or the first sight of its script, until its reported end.
+    pub has_begun: u64,
     /// The `zend_mm_heap` that it last used.
     pub heap: u64,
     /// Where the `posix_memalign` that it is in will put its block.
@@ -71,7 +75,8 @@ impl Thread {
     #[inline(always)]
     pub fn sight(slot: u32, tag: u32, pid: u32, tid: u32, now: u64) -> Option<Sighting> {
         let thread = Self::get(tid, now)?;
-        let binary = thread.engine(pid, now)?.binary;
+        let engine = thread.engine(pid, now)?;
+        let (binary, watches_requests) = (engine.binary, engine.watches_requests());
         if !identity::refresh(slot, thread, pid, binary, now) {
             count(Counter::RingFull, 1);
             return None;
@@ -82,9 +87,13 @@ impl Thread {
         // SAFETY: the reference isn't used after the call below.
         let sample = &mut unsafe { WORK.get(slot) }?.record.sample;
         (sample.tag, sample.pid, sample.tid, sample.time) = (tag, pid, tid, now);
-        let found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
+        let mut found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
         if found & found::DOUBT != 0 {
             thread.ask(pid, now);
+        }
+        // The watchpoint fires a little way into a request, and what comes before it would look like another one.
+        if found & found::REQUEST != 0 && watches_requests && !thread.is_past_start(slot) {
+            found ^= found::REQUEST | found::UNREPORTED;
         }
         if found & found::REQUEST != 0 {
             thread.date_request(slot, now);
@@ -92,6 +101,14 @@ impl Thread {
             thread.request_timer = 0;
         }
         Some(Sighting { thread, found })
+    }
+
+    #[inline(always)]
+    fn is_past_start(&mut self, slot: u32) -> bool {
+        // SAFETY: this function calls no other user of the map.
+        let phase = unsafe { WORK.get(slot) }.map(|work| work.record.sample.phase);
+        self.has_begun |= u64::from(phase != Some(Phase::Startup as u8));
+        self.has_begun != 0
     }
 
     /// PHP notes the time of a request only when opcache or `$_SERVER` asks for it. But each request sets the timer
@@ -103,18 +120,19 @@ impl Thread {
         if work.record.sample.request_time != 0 || work.sapi.method == 0 {
             return;
         }
-        let timer = Task::current().cpu_timer();
-        if timer != self.request_timer {
-            (self.request_timer, self.request_seen) = (timer, now);
+        let task = Task::current();
+        let (timer, sleeps) = (task.cpu_timer(), task.sleeps() + 1);
+        if timer != self.request_timer || self.request_sleeps != 0 && self.request_sleeps != sleeps {
+            (self.request_timer, self.request_seen, self.request_sleeps) = (timer, now, sleeps);
+        }
+        // A timer is set to whole seconds and a tick, so until the kernel has counted a tick the next request's is the
+        // same. A sleep may then have been the idle time between two. Where waits are followed, that time is seen.
+        let is_fresh = (1..=LONGEST_TICK).contains(&(timer.wrapping_sub(task.timed_cpu()) % SECOND));
+        if !is_fresh || work.record.sample.tag != Sample::TAG {
+            self.request_sleeps = 0;
         }
         if timer != 0 {
             work.record.sample.request_time = Sample::FIRST_SEEN | self.request_seen;
-        }
-        // A timer is set to whole seconds and a tick. Until the kernel has counted a tick, the next request's can be the
-        // same. Where waits are followed, the idle time between the two is seen.
-        let left = timer.wrapping_sub(Task::current().timed_cpu()) % SECOND;
-        if work.record.sample.tag == Sample::TAG && (1..=LONGEST_TICK).contains(&left) && self.request_seen == now {
-            self.request_timer = 0;
         }
     }
 

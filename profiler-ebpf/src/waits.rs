@@ -34,15 +34,26 @@ fn on_switch(ctx: RawTracePointContext) -> i32 {
         let is_preempted = ctx.arg::<u64>(0) as u8 != 0;
         begin_wait(pid, tid, if is_preempted { 0 } else { Task::current().state() });
     }
-    if let Some(wait) = waiting(Task(ctx.arg(2))) {
-        end_wait(wait);
+    if let Some(wait) = wait_of(Task(ctx.arg(2)).tid()) {
+        end_wait(wait, now());
     }
     0
 }
 
+/// Ends a wait of the current thread's, which is running. A kernel can leave out a switch, and the wait would then
+/// go on through the rest of the request and the idle time after it.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn end_unseen_wait(tid: u32) -> u32 {
+    let Some(wait) = wait_of(tid) else { return 0 };
+    let end = wait.unseen_end(now(), Task::current().run_time());
+    end_wait(wait, end);
+    1
+}
+
 #[raw_tracepoint(tracepoint = "sched_wakeup")]
 fn on_wakeup(ctx: RawTracePointContext) -> i32 {
-    if let Some(wait) = waiting(Task(ctx.arg(0))).filter(|wait| wait.woken == 0) {
+    if let Some(wait) = wait_of(Task(ctx.arg(0)).tid()).filter(|wait| wait.woken == 0) {
         wait.woken = now();
     }
     0
@@ -55,14 +66,15 @@ fn now() -> u64 {
 }
 
 #[inline(always)]
-fn waiting(task: Task) -> Option<&'static mut Wait> {
+fn wait_of(tid: u32) -> Option<&'static mut Wait> {
     // SAFETY: the scheduler lets only one CPU at a time switch or wake a task.
-    WAITS.get_ptr_mut(task.tid()).map(|wait| unsafe { &mut *wait }).filter(|wait| wait.since != 0)
+    WAITS.get_ptr_mut(tid).map(|wait| unsafe { &mut *wait }).filter(|wait| wait.since != 0)
 }
 
 /// `state` is 0 for a thread that could have gone on running.
 #[inline(always)]
 fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
+    end_unseen_wait(tid);
     let now = now();
     let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::WAIT_TAG, pid, tid, now)?;
     // A worker that sleeps between requests is idle, not waiting.
@@ -78,7 +90,7 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     notes::take();
     stack::walk(SAMPLE_SLOT);
 
-    // SAFETY: as in `waiting`; and no other user of `WORK` is called from here on.
+    // SAFETY: as in `wait_of`; and no other user of `WORK` is called from here on.
     let (wait, work) = unsafe { (&mut *wait, WORK.get(SAMPLE_SLOT)?) };
     let id = work.stack_id();
     let (slot, hash) = (wrap::<STACK_SLOTS>(id as usize), (id >> 32) as u32);
@@ -93,6 +105,7 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
         }
         wait.stacks[slot] = hash;
     }
+    wait.run_time = Task::current().run_time();
     wait.since = now;
     Some(())
 }
@@ -115,8 +128,8 @@ extern "C" fn kind_of_wait(state: u32) -> u32 {
 }
 
 #[inline(always)]
-fn end_wait(wait: &mut Wait) {
-    let (now, period) = (now(), setting!(period).max(1));
+fn end_wait(wait: &mut Wait, now: u64) {
+    let period = setting!(period).max(1);
     let woken = if wait.woken == 0 { now } else { wait.woken };
     let blocked = wait.samples_until(woken, period);
     let queued = wait.samples_until(now, period).saturating_sub(blocked);

@@ -62,7 +62,7 @@ fn a_traced_process_can_exec_such_a_php() {
     php.send(&format!("{exec}\n"));
     let said = php.wait().ok();
     assert_eq!(said.matches('\n').count(), 2 + 6 * expected.matches('\n').count(), "{said}");
-    assert_whole(&capture.wait());
+    assert!(capture.wait().closing.ends_with("; 5 processes not traced, beyond --max-processes"));
 }
 
 #[test]

@@ -111,13 +111,18 @@ pub fn assert_malloc_sees_all(php: &mut Process) {
 }
 
 #[test]
-fn a_full_ring_marks_the_result_inexact() {
+fn calls_that_a_stopped_phpbpf_misses_mark_the_result_inexact() {
     let mut php = worker(&Php::under_test());
     let capture = Capture::start(&format!("-e alloc -p {}", php.pid()));
     capture.process.signal(Signal::STOP);
     work(&mut php, 9000);
     capture.process.signal(Signal::CONT);
-    assert_has(&capture.stop().closing, "lost, so the result is inexact");
+    // The ring fills, unless PHP is let go first.
+    let closing = capture.stop().closing;
+    assert!(
+        closing.contains("lost, so the result is inexact") || closing.contains("1 gap while phpbpf was stopped"),
+        "{closing}"
+    );
 }
 
 #[test]

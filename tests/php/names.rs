@@ -1,9 +1,9 @@
 //! Time that is easily given to the wrong frame.
 
-use super::common::{Mode, past_the_gate};
+use super::common::{FLAGS, Mode, past_the_gate};
 use super::features::{Feature, needs};
 use crate::record::numbers;
-use crate::support::{Php, Profile, Scratch, command, run};
+use crate::support::{Capture, Php, Profile, Scratch, command, run};
 
 #[test]
 fn two_closures_on_one_line_have_two_names() {
@@ -29,8 +29,9 @@ fn a_call_of_invoke_leaves_no_stack_incomplete() {
 fn logging_an_uncaught_exception_is_part_of_the_shutdown() {
     let php = Php::under_test().set("memory_limit=-1").set("display_errors=0").set("log_errors=1");
     let words = php.set("error_log=/dev/null").script_words("builds/uncaught.php");
-    let words = super::common::shell("\"$@\"; true", words);
-    let profile = past_the_gate("", words);
+    let capture = Capture::launch(FLAGS, words);
+    capture.process.wait_for_output(" runs with");
+    let profile = capture.wait_for_status(255);
     let (startup, shutdown) = (profile.folded.with("[startup]"), profile.folded.with("[shutdown]"));
     assert!(profile.count(&shutdown) > 20 && startup.total() * 4 < shutdown.total(), "{}", profile.folded);
 }

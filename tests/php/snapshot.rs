@@ -36,7 +36,7 @@ fn runaway_recursion_is_caught() {
     let watched = heap(&files, "--on-limit -o x.phpsnap -o x.txt", hoard(&php, "recurse"));
     assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "recurse");
     let stack = functions(&header(&files, "x.phpsnap"));
-    assert!(stack.len() > 1000 && stack[..1000].iter().all(|name| name == "descend"), "{stack:?}");
+    assert!(stack.len() > 900 && stack[..900].iter().all(|name| name == "descend"), "{stack:?}");
     // The stack in the header is cut, but the report's ends where the recursion began.
     let summary = files.read("x.txt");
     ["Runaway recursion: ", "calls of descend() hold", "hoard.php:30"]

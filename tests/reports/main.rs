@@ -6,6 +6,7 @@ mod damage;
 mod diff;
 mod fixtures;
 mod html;
+mod html_data;
 mod imports;
 mod memory;
 mod memory_views;

@@ -58,6 +58,7 @@ fn a_file_that_others_can_read_has_only_routes() {
     for (line, output) in reports.into_iter().chain(diffs).chain([("report site.pbpf", "a.html")]) {
         assert_eq!(mode_of(&scratch, line, output), 0o644, "{line} -o {output}");
         let text = scratch.read(output);
+        let text = if output == "a.html" { crate::html_data::unpack(&text) } else { text };
         assert_has(&text, "/reset/{email}");
         assert!(SECRETS.iter().all(|secret| !text.contains(secret)), "{line} -o {output}: {text}");
     }

@@ -70,8 +70,12 @@ fn the_directory_stays_within_its_size_and_age_and_keeps_what_is_not_its_own() {
         assert!(size <= 16 << 10, "{size}");
         !names.contains(&first)
     });
-    let growing = run(phpbpf("report").arg(files.dir())).exited(0);
-    assert!(growing.stdout.contains("burn") && growing.stderr.is_empty(), "{growing:?}");
+    let growing = run(phpbpf("report --metric cpu").arg(files.dir())).exited(0);
+    // The one warning is of a loss in the foreign file.
+    assert!(
+        growing.stdout.contains("burn") && growing.stderr.lines().all(|line| line.contains("C stack")),
+        "{growing:?}"
+    );
     assert_eq!(serve.metric("phpbpf_recording_failures_total"), 0.0);
     drop(serve);
 
@@ -123,6 +127,7 @@ fn a_full_disk_costs_only_the_time_that_it_was_full_and_reports_say_so() {
     assert_has(&stderr, &format!("Stopped after {} samples", report["samples"].as_u64().unwrap() + lost));
     for format in ["text", "flamegraph", "html"] {
         let shown = run(&mut phpbpf(&format!("report --format {format} {}", on_disk("rec")))).ok();
+        let shown = if format == "html" { crate::html_data::unpack(&shown) } else { shown };
         assert_has(&shown, &format!("a gap of {gap:.1}s while the disk"));
     }
 }

@@ -223,6 +223,7 @@ fn arbitrary_memory_causes_no_panic_and_bounded_work() {
             let trust = Trust { process, request, shared, shared_start, shared_size };
             let (maybe_jit, repetitive) = (word() % 2, word() % 2);
             php.start = Start {
+                is_opline_hidden: 0,
                 frame,
                 live_opline,
                 exception_op,

@@ -39,6 +39,8 @@ pub fn kernel_layout() -> Result<KernelLayout> {
         task_parent: offset(&task, &["real_parent"])?,
         task_pid_struct: offset(&task, &["thread_pid"])?,
         task_signal: offset(&task, &["signal"])?,
+        task_sleeps: offset(&task, &["nvcsw"])?,
+        task_run_time: offset(&task, &["se.sum_exec_runtime"])?,
         task_start_time: offset(&task, &["start_time"])?,
         task_thread_pointer: offset(&task, &["thread.fsbase", "thread.uw.tp_value"])?,
         signal_live: offset(&structure("signal_struct")?, &["live"])?,

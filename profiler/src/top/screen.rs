@@ -33,8 +33,9 @@ impl Screen {
         let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(Shared(Rc::clone(&outlet)))))?;
         ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore()))?;
         let (sender, input) = unbounded_channel();
-        std::thread::spawn(move || forward_input(&sender));
-        Ok(Self { terminal, outlet, input })
+        let screen = Self { terminal, outlet, input };
+        std::thread::Builder::new().name("keyboard".into()).spawn(move || forward_input(&sender))?;
+        Ok(screen)
     }
 
     /// It draws nothing while the terminal has yet to take the last frame.

@@ -109,7 +109,7 @@ test('hostile names stay text', () =>
     same(await names(page), [markup, 'a\\x00\\xff; b\\x0a\\x1b[2J', '__proto__']);
     await clickAt(page, 2, 0.2);
     same([await selected(page), await page.textContent('#details > .source')], [markup, `/${markup}`]);
-    await choose(page, '#url', markup);
+    await choose(page, '#url', markup.replace('1', '{n}'));
     same([await page.locator('img').count(), await page.locator('script').count()], [0, 2]);
     assert.match(await page.textContent('#warnings'), /cut short/);
   }));

@@ -133,7 +133,7 @@ impl Handle {
 
     /// Whether a failure is only because the helper has let everything go. [`Notice::LetGo`] is then on its way.
     pub fn has_let_go(&self) -> bool {
-        self.0.is_broken()
+        self.0.is_broken() || self.0.send(&Command::Pong, &[]).is_err()
     }
 
     pub fn pid(&self) -> u32 {

@@ -9,6 +9,8 @@ use super::random::{has_both_cases, is_clear_word, is_random_base64, is_random_p
 
 /// Stands for an encoded `/`, which belongs to a token as the `/` between segments doesn't.
 const SLASH: u8 = b'+';
+/// Random text seldom has this many parts that are each a word or a code, as `Galaxy-S21-5G-128GB-SM` does.
+const SLUG_PARTS: usize = 5;
 const PLACEHOLDERS: [&str; 3] = ["{email}", "{jwt}", "{uuid}"];
 
 /// What is known by its form, with a group for each of [`PLACEHOLDERS`].
@@ -92,18 +94,22 @@ fn tokens(text: &[u8], within: Range<usize>) -> Vec<(Range<usize>, &'static str)
             end = extension.start - 1;
         }
         for group in parts.split(|part| is_clear_word(&text[part.clone()])) {
-            let Some(mut token) = token_in(text, group) else { continue };
+            let Some(mut span) = span_of(group) else { continue };
             // A token can start and end with a mark.
-            if parts.first().is_some_and(|first| first.start == token.start) {
-                token.start = run.start;
+            if parts.first().is_some_and(|first| first.start == span.start) {
+                span.start = run.start;
             }
-            if parts.last().is_some_and(|last| last.end == token.end) {
-                token.end = end;
+            if parts.last().is_some_and(|last| last.end == span.end) {
+                span.end = end;
             }
-            tokens.push((token, "{hash}"));
+            tokens.extend(token_in(text, span, group).map(|token| (token, "{hash}")));
         }
     }
     tokens
+}
+
+fn span_of(parts: &[Range<usize>]) -> Option<Range<usize>> {
+    Some(parts.first()?.start..parts.last()?.end)
 }
 
 fn matches(pattern: &Regex, text: &[u8], within: Range<usize>) -> Vec<Range<usize>> {
@@ -115,10 +121,11 @@ fn is_extension(text: &[u8], part: &Range<usize>) -> bool {
     part.len() <= 5 && text[..part.start].ends_with(b".") && !text[part.clone()].iter().any(u8::is_ascii_uppercase)
 }
 
-/// `parts` are neighbours, and none is clearly a word.
-fn token_in(text: &[u8], parts: &[Range<usize>]) -> Option<Range<usize>> {
-    let whole = parts.first()?.start..parts.last()?.end;
-    if !is_random_base64(&text[whole.clone()]) && !parts.iter().any(|part| is_random_part(&text[part.clone()])) {
+/// `parts` are all those in `whole`, and none is clearly a word.
+fn token_in(text: &[u8], whole: Range<usize>, parts: &[Range<usize>]) -> Option<Range<usize>> {
+    let words = || parts.iter().map(|part| &text[part.clone()]);
+    let is_slug = parts.len() >= SLUG_PARTS && words().all(has_one_case_after_its_start);
+    if !words().any(is_random_part) && (is_slug || !is_random_base64(&text[whole.clone()])) {
         return None;
     }
     // Any part may be a piece of base64url.
@@ -129,4 +136,8 @@ fn token_in(text: &[u8], parts: &[Range<usize>]) -> Option<Range<usize>> {
     let mut pieces = parts.iter().filter(|&part| !is_label(&text[part.clone()]));
     let first = pieces.next()?;
     Some(first.start..pieces.next_back().unwrap_or(first).end)
+}
+
+fn has_one_case_after_its_start(part: &[u8]) -> bool {
+    !has_both_cases(part.get(1..).unwrap_or_default())
 }

@@ -15,7 +15,6 @@ use crate::capture::ptrace::{self, Trigger};
 use crate::capture::survey::{self, Member};
 use crate::php::threads::thread_pointers;
 use crate::php::{Found, Sighting};
-use crate::profile::Loss;
 
 impl Tracer {
     /// Takes on the processes that have no probes yet, those that `--pid` names first.
@@ -74,8 +73,8 @@ impl Tracer {
                 log::info!("Process {pid} is left untraced while another is traced; see --max-processes");
             }
             // The workers of a pool are alike, so one stands for all.
-            if !Member::of(found.clone()).serves_requests() && self.untraced.insert(pid) {
-                intake.decoder.losses.add(Loss::Untraced, 1);
+            if !Member::of(found.clone()).serves_requests() {
+                self.untraced.insert(pid);
             }
             return Ok(());
         }

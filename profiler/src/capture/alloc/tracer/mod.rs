@@ -20,7 +20,7 @@ use crate::capture::{Target, host};
 use crate::heap::snapshot::{Sites, Snapshot};
 use crate::php::Found;
 use crate::php::allocator::Planner;
-use crate::profile::Sink;
+use crate::profile::{Loss, Sink};
 
 /// How often a process is looked at while its last snapshot is waited for.
 const RETRY: Duration = Duration::from_millis(1);
@@ -37,7 +37,7 @@ pub struct Tracer {
     probed: Probed,
     ptracer: Ptracer,
     gates: HashMap<u32, StopTrigger>,
-    /// The scripts that were left out for want of room.
+    /// The scripts that were left out for want of room. Each is a loss, unless it goes on to exec another program.
     untraced: HashSet<u32>,
     /// The processes that have been found untraceable.
     refused: HashSet<u32>,
@@ -173,6 +173,9 @@ impl Tracer {
     /// Ends every trace. The probes are detached in the background, and then the processes are let go.
     pub fn finish(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
         self.take_last_snapshot(intake, sink)?;
+        let losses = &mut intake.decoder.losses;
+        losses.add(Loss::LetGo, self.ptracer.handle().has_let_go().into());
+        losses.add(Loss::Untraced, self.untraced.drain().count() as u64);
         let pids = self.probed.pids();
         self.let_go();
         intake.drain(sink)?;

@@ -20,7 +20,8 @@ impl Tracer {
             StopReason::Exec | StopReason::Ended => {
                 self.gates.remove(&pid);
                 self.refused.remove(&pid);
-                self.untraced.remove(&pid);
+                let is_missed = self.untraced.remove(&pid) && stopped.reason == StopReason::Ended;
+                intake.decoder.losses.add(Loss::Untraced, is_missed.into());
                 self.detach(pid, intake, sink)?;
             }
         }
