@@ -14,6 +14,8 @@ const NOT_APPLICABLE: i32 = 77;
 pub enum Feature {
     Cgi,
     Fpm,
+    /// `lsphp`
+    Litespeed,
     /// `libphp.so`
     Embed,
     Opcache,
@@ -68,6 +70,7 @@ impl Feature {
         match self {
             Self::Cgi => php.has("php-cgi"),
             Self::Fpm => php.has("php-fpm"),
+            Self::Litespeed => php.has("lsphp"),
             Self::Embed => php.has("libphp.so"),
             Self::Opcache => says(&php.clone().opcache(true), "extension_loaded('Zend OPcache')"),
             Self::Jit => {

@@ -9,6 +9,7 @@ render();
 // This reads the variable whose accesses mark a request's ends.
 get_current_user();
 echo 'ok';
-fastcgi_finish_request();
-fastcgi_finish_request();
+$finish = PHP_SAPI === 'litespeed' ? 'litespeed_finish_request' : 'fastcgi_finish_request';
+$finish();
+$finish();
 send_mail();

@@ -62,7 +62,7 @@ pub const BUILDS: &[Build] = &[
     Build {
         name: "zts-8.2",
         source: Source::Zts { suite: "bookworm", package: "php8.2" },
-        features: "embed opcache jit fibers pcntl dynamic preload zts",
+        features: "litespeed embed opcache jit fibers pcntl dynamic preload zts",
     },
     Build {
         name: "amazon-8.3",
@@ -144,6 +144,7 @@ impl Build {
     pub fn fetch(&self, sh: &Shell) -> Result<PathBuf> {
         let recipe = match self.source {
             Source::System => system::install(sh)?,
+            source @ Source::Zts { .. } => format!("{source:?} {:?}", zts::CONFIGURE),
             source => format!("{source:?}"),
         };
         cache::entry(sh, "php", self.name, &recipe, |staging| self.make(sh, staging))

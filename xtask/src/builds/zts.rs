@@ -11,7 +11,7 @@ use crate::debian::Archive;
 use crate::packages;
 use crate::process::silent_step;
 
-const CONFIGURE: &[&str] = &[
+pub const CONFIGURE: &[&str] = &[
     "--disable-all",
     "--disable-cgi",
     "--disable-phpdbg",
@@ -19,6 +19,7 @@ const CONFIGURE: &[&str] = &[
     // Zend's signal handling is process-wide, so threaded hosts such as FrankenPHP turn it off.
     "--disable-zend-signals",
     "--enable-embed=shared",
+    "--enable-litespeed",
     "--enable-opcache",
     "--enable-pcntl",
     "--enable-posix",
@@ -46,6 +47,7 @@ pub fn make(sh: &Shell, staging: &Staging, suite: &str, package: &str) -> Result
     silent_step(cmd!(sh, "mv {from} {to}"))?;
 
     link(staging, "php", "prefix/bin/php")?;
+    link(staging, "lsphp", "prefix/bin/lsphp")?;
     link(staging, "libphp.so", "prefix/lib/libphp.so")?;
     link(staging, "ext", "prefix/ext")?;
     link(staging, "include", "prefix/include/php")
