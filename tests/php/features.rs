@@ -42,7 +42,7 @@ pub fn needs(features: &[Feature]) -> Php {
     if let Some(feature) = features.iter().find(|feature| !feature.is_in(&php)) {
         assert!(declared().is_some(), "this test needs {feature}, which the build lacks");
         // Unlike `println!`, this isn't captured.
-        writeln!(std::io::stdout(), "\nneeds {feature}").unwrap();
+        std::io::stdout().write_all(format!("\nneeds {feature}\n").as_bytes()).unwrap();
         std::process::exit(NOT_APPLICABLE);
     }
     php

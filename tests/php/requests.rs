@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use super::common::{Mode, wait_until_examined};
+use super::common::Mode;
 use super::features::{Feature, needs};
 use crate::requests::{FLAGS, Visits, assert_counted_under_cgi, assert_counted_under_fpm, route, stop_after};
 use crate::responses::assert_work_after_the_response_is_apart;
@@ -32,16 +32,17 @@ fn litespeed_has_real_urls_and_a_request_ends_with_its_response() {
     let (php, files) = (needs(&[Feature::Litespeed]), Scratch::default());
     let socket = files.path("socket");
     let server =
-        Process::spawn(command([php.path("lsphp")]).args(["-n", "-b"]).arg(&socket).env("LSAPI_CHILDREN", "0"));
+        Process::spawn(command([php.path("lsphp")]).args(["-n", "-b"]).arg(&socket).env("LSAPI_CHILDREN", "4"));
     server.wait_until("lsphp to listen", || UnixStream::connect(&socket).is_ok());
     let get = |script, uri: &str| lsapi(&socket, &php.script(script), uri);
+    get("front.php", "/");
 
     let capture = Capture::start(&format!("{FLAGS} -p {}", server.pid()));
-    wait_until_examined(&capture, server.pid());
+
     Visits::default().make(10, |uri| get("front.php", uri)).assert_reported(capture);
 
     let capture = Capture::start(&format!("{FLAGS} -p {}", server.pid()));
-    wait_until_examined(&capture, server.pid());
+
     get("finish_early.php", "/signup?lock=/dev/null");
     let report = stop_after(capture, 1).json("--view requests");
     assert!(route(&report, "/signup")["after_response"]["p50"].as_u64().unwrap() >= 297_000, "{report:#}");

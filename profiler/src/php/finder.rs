@@ -1,5 +1,6 @@
 //! Finds the PHP in a process. Each file is examined once.
 
+use std::collections::hash_map::Entry;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -119,9 +120,9 @@ impl Finder {
     }
 
     fn host(&mut self, pid: u32, executable: FileKey) -> Option<Host> {
-        if !self.hosts.contains_key(&executable) {
+        if let Entry::Vacant(unknown) = self.hosts.entry(executable) {
             let copies = Copies::of(&open_regular(format!("/proc/{pid}/exe").as_ref()).ok()?)?;
-            self.hosts.insert(executable, Arc::new(copies));
+            unknown.insert(Arc::new(copies));
         }
         let copies = Arc::clone(self.hosts.get(&executable)?);
         Some(Host { bias: process_stat(pid).ok()?.startcode.wrapping_sub(copies.start_code), copies })

@@ -171,7 +171,7 @@ impl Watcher {
 
     fn arm(&mut self, tid: u32, instance: Instance, field: &Field) -> io::Result<Group> {
         let address = at(instance.address, field.offset);
-        let length = field.size as u8;
+        let length = field.size;
         let conditions = [
             Condition::ReadOrWrite { address: at(instance.address, OBJECT_CLASS), length: 8 },
             Condition::ReadOrWrite { address, length },
