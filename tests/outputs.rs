@@ -228,3 +228,13 @@ fn a_recording_that_fills_the_disk_leaves_the_other_outputs_whole() {
     assert_time(folded.with("work").total(), 0.3, 4999);
     assert_time(folded.with("rest").total(), 0.3, 4999);
 }
+
+#[test]
+fn a_full_temporary_directory_costs_no_report() {
+    let files = Scratch::default();
+    let script = r#"mkdir disk && mount -t tmpfs -o size=4k tmpfs disk && echo >disk/filler && TMPDIR=disk exec "$@""#;
+    let mut shell = command(["unshare", "--mount", "sh", "-c", script, "sh"]);
+    shell.arg(binary()).args(["record", "-F", "999", "-o", "out.folded", "--"]);
+    run(shell.args(Php::under_test().script_words("work.php 0.3")).current_dir(files.dir())).ok();
+    assert_time(Folded::parse(&files.read("out.folded")).with("work").total(), 0.3, 999);
+}

@@ -234,6 +234,36 @@ fn routes_that_never_repeat_are_compared_as_one() {
 }
 
 #[test]
+fn slugs_are_compared_with_those_of_their_own_kind() {
+    let slugs = |kind: &'static str, first: u32, count: u32, cost| {
+        (first..first + count).map(move |n| (format!("/{kind}/{}", word(n)), 1, cost))
+    };
+    let site = |first, posts, searches| {
+        slugs("blog", first, posts, 4.0).chain(slugs("search", first, searches, 30.0)).collect::<Vec<_>>()
+    };
+    pair(serve(1, &site(0, 100, 10)), serve(2, &site(200, 30, 40))).ok("diff a b --fail-above 10%");
+
+    for posts in [3, 15] {
+        let site =
+            |first, cost| slugs("blog", first, posts, cost).chain(routes([("/health", 50, 1.0)])).collect::<Vec<_>>();
+        pair(serve(1, &site(0, 100.0)), serve(2, &site(200, 300.0))).refuses("diff a b --fail-above 10%", 3, "overall");
+    }
+}
+
+#[test]
+fn a_directory_stands_for_its_recordings() {
+    let scratch = Scratch::new();
+    for (directory, cost) in [("old", 5.0), ("new", 10.0)] {
+        std::fs::create_dir(scratch.path(directory)).unwrap();
+        for seed in 0..2 {
+            scratch.write(&format!("{directory}/{seed}.pbpf"), serve(seed, &routes([("/", 100, cost)])));
+        }
+    }
+    assert_has(&scratch.ok("diff old new"), "200 requests");
+    scratch.refuses("diff old new --fail-above 10%", 3, "GET /");
+}
+
+#[test]
 fn what_cannot_be_compared_is_refused() {
     let scratch = pair("f 1\n".into(), "f 2\n".into());
     scratch.refuses("diff a shop.pbpf", 1, "a measures samples and shop.pbpf measures cpu");

@@ -111,6 +111,35 @@ fn only_what_is_still_running_has_a_forecast_and_a_request_s_end_frees_its_growt
 }
 
 #[test]
+fn a_large_request_has_its_leak_with_no_limit_and_after_it_has_freed_all() {
+    let scratch = Scratch::new();
+    for (limit, frees) in [(0, false), (1 << 30, false), (128 << 20, true)] {
+        let mut recording = Recording::new();
+        let mut trace = Trace::begin(recording.request(7, "www", "/export"), true, [400_000, limit, 0]);
+        let blocks: Vec<_> = (0..1000).map(|_| trace.alloc(120_000, &[MAIN])).collect();
+        blocks.into_iter().filter(|_| frees).for_each(|block| trace.free(block));
+        end(trace);
+        scratch.write("a.pbpf", recording.finish());
+        let text = scratch.ok("report a.pbpf --view leaks");
+        assert_has(&text, "The survivors of 1 line kept growing.");
+        assert_eq!(text.contains("It took 114.8 MiB at its peak"), frees, "{text}");
+    }
+}
+
+#[test]
+fn a_loop_that_is_written_as_recursion_has_its_leak() {
+    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let mut trace = Trace::begin(&mut recording, false, [400_000, 128 << 20, 0]);
+    let mut stack = vec![MAIN];
+    for _ in 0..500 {
+        stack.push(function("next", "/app/loop.php", 3));
+        trace.alloc(1000, &stack);
+    }
+    scratch.write("a.pbpf", recording.finish());
+    assert_eq!(column(&data(&scratch, "leaks a.pbpf")["leaks"], "function"), json!(["next"]));
+}
+
+#[test]
 fn a_longer_request_does_not_hide_a_worker_s_leak() {
     let mut recording = Recording::new();
     growing(recording.outside_requests(5, ""), 128 << 20, 500, true).end();

@@ -1,7 +1,7 @@
 //! A secret in a request's path is in no route, and in no file that other users can read.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
 use serde_json::Value;
@@ -84,4 +84,13 @@ fn a_file_with_whole_paths_or_values_is_private() {
     ] {
         assert_eq!(mode_of(&scratch, line, output), mode, "{line} -o {output}");
     }
+}
+
+#[test]
+fn a_report_that_was_made_private_stays_so() {
+    let scratch = scratch();
+    scratch.write("a.txt", "old");
+    fs::set_permissions(scratch.path("a.txt"), fs::Permissions::from_mode(0o600)).unwrap();
+    scratch.ok("report site.pbpf -o a.txt");
+    assert_eq!(fs::metadata(scratch.path("a.txt")).unwrap().mode() & 0o777, 0o600);
 }

@@ -184,3 +184,13 @@ fn samples_follow_a_clock_that_is_set() {
     assert!(later.with("checkout").is_empty(), "{later}");
     assert_near("an hour ahead", later.with("profile").total() as f64, spent * 1e6);
 }
+
+#[test]
+fn recording_goes_on_in_a_new_file_when_its_own_is_deleted() {
+    let (files, php) = (Scratch::default(), Process::spawn(&mut Php::under_test().command("split.php 600")));
+    let serve = Serve::start(&format!("--dir {} --pid {}", files.dir().display(), php.pid()));
+    wait_until("a file", || listing(files.dir()).1 > 0);
+    fs::remove_file(files.path(&listing(files.dir()).0[0])).unwrap();
+    serve.process.wait_for_output("has been deleted");
+    wait_until("new samples", || run(phpbpf("report").arg(files.dir())).stdout.contains("burn"));
+}

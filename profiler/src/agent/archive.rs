@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -91,6 +91,9 @@ impl Archive {
         let length = bytes.len() as u64;
         if self.current.is_some() && self.size + length > self.retention.max_disk && !self.make_room(length) {
             self.fail("there is no room within --max-disk".to_owned());
+        }
+        if self.current.as_ref().is_some_and(|(_, file)| file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)) {
+            self.fail("the file that was being written has been deleted".to_owned());
         }
         match self.current.as_mut().map(|(_, file)| file.write_all(bytes)) {
             Some(Ok(())) => self.size += length,

@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let plan = args.output.plan(&["-".into()])?;
     let written: Vec<_> = plan.paths().iter().map(|path| path.display().to_string()).collect();
     Input::refuse_stdin_twice([&args.before, &args.after])?;
-    let diff = plan.compare([Input::open(&args.before)?, Input::open(&args.after)?], args.per)?;
+    let diff = plan.compare([&args.before, &args.after].map(|path| &**path), args.per)?;
     let per = if diff.sides[1].profile.about.is_snapshot() { String::new() } else { format!("per {}, ", diff.per) };
     if !written.is_empty() {
         log::info!("Wrote {}: {per}{}", written.join(", "), diff::describe(&diff, diff.whole));

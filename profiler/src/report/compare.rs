@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{anyhow, bail};
 
@@ -9,16 +10,32 @@ use super::query::{Scan, Source, Sums};
 use super::{Input, Outcomes, Plan, Query, output};
 use crate::heap::analysis::Digest;
 use crate::profile::{
-    Costs, Dictionary, Diff, Event, Metric, Per, Profile, RequestCount, Shaper, Side, TrafficMeter, Weight,
+    Costs, Dictionary, Diff, Event, Metric, Per, Profile, RequestCount, Shaper, Side, Text, TrafficMeter, Weight,
 };
 use crate::recording::import;
 use crate::render::{Options, diff, snapshot};
 use crate::usage::Usage;
 
+/// One side of a comparison: a file, or a directory's recordings.
+struct Files {
+    name: Text,
+    inputs: Vec<Input>,
+}
+
+impl Files {
+    fn one(input: Input) -> Self {
+        Self { name: input.name.clone(), inputs: vec![input] }
+    }
+
+    fn snapshot(&self) -> Option<&Input> {
+        self.inputs.first().filter(|input| self.inputs.len() == 1 && input.is_snapshot())
+    }
+}
+
 impl Plan {
     /// Writes what changed from the first input to the second.
-    pub fn compare(self, inputs: [Input; 2], per: Option<Per>) -> anyhow::Result<Diff> {
-        self.refuse_to_overwrite(&inputs)?;
+    pub fn compare(self, paths: [&Path; 2], per: Option<Per>) -> anyhow::Result<Diff> {
+        let inputs = [self.open_side(paths[0])?, self.open_side(paths[1])?];
         let mut outputs = Vec::new();
         for (path, format) in self.files_first() {
             let cause = || Usage(format!("{format} can't show a comparison; use flamegraph, text or json"));
@@ -27,7 +44,9 @@ impl Plan {
 
         let digests = self.digests(&inputs, per)?;
         let inputs = match &digests {
-            Some([old, new]) => [self.retained(old, &inputs[0].name)?, self.retained(new, &inputs[1].name)?],
+            Some([old, new]) => {
+                [Files::one(self.retained(old, &inputs[0].name)?), Files::one(self.retained(new, &inputs[1].name)?)]
+            }
             None => inputs,
         };
         let before = side(&self.query, &inputs[0])?;
@@ -61,18 +80,25 @@ impl Plan {
         outcomes.finish().map(|()| diff)
     }
 
+    fn open_side(&self, path: &Path) -> anyhow::Result<Files> {
+        let inputs = self.open_inputs(&[path.to_owned()])?;
+        self.refuse_to_overwrite(&inputs)?;
+        let name = inputs.first().filter(|_| !path.is_dir()).map(|input| input.name.clone());
+        Ok(Files { name: name.unwrap_or_else(|| Text::new(path.as_os_str().as_encoded_bytes())), inputs })
+    }
+
     /// Of two snapshots, which are read in turn so that only one is ever in memory. `None` for other inputs.
-    fn digests(&self, inputs: &[Input; 2], per: Option<Per>) -> anyhow::Result<Option<[Digest; 2]>> {
-        match inputs.each_ref().map(Input::is_snapshot) {
-            [false, false] => return Ok(self.refuse_snapshot_flags().map(|()| None)?),
-            [true, true] => {}
+    fn digests(&self, inputs: &[Files; 2], per: Option<Per>) -> anyhow::Result<Option<[Digest; 2]>> {
+        let [old, new] = match inputs.each_ref().map(Files::snapshot) {
+            [None, None] => return Ok(self.refuse_snapshot_flags().map(|()| None)?),
+            [Some(old), Some(new)] => [old, new],
             _ => bail!("only one of {} and {} is a snapshot; compare two of a kind", inputs[0].name, inputs[1].name),
-        }
+        };
         if self.query.object.is_some() || per.is_some_and(|per| per != Per::Run) {
             return Err(Usage("snapshots are compared whole; leave out --object and --per".to_owned()).into());
         }
         let digest = |input| self.analyse(&self.read_snapshot(input)?, |analysis| Ok(analysis.digest));
-        Ok(Some([digest(&inputs[0])?, digest(&inputs[1])?]))
+        Ok(Some([digest(old)?, digest(new)?]))
     }
 }
 
@@ -80,8 +106,8 @@ fn is_closed_pipe(error: &std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::BrokenPipe
 }
 
-fn side(query: &Query, input: &Input) -> anyhow::Result<Side> {
-    let scan = Scan::new(query, std::slice::from_ref(input), false)?;
+fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
+    let scan = Scan::new(query, &input.inputs, false)?;
     let window = scan.window();
     let (mut shaper, mut sums) = (Shaper::new(query.shape.clone(), window), Sums::default());
     let (mut requests, mut start) = (BTreeMap::<Metric, RequestCount>::new(), Default::default());

@@ -42,7 +42,7 @@ impl Input {
         } else {
             (File::open(path), Text::new(path.as_os_str().as_encoded_bytes()))
         };
-        let file = file.map_err(anyhow::Error::from).and_then(rewindable);
+        let file = file.map_err(anyhow::Error::from).and_then(rewindable).and_then(within_limit);
         Ok(Self::from_file(file.with_context(|| format!("cannot read {name}"))?, &*name))
     }
 
@@ -178,4 +178,10 @@ fn rewindable(mut file: File) -> anyhow::Result<File> {
     let mut copy = tempfile::tempfile().context("cannot make a temporary copy; set TMPDIR")?;
     io::copy(&mut head.chain(file), &mut copy)?;
     Ok(copy)
+}
+
+fn within_limit(mut file: File) -> anyhow::Result<File> {
+    file.rewind()?;
+    import::check_unpacked(&file, file.metadata()?.len())?;
+    Ok(file)
 }

@@ -159,7 +159,9 @@ pub fn begin(path: &Path, mode: u32) -> io::Result<(File, Commit)> {
             file
         }
         Way::Replace(path) => {
-            let (file, draft) = Draft::beside(&path, mode)?;
+            // A file that has been made private stays so.
+            let earlier = fs::metadata(&path).map_or(PUBLIC, |metadata| metadata.permissions().mode());
+            let (file, draft) = Draft::beside(&path, mode & (earlier | PRIVATE))?;
             return Ok((file, Commit(Some((draft, path)))));
         }
     };

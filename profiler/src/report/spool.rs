@@ -6,9 +6,13 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::output::{self, Growing};
 use super::{Input, Outcomes, Outlet};
+
+/// How much of a recording is kept in memory if the temporary directory has no room for it.
+const MAX_IN_MEMORY: u64 = 256 << 20;
 
 /// Writing to it never fails. A destination that does is left as it is, and the other goes on.
 pub struct Spool {
@@ -17,6 +21,7 @@ pub struct Spool {
     /// What reports are drawn from, unless that is the file that was asked for.
     copy: Option<File>,
     has_reports: bool,
+    is_copy_in_memory: bool,
     is_copy_full: bool,
     /// The bytes so far.
     length: u64,
@@ -41,7 +46,15 @@ impl Spool {
         let needs_copy = has_reports && path.is_none_or(output::is_stream);
         let copy = needs_copy.then(tempfile::tempfile).transpose();
         let copy = copy.context("can't make a temporary file; set TMPDIR to a writable directory")?;
-        Ok(Self { asked, copy, has_reports, is_copy_full: false, length: 0, failures: Vec::new() })
+        Ok(Self {
+            asked,
+            copy,
+            has_reports,
+            is_copy_in_memory: false,
+            is_copy_full: false,
+            length: 0,
+            failures: Vec::new(),
+        })
     }
 
     pub fn stream(&mut self) -> Option<&mut Outlet> {
@@ -85,6 +98,28 @@ impl Spool {
         source.filter(|_| self.has_reports).map(|file| Input::from_file(file, "the recording"))
     }
 
+    fn extend_copy(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let Some(mut copy) = self.copy.take() else { return Ok(()) };
+        let is_too_large = self.is_copy_in_memory && self.length > MAX_IN_MEMORY;
+        let mut written = if is_too_large { Err(io::ErrorKind::StorageFull.into()) } else { copy.write_all(bytes) };
+        if written.is_err()
+            && let Ok(moved) = self.copy_in_memory(&copy)
+        {
+            copy = moved;
+            written = copy.write_all(bytes);
+        }
+        self.copy = Some(copy);
+        written
+    }
+
+    fn copy_in_memory(&mut self, file: &File) -> io::Result<File> {
+        if self.length > MAX_IN_MEMORY {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        self.is_copy_in_memory = true;
+        copy_of(file, self.length, memfd_create("recording", MemfdFlags::CLOEXEC)?.into())
+    }
+
     /// Does something to the recording that was asked for, and gives that up if it fails.
     fn attempt(&mut self, action: impl FnOnce(&mut Asked) -> io::Result<()>) {
         let Some(Err(error)) = self.asked.as_mut().map(action) else { return };
@@ -94,7 +129,8 @@ impl Spool {
         if self.has_reports
             && let Destination::File(file) = out
         {
-            let copy = copy_of(&file, self.length);
+            let copy = tempfile::tempfile().and_then(|copy| copy_of(&file, self.length, copy));
+            let copy = copy.or_else(|_| self.copy_in_memory(&file));
             self.is_copy_full = copy.is_err();
             // With no room for a copy, the reports show what the file holds.
             self.copy = Some(copy.unwrap_or(file));
@@ -123,9 +159,8 @@ impl Asked {
     }
 }
 
-/// Its first `length` bytes, in a temporary file.
-fn copy_of(mut file: &File, length: u64) -> io::Result<File> {
-    let mut copy = tempfile::tempfile()?;
+/// Puts its first `length` bytes in `copy`.
+fn copy_of(mut file: &File, length: u64, mut copy: File) -> io::Result<File> {
     file.rewind()?;
     io::copy(&mut file.take(length), &mut copy)?;
     Ok(copy)
@@ -134,8 +169,8 @@ fn copy_of(mut file: &File, length: u64) -> io::Result<File> {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.attempt(|asked| asked.out().write_all(bytes));
-        if let Some(copy) = self.copy.as_mut().filter(|_| !self.is_copy_full)
-            && let Err(error) = copy.write_all(bytes)
+        if !self.is_copy_full
+            && let Err(error) = self.extend_copy(bytes)
         {
             self.is_copy_full = true;
             let place = output::cannot_write(&env::temp_dir());

@@ -1,5 +1,7 @@
 //! Weighs the routes of two profiles alike, so that what clients happened to ask for is no part of a comparison.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashSet;
 
 use crate::profile::words::count;
@@ -7,10 +9,15 @@ use crate::profile::{Counts, Profile, Row, Sampling, StackId, Traffic, Weight, s
 
 /// Weights in a mixed profile are multiples of one part in this many.
 const GRAIN: f64 = 1024.0;
-/// If each side has this many routes that the other lacks, they are draws from one long tail, such as articles.
-const LEAST_IN_TAIL: usize = 20;
+/// If each side has this many routes of one shape that the other lacks, they are of one kind, such as articles.
+const LEAST_OF_A_KIND: usize = 5;
+/// Ways to tell a route's shape from its segments, the strictest first: `/blog/2024/*`, and then `/blog/*/*`.
+const SHAPES: [fn(&[&str]) -> String; 2] = [
+    |segments| segments[..segments.len() - 1].join("/"),
+    |segments| format!("{} {}", segments.len(), segments[..segments.len().min(3) - 1].join("/")),
+];
 
-/// Requests that are expected to cost the same on both sides: one route, or the tail.
+/// Requests that are expected to cost the same on both sides: one route, or those of one kind.
 struct Stratum<'a> {
     rows: [Vec<&'a Row>; 2],
 }
@@ -34,7 +41,7 @@ impl Stratum<'_> {
 pub struct Mix<'a> {
     strata: Vec<Stratum<'a>>,
     /// Routes that only one side has.
-    left_out: usize,
+    left_out: [Vec<&'a Row>; 2],
 }
 
 /// One side at the mix.
@@ -52,16 +59,21 @@ impl<'a> Mix<'a> {
         }
         let shared = shared_routes(traffic);
         let names: HashSet<_> = shared.iter().map(|[row, _]| row.name()).collect();
-        let unmatched =
+        let mut left_out =
             traffic.map(|traffic| Vec::from_iter(traffic.whole.iter().filter(|row| !names.contains(&row.name()))));
         let mut strata: Vec<_> = shared.into_iter().map(|rows| Stratum { rows: rows.map(|row| vec![row]) }).collect();
-        let mut left_out = 0;
-        if unmatched.iter().all(|rows| rows.len() >= LEAST_IN_TAIL) {
-            strata.push(Stratum { rows: unmatched });
-        } else {
-            left_out = unmatched.iter().map(Vec::len).sum();
+        for shape in SHAPES {
+            strata.extend(take_kinds(&mut left_out, shape));
         }
         (!strata.is_empty()).then_some(Self { strata, left_out })
+    }
+
+    /// Whether it leaves out most of what each side's requests cost, and so can't speak for them.
+    pub fn misses_most(&self, of_row: impl Fn(&Row) -> f64) -> bool {
+        (0..2).all(|side| {
+            let kept: f64 = self.strata.iter().flat_map(|stratum| &stratum.rows[side]).map(|row| of_row(row)).sum();
+            self.left_out[side].iter().map(|row| of_row(row)).sum::<f64>() > kept
+        })
     }
 
     /// How many requests it has.
@@ -106,10 +118,30 @@ impl<'a> Mix<'a> {
     /// For the reader, unless there is one route and so no mix to speak of.
     pub fn note(&self) -> Option<String> {
         let note = "Costs are at one mix of routes, whatever each file's own.";
-        match self.left_out {
-            0 if self.strata.len() == 1 => None,
+        match self.left_out.iter().map(Vec::len).sum() {
+            0usize if self.strata.len() == 1 => None,
             0 => Some(note.to_owned()),
             n => Some(format!("{note} It leaves out {} that only one file has.", count(n as u64, "route"))),
         }
     }
+}
+
+/// Takes out the routes of each shape that both sides have enough of.
+fn take_kinds<'a>(unmatched: &mut [Vec<&'a Row>; 2], shape: fn(&[&str]) -> String) -> Vec<Stratum<'a>> {
+    let mut kinds = BTreeMap::<_, [Vec<&Row>; 2]>::new();
+    for (side, rows) in unmatched.iter_mut().enumerate() {
+        for row in rows.drain(..) {
+            let segments: Vec<_> = row.route.trim_end_matches('/').split('/').collect();
+            kinds.entry((&*row.method, shape(&segments))).or_default()[side].push(row);
+        }
+    }
+    let mut strata = Vec::new();
+    for rows in kinds.into_values() {
+        if rows.iter().all(|rows| rows.len() >= LEAST_OF_A_KIND) {
+            strata.push(Stratum { rows });
+        } else {
+            unmatched.iter_mut().zip(rows).for_each(|(unmatched, rows)| unmatched.extend(rows));
+        }
+    }
+    strata
 }

@@ -182,12 +182,12 @@ fn compared<'a>(sides: &'a [Side; 2], mixed: Option<&'a [Profile; 2]>) -> [&'a P
     mixed.map_or_else(|| sides.each_ref().map(|side| &side.profile), <[_; 2]>::each_ref)
 }
 
-/// `None` if the routes have nothing to say of the metric.
+/// `None` if the routes have little or nothing to say of the metric.
 fn at_mix(mix: &Mix<'_>, sides: &[Side; 2], per: Per, exposures: [f64; 2]) -> Option<[Mixed; 2]> {
     let outside = [sides[0].outside.as_ref()?, sides[1].outside.as_ref()?];
     let cost = |row: &Row| row.costs.total(outside[0].metric).value as f64;
     let before = mix.cost(0, cost);
-    if before == 0.0 {
+    if before == 0.0 || mix.misses_most(cost) {
         return None;
     }
     let own_exposure = if per == Per::Request {

@@ -55,7 +55,7 @@ impl Routes {
 
 /// What has no path in it is the name of a request function, and stays as it is.
 pub fn route_of(url: &Text) -> Text {
-    if !url.contains('/') {
+    if !url.contains(['/', '%', '@']) {
         return url.clone();
     }
     let fold = |found: &Captures<'_>| match &found[0] {

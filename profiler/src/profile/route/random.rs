@@ -4,7 +4,7 @@
 //! earns points. The tests hold the names that must be kept, and the share of random tokens that may be missed.
 
 /// Shorter text has too few letters to judge by.
-const SHORTEST: usize = 16;
+const SHORTEST: usize = 15;
 /// This many hexadecimal digits are a hash.
 const SHORTEST_HEX: usize = 12;
 /// What five letters score when each often follows the one before.
@@ -62,7 +62,7 @@ pub fn is_random_part(part: &[u8]) -> bool {
     let numbers = part.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|run| run[0].is_ascii_digit());
     let points = score(&part.to_ascii_lowercase()) - 3 * part.len() as i64 / 2;
     match numbers.count() as i64 {
-        0 => points < -30,
+        0 => points < -20,
         numbers => points - 5 * numbers * numbers < -20,
     }
 }

@@ -23,8 +23,10 @@ static FORMS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `logo@2x.png` and `vue@3.4.1.min.js` are no addresses.
-static VERSIONED_FILE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)@(?:\d(?:\.\d+)?x[.-]|v?\d+\.\d)").expect("the pattern is fixed"));
+static VERSIONED_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    let asset = r"(?-u)@(?:[\w-]+|v?\d+\.\d[\w.-]*)\.(?:png|jpe?g|gif|svg|webp|avif|ico|m?js|css|json|map|tgz)$";
+    Regex::new(asset).expect("the pattern is fixed")
+});
 
 /// Letters and digits, and the marks that base64 and signed tokens have among them.
 static RUNS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)[\w.+-]+=*").expect("the pattern is fixed"));

@@ -38,6 +38,8 @@ fn secrets_are_folded_wherever_they_are_and_however_they_are_encoded() {
         ("alice.smith@example.com", "{email}"),
         ("o'brien+news_2@mail.163.co.uk", "{email}"),
         ("12345@163.com", "{email}"),
+        ("alice@2x.com", "{email}"),
+        ("bob@1.1und1.de", "{email}"),
         (JWT, "{jwt}"),
         ("eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbGljZSJ9.", "{jwt}"),
         (TOKEN, "{hash}"),
@@ -75,6 +77,7 @@ fn names_and_slugs_are_kept() {
         /api/getOauth2AccessTokenV2 /wp-json/wp/v2/feed /oauth2/decade /a%20/caf%C3%A9 /internationalisations job_2
         App\Jobs\SendMail::handle /.well-known/openid-configuration /wp-admin/admin-ajax.php?action=woocommerce_checkout
         /index.php?title=Special:RecentChangesLinked /rest/V1/carts/mine/estimate-shipping-methods /@alice /logo@2x.png
+        /img/icon@dark.svg /npm/vue@latest.js
         /api/ListObjectsV2Command /api/getEC2InstanceByID /api/verify2FACodeBySMS /api/listB2BOrdersBySKU
         /api/exportToCSVOrXLSX /api/getXMLHttpRequestV2 /api/Base64UrlEncodeSHA256 /api/getPDFByIdAndVAT
         /api/X509v3CertificateInfo /api/utf8ToUtf16LEString /sso/SAML2SSOPostLogin /api/GET_USER_PROFILE_v2
@@ -103,7 +106,9 @@ fn random_tokens_share_one_route() {
         (BASE64URL, 32, 2),
         (BASE64URL, 43, 1),
         (BASE64URL, 86, 0),
+        (&BASE64URL[..62], 15, 20),
         (&BASE64URL[..62], 20, 4),
+        (&BASE64URL[26..52], 32, 80),
         (&BASE64URL[..62], 40, 0),
         (base36, 26, 2),
         ("0123456789ABCDEFGHJKMNPQRSTVWXYZ", 26, 1),

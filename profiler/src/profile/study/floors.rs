@@ -25,6 +25,8 @@ pub struct Floors {
     pub heap: Level,
     /// Blocks that the trace did not see being made.
     pub older: Level,
+    /// The most that the heap has held.
+    pub peak: f64,
     /// How many have finished.
     pub periods: usize,
     pub width: f64,
@@ -36,6 +38,7 @@ impl Default for Floors {
             stacks: HashMap::default(),
             heap: Level::default(),
             older: Level::default(),
+            peak: 0.0,
             periods: 0,
             width: SHORTEST_PERIOD,
         }
@@ -56,6 +59,7 @@ impl Floors {
                 level.floors[now] = level.floors[now].min(bytes);
             }
         };
+        self.peak = self.peak.max(book.in_use);
         set(&mut self.heap, book.in_use);
         set(&mut self.older, book.older);
         if let Some(stack) = stack {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
+
 use super::floors::{Floors, Level};
 use crate::profile::{Book, Dictionary, StackId, Text};
 
@@ -13,8 +15,10 @@ const LEAST_LATE_SHARE: f64 = 0.25;
 const MOST_FALLS: f64 = 0.2;
 /// Where older blocks go about as fast as new ones come, a full cache is turning over.
 const LEAST_NET_SHARE: f64 = 0.2;
-/// What a request held until its end did no harm, unless that took this share of `memory_limit`.
+/// What a request held until its end did no harm, unless that took this share of `memory_limit`,
 const HARMFUL_SHARE: f64 = 0.5;
+/// or the same share of PHP's default limit.
+const DEFAULT_LIMIT: u64 = 128 << 20;
 
 #[derive(Debug, Default)]
 pub struct Leaks {
@@ -27,9 +31,10 @@ pub struct Leaks {
     /// The bytes that the heap gains for each allocation: the lines' growth, less the older blocks that go.
     pub heap_growth: Option<f64>,
     pub in_use: f64,
+    pub peak: f64,
     /// Until `memory_limit`, at that rate.
     pub allocations_left: Option<f64>,
-    /// The heap is a request's, and far from its limit.
+    /// The heap is a request's, and small.
     is_harmless_once_freed: bool,
 }
 
@@ -51,7 +56,7 @@ pub struct Leak {
 impl Leaks {
     pub(super) fn new(names: &Dictionary, floors: &Floors, book: &Book) -> Self {
         if floors.periods < LEAST_PERIODS {
-            return Self { in_use: book.in_use, ..Self::default() };
+            return Self { in_use: book.in_use, peak: floors.peak, ..Self::default() };
         }
         let mut by_line = BTreeMap::<_, Vec<_>>::new();
         for (&stack, level) in floors.stacks.iter().filter(|(_, level)| level.floors[floors.periods - 1] > 0.0) {
@@ -66,7 +71,7 @@ impl Leaks {
             if steady_growth(&sum(&stacks, floors.periods)).is_none() {
                 stacks.retain(|(_, level)| steady_growth(&level.floors[..floors.periods]).is_some());
             }
-            if !grows_by_repetition(&stacks, floors) {
+            if !grows_by_repetition(names, &stacks, floors) {
                 continue;
             }
             let sums = sum(&stacks, floors.periods);
@@ -107,15 +112,18 @@ impl Leaks {
         let taken = book.in_use.max(book.reserved as f64);
         let room = (book.trace.limit as f64 - taken).max(0.0);
         let allocations_left = heap_growth.filter(|_| book.trace.limit != 0).map(|growth| room / growth);
-        let is_near_limit = book.trace.limit != 0 && taken >= HARMFUL_SHARE * book.trace.limit as f64;
+        // A request that dies at the limit has freed its memory by its end.
+        let limit = if book.trace.limit == 0 { DEFAULT_LIMIT } else { book.trace.limit.min(DEFAULT_LIMIT) };
+        let is_large = taken.max(floors.peak) >= HARMFUL_SHARE * limit as f64;
         Self {
             judged: true,
             lines,
             period: floors.width,
             heap_growth,
             in_use: book.in_use,
+            peak: floors.peak,
             allocations_left,
-            is_harmless_once_freed: is_of_request && !is_near_limit,
+            is_harmless_once_freed: is_of_request && !is_large,
         }
     }
 
@@ -131,9 +139,14 @@ impl Leaks {
 
 /// A line that each new part of a program calls once, to register a hook or to fill a cache, grows only until the
 /// program runs out of parts. A leak also grows through the calls that were made in the first half of the trace.
-fn grows_by_repetition(stacks: &[(StackId, &Level)], floors: &Floors) -> bool {
+fn grows_by_repetition(names: &Dictionary, stacks: &[(StackId, &Level)], floors: &Floors) -> bool {
     let halfway = floors.width * floors.periods as f64 / 2.0;
-    let early: Vec<_> = stacks.iter().copied().filter(|(_, level)| level.since < halfway).collect();
+    // A loop that is written as recursion has a new stack each time round, but no new call.
+    let calls = |stack: StackId| names.stacks.leaf_first(stack).map(|site| (site.frame, site.line));
+    let early_calls: HashSet<_> =
+        stacks.iter().filter(|(_, level)| level.since < halfway).flat_map(|&(stack, _)| calls(stack)).collect();
+    let early: Vec<_> =
+        stacks.iter().copied().filter(|&(stack, _)| calls(stack).all(|call| early_calls.contains(&call))).collect();
     steady_growth(&sum(&early, floors.periods)).is_some()
 }
 

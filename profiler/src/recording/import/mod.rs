@@ -27,6 +27,8 @@ pub use counts::check_factors;
 pub const HEAD: usize = 1 << 20;
 /// Gzip packs up to a thousand to one, so a small file could otherwise keep a reader busy for hours.
 const MAX_UNPACKED: u64 = 4 << 30;
+const BEST_GZIP_RATIO: u64 = 1032;
+const TOO_LARGE: &str = "it unpacks to over 4 GiB; if that is right, gunzip it first";
 /// Of a format that has to be held in memory, where its tables take more room than on disk.
 const MAX_WHOLE: u64 = 128 << 20;
 /// What other profilers' files may add to a dictionary. These bound the memory that a refusal takes.
@@ -77,6 +79,18 @@ pub fn check_head(head: &[u8]) -> Result<(), Error> {
     if head.starts_with(GZIP) { Ok(()) } else { kind_of(head).map(drop) }
 }
 
+/// Fails if a file of `size` bytes unpacks to too many. That shows far sooner if nothing is parsed.
+pub fn check_unpacked(mut input: impl Read, size: u64) -> Result<(), Error> {
+    let mut magic = [0; GZIP.len()];
+    if size.saturating_mul(BEST_GZIP_RATIO) < MAX_UNPACKED || input.read_exact(&mut magic).is_err() || magic != GZIP {
+        return Ok(());
+    }
+    let mut unpacked = MultiGzDecoder::new(GZIP.chain(input)).take(MAX_UNPACKED);
+    // Damage is reported when the file is read.
+    let _ = io::copy(&mut unpacked, &mut io::BufWriter::with_capacity(1 << 20, io::sink()));
+    if unpacked.limit() == 0 { Err(Error::File(TOO_LARGE.to_owned())) } else { Ok(()) }
+}
+
 fn recognise<'a>(input: impl Read + 'a) -> Result<(Kind, impl BufRead + 'a), Error> {
     let mut input: Box<dyn Read + 'a> = Box::new(input);
     let mut head = Vec::new();
@@ -118,7 +132,7 @@ struct Unpacked<R>(io::Take<R>);
 impl<R: Read> Read for Unpacked<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.0.limit() == 0 {
-            return Err(io::Error::other("it unpacks to over 4 GiB; if that is right, gunzip it first"));
+            return Err(io::Error::other(TOO_LARGE));
         }
         self.0.read(buffer).map_err(|error| {
             io::Error::other(format!("its gzip data is cut or damaged ({error}); `zcat` prints what can be saved"))

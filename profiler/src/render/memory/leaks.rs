@@ -44,6 +44,12 @@ fn verdict(findings: &Findings) -> Vec<String> {
     }
     if span.has_ended && span.url.is_some() && leaks.lines.is_empty() {
         let held = bytes(leaks.in_use);
+        if leaks.peak > 2.0 * leaks.in_use {
+            return vec![format!(
+                "No line grew throughout the request. It took {} at its peak, and held {held} at its end; `--metric peak` says in what.",
+                bytes(leaks.peak)
+            )];
+        }
         return vec![format!(
             "No leak was found. The request held {held}, and has ended; `--metric live` says in what."
         )];
@@ -64,6 +70,9 @@ fn verdict(findings: &Findings) -> Vec<String> {
     } else if !leaks.lines.is_empty() {
         notes
             .push("Older blocks are freed about as fast, so this may be a full cache that is turning over.".to_owned());
+    }
+    if leaks.peak > 2.0 * leaks.in_use && span.has_ended {
+        notes.push(format!("It took {} at its peak; `--metric peak` says in what.", bytes(leaks.peak)));
     }
     if span.has_ended {
         notes.push(format!("The {} has ended.", if span.url.is_some() { "request" } else { "script" }));
