@@ -62,3 +62,19 @@ fn a_pool_that_starts_during_the_capture_is_hooked_before_it_is_sampled() {
     let thrown = Folded::parse(&fastcgi(&files.path("socket"), &php.script("throws.php"), "/")).total();
     assert_eq!(stop_after(capture, 1).folded.total(), thrown);
 }
+
+#[test]
+fn events_that_are_missed_while_phpbpf_is_stopped_through_a_reload_are_a_loss() {
+    let fpm = Fpm::start(&Php::under_test(), "pm.max_children = 1");
+    let capture = Capture::start(&format!("-v -e exception --pool {}", fpm.pool(0)));
+    let thrown = Folded::parse(&fpm.get("throws.php")).total();
+    wait_for_hooks_after(&capture, || {
+        capture.process.signal(Signal::STOP);
+        fpm.reload();
+        fpm.get("throws.php");
+        capture.process.signal(Signal::CONT);
+    });
+    let profile = capture.stop();
+    assert_eq!(profile.folded.total(), thrown);
+    assert_has(&profile.closing, "1 process not always watched for exceptions");
+}

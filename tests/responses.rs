@@ -52,23 +52,35 @@ fn the_text_report_has_a_table_for_work_after_the_response() {
 }
 
 #[test]
-fn slow_requests_are_found_where_none_is_counted() {
+fn slow_requests_and_no_others_are_found_where_none_is_counted() {
     for opcache in [false, true] {
         let php = Php::under_test().opcache(opcache);
         let fpm = Fpm::start(&php, "pm.max_children = 1");
-        let get = |uri: &str| fpm.request(0, &php.script("front.php"), uri);
-        let capture = Capture::start(&format!("-F 999 -p {}", fpm.pid()));
+        let timed = |script, uri: &str| {
+            let start = Instant::now();
+            fpm.request(0, &php.script(script), uri);
+            start.elapsed().as_micros() as u64
+        };
+        let capture = Capture::start(&format!("-p {}", fpm.pid()));
         capture.process.wait_until("counting to stop", || {
-            (0..100).for_each(|_| drop(get("/health")));
+            for _ in 0..100 {
+                timed("front.php", "/health");
+            }
             capture.process.stderr().contains("--count-requests")
         });
-        for _ in 0..10 {
-            get("/health");
-            get("/checkout?checkout=0.06");
+        let quick = (0..30).map(|_| timed("front.php", "/search?profile=0.02")).max().unwrap();
+        let responded = timed("finish_early.php", "/signup?lock=/dev/null&cpu=0.3");
+        let limit = quick.max(responded) + 2000;
+        for _ in 0..5 {
+            timed("front.php", &format!("/checkout?checkout={}", (limit + 50_000) as f64 / 1e6));
         }
         let profile = capture.stop();
-        let (all, slow) = (profile.folded.with("checkout"), profile.report("--slower-than 30ms").with("checkout"));
-        assert!(!all.is_empty() && slow.total() == all.total(), "opcache {opcache}:\n{all}{slow}");
+
+        let slow = profile.report(&format!("--slower-than {limit}us "));
+        assert!(slow.with("profile").is_empty() && slow.with("send_mail").is_empty(), "opcache {opcache}:\n{slow}");
+        let all = profile.folded.with("checkout").total();
+        assert!(all > 0 && slow.with("checkout").total() * 10 >= all * 9, "opcache {opcache}: {all}\n{slow}");
+        assert!(profile.folded.with("send_mail").total() > 200_000, "{}", profile.folded);
     }
 }
 

@@ -5,7 +5,9 @@ use crate::maps::Engine;
 
 /// In a `fcgi_request`: the slot of its environment's hash table that `REQUEST_URI` falls in.
 const FCGI_SLOT: u64 = 8576;
-/// The first word of that variable's `fcgi_hash_bucket`: its name's length above its hash.
+/// And `ended`, which is set once the whole response has been sent.
+const FCGI_ENDED: u64 = 24;
+/// The first word of `REQUEST_URI`'s `fcgi_hash_bucket`: its name's length above its hash.
 const FCGI_KEY: u64 = 11 << 32 | 1955;
 const FCGI_NAME: u64 = 8;
 const FCGI_VALUE: u64 = 24;
@@ -60,6 +62,12 @@ pub fn url_address(
         }
     }
     if found == 0 { uri } else { found }
+}
+
+/// Whether a FastCGI request has sent its whole response, as by `fastcgi_finish_request()`.
+#[inline(always)]
+pub fn has_responded(engine_flags: u32, context: u64, word: impl Fn(u64) -> u64) -> bool {
+    engine_flags & Engine::FASTCGI != 0 && context > 1 && word(context.wrapping_add(FCGI_ENDED)) as u32 & 0xff == 1
 }
 
 /// Under LiteSpeed, PHP's `request_uri` is the value of `SCRIPT_NAME` in the

@@ -35,6 +35,8 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// In `has_url`, as a second bit: the client has its whole response.
+    pub const HAS_RESPONDED: u64 = 2;
     pub const TAG: u32 = 1;
     /// Not a sample: it only defines a stack.
     pub const STACK_TAG: u32 = 5;
@@ -105,6 +107,8 @@ pub struct Name {
 }
 
 impl Name {
+    /// In `code`: the closure ends on the line that it begins on.
+    pub const ON_ONE_LINE: u32 = 1;
     pub const TAG: u32 = 2;
 }
 

@@ -4,6 +4,7 @@ use profiler_common::hash::mix;
 use profiler_common::layout::*;
 use profiler_common::values::{STRING_HASH, TYPE_FLOAT, TYPE_INTEGER, TYPE_STRING, at};
 use profiler_common::walk::Function;
+use profiler_common::wire::Name;
 
 use crate::user;
 
@@ -16,9 +17,9 @@ pub fn hash(closure: &Function, version: u32) -> u32 {
     let extent = mix(closure.last_line.into(), closure.opline_count.into());
     // Before 7.3, an operand doesn't lead to its literal.
     if closure.last_line != closure.line || version < 703 {
-        return extent as u32;
+        return extent as u32 & !Name::ON_ONE_LINE;
     }
-    hash_oplines(extent, closure.oplines, closure.opline_count) as u32
+    hash_oplines(extent, closure.oplines, closure.opline_count) as u32 | Name::ON_ONE_LINE
 }
 
 #[unsafe(no_mangle)]

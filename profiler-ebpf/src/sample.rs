@@ -5,6 +5,7 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::maps::Counter;
+use profiler_common::request;
 use profiler_common::wire::{Ending, Sample};
 
 use crate::globals::found;
@@ -12,7 +13,8 @@ use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
-use crate::{native, notes, url};
+use crate::waits::end_unseen_wait;
+use crate::{native, notes, url, user};
 
 #[perf_event]
 fn on_sample(ctx: PerfEventContext) -> u32 {
@@ -29,7 +31,7 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
     let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, now)?;
-    crate::waits::end_unseen_wait(tid);
+    end_unseen_wait(tid);
     if found & found::SAMPLE != 0 {
         notes::take();
         stack::walk(SAMPLE_SLOT);
@@ -46,7 +48,8 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
 extern "C" fn send_sample(has_url: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(SAMPLE_SLOT) }) else { return 0 };
-    work.record.sample.has_url = has_url;
+    let has_responded = has_url != 0 && request::has_responded(work.sapi.engine_flags, work.sapi.context, user::word);
+    work.record.sample.has_url = has_url | if has_responded { Sample::HAS_RESPONDED } else { 0 };
     if !send(work.finished()) {
         count(Counter::RingFull, 1);
     }

@@ -28,7 +28,7 @@ pub struct Thread {
     /// The hash of the last `Url` sent, or 0, and the epoch of the request that it was read in.
     pub url: u64,
     pub request: u64,
-    /// Of a request that has no time of its own: the timer that it set, and when it was first seen.
+    /// Of a request that has no time of its own: the timer that it set, and the latest time at which it can have begun.
     request_timer: u64,
     request_seen: u64,
     /// Its count of sleeps when that request was last seen, if another could have the same timer; else 0.
@@ -122,12 +122,16 @@ impl Thread {
         }
         let task = Task::current();
         let (timer, sleeps) = (task.cpu_timer(), task.sleeps() + 1);
-        if timer != self.request_timer || self.request_sleeps != 0 && self.request_sleeps != sleeps {
-            (self.request_timer, self.request_seen, self.request_sleeps) = (timer, now, sleeps);
-        }
         // A timer is set to whole seconds and a tick, so until the kernel has counted a tick the next request's is the
         // same. A sleep may then have been the idle time between two. Where waits are followed, that time is seen.
-        let is_fresh = (1..=LONGEST_TICK).contains(&(timer.wrapping_sub(task.timed_cpu()) % SECOND));
+        let left = timer.wrapping_sub(task.timed_cpu()) % SECOND;
+        let is_fresh = (1..=LONGEST_TICK).contains(&left);
+        if timer != self.request_timer || self.request_sleeps != 0 && self.request_sleeps != sleeps {
+            // It has been running for at least as long as the timer has, unless other threads have run that down.
+            let is_own = !is_fresh && work.record.sample.tid == work.record.sample.pid;
+            let started = now - if is_own { (SECOND - left) % SECOND } else { 0 };
+            (self.request_timer, self.request_seen, self.request_sleeps) = (timer, started, sleeps);
+        }
         if !is_fresh || work.record.sample.tag != Sample::TAG {
             self.request_sleeps = 0;
         }

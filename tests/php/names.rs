@@ -1,20 +1,28 @@
 //! Time that is easily given to the wrong frame.
 
+use std::collections::BTreeSet;
+
 use super::common::{FLAGS, Mode, past_the_gate};
 use super::features::{Feature, needs};
-use crate::record::numbers;
+
 use crate::support::{Capture, Php, Profile, Scratch, command, run};
 
 #[test]
 fn two_closures_on_one_line_have_two_names() {
     for (mode, php) in Mode::interpreted(&Php::under_test()) {
-        let profile = past_the_gate("", php.script_words("builds/two_closures.php"));
-        let name = format!("{{closure:{}:7}}", php.script("builds/two_closures.php").display());
-        let (first, second) = (profile.folded.with(&name), profile.folded.with(&format!("{name}#2")));
-        assert!(first.with("second").is_empty() && second.with("first").is_empty(), "{mode:?}\n{}", profile.folded);
-        let took = numbers(profile.run.stdout.lines().last().unwrap());
-        let both = profile.folded.filter(|stack| stack.iter().any(|frame| frame.starts_with(&name)));
-        profile.assert_share(&second, &both, took[1] / (took[0] + took[1]));
+        let names = ["", "reversed"].map(|order| {
+            let profile = past_the_gate("", php.script_words(&format!("builds/two_closures.php {order}")));
+            let callers = |function| {
+                let stacks = profile.folded.with(function);
+                stacks.stacks().map(|stack| stack[1].clone()).collect::<BTreeSet<_>>()
+            };
+            [callers("first"), callers("second")]
+        });
+        let [first, second] = &names[0];
+        assert!(first.len() == 1 && second.len() == 1 && first != second, "{mode:?}: {names:?}");
+        let own_name = format!("{{closure:{}:7}}#", php.script("builds/two_closures.php").display());
+        assert!(first.union(second).all(|name| name.starts_with(&own_name)), "{names:?}");
+        assert_eq!(names[0], names[1], "{mode:?}");
     }
 }
 

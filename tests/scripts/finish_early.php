@@ -3,7 +3,7 @@
 require __DIR__ . '/burn.php';
 
 function render() { burn(0.025); }
-function send_mail() { flock(fopen($_GET['lock'], 'r'), LOCK_EX); usleep(300000); }
+function send_mail() { flock(fopen($_GET['lock'], 'r'), LOCK_EX); burn($_GET['cpu'] ?? 0); usleep(300000); }
 
 render();
 // This reads the variable whose accesses mark a request's ends.

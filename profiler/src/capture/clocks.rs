@@ -1,6 +1,6 @@
 //! The sampling clocks of each CPU. They are software clocks, which work in any virtual machine.
 //!
-//! One steady clock would meet a loop of its own period at the same point every time. So each CPU has several slower
+//! One steady clock would meet a loop of its own period at the same point every time. So each CPU has two slower
 //! ones, whose rates add up to the one asked for. Their periods have no simple ratio, and differ in each capture.
 //!
 //! A CPU that goes offline loses its clocks for good (`perf_event_exit_cpu`), and a new one has none.
@@ -21,11 +21,12 @@ use super::{host, perf};
 /// Without a stable TSC, a clock that runs can read the same until the kernel's next tick.
 const LONGEST_STANDSTILL: Duration = Duration::from_millis(25);
 
-pub const CLOCKS_PER_CPU: usize = 4;
-/// Each clock's rate, relative to the others'.
-const RATES: [f64; CLOCKS_PER_CPU] = [0.2957, 0.2680, 0.2265, 0.2098];
+pub const CLOCKS_PER_CPU: usize = 2;
+/// Each clock's share of the rate. The golden ratio is the furthest from any simple one. More clocks would leave longer
+/// gaps between samples, in which a short request could hide.
+const RATES: [f64; CLOCKS_PER_CPU] = [0.618, 0.382];
 /// How far a capture moves each of those at random, as a part of it.
-const SPREAD: f64 = 0.02;
+const SPREAD: f64 = 0.01;
 
 pub struct Clocks {
     /// `None` until sampling starts.

@@ -1,4 +1,4 @@
-//! Numbers the closures that begin on one line, which PHP gives one name.
+//! Names apart the closures that begin on one line, which PHP gives one name.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -13,34 +13,31 @@ use crate::profile::{Frame, Text};
 
 /// How much of a source file is read to find a line.
 const MAX_SOURCE: u64 = 4 << 20;
-/// Past this many on a line, the rest share the last number.
-const MAX_ON_LINE: usize = 32;
 
 #[derive(Default)]
 pub struct Closures {
-    /// By name: the hash of each one's code, in the order in which they were met.
-    codes: HashMap<Text, Vec<u32>>,
+    /// The code that was met first, by PHP's name and by whether it is on one line.
+    first: HashMap<(Text, bool), u32>,
 }
 
 impl Closures {
-    /// The first closure that is met on a line keeps its name, and the next has `#2` after it.
-    pub fn number(&mut self, name: &Name, frame: Frame) -> Frame {
-        let codes = self.codes.entry(frame.name.clone()).or_default();
-        let is_new = !codes.contains(&name.code) && codes.len() < MAX_ON_LINE;
-        // One closure has different code with opcache and without, or once its file has been edited.
-        if is_new && !codes.is_empty() && count_in_source(name.pid, &frame).is_some_and(|count| count < 2) {
+    /// A closure that shares its line gets a hash of its code after its name, which is the same in every capture. One
+    /// that spans several lines gets it only once another has taken the name, so most need no look at the source.
+    pub fn name_apart(&mut self, name: &Name, frame: Frame) -> Frame {
+        let is_short = name.code & Name::ON_ONE_LINE != 0;
+        let is_second = *self.first.entry((frame.name.clone(), is_short)).or_insert(name.code) != name.code;
+        if !is_second && !is_short {
             return frame;
         }
-        codes.extend(is_new.then_some(name.code));
-        match codes.iter().position(|&code| code == name.code).unwrap_or(MAX_ON_LINE - 1) {
-            0 => frame,
-            index => Frame { name: Text::new(format!("{}#{}", frame.name, index + 1)), ..frame },
+        // One closure has different code with opcache and without, or once its file has been edited.
+        match count_in_source(name.pid, &frame).map_or(is_second, |count| count > 1) {
+            true => Frame { name: Text::new(format!("{}#{:04x}", frame.name, name.code >> 16)), ..frame },
+            false => frame,
         }
     }
 
-    /// Keeps only what has given a number.
     pub fn forget(&mut self) {
-        self.codes.retain(|_, codes| codes.len() > 1);
+        self.first.clear();
     }
 }
 

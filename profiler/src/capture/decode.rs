@@ -231,7 +231,11 @@ impl Decoder {
         // The running opcode would go above an exception's class.
         let opcode = if metric == Metric::Exceptions { wire::Sample::NO_OPCODE } else { sample.opcode };
         let (time, stack) = (self.time(sample.time), self.stack(&wire::Sample { opcode, ..*sample }, sites));
-        self.events.push(Event::Sample(Sample { time, thread, request, stack, metric, value, count: 1 }));
+        let taken = Sample { time, thread, request, stack, metric, value, count: 1 };
+        if sample.tag == wire::Sample::TAG {
+            self.events.extend(self.requests.on_sample(&taken, sample.has_url & wire::Sample::HAS_RESPONDED != 0));
+        }
+        self.events.push(Event::Sample(taken));
         Some(())
     }
 

@@ -53,6 +53,10 @@ pub struct Hooks {
     warned_of_pending: bool,
     /// How many processes have lacked a hook for an event, since it was last taken.
     pub unwatched: u64,
+    /// The same for workers that served requests before they had hooks.
+    pub served_unhooked: u64,
+    /// What PHP did before this is no loss.
+    pub is_capturing: bool,
     /// Why an event that was asked for can't be had.
     pub refusal: Option<String>,
 }
@@ -67,6 +71,8 @@ impl Hooks {
             last: 0,
             response_ends: HashMap::default(),
             unwatched: 0,
+            served_unhooked: 0,
+            is_capturing: false,
             sweep_at: 64,
             uncounted: None,
             is_reported: false,
@@ -97,6 +103,10 @@ impl Hooks {
             closed.extend(self.close_those_of(&ancestors(pid)));
             (registers, failures) = self.take_registers(pid, member, engine);
         }
+        // It has run PHP without them.
+        let is_late = self.is_capturing && pid == member.found.pid && engine.has(Engine::INSPECTED);
+        self.unwatched += u64::from(!failures.events.is_empty() || is_late && self.has_events());
+        self.served_unhooked += u64::from(is_late && member.serves_requests());
         self.report(failures, &member.found, engine);
         self.last += 1;
         self.sets.insert(self.last, Set { owner: pid, _registers: registers });
@@ -159,7 +169,6 @@ impl Hooks {
                 found.binary.describe()
             );
         }
-        self.unwatched += u64::from(!failures.events.is_empty());
         for (what, error) in failures.events {
             let refusal = format!("can't watch the {what} of {}: {error}", found.binary.describe());
             if self.refusal.as_ref() != Some(&refusal) {

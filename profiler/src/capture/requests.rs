@@ -5,7 +5,7 @@ use profiler_common::wire::{self, Boundary};
 use regex::Regex;
 
 use crate::php::request::route_of;
-use crate::profile::{Dictionary, Event, Method, Request, Responded, Served, Text, Thread, Time, UrlId};
+use crate::profile::{Dictionary, Event, Method, Request, Responded, Sample, Served, Text, Thread, Time, UrlId};
 
 /// Which requests are wanted, and what makes one.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,8 @@ struct State {
     start: Option<Time>,
     /// When that request finished its response, if it has.
     responded: Option<Time>,
+    /// Of a request that wasn't seen to start: that start, and its last sample, or `None` once it has responded.
+    sampled: (Time, Option<Time>),
     /// Under [`Rules::functions`], the last time that it was seen inside one.
     last_inside: Time,
 }
@@ -116,6 +118,15 @@ impl Requests {
             Boundary::END => self.end(thread, time, boundary.peak, true).map(Event::Served),
             _ => None,
         }
+    }
+
+    /// Gives the end of an uncounted request's response at the first sample after it, as the earliest that it can be.
+    pub fn on_sample(&mut self, sample: &Sample, has_responded: bool) -> Option<Event> {
+        let Sample { thread, request, time, .. } = *sample;
+        let state = self.threads.get_mut(&thread.tid).filter(|state| state.start.is_none() && request.url.is_some())?;
+        let (start, last) = std::mem::replace(&mut state.sampled, (request.start, (!has_responded).then_some(time)));
+        let time = if start == request.start { last? } else { request.start };
+        (has_responded && request.start.0 != 0).then_some(Event::Responded(Responded { thread, request, time }))
     }
 
     /// Notes whether a thread is inside a request function, and gives the call that it has left.

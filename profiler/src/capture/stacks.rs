@@ -29,7 +29,7 @@ impl StackBuilder {
     pub fn learn(&mut self, name: &Name, strings: &[u8], names: &mut Dictionary) -> Option<FrameId> {
         let mut frame = naming::frame(name, strings)?;
         if name.kind == NameKind::Closure as u32 {
-            frame = self.closures.number(name, frame);
+            frame = self.closures.name_apart(name, frame);
         }
         let frame = names.frames.intern(frame);
         self.frames.insert(name.id, frame);

@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
     rate: u32,
 
-    /// Frames to keep of each stack; a deeper one is marked [truncated]
+    /// Frames to keep of each stack; a deeper one is cut in the middle, at a frame named [truncated]
     #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
     #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
     depth: u32,

@@ -56,7 +56,7 @@ impl Loss {
             Self::BeforeAttach => ("sample", "missed while a new PHP binary was examined"),
             Self::TableFull => ("process", "missed because the process table was full"),
             Self::HeapEvent => ("allocator call", "lost, so the result is inexact"),
-            Self::Request => ("request", "lost to a full ring buffer"),
+            Self::Request => ("record", "of a request's start or end lost to a full ring buffer"),
             Self::Uncounted => return "not every request was counted".to_owned(),
             Self::Stalled => ("sample", "dropped while the output wasn't being read"),
             Self::CpuAdded => ("CPU", "sampled up to half a second late on coming online"),
@@ -65,7 +65,7 @@ impl Loss {
             Self::Traced => ("sample", "left out while allocations were traced"),
             Self::LetGo => ("gap", "while phpbpf was stopped or starved"),
             Self::Untraced => ("process", "not traced, beyond --max-processes"),
-            Self::Unwatched => ("process", "not watched for exceptions or the collector"),
+            Self::Unwatched => ("process", "not always watched for exceptions or the collector"),
             Self::UnwrittenTime => {
                 return format!("a gap of {:.1}s while the disk couldn't be written", n as f64 / 1e6);
             }

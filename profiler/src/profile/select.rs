@@ -46,18 +46,8 @@ pub struct Survey {
     slower_than: Option<Duration>,
     /// The start of each slow request.
     slow: HashMap<Thread, BTreeSet<Time>>,
-    /// Each thread's latest request.
-    latest: HashMap<Thread, Progress>,
-}
-
-/// What has been seen of a request.
-#[derive(Default)]
-struct Progress {
-    start: Time,
-    /// The sum of its samples of time.
-    sampled: Duration,
-    /// Its length has been measured.
-    is_settled: bool,
+    /// The start of each thread's latest request whose length is known.
+    measured: HashMap<Thread, Time>,
 }
 
 impl Survey {
@@ -69,13 +59,12 @@ impl Survey {
         if let Event::Start(capture) = event {
             let start = Some(names.captures[capture].start).filter(|start| start.0 != 0);
             self.start = self.start.into_iter().chain(start).min();
-        } else if let Event::Sample(Sample { time, thread, request, metric, value, .. }) = event {
+        } else if let Event::Sample(Sample { time, thread, request, metric, .. }) = event {
             self.metrics.insert(metric);
-            let sampled = if matches!(metric, Metric::Cpu | Metric::Wall) { value } else { 0 };
-            self.note_sighting(time, thread, request, Duration::from_nanos(sampled));
+            self.note_sighting(time, thread, request);
         } else if let Event::Access(access) = event {
             self.metrics.insert(Metric::Accesses);
-            self.note_sighting(access.time, access.thread, access.request, Duration::ZERO);
+            self.note_sighting(access.time, access.thread, access.request);
         } else if let Event::Responded(Responded { thread, request, time }) = event {
             self.note_length(thread, request, time.since(request.start));
         } else if let Event::Served(served) = event {
@@ -85,26 +74,21 @@ impl Survey {
                 self.metrics.extend(Metric::OF_HEAP);
             }
             self.marks.note(names, &event);
-            self.note_sighting(time, thread, request, Duration::ZERO);
+            self.note_sighting(time, thread, request);
         }
     }
 
-    /// A request that isn't measured lasts until its last sample, or for as long as its samples add up to.
-    fn note_sighting(&mut self, time: Time, thread: Thread, request: Request, sampled: Duration) {
-        let Some(limit) = self.slower_than.filter(|_| request.start.0 != 0) else { return };
-        let latest = self.latest.entry(thread).or_default();
-        if latest.start != request.start {
-            *latest = Progress { start: request.start, ..Progress::default() };
-        }
-        latest.sampled = latest.sampled.saturating_add(sampled);
-        if !latest.is_settled && time.since(request.start).max(latest.sampled) > limit {
+    /// A request that isn't measured lasts until its last sample.
+    fn note_sighting(&mut self, time: Time, thread: Thread, request: Request) {
+        let is_slow = request.start.0 != 0 && self.slower_than.is_some_and(|limit| time.since(request.start) > limit);
+        if is_slow && self.measured.get(&thread) != Some(&request.start) {
             self.slow.entry(thread).or_default().insert(request.start);
         }
     }
 
     fn note_length(&mut self, thread: Thread, request: Request, length: Duration) {
         let Some(limit) = self.slower_than else { return };
-        self.latest.insert(thread, Progress { start: request.start, is_settled: true, ..Progress::default() });
+        self.measured.insert(thread, request.start);
         let slow = self.slow.entry(thread).or_default();
         if length > limit {
             slow.insert(request.start);

@@ -95,16 +95,14 @@ impl Requests<'_> {
         }
         let counted = (!whole.is_empty()).then_some(match counts {
             Counts::Exact => "Counts, lengths and peak heap are measured.",
-            Counts::AtLeast => {
-                "Not every request was counted, so counts are lower bounds; --count-requests keeps counting short ones."
-            }
+            Counts::AtLeast => "Not every request was counted, so counts are lower bounds.",
             Counts::Inferred => {
                 "Counts and lengths are estimates (~): two calls with no sample or wait between them count as one."
             }
         });
         let sampled = format!("Costs and paths are estimates from samples; ? marks a cost with under {FEW_SAMPLES}.");
         let unseen = (!partial.is_empty()).then_some(
-            "Requests not seen whole were uncounted, or under way at the start or end; samples give lower bounds (≥).",
+            "Requests not seen whole were uncounted, killed, or under way at the start or end; samples give lower bounds (≥).",
         );
         let waits = (!self.traffic.metrics.contains(&Metric::Wait)).then_some("Record with `-e wall` to see waiting.");
         [counted, Some(&sampled), unseen, waits].into_iter().flatten().map(str::to_owned).collect()

@@ -128,6 +128,9 @@ impl Session {
         let capture = self.describe();
         let started = host::monotonic();
         let members = std::mem::take(&mut self.members);
+        if let Some(hooks) = &mut self.intake.follower.hooks {
+            hooks.is_capturing = true;
+        }
         match &mut self.tracer {
             Some(tracer) => tracer.start(members, &mut self.intake)?,
             None => {
@@ -246,6 +249,8 @@ impl Session {
     pub fn finish(&mut self, sink: &mut impl Sink) -> Result<()> {
         let time = self.now();
         self.sleepers.iter().try_for_each(|sleepers| sleepers.sample(0, &mut self.intake, sink))?;
+        // It may tell of a process that has yet to be hooked.
+        self.intake.drain(sink)?;
         self.review_counting();
         self.exec_watch = None;
         self.watcher.iter_mut().try_for_each(|watcher| watcher.end_turn(time, &mut self.intake, sink))?;
@@ -286,6 +291,7 @@ impl Session {
         let Intake { decoder, follower, .. } = &mut self.intake;
         let Some(hooks) = &mut follower.hooks else { return };
         decoder.losses.add(Loss::Unwatched, std::mem::take(&mut hooks.unwatched));
+        decoder.losses.add(Loss::Uncounted, std::mem::take(&mut hooks.served_unhooked));
         let (counted, cpu) = (decoder.requests.counted, decoder.cpu_samples * self.options.period());
         let is_optional = self.options.counting == Counting::IfCheap;
         if let Some(error) = hooks.take_uncounted() {

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const PROGRESS: Duration = Duration::from_millis(75);
 
 pub struct Watchdog {
-    /// It sends SIGKILL, which also ends a process that is stopped or frozen.
+    /// It sends SIGKILL, which also ends a process that is stopped, or frozen by cgroup v2.
     timer: Timer,
     phpbpf: ClockId,
     /// While phpbpf owes an answer: when it was last seen to work, and its CPU time then.
