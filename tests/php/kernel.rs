@@ -112,7 +112,7 @@ fn c_and_kernel_frames_are_in_their_place() {
 
 #[test]
 fn waits_are_named_and_requests_are_counted() {
-    let server = BuiltIn::start(&Php::under_test().on_loopback(), "front.php");
+    let server = BuiltIn::start(&needs(&[Feature::Dynamic]).on_loopback(), "front.php");
     let capture = Capture::start(&format!("-e wall -F 199 -p {}", server.process.pid()));
     let peaks = (0..3).map(|id| numbers(&server.request("PUT", &format!("/job/{id}?stall=100000")))[2] as u64).max();
     let profile = stop_after(capture, 3);

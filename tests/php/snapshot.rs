@@ -20,7 +20,7 @@ fn a_running_script_is_copied_with_and_without_opcache() {
 #[test]
 fn a_command_is_copied_before_its_teardown() {
     let files = Scratch::default();
-    assert_eq!(heap(&files, "-o x.phpsnap", hoard(&Php::under_test(), "end")).ok(), "filled\n");
+    assert_eq!(heap(&files, "-o x.phpsnap", hoard(&needs(&[Feature::Dynamic]), "end")).ok(), "filled\n");
     assert_eq!(header(&files, "x.phpsnap")["cause"]["kind"], "teardown");
     assert_names_the_holder(&files, "x.phpsnap");
 }
@@ -87,7 +87,10 @@ fn a_respawned_worker_is_caught_at_the_limit() {
 #[test]
 fn a_script_is_caught_as_it_passes_a_threshold() {
     let files = Scratch::default();
-    assert_eq!(heap(&files, "--above 50% -o x.phpsnap", hoard(&limited(&Php::under_test()), "end")).ok(), "filled\n");
+    assert_eq!(
+        heap(&files, "--above 50% -o x.phpsnap", hoard(&limited(&needs(&[Feature::Dynamic])), "end")).ok(),
+        "filled\n"
+    );
     let header = header(&files, "x.phpsnap");
     assert_eq!(header["cause"], serde_json::json!({"kind": "above", "threshold": 8 << 20}));
     assert!(functions(&header).contains(&"Audit::fill".to_owned()), "{header}");
@@ -97,7 +100,7 @@ fn a_script_is_caught_as_it_passes_a_threshold() {
 /// A timer seldom finds such a script in PHP's own code before it has reached its limit.
 #[test]
 fn a_heap_that_grows_by_large_strings_is_caught_at_once() {
-    for (mode, php) in Mode::interpreted(&limited(&Php::under_test())) {
+    for (mode, php) in Mode::interpreted(&limited(&needs(&[Feature::Dynamic]))) {
         let files = Scratch::default();
         heap(&files, "--above 8M -o x.phpsnap -o x.json", php.script_words("snapshot/strides.php"));
         let report: serde_json::Value = serde_json::from_str(&files.read("x.json")).unwrap();
@@ -111,7 +114,8 @@ fn a_heap_that_grows_by_large_strings_is_caught_at_once() {
 /// A server keeps chunks from earlier requests, which older PHP leaves out of `memory_get_usage(true)`.
 #[test]
 fn a_threshold_counts_kept_chunks_once_they_are_used() {
-    let (files, server) = (Scratch::default(), BuiltIn::start(&Php::under_test().on_loopback(), "snapshot/hoard.php"));
+    let (files, server) =
+        (Scratch::default(), BuiltIn::start(&needs(&[Feature::Dynamic]).on_loopback(), "snapshot/hoard.php"));
     let request = |mode| assert_eq!(server.request("GET", &format!("/{mode}?{mode}")), "filled\n");
     (0..5).for_each(|_| request("fill"));
     let watch = watching(&files, &format!("--above 10M -o x.phpsnap -p {}", server.process.pid()));

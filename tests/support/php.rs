@@ -1,14 +1,19 @@
 //! A PHP build, and the settings to run it with.
 
+use std::cell::RefCell;
 use std::env;
 use std::ffi::OsString;
 use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
 use super::{AS_NOBODY, Scratch, command, run, scripts};
+
+thread_local! {
+/// They last as long as the test, since a command line or a server can outlive the [`Php`] that it came from.
+static SANDBOXES: RefCell<Vec<Scratch>> = RefCell::default();
+}
 
 #[derive(Clone)]
 pub struct Php {
@@ -16,8 +21,8 @@ pub struct Php {
     scripts: PathBuf,
     settings: Vec<String>,
     ini_file: Option<PathBuf>,
-    /// Where an untrusted build and the scripts were copied to.
-    sandbox: Option<Arc<Scratch>>,
+    /// It is untrusted, so it and the scripts have been copied, and it runs as nobody.
+    is_sandboxed: bool,
     /// It runs in the test's network namespace even if it is untrusted.
     shares_network: bool,
 }
@@ -46,20 +51,14 @@ impl Php {
                 scripts: scripts(),
                 settings: Vec::new(),
                 ini_file: None,
-                sandbox: None,
+                is_sandboxed: false,
                 shares_network: false,
             };
         }
         let sandbox = Scratch::default();
         let (dir, scripts) = (sandbox.copy(dir, "build"), sandbox.copy(&scripts(), "scripts"));
-        Self {
-            dir,
-            scripts,
-            settings: Vec::new(),
-            ini_file: None,
-            sandbox: Some(Arc::new(sandbox)),
-            shares_network: false,
-        }
+        SANDBOXES.with_borrow_mut(|kept| kept.push(sandbox));
+        Self { dir, scripts, settings: Vec::new(), ini_file: None, is_sandboxed: true, shares_network: false }
     }
 
     /// An entry of the build's directory, such as `php-fpm`.
@@ -112,7 +111,7 @@ impl Php {
     /// Lets the calling thread reach it on loopback. For an untrusted build, the thread joins it in having no other
     /// network.
     pub fn on_loopback(self) -> Self {
-        if self.sandbox.is_some() {
+        if self.is_sandboxed {
             leave_the_network();
         }
         Self { shares_network: true, ..self }
@@ -121,7 +120,7 @@ impl Php {
     /// The command line of `php`, `php-cgi` or `php-fpm`. A sandbox execs, so the pid is PHP's.
     pub fn words(&self, program: &str) -> Vec<OsString> {
         let network: &[&str] = if self.shares_network { &[] } else { &["unshare", "--net"] };
-        let sandbox = self.sandbox.iter().flat_map(|_| network.iter().copied().chain(AS_NOBODY));
+        let sandbox = network.iter().copied().chain(AS_NOBODY).filter(|_| self.is_sandboxed);
         let settings = self.settings.iter().flat_map(|setting| ["-d", setting]).map(OsString::from);
         let file = self.ini_file.iter().flat_map(|path| ["-c".into(), path.into()]);
         sandbox

@@ -186,9 +186,10 @@ impl Walk {
         let top = !delegating && info & self.layout.call_top != 0;
         if !delegating {
             self.start.frame = self.window.u64(at + self.layout.frame_caller);
-            // A frame with no function is a dummy, or a generator's `execute_fake`.
+            // A frame with no function is a dummy, or a generator's `execute_fake`, which is always a caller. Since
+            // 8.3 it can also be that of `Closure::__invoke`, just before it returns.
             if function == 0 {
-                if info & 0xff == TYPE_OBJECT {
+                if info & 0xff == TYPE_OBJECT && !self.running {
                     self.generator = self.window.u64(at + FRAME_THIS);
                 }
                 self.running = false;
