@@ -39,6 +39,13 @@ fn a_watch_can_start_on_a_pool_that_was_reloaded_under_a_capture() {
     let watch = watching(&files, &format!("--on-limit --no-snapshot -p {}", fpm.pid()));
     assert_has(&fpm.get_failure("snapshot/hoard.php?limit"), "exhausted");
     assert_has(&watch.wait().ok(), "last_straw");
+
+    let watch = watching(&files, &format!("--above 8M --no-snapshot -p {}", fpm.pid()));
+    wait_until("a catch", || {
+        fpm.get("snapshot/hoard.php?fill");
+        watch.status().is_some()
+    });
+    assert_has(&watch.wait().ok(), "passed 8.0 MiB");
 }
 
 #[test]

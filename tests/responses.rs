@@ -9,10 +9,10 @@ use crate::support::*;
 
 /// Each request's work after the response lasts until the test lets go of a lock.
 #[track_caller]
-pub fn assert_work_after_the_response_is_apart(php: &Php) {
+pub fn assert_work_after_the_response_is_apart(php: &Php, events: &str) {
     const REQUESTS: usize = 3;
     let (fpm, files) = (Fpm::start(php, "pm.max_children = 1"), Scratch::default());
-    let capture = Capture::start(&format!("-e wall -F 999 -p {}", fpm.pid()));
+    let capture = Capture::start(&format!("-e {events} -F 999 -p {}", fpm.pid()));
     let mut waited = Vec::new();
     for _ in 0..REQUESTS {
         let lock = File::open(files.write("lock", "")).unwrap();
@@ -37,6 +37,12 @@ pub fn assert_work_after_the_response_is_apart(php: &Php) {
     assert_time(profile.folded.with("send_mail").ending("[wait: sleep]").total(), 0.3 * REQUESTS as f64, 999);
     assert!(route(&report, "/other")["after_response"].is_null(), "{report:#}");
     assert!(profile.report(&format!("--slower-than {}us --url signup", longest + 1000)).is_empty());
+}
+
+/// The two events take half of the debug registers.
+#[test]
+fn a_request_ends_with_its_response_beside_other_events() {
+    assert_work_after_the_response_is_apart(&Php::under_test(), "wall,exception,gc");
 }
 
 #[test]

@@ -15,7 +15,9 @@ pub struct Settings {
     /// Between samples, in nanoseconds.
     pub period: u64,
     /// Send a [`Machine`](crate::native::Machine) with each CPU sample.
-    pub native: u64,
+    pub native: u32,
+    /// Waits are followed.
+    pub wall: u32,
     pub kernel: KernelLayout,
     /// The inode of the pid namespace in which pids are to be given, or 0 for the initial one.
     pub pid_namespace: u32,
@@ -109,6 +111,8 @@ pub struct Engine {
     pub collections: u64,
     /// The place in `fastcgi_finish_request()` at which the response is complete, in a process that has a breakpoint there.
     pub response_end: u64,
+    /// Non-zero if there was no room for a breakpoint there beside the two at a request's ends.
+    pub lacks_register: u64,
     /// User space's number for the breakpoints that the process has on those, or 0.
     pub hooks: u64,
     pub interpreter_size: u32,
@@ -157,7 +161,7 @@ impl Engine {
     /// Whether one watchpoint marks both ends of a request, which leaves a debug register for `response_end`.
     #[inline(always)]
     pub fn watches_requests(&self) -> bool {
-        self.response_end != 0 && !self.has(Self::THREADED)
+        self.response_end != 0 && self.lacks_register != 0
     }
 
     /// Moves the addresses that lie in the binary.

@@ -22,8 +22,6 @@ pub mod found {
     pub const DOUBT: u32 = 2;
     /// The thread is in a request.
     pub const REQUEST: u32 = 4;
-    /// PHP is setting up a request whose start has yet to be reported.
-    pub const UNREPORTED: u32 = 8;
 }
 
 /// Fills in the slot's phase, request and `Walk::start`. Its pid, tid and time are set already.

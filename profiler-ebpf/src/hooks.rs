@@ -1,7 +1,7 @@
 //! Counts and times a server's requests from debug registers, without a byte of it being changed.
 //!
 //! Breakpoints on `php_request_startup` and `zend_mm_shutdown` mark a request's ends. A server that can finish a
-//! response early needs a breakpoint for that too, so there one watchpoint does the work of both:
+//! response early needs a third. Where there is no room for it, one watchpoint does the work of the first two:
 //! `SG(request_info).current_user` is cleared as a request starts, and is checked as it ends.
 
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
@@ -14,9 +14,9 @@ use profiler_common::wire::{Boundary, Sample};
 
 use crate::globals::found;
 use crate::kernel::current_ids;
-use crate::maps::{ENGINES, SAMPLE_SLOT, count, send};
+use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT, count, send};
 use crate::registers::Registers;
-use crate::stack::WORK;
+
 use crate::thread::{Sighting, Thread};
 use crate::waits::end_unseen_wait;
 use crate::{url, user};
@@ -45,6 +45,9 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
     }
     let is_watchpoint = engine.watches_requests();
     if !is_watchpoint && registers.ip() == engine.request_end {
+        if let Some(thread) = Thread::existing(tid) {
+            thread.is_counted = 0;
+        }
         boundary.peak = peak_of(registers.first_argument());
         return Some(boundary);
     }
@@ -53,23 +56,25 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         return Some(Boundary { tag: Boundary::START, has_url: Boundary::TOO_EARLY, ..boundary });
     }
 
-    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, time)?;
-    if is_watchpoint && found & (found::REQUEST | found::UNREPORTED) == 0 {
-        thread.has_begun = 0;
-        boundary.peak = peak_of(thread.heap);
-        return Some(boundary);
-    }
     if is_watchpoint {
-        // SAFETY: the reference isn't used after the call below.
-        let walk = &unsafe { WORK.get(SAMPLE_SLOT) }?.walk;
+        let layout = LAYOUTS.get(engine.layout)?;
+        let global = |offset| user::word(at(engine.executor, offset));
+        let thread = Thread::get(tid, time)?;
+        if global(layout.eg_active) as u8 == 0 {
+            (thread.has_begun, thread.is_counted) = (0, 0);
+            boundary.peak = peak_of(thread.heap);
+            return (thread.ignored == 0).then_some(boundary);
+        }
         // A script that calls `get_current_user()` sets it off too.
-        (walk.start.frame == 0).then_some(())?;
-        let vm_stack = user::word(at(engine.executor, walk.layout.eg_vm_stack));
-        thread.heap = ValueLayout::heap_of(vm_stack, user::word).unwrap_or(0);
+        (global(layout.eg_frame) == 0).then_some(())?;
+        thread.heap = ValueLayout::heap_of(global(layout.eg_vm_stack), user::word).unwrap_or(0);
         thread.has_begun = 1;
     }
+    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, time)?;
     boundary.tag = Boundary::START;
+    thread.is_counted = 0;
     boundary.has_url = (found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread)).into();
+    thread.is_counted = boundary.has_url & u32::from(engine.response_end != 0);
     Some(boundary)
 }
 

@@ -38,17 +38,20 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
         if setting!(native) != 0 {
             native::send_machine(ctx, pid, tid, now);
         }
-        send_sample((found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread)).into());
+        let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+        send_sample(has_url.into(), thread.is_counted);
     }
     Some(())
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn send_sample(has_url: u64) -> u32 {
+extern "C" fn send_sample(has_url: u64, is_counted: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(SAMPLE_SLOT) }) else { return 0 };
-    let has_responded = has_url != 0 && request::has_responded(work.sapi.engine_flags, work.sapi.context, user::word);
+    let has_responded = has_url != 0
+        && is_counted == 0
+        && request::has_responded(work.sapi.engine_flags, work.sapi.context, user::word);
     work.record.sample.has_url = has_url | if has_responded { Sample::HAS_RESPONDED } else { 0 };
     if !send(work.finished()) {
         count(Counter::RingFull, 1);

@@ -34,7 +34,9 @@ pub struct Thread {
     /// Its count of sleeps when that request was last seen, if another could have the same timer; else 0.
     request_sleeps: u64,
     /// Non-zero from a request's reported start, or the first sight of its script, until its reported end.
-    pub has_begun: u64,
+    pub has_begun: u32,
+    /// Non-zero while user space has its request's start and URL from a hook, and will have its response's end.
+    pub is_counted: u32,
     /// The `zend_mm_heap` that it last used.
     pub heap: u64,
     /// Where the `posix_memalign` that it is in will put its block.
@@ -77,6 +79,7 @@ impl Thread {
         let thread = Self::get(tid, now)?;
         let engine = thread.engine(pid, now)?;
         let (binary, watches_requests) = (engine.binary, engine.watches_requests());
+        let sees_responses = engine.response_end != 0;
         if !identity::refresh(slot, thread, pid, binary, now) {
             count(Counter::RingFull, 1);
             return None;
@@ -93,12 +96,13 @@ impl Thread {
         }
         // The watchpoint fires a little way into a request, and what comes before it would look like another one.
         if found & found::REQUEST != 0 && watches_requests && !thread.is_past_start(slot) {
-            found ^= found::REQUEST | found::UNREPORTED;
+            found &= !found::REQUEST;
         }
-        if found & found::REQUEST != 0 {
-            thread.date_request(slot, now);
-        } else {
+        thread.is_counted &= u32::from(sees_responses);
+        if found & found::REQUEST == 0 {
             thread.request_timer = 0;
+        } else if thread.is_counted == 0 {
+            thread.date_request(slot, now);
         }
         Some(Sighting { thread, found })
     }
@@ -107,7 +111,7 @@ impl Thread {
     fn is_past_start(&mut self, slot: u32) -> bool {
         // SAFETY: this function calls no other user of the map.
         let phase = unsafe { WORK.get(slot) }.map(|work| work.record.sample.phase);
-        self.has_begun |= u64::from(phase != Some(Phase::Startup as u8));
+        self.has_begun |= u32::from(phase != Some(Phase::Startup as u8));
         self.has_begun != 0
     }
 

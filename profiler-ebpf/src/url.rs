@@ -50,7 +50,8 @@ pub fn refresh(slot: u32, thread: &mut Thread) -> bool {
         return false;
     }
     let request = work.walk.start.trust.request;
-    if request == 0 || request != thread.request || thread.url == 0 {
+    let is_same = thread.is_counted != 0 || request != 0 && request == thread.request;
+    if !is_same || thread.url == 0 {
         (thread.url, thread.request) = (announce_url(slot, thread.url), request);
     }
     thread.url != 0

@@ -42,9 +42,16 @@ fn on_switch(ctx: RawTracePointContext) -> i32 {
 
 /// Ends a wait of the current thread's, which is running. A kernel can leave out a switch, and the wait would then
 /// go on through the rest of the request and the idle time after it.
+#[inline(always)]
+pub fn end_unseen_wait(tid: u32) {
+    if setting!(wall) != 0 {
+        end_own_wait(tid);
+    }
+}
+
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn end_unseen_wait(tid: u32) -> u32 {
+extern "C" fn end_own_wait(tid: u32) -> u32 {
     let Some(wait) = wait_of(tid) else { return 0 };
     let end = wait.unseen_end(now(), Task::current().run_time());
     end_wait(wait, end);

@@ -135,5 +135,5 @@ fn debug_registers_come_back_at_a_reload() {
 
 #[test]
 fn a_request_ends_with_its_response() {
-    crate::responses::assert_work_after_the_response_is_apart(&needs(&[Feature::Fpm]));
+    crate::responses::assert_work_after_the_response_is_apart(&needs(&[Feature::Fpm]), "wall");
 }

@@ -24,7 +24,7 @@ fn php_cgi_has_real_urls_and_exact_counts() {
 
 #[test]
 fn a_request_ends_with_its_response() {
-    assert_work_after_the_response_is_apart(&needs(&[Feature::Fpm]));
+    assert_work_after_the_response_is_apart(&needs(&[Feature::Fpm]), "wall");
 }
 
 #[test]

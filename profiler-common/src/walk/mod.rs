@@ -102,9 +102,7 @@ pub struct Walk {
     /// The last step has read a page of frames.
     pub is_window_new: bool,
     part: Part,
-    /// How many frames have been skipped, and the addresses of the last of them.
-    skipped: usize,
-    last_skipped: [u64; skip::MAX_OUTER],
+
     /// The next generator to visit in a `yield from` chain, or 0.
     generator: u64,
     /// The frame visited last, and its function.
@@ -115,6 +113,9 @@ pub struct Walk {
     window: Words<1024>,
     function: Words<32>,
     small: Words<4>,
+    /// How many frames have been skipped, and the addresses of the last of them.
+    skipped: usize,
+    last_skipped: [u64; skip::MAX_OUTER],
 }
 
 /// Why a walk stops. `Ok` means that it goes on.

@@ -185,6 +185,11 @@ impl Follower {
     /// Takes out all breakpoints, for good.
     pub fn unhook(&mut self) {
         self.refusal = self.refusal.take().or(self.hooks.take().and_then(|hooks| hooks.refusal));
+        // The programs must no longer wait for a hook to say that a request has ended.
+        let watched = self.tables.engines.iter().flatten().filter(|(_, engine)| engine.0.response_end != 0);
+        for (pid, Plain(engine)) in watched.collect::<Vec<_>>() {
+            let _ = self.tables.engines.insert(pid, Plain(Engine { response_end: 0, ..engine }), ONLY_IF_PRESENT);
+        }
     }
 
     pub fn find(&mut self, pid: u32) -> Option<Found> {
@@ -307,7 +312,7 @@ impl Follower {
         let current = self.tables.engines.get(&pid, 0).map_or(Engine::default(), |current| current.0);
         (engine.hooks, engine.collecting, engine.collections) =
             (current.hooks, current.collecting, current.collections);
-        engine.response_end = current.response_end;
+        (engine.response_end, engine.lacks_register) = (current.response_end, current.lacks_register);
         if let Some((hooks, member)) = self
             .hooks
             .as_mut()
@@ -331,7 +336,8 @@ impl Follower {
         }
         let holders = self.tables.engines.iter().flatten().filter(|(_, engine)| sets.contains(&engine.0.hooks));
         for (pid, Plain(engine)) in holders.collect::<Vec<_>>() {
-            let _ = self.tables.engines.insert(pid, Plain(Engine { hooks: 0, ..engine }), ONLY_IF_PRESENT);
+            let _ =
+                self.tables.engines.insert(pid, Plain(Engine { hooks: 0, response_end: 0, ..engine }), ONLY_IF_PRESENT);
             self.unhooked.push(pid);
         }
     }

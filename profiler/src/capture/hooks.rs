@@ -1,6 +1,6 @@
 //! Puts hardware breakpoints in PHP processes: at the ends of a request and its response, at a throw, and on
 //! the cycle collector. They change no code, new workers and threads inherit them, and they go when
-//! their descriptors are closed. A thread has room for all four, and no more.
+//! their descriptors are closed. A thread has room for four.
 
 use std::collections::hash_map::Entry;
 use std::io;
@@ -97,10 +97,16 @@ impl Hooks {
     pub fn attach(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> Vec<u64> {
         // A process keeps its registers taken across an exec, as php-fpm's master makes at each reload.
         let mut closed = self.close_those_of(&[pid]);
+        engine.lacks_register = 0;
         let (mut registers, mut failures) = self.take_registers(pid, member, engine);
         if failures.lack_registers() && !debug_registers::exec_frees_inherited() {
             drop(registers);
             closed.extend(self.close_those_of(&ancestors(pid)));
+            (registers, failures) = self.take_registers(pid, member, engine);
+        }
+        if failures.lack_registers() && engine.response_end != 0 {
+            drop(registers);
+            engine.lacks_register = 1;
             (registers, failures) = self.take_registers(pid, member, engine);
         }
         // It has run PHP without them.
@@ -124,8 +130,9 @@ impl Hooks {
 
     fn take_registers(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
         let counts = self.programs.requests.is_some() && has_requests(member);
-        let can_watch = counts && engine.has(Engine::READY) && (engine.has(Engine::THREADED) || engine.sapi != 0);
-        engine.response_end = can_watch.then(|| self.response_end(&member.found)).flatten().unwrap_or(0);
+        let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0;
+        let has_room = counts && engine.has(Engine::READY) && (engine.lacks_register == 0 || can_watch);
+        engine.response_end = has_room.then(|| self.response_end(&member.found)).flatten().unwrap_or(0);
         let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.found));
         (engine.collecting, engine.collections) = collector.unwrap_or_default();
 
@@ -199,6 +206,8 @@ impl Failures {
 }
 
 /// What marks the start and the end of a request, and the end of its response where that can come first.
+///
+/// The watchpoint is a last resort, since some processors copy memory ten times slower while any is set.
 fn request_conditions(engine: &Engine) -> Vec<Condition> {
     let mut conditions = if engine.watches_requests() {
         vec![Condition::ReadOrWrite { address: engine.sapi.wrapping_add(SG_CURRENT_USER.into()), length: 8 }]

@@ -128,6 +128,7 @@ impl Programs {
             hooks_everywhere: hooks_everywhere.into(),
             notes: notes.as_ref().map_or(0, Asked::bits) | if needs.whole_urls { wanted::WHOLE_URL } else { 0 },
             native: native.into(),
+            wall: needs.wall.into(),
         });
         for scratch in ["WORK", "NAME", "IDENTITY", "URL"] {
             loader.map_max_entries(scratch, if traced > 0 { 1 + UPROBE_SLOTS } else { 1 });

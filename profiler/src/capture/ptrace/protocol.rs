@@ -66,6 +66,8 @@ pub type Outcome<T> = Result<T, Failure>;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {
     Os(i32),
+    /// As when a thread has no debug register left.
+    Busy(String),
     Other(String),
 }
 
@@ -87,7 +89,11 @@ pub enum StopReason {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        error.raw_os_error().map_or_else(|| Self::Other(error.to_string()), Self::Os)
+        match error.raw_os_error() {
+            Some(number) => Self::Os(number),
+            None if error.kind() == io::ErrorKind::ResourceBusy => Self::Busy(error.to_string()),
+            None => Self::Other(error.to_string()),
+        }
     }
 }
 
@@ -95,6 +101,7 @@ impl From<Failure> for io::Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Os(number) => Self::from_raw_os_error(number),
+            Failure::Busy(message) => Self::new(io::ErrorKind::ResourceBusy, message),
             Failure::Other(message) => Self::other(message),
         }
     }

@@ -9,7 +9,7 @@ use super::heap::Heap;
 use super::room;
 use super::settle::Settling;
 use super::subject::{Builds, Subject};
-use crate::capture::debug_registers::Condition;
+use crate::capture::debug_registers::{self, Condition};
 use crate::capture::outside::Registers;
 use crate::capture::ptrace::{Handle, StopTrigger, Trigger};
 use crate::heap::snapshot::Cause;
@@ -75,7 +75,7 @@ pub struct Meter {
     cgroup_limit: Option<u64>,
     /// A heap counts again only once it has been back under the threshold.
     was_above: bool,
-    _gates: [StopTrigger; 2],
+    _gates: [Option<StopTrigger>; 2],
 }
 
 impl Trap {
@@ -94,13 +94,16 @@ impl Trap {
             !triggers.teardown || teardown.is_some(),
             "a static build doesn't show where a script ends; use --pid while it runs, or --on-limit"
         );
-        let sites = limits.iter().flatten().map(|limit| limit.site).chain(teardown.filter(|_| triggers.teardown));
+        let sites = limits[0].iter().map(|limit| limit.site).chain(teardown.filter(|_| triggers.teardown));
         let stop_at = |site| ptrace.stop_at(tid, Trigger::Register(Condition::Execute(site)));
-        let _gates = sites.map(stop_at).collect::<Result<_, _>>()?;
+        let mut _gates: Vec<_> = sites.map(stop_at).collect::<Result<_, _>>()?;
         let growth = match triggers.above {
             Some(_) => Growth::Unstarted(script_start.map(stop_at).transpose()?),
             None => Growth::Unwatched,
         };
+        if let Some(hard) = limits[1] {
+            _gates.extend(if_room(stop_at(hard.site), "an allocation so large that PHP exits at once will be missed")?);
+        }
         Ok(Self { found: found.clone(), ptrace: ptrace.clone(), tid, teardown, script_start, limits, _gates, growth })
     }
 
@@ -126,7 +129,10 @@ impl Trap {
         let subject = Subject::of(&self.found, builds)?;
         let Some(heap) = subject.heap(self.tid) else { return Ok(false) };
         self.growth = Growth::Unwatched;
-        let [first, second] = heap.counters().map(|address| self.stop_on(Condition::Write { address, length: 1 }));
+        let watch = |address| self.stop_on(Condition::Write { address, length: 1 });
+        let [first, second] = heap
+            .counters()
+            .map(|address| if_room(watch(address), "a heap's growth can be seen a tenth of a second late"));
         let cgroup_limit = room::cgroup_limit(self.found.pid);
         self.growth =
             Growth::Watched(Box::new(Meter { subject, heap, cgroup_limit, was_above, _gates: [first?, second?] }));
@@ -175,6 +181,18 @@ impl Meter {
             }
         };
         (self.heap.in_use(memory) > threshold).then_some(threshold)
+    }
+}
+
+/// For a gate that the watch can do without, where another phpbpf has the debug registers.
+fn if_room(gate: io::Result<StopTrigger>, otherwise: &str) -> io::Result<Option<StopTrigger>> {
+    static WARNING: Once = Once::new();
+    match gate {
+        Err(error) if debug_registers::are_exhausted(&error) => {
+            WARNING.call_once(|| log::warn!("too few debug registers are free, so {otherwise}; end any other phpbpf"));
+            Ok(None)
+        }
+        gate => gate.map(Some),
     }
 }
 
