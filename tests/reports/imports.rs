@@ -121,7 +121,8 @@ fn what_is_too_large_is_refused_by_its_limit() {
     for (file, message) in [
         (endless(b"", b"\0"), "begins no known format"),
         (endless(b"", b"\n"), "begins no known format"),
-        (endless(TRACES.as_bytes(), b"x"), "line 11: it is over 4 MiB long"),
+        ([TRACES.as_bytes(), &b"x".repeat(5 << 20)].concat(), "line 11: it is over 4 MiB long"),
+        (endless(b"", b"f;g 1\n\n\n"), "it unpacks to over 4 GiB"),
         (endless(b"", b"\x32\x02ab"), "over 128 MiB"),
         (endless(br#"{"shared":{"frames":["#, b" "), "a speedscope file with over 128 MiB"),
         (endless(b"--- symbol\n", b"\n"), "a pprof heap profile with over 128 MiB"),

@@ -109,10 +109,12 @@ impl Hooks {
             engine.lacks_register = 1;
             (registers, failures) = self.take_registers(pid, member, engine);
         }
-        // It has run PHP without them.
-        let is_late = self.is_capturing && pid == member.found.pid && engine.has(Engine::INSPECTED);
-        self.unwatched += u64::from(!failures.events.is_empty() || is_late && self.has_events());
-        self.served_unhooked += u64::from(is_late && member.serves_requests());
+        // One that has just ended has lost its engine, and so only seems to have had no hooks.
+        if !Task::of(pid).has_ended() {
+            let is_late = self.is_capturing && pid == member.found.pid && engine.has(Engine::INSPECTED);
+            self.unwatched += u64::from(!failures.events.is_empty() || is_late && self.has_events());
+            self.served_unhooked += u64::from(is_late && member.serves_requests());
+        }
         self.report(failures, &member.found, engine);
         self.last += 1;
         self.sets.insert(self.last, Set { owner: pid, _registers: registers });

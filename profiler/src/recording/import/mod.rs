@@ -86,6 +86,12 @@ pub fn check_unpacked(mut input: impl Read, size: u64) -> Result<(), Error> {
         return Ok(());
     }
     let mut unpacked = MultiGzDecoder::new(GZIP.chain(input)).take(MAX_UNPACKED);
+    let mut head = Vec::new();
+    let _ = unpacked.by_ref().take(HEAD as u64).read_to_end(&mut head);
+    // Any other kind meets a lower limit first.
+    if !matches!(kind_of(&head), Ok(Kind::JsonLines | Kind::Phpspy | Kind::Folded)) {
+        return Ok(());
+    }
     // Damage is reported when the file is read.
     let _ = io::copy(&mut unpacked, &mut io::BufWriter::with_capacity(1 << 20, io::sink()));
     if unpacked.limit() == 0 { Err(Error::File(TOO_LARGE.to_owned())) } else { Ok(()) }
