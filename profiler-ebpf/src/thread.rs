@@ -148,10 +148,7 @@ impl Thread {
     #[inline(always)]
     pub fn get(tid: u32, now: u64) -> Option<&'static mut Self> {
         Self::existing(tid).or_else(|| {
-            // The hook that removes the entry may have run already, and the tid will be another's.
-            (!Task::current().is_exiting()).then_some(())?;
-            // SAFETY: `Thread` is plain integers.
-            let _ = THREADS.insert(tid, Self { first_seen: now, ..unsafe { core::mem::zeroed() } }, 0);
+            add_thread(tid, now);
             Self::existing(tid)
         })
     }
@@ -212,6 +209,18 @@ impl Thread {
         }
         self.missed += 1;
     }
+}
+
+/// Apart from its callers, since on Linux 5.10 their stack and the walk's must fit in 512 bytes together.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn add_thread(tid: u32, now: u64) -> u32 {
+    // The hook that removes the entry may have run already, and the tid will be another's.
+    if Task::current().is_exiting() {
+        return 0;
+    }
+    // SAFETY: `Thread` is plain integers.
+    THREADS.insert(tid, Thread { first_seen: now, ..unsafe { core::mem::zeroed() } }, 0).is_ok().into()
 }
 
 #[unsafe(no_mangle)]
