@@ -91,7 +91,8 @@ pub fn lsapi_url(header: u64, word: impl Fn(u64) -> u64) -> u64 {
     for _ in 0..LSAPI_MAX_VARIABLES {
         // The lengths of the name and of the value, with their NULs, and then the name.
         let head = word(variable);
-        let (name_length, value_length) = ((head as u16).swap_bytes(), ((head >> 16) as u16).swap_bytes());
+        let name_length = (head as u16).swap_bytes();
+        let value_length = ((head >> 16) as u16).swap_bytes();
         let name = variable.wrapping_add(4);
         let difference = (head >> 32 ^ u64::from(u32::from_le_bytes(*b"REQU")))
             | (word(name.wrapping_add(4)) ^ u64::from_le_bytes(*b"EST_URI\0"));

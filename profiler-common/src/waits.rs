@@ -146,7 +146,8 @@ mod tests {
     #[test]
     fn waits_in_step_with_the_clock_get_their_true_shares() {
         for tid in 1..20 {
-            let (mut wait, mut samples) = (Wait::new(1, tid, 0), [0, 0]);
+            let mut wait = Wait::new(1, tid, 0);
+            let mut samples = [0, 0];
             for _ in 0..4000 {
                 for (length, samples) in [PERIOD / 4, PERIOD * 3 / 4].into_iter().zip(&mut samples) {
                     *samples += wait.samples_until(length, PERIOD);

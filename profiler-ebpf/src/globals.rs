@@ -115,9 +115,11 @@ fn read_request(work: &mut Work, sapi: u64, engine_flags: u32, epoch: u64) -> bo
         engine_flags,
     };
 
-    let (layout, from) = (&work.walk.layout, SG_CURRENT_USER + 8);
+    let layout = &work.walk.layout;
+    let from = SG_CURRENT_USER + 8;
     user::read(sapi + u64::from(from), sg.bytes_mut((layout.sg_request_time + 8 - from) as usize));
-    let (request_time, is_script) = (sg.u64(layout.sg_request_time - from), sg.u32(layout.sg_argc - from) != 0);
+    let request_time = sg.u64(layout.sg_request_time - from);
+    let is_script = sg.u32(layout.sg_argc - from) != 0;
     work.record.sample.request_time = request_time;
     if request_time != 0 {
         work.walk.start.trust.request = mix(mix(epoch, request_time), work.sapi.context);

@@ -16,7 +16,6 @@ use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT, count, send};
 use crate::registers::Registers;
-
 use crate::thread::{Sighting, Thread};
 use crate::waits::end_unseen_wait;
 use crate::{url, user};
@@ -38,7 +37,6 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
     let (time, engine) = unsafe { (bpf_ktime_get_ns(), ENGINES.get(pid)?) };
     let registers = Registers::current();
     let mut boundary = Boundary { tag: Boundary::END, pid, tid, has_url: 0, time, peak: 0 };
-    // A child that has exec'd another program still has the breakpoints, at addresses that mean nothing.
     if registers.ip() == engine.response_end {
         boundary.tag = Boundary::RESPONSE_END;
         return Some(boundary);
@@ -51,7 +49,10 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         boundary.peak = peak_of(registers.first_argument());
         return Some(boundary);
     }
-    (is_watchpoint || registers.ip() == engine.request_start).then_some(())?;
+    // A child that has exec'd another program still has the breakpoints, at addresses that mean nothing.
+    if !is_watchpoint && registers.ip() != engine.request_start {
+        return None;
+    }
     if engine.has(Engine::PENDING) {
         return Some(Boundary { tag: Boundary::START, has_url: Boundary::TOO_EARLY, ..boundary });
     }

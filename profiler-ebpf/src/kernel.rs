@@ -120,7 +120,8 @@ impl Task {
     /// The process's user and system time, as its timers count it: by whole ticks, on most kernels.
     #[inline(always)]
     pub fn timed_cpu(self) -> u64 {
-        let (signal, offset) = (field(self.0, setting!(kernel.task_signal)), setting!(kernel.signal_cpu_time));
+        let signal = field(self.0, setting!(kernel.task_signal));
+        let offset = setting!(kernel.signal_cpu_time);
         field::<u64>(signal, offset).wrapping_add(field(signal, offset + 8))
     }
 

@@ -181,7 +181,8 @@ extern "C" fn look_ahead(slot: u32) -> u32 {
 unsafe fn walker(slot: u32) -> Option<(&'static mut Walk, Kernel<'static>)> {
     // SAFETY: the caller keeps the borrow unique.
     let Work { record, depth, walk, .. } = unsafe { WORK.get(slot) }?;
-    let (origin, hash) = (Origin::new(record.sample.pid, &walk.layout), &mut record.sample.stack);
+    let origin = Origin::new(record.sample.pid, &walk.layout);
+    let hash = &mut record.sample.stack;
     Some((walk, Kernel { slot, origin, sites: &mut record.sites, depth, hash }))
 }
 

@@ -78,7 +78,8 @@ impl Thread {
     pub fn sight(slot: u32, tag: u32, pid: u32, tid: u32, now: u64) -> Option<Sighting> {
         let thread = Self::get(tid, now)?;
         let engine = thread.engine(pid, now)?;
-        let (binary, watches_requests) = (engine.binary, engine.watches_requests());
+        let binary = engine.binary;
+        let watches_requests = engine.watches_requests();
         let sees_responses = engine.response_end != 0;
         if !identity::refresh(slot, thread, pid, binary, now) {
             count(Counter::RingFull, 1);
@@ -125,7 +126,9 @@ impl Thread {
             return;
         }
         let task = Task::current();
-        let (timer, sleeps) = (task.cpu_timer(), task.sleeps() + 1);
+        let timer = task.cpu_timer();
+        // One more than the count, since 0 stands for none in `request_sleeps`.
+        let sleeps = task.sleeps() + 1;
         // A timer is set to whole seconds and a tick, so until the kernel has counted a tick the next request's is the
         // same. A sleep may then have been the idle time between two. Where waits are followed, that time is seen.
         let left = timer.wrapping_sub(task.timed_cpu()) % SECOND;

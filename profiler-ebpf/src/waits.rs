@@ -100,7 +100,8 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     // SAFETY: as in `wait_of`; and no other user of `WORK` is called from here on.
     let (wait, work) = unsafe { (&mut *wait, WORK.get(SAMPLE_SLOT)?) };
     let id = work.stack_id();
-    let (slot, hash) = (wrap::<STACK_SLOTS>(id as usize), (id >> 32) as u32);
+    let slot = wrap::<STACK_SLOTS>(id as usize);
+    let hash = (id >> 32) as u32;
     (wait.kind, wait.slot, wait.has_url, wait.woken) = (kind as u8, slot as u8, has_url.into(), 0);
     wait.request_time = work.record.sample.request_time;
     // A thread can wait 50,000 times a second, but mostly in the same few places.

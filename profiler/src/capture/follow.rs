@@ -186,10 +186,7 @@ impl Follower {
     pub fn unhook(&mut self) {
         self.refusal = self.refusal.take().or(self.hooks.take().and_then(|hooks| hooks.refusal));
         // The programs must no longer wait for a hook to say that a request has ended.
-        let watched = self.tables.engines.iter().flatten().filter(|(_, engine)| engine.0.response_end != 0);
-        for (pid, Plain(engine)) in watched.collect::<Vec<_>>() {
-            let _ = self.tables.engines.insert(pid, Plain(Engine { response_end: 0, ..engine }), ONLY_IF_PRESENT);
-        }
+        self.change_engines(|engine| (engine.response_end != 0).then_some(Engine { response_end: 0, ..engine }));
     }
 
     pub fn find(&mut self, pid: u32) -> Option<Found> {
@@ -334,12 +331,20 @@ impl Follower {
         if sets.is_empty() {
             return;
         }
-        let holders = self.tables.engines.iter().flatten().filter(|(_, engine)| sets.contains(&engine.0.hooks));
-        for (pid, Plain(engine)) in holders.collect::<Vec<_>>() {
-            let _ =
-                self.tables.engines.insert(pid, Plain(Engine { hooks: 0, response_end: 0, ..engine }), ONLY_IF_PRESENT);
-            self.unhooked.push(pid);
+        let without_hooks =
+            |engine: Engine| sets.contains(&engine.hooks).then_some(Engine { hooks: 0, response_end: 0, ..engine });
+        let holders = self.change_engines(without_hooks);
+        self.unhooked.extend(holders);
+    }
+
+    /// Replaces each engine for which `change` gives another, unless its process has gone meanwhile. Gives their pids.
+    fn change_engines(&mut self, change: impl Fn(Engine) -> Option<Engine>) -> Vec<u32> {
+        let engines = self.tables.engines.iter().flatten();
+        let changed: Vec<_> = engines.filter_map(|(pid, Plain(engine))| Some((pid, change(engine)?))).collect();
+        for &(pid, engine) in &changed {
+            let _ = self.tables.engines.insert(pid, Plain(engine), ONLY_IF_PRESENT);
         }
+        changed.into_iter().map(|(pid, _)| pid).collect()
     }
 
     /// The same binary at the same randomised address. A binary that isn't position-independent gives no such sign.

@@ -101,7 +101,8 @@ impl Hooks {
         let (mut registers, mut failures) = self.take_registers(pid, member, engine);
         if failures.lack_registers() && !debug_registers::exec_frees_inherited() {
             drop(registers);
-            closed.extend(self.close_those_of(&ancestors(pid)));
+            let ancestors: Vec<_> = survey::ancestors(pid).take(64).collect();
+            closed.extend(self.close_those_of(&ancestors));
             (registers, failures) = self.take_registers(pid, member, engine);
         }
         if failures.lack_registers() && engine.response_end != 0 {
@@ -138,7 +139,8 @@ impl Hooks {
         let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.found));
         (engine.collecting, engine.collections) = collector.unwrap_or_default();
 
-        let (mut registers, mut failures) = (Vec::new(), Failures::default());
+        let mut registers = Vec::new();
+        let mut failures = Failures::default();
         let all_threads = engine.has(Engine::THREADED | Engine::EMBEDDED);
         let mut add = |program: &OwnedFd, condition| match condition {
             Condition::Execute(0) => Err(io::Error::other("the binary has no symbols")),
@@ -218,11 +220,6 @@ fn request_conditions(engine: &Engine) -> Vec<Condition> {
     };
     conditions.extend((engine.response_end != 0).then_some(Condition::Execute(engine.response_end)));
     conditions
-}
-
-fn ancestors(pid: u32) -> Vec<u32> {
-    let parent = |&pid: &u32| survey::stat(pid).map(|stat| stat.ppid as u32).filter(|&parent| parent != 0);
-    std::iter::successors(parent(&pid), parent).take(64).collect()
 }
 
 /// A host that embeds PHP may serve requests in any way.

@@ -24,7 +24,8 @@ pub fn lift() {
 }
 
 pub fn require_descriptors(clocks: usize) -> Result<()> {
-    let (limit, needed) = (descriptors(), FOR_PROGRAMS + SPARE + clocks as u64);
+    let limit = descriptors();
+    let needed = FOR_PROGRAMS + SPARE + clocks as u64;
     ensure!(limit >= needed, "phpbpf may open {limit} files, and capturing needs {needed}; {RAISE_DESCRIPTORS}");
     Ok(())
 }

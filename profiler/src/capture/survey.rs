@@ -103,6 +103,11 @@ pub fn parent_of(pid: u32) -> Option<u32> {
     stat(pid).map(|stat| stat.ppid as u32)
 }
 
+/// Its parent first.
+pub fn ancestors(pid: u32) -> impl Iterator<Item = u32> {
+    std::iter::successors(parent_of(pid), |&pid| parent_of(pid)).take_while(|&pid| pid != 0)
+}
+
 /// Those that its main thread has started.
 pub fn children(pid: u32) -> Vec<u32> {
     let list = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();

@@ -157,9 +157,9 @@ impl Watch {
     fn enlist(&mut self, found: &Found) {
         self.has_seen_php = true;
         // What a script starts is not what the user launched, unless that is a server.
-        let mut ancestors = std::iter::successors(survey::parent_of(found.pid), |&pid| survey::parent_of(pid));
+
         if self.triggers.teardown
-            && ancestors.any(|pid| self.traps.contains_key(&pid))
+            && survey::ancestors(found.pid).any(|pid| self.traps.contains_key(&pid))
             && !Member::of(found.clone()).serves_requests()
         {
             return;
