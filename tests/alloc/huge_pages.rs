@@ -65,6 +65,20 @@ fn a_traced_process_can_exec_such_a_php() {
     assert!(capture.wait().closing.ends_with("; 5 processes not traced, beyond --max-processes"));
 }
 
+/// Whether its code is moved depends on where it is loaded, so it takes several tries.
+#[test]
+fn a_process_can_exec_such_a_php_just_as_phpbpf_is_killed() {
+    let words = script();
+    for _ in 0..10 {
+        let mut php = idle(&Php::under_test(), "");
+        let capture = Capture::start(&format!("-e alloc -p {}", php.pid()));
+        capture.process.signal(Signal::KILL);
+        wait_until("PHP to be let go", || !is_ptraced(php.pid()));
+        php.send(&format!("pcntl_exec('{}', ['{}'], getenv());\n", words[0], words[1..].join("', '")));
+        assert!(!php.wait().ok().contains("done"), "the exec failed");
+    }
+}
+
 #[test]
 fn fpm_can_reload_into_such_a_php() {
     let files = Scratch::default();
