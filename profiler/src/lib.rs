@@ -1,25 +1,26 @@
 //! A system-wide PHP profiler built on eBPF. The command line is the interface; see the README.
-//!
-//! Imports point down this list: `fuzzing`, `cli`, `agent`, `top`, `dump`, `report`, `capture`, `native`, `render`,
-//! `heap`, `recording`, `php`, `profile`.
+//! docs/architecture.md has a map of these modules.
 
-mod agent;
+mod analysis;
+mod bpf;
 mod capture;
 mod cli;
 mod dump;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-mod heap;
+mod linux;
+mod model;
 mod native;
-#[cfg(target_env = "gnu")]
-mod nss;
+mod output;
+mod parallel;
 mod php;
-mod profile;
 mod recording;
 mod render;
 mod report;
+mod serve;
+mod snapshot;
+mod target;
 mod top;
 mod usage;
-mod user;
 
 pub use cli::main;

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use profiler_common::wire::Name;
 use regex::bytes::Regex;
 
-use crate::php::{open_inside, open_regular};
-use crate::profile::{Frame, Text};
+use crate::linux::mappings::{open_inside, open_regular};
+use crate::model::{Frame, Text};
 
 /// How much of a source file is read to find a line.
 const MAX_SOURCE: u64 = 4 << 20;

@@ -12,17 +12,18 @@ use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
 use profiler_common::wire::{self, Boundary, Identity, Name, Notice, Url};
 
-use super::access::Tally;
-use super::alloc::{Budget, CallContext, Tracker};
-use super::follow::Follower;
+use super::Options;
+use super::extras::Notebook;
 use super::members::Members;
-use super::notes::Notebook;
-use super::outside::Moment;
 use super::requests::Requests;
+use super::sources::access::Tally;
+use super::sources::alloc::{Budget, CallContext, Tracker};
+use super::sources::wall::waits::{self, Share, WaitStack, Waits};
 use super::stacks::StackBuilder;
-use super::waits::{self, Share, WaitStack, Waits};
-use super::{Options, survey};
-use crate::profile::{Dictionary, Event, Loss, Losses, Method, Metric, Pseudo, Sample, Sink, Site, StackId, Time};
+use super::tracker::Follower;
+use crate::linux::process;
+use crate::model::{Dictionary, Event, Loss, Losses, Method, Metric, Pseudo, Sample, Sink, Site, StackId, Time};
+use crate::php::remote::Moment;
 
 pub struct Decoder {
     pub names: Dictionary,
@@ -121,11 +122,11 @@ impl Decoder {
         self.builder.forget(&old);
         self.members.carry_over(&old, &mut self.names);
         let tids: HashSet<_> = self.requests.tids().chain(self.waits.tids()).chain(self.notebook.tids()).collect();
-        let alive = tids.into_iter().filter(|&tid| survey::stat(tid).is_some()).collect();
+        let alive = tids.into_iter().filter(|&tid| process::stat(tid).is_some()).collect();
         self.requests.carry_over(&old, &mut self.names, &alive);
         self.waits.retain(&alive);
         self.notebook.retain(&alive);
-        self.collections.retain(|&pid, _| survey::stat(pid).is_some());
+        self.collections.retain(|&pid, _| process::stat(pid).is_some());
         old
     }
 

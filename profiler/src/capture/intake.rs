@@ -8,9 +8,9 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::decode::Decoder;
-use super::follow::Follower;
-use super::host;
-use crate::profile::{Event, Loss, Sink};
+use super::tracker::Follower;
+use crate::linux::host;
+use crate::model::{Event, Loss, Sink};
 
 /// How long records are decoded, in nanoseconds, before timers and signals get a turn.
 const BATCH: u64 = 20_000_000;

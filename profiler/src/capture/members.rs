@@ -3,12 +3,13 @@
 use foldhash::HashMap;
 use profiler_common::wire::Identity;
 
-use super::follow::Follower;
-use super::target::CommandLine;
-use super::{Target, survey};
+use super::tracker::Follower;
+use crate::linux::cgroups::{Placement, Placements};
+use crate::linux::process;
+use crate::model::{Dictionary, Process, ProcessId, Text, Thread};
+use crate::php::Binary;
 use crate::php::versions::Version;
-use crate::php::{Binary, Placement, Placements};
-use crate::profile::{Dictionary, Process, ProcessId, Text, Thread};
+use crate::target::{CommandLine, Target, survey};
 
 struct Member {
     id: ProcessId,
@@ -62,14 +63,14 @@ impl Members {
     /// A process that was found in /proc, and may never run while it is profiled.
     pub fn add(&mut self, member: &survey::Member, names: &mut Dictionary) {
         let (pid, binary) = (member.found.pid, Some(&*member.found.binary));
-        let name = survey::stat(pid).map(|stat| stat.comm).unwrap_or_default();
+        let name = process::stat(pid).map(|stat| stat.comm).unwrap_or_default();
         self.insert(pid, name.as_bytes(), binary, &member.command_line, &member.placement, names);
     }
 
     /// Gives the processes ids in a new dictionary.
     pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary) {
         // A process that has ended may have samples in the ring still, so it is dropped only the next time.
-        self.by_pid.retain(|&pid, member| !std::mem::replace(&mut member.ended, survey::stat(pid).is_none()));
+        self.by_pid.retain(|&pid, member| !std::mem::replace(&mut member.ended, process::stat(pid).is_none()));
         for member in self.by_pid.values_mut() {
             member.id = names.processes.intern(old.processes[member.id].clone());
         }

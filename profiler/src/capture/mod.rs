@@ -1,43 +1,18 @@
-//! Live capture: loads the BPF programs, follows processes, and turns the ring buffer into events.
+//! Live capture: follows processes, and turns what the BPF programs send into events.
 
-mod access;
-pub mod alloc;
-mod beside;
-mod bpf;
-mod btf;
-mod clocks;
 mod closures;
-mod debug_registers;
 mod decode;
-mod follow;
-mod hooks;
-pub mod host;
+mod extras;
 mod intake;
-mod launch;
-mod limits;
 mod members;
-mod naming;
-mod notes;
 mod options;
-pub mod outside;
-mod perf;
-mod programs;
-pub mod ptrace;
 mod requests;
 mod session;
-mod sleepers;
-pub mod snapshot;
+pub mod sources;
 mod stacks;
-mod starting;
-mod stop;
-pub mod survey;
-mod target;
-mod uprobe_links;
-mod waits;
+mod tracker;
 
-pub use notes::Asked;
+pub use extras::Asked;
 pub use options::{Counting, Options};
-pub use programs::try_loading;
 pub use requests::Rules;
 pub use session::{Session, release_free_memory};
-pub use target::Target;

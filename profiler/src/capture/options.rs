@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::programs::Needs;
-use super::{Asked, Rules, Target, alloc};
+use super::sources::alloc;
+use super::{Asked, Rules};
+use crate::bpf::programs::Needs;
+use crate::model::words::count;
 use crate::php::Overrides;
 use crate::php::objects::Wanted;
-use crate::profile::words::count;
+use crate::target::Target;
 
 /// Whether to count and time a server's requests, which costs each about 20 µs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub struct Options {
     pub collections: bool,
     pub rules: Rules,
     pub counting: Counting,
-    /// Each sample has its [`Notes`](crate::profile::Notes).
+    /// Each sample has its [`Notes`](crate::model::Notes).
     pub notes: Option<Asked>,
     /// Trace an allocator instead of sampling.
     pub tracing: Option<alloc::Options>,
@@ -51,7 +53,7 @@ impl Options {
 
     /// In nanoseconds.
     pub(super) fn period(&self) -> u64 {
-        super::programs::period(self.rate)
+        crate::bpf::programs::period(self.rate)
     }
 
     pub(super) fn needs(&self) -> Needs {

@@ -4,8 +4,8 @@ use foldhash::{HashMap, HashSet};
 use profiler_common::wire::{self, Boundary};
 use regex::Regex;
 
+use crate::model::{Dictionary, Event, Method, Request, Responded, Sample, Served, Text, Thread, Time, UrlId};
 use crate::php::request::route_of;
-use crate::profile::{Dictionary, Event, Method, Request, Responded, Sample, Served, Text, Thread, Time, UrlId};
 
 /// Which requests are wanted, and what makes one.
 #[derive(Clone, Debug, Default)]

@@ -4,10 +4,10 @@ use foldhash::HashMap;
 use profiler_common::wire::{self, Ending, Name, NameKind, Phase};
 
 use super::closures::Closures;
-use super::naming;
+use crate::model::{Dictionary, Frame, FrameId, FrameKind, Loss, Losses, Pseudo, Site, StackId};
 use crate::native::{Native, PhpFrame};
+use crate::php::naming;
 use crate::php::versions::Version;
-use crate::profile::{Dictionary, Frame, FrameId, FrameKind, Loss, Losses, Pseudo, Site, StackId};
 
 #[derive(Default)]
 pub struct StackBuilder {

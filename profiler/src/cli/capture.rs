@@ -9,10 +9,12 @@ use clap::value_parser;
 use profiler_common::wire::MAX_DEPTH;
 use regex::Regex;
 
-use super::messages;
 use super::target::TargetArgs;
-use crate::capture::{Counting, Options, Rules, Session, Target, alloc};
+use crate::capture::sources::alloc;
+use crate::capture::{Counting, Options, Rules, Session};
+use crate::output::messages;
 use crate::php::objects::Wanted;
+use crate::target::Target;
 use crate::usage::Usage;
 
 /// How long a running process is slowed down for, unless the user says.

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use super::output::{OutputArgs, narrowed};
 use super::shaping::one_of;
-use crate::profile::{Per, Regression};
-use crate::render::{View, diff};
+use crate::analysis::diff::{Per, Regression};
+use crate::render::View;
+use crate::render::views::diff;
 use crate::report::Input;
 use crate::usage::Usage;
 

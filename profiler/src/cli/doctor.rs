@@ -6,10 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::capture::survey::survey;
-use crate::capture::{Target, alloc, host, try_loading};
+use crate::bpf::programs::try_loading;
+use crate::capture::sources::alloc;
+use crate::linux::host;
+use crate::model::words::count;
 use crate::php::{Finder, Sighting};
-use crate::profile::words::count;
+use crate::target::Target;
+use crate::target::survey::survey;
 
 /// Check what this kernel and user can do, and say how to get the rest
 #[derive(Debug, clap::Args)]
@@ -66,7 +69,9 @@ fn privileges() -> Finding {
         Err(_) => Finding::Bad(format!(
             "capturing needs CAP_BPF and CAP_PERFMON; use sudo, or let all who can run this file profile any process with {grant}"
         )),
-        Ok(()) if crate::user::can_read_any_process() => Finding::Good("may load BPF and read any process".to_owned()),
+        Ok(()) if crate::linux::user::can_read_any_process() => {
+            Finding::Good("may load BPF and read any process".to_owned())
+        }
         Ok(()) => Finding::Limited(format!(
             "without CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, other users' PHP may be missed; use sudo, or {grant}"
         )),

@@ -8,11 +8,11 @@ use anyhow::{Result, bail};
 use super::output::ListFormat;
 use super::private::PrivateArgs;
 use super::target::TargetArgs;
-use crate::capture::survey::survey;
 use crate::dump::{self, Options, Problem};
+use crate::linux::user::GET_ACCESS;
+use crate::model::words::count;
 use crate::php::Finder;
-use crate::profile::words::count;
-use crate::user::GET_ACCESS;
+use crate::target::survey::survey;
 
 /// Show what every PHP process is doing right now, and what it is blocked on
 #[derive(Debug, clap::Args)]

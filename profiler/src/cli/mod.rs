@@ -7,7 +7,6 @@ mod doctor;
 mod dump;
 mod heap;
 mod man_pages;
-mod messages;
 mod output;
 mod private;
 mod ps;
@@ -16,7 +15,6 @@ mod record;
 mod report;
 mod serve;
 mod shaping;
-mod stderr;
 mod target;
 mod top;
 mod trace;
@@ -25,7 +23,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::capture::ptrace;
+use crate::linux::ptrace;
+use crate::output::{messages, stderr};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -72,7 +71,7 @@ enum Command {
 pub fn main() -> ExitCode {
     if cfg!(target_feature = "crt-static") {
         #[cfg(target_env = "gnu")]
-        crate::nss::use_built_in_services();
+        crate::linux::nss::use_built_in_services();
     }
     let cli = Cli::parse();
     messages::init(cli.verbose);
@@ -106,7 +105,7 @@ pub fn run_line(line: &str) -> anyhow::Result<()> {
 
 /// What `report` with these flags does once it has read a snapshot.
 #[cfg(any(fuzzing, test))]
-pub fn explain(snapshot: &crate::heap::snapshot::Snapshot, flags: &str) -> anyhow::Result<()> {
+pub fn explain(snapshot: &crate::snapshot::file::Snapshot, flags: &str) -> anyhow::Result<()> {
     #[derive(Parser)]
     struct Flags {
         #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::shaping::{ShapingArgs, one_of};
-use crate::profile::Metric;
+use crate::model::Metric;
 use crate::render::{Format, Options, View};
 use crate::report::Plan;
 

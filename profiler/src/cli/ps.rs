@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::output::ListFormat;
 use super::target::TargetArgs;
-use crate::capture::survey::{Member, survey};
+use crate::linux::user::GET_ACCESS;
+use crate::model::Text;
+use crate::model::words::count;
 use crate::php::{Finder, Sighting};
-use crate::profile::Text;
-use crate::profile::words::count;
-use crate::user::GET_ACCESS;
+use crate::target::survey::{Member, survey};
 
 /// List the PHP processes, and say why any can't be profiled
 #[derive(Debug, clap::Args)]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use ureq::http::HeaderValue;
 
 use super::capture::{duration, size};
-use crate::agent::push::{Client, Connection, Credentials, Label, Labels, Protocol, Pusher};
+use crate::serve::push::{Client, Connection, Credentials, Label, Labels, Protocol, Pusher};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Push")]

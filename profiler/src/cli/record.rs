@@ -7,12 +7,15 @@ use anyhow::{Context, Result};
 
 use super::capture::{CaptureArgs, with_session};
 use super::output::OutputArgs;
-use super::stderr;
 use crate::capture::{Counting, Options, Session};
-use crate::profile::{About, Dictionary, Event, Metric, Sink};
+use crate::model::{About, Dictionary, Event, Metric, Sink};
+use crate::output::background::Outlet;
+use crate::output::outcomes::Outcomes;
+use crate::output::stderr;
 use crate::recording::Writer;
+use crate::recording::spool::Spool;
 use crate::render::View;
-use crate::report::{Outcomes, Outlet, Spool, default_stem, keep};
+use crate::report::{default_stem, keep};
 use crate::usage::Usage;
 
 /// Profile CPU time, waits or allocations, into a recording, a flamegraph or other reports

@@ -15,8 +15,8 @@ use super::capture::{duration, size, with_session};
 use super::diff::percent;
 use super::push::PushArgs;
 use super::target::TargetArgs;
-use crate::agent::{self, Address, Archive, Heap, Listener, Permissions, Retention, Token};
 use crate::capture::{Counting, Options, Rules};
+use crate::serve::{self, Address, Archive, Heap, Listener, Permissions, Retention, Token};
 use crate::usage::Usage;
 
 const TOKEN: &str = "PHPBPF_TOKEN";
@@ -99,7 +99,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let permissions =
         Permissions { budget: args.alloc_budget, active: args.alloc_active, accumulates: args.alloc_accumulate };
     let heap = args.allow_alloc.then(|| Heap::new(permissions, &options)).transpose()?;
-    with_session(options, async |session| agent::run(session, listener, archive, heap, pusher).await)
+    with_session(options, async |session| serve::run(session, listener, archive, heap, pusher).await)
 }
 
 impl Args {

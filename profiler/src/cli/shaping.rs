@@ -9,7 +9,11 @@ use jiff::{Timestamp, ZonedDateTime, civil};
 use regex::Regex;
 use strum::{VariantArray, VariantNames};
 
-use crate::profile::{Bound, Group, Metric, Selection, Shape, Time};
+use crate::analysis::group::Group;
+use crate::analysis::mark::Bound;
+use crate::analysis::select::Selection;
+use crate::analysis::shape::Shape;
+use crate::model::{Metric, Time};
 use crate::report::Query;
 use crate::usage::Usage;
 

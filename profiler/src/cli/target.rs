@@ -6,9 +6,10 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use regex::Regex;
 
-use crate::capture::Target;
+use crate::linux::cgroups::cgroup_path;
+use crate::php::Overrides;
 use crate::php::versions::Version;
-use crate::php::{Overrides, cgroup_path};
+use crate::target::Target;
 
 /// With none of these, the target is every PHP process. A repeated flag widens it; different flags narrow it.
 #[derive(Debug, clap::Args)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::capture::{CaptureArgs, duration, hide_access_flags, with_session};
-use super::messages;
+use crate::output::messages;
 use crate::top::{self, Window};
 
 /// Watch the costliest functions, processes, URLs and waits, live; piped, it prints plain tables

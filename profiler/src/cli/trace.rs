@@ -11,10 +11,10 @@ use super::capture::{CaptureArgs, hide_access_flags, with_session};
 use super::private::PrivateArgs;
 use super::shaping::one_of;
 use crate::capture::{Asked, Session};
-use crate::profile::{About, Dictionary, Event, Sink, Time};
-use crate::render::trace::{Template, Trace};
-use crate::report::Outlet;
-use crate::report::output::{self, Growing};
+use crate::model::{About, Dictionary, Event, Sink, Time};
+use crate::output::background::Outlet;
+use crate::output::file::{self, Growing};
+use crate::render::formats::trace::{Template, Trace};
 use crate::usage::Usage;
 
 /// Traces are written when this many bytes of them wait, and at each tick.
@@ -72,7 +72,7 @@ fn variable(text: &str) -> Result<String, String> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let mut options = args.capture.options(&args.url, output::is_stdout(&args.output))?;
+    let mut options = args.capture.options(&args.url, file::is_stdout(&args.output))?;
     if options.tracing.is_some() {
         bail!(Usage("trace shows samples, not allocations; use `phpbpf record` for those".to_owned()));
     }
@@ -80,12 +80,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if args.peek.len() > MAX_PEEKS {
         bail!(Usage(format!("--peek takes at most {MAX_PEEKS} variables; `phpbpf dump --locals` shows all")));
     }
-    output::check(&args.output)?;
+    file::check(&args.output)?;
     options.rate = args.sleep_ns.map_or(options.rate, |period| (1e9 / f64::from(period)).round() as u32);
     options.notes = Some(Asked { private: args.private.private(), peeks: args.peek.clone() });
 
     with_session(options, async |session| {
-        let cannot_write = || output::cannot_write(&args.output);
+        let cannot_write = || file::cannot_write(&args.output);
         let (file, mut growing) = Growing::begin(&args.output)?;
         growing.review(session.has_seen_php(), false).with_context(cannot_write)?;
         let out = Outlet::new(file)?;
@@ -97,7 +97,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             log::warn!("no samples: {}", session.explain_silence());
         }
         growing.place().with_context(cannot_write)?;
-        let written = if output::is_stdout(&args.output) { "to stdout".into() } else { args.output.to_string_lossy() };
+        let written = if file::is_stdout(&args.output) { "to stdout".into() } else { args.output.to_string_lossy() };
         log::info!("Wrote {written}: {}", printer.about);
         Ok(())
     })

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::descriptor::{self, Object};
 use super::sockets::Sockets;
-use crate::capture::outside::{SystemCall, Task};
-use crate::php::Memory;
+use crate::linux::memory::Memory;
+use crate::linux::task::{SystemCall, Task};
 use crate::php::request::Private;
 
 /// How many descriptors or children are looked at.

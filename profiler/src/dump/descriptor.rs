@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::sockets::{self, Sockets};
-use crate::capture::outside::Task;
-use crate::capture::survey;
+use crate::analysis::route::mask_secrets;
+use crate::linux::process;
+use crate::linux::task::Task;
+use crate::model::Text;
 use crate::php::request::Private;
-use crate::profile::{Text, mask_secrets};
 
 /// How many of a process's children, and of their descriptors, are searched for a pipe.
 const MAX_SEARCHED: usize = 64;
@@ -51,7 +52,7 @@ pub struct Process {
 
 impl Process {
     fn of(pid: u32) -> Option<Self> {
-        Some(Self { pid, name: Text::new(survey::stat(pid)?.comm).to_string() })
+        Some(Self { pid, name: Text::new(process::stat(pid)?.comm).to_string() })
     }
 }
 
@@ -153,8 +154,8 @@ fn child_pids(task: Task) -> Vec<u32> {
         Some(list) => list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
         // The kernel was built without CONFIG_PROC_CHILDREN.
         None => {
-            let family = survey::with_descendants(&[task.pid]).unwrap_or_default();
-            family.into_iter().filter(|&pid| survey::parent_of(pid) == Some(task.pid)).collect()
+            let family = process::with_descendants(&[task.pid]).unwrap_or_default();
+            family.into_iter().filter(|&pid| process::parent_of(pid) == Some(task.pid)).collect()
         }
     }
 }

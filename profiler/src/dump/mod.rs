@@ -15,12 +15,14 @@ use serde::Serialize;
 
 use self::sockets::Sockets;
 use self::thread::{Seen, Subject, Thread};
-use crate::capture::outside::{Reader, Task};
-use crate::capture::ptrace::Pauser;
-use crate::capture::survey::{self, Member};
+use crate::linux::process;
+use crate::linux::ptrace::Pauser;
+use crate::linux::task::Task;
+use crate::model::Text;
+use crate::php::remote::Reader;
 use crate::php::request::Private;
 use crate::php::{Refusal, Sighting};
-use crate::profile::Text;
+use crate::target::survey::Member;
 
 /// A thread stops only once it has a CPU. On a saturated host that wait is most of the time, so many
 /// are waited for at once.
@@ -50,7 +52,7 @@ pub struct Problem {
 
 pub fn take(members: &[Member], options: &Options) -> Dump {
     let mut dump = Dump::default();
-    let parents: HashSet<u32> = members.iter().filter_map(|member| survey::parent_of(member.found.pid)).collect();
+    let parents: HashSet<u32> = members.iter().filter_map(|member| process::parent_of(member.found.pid)).collect();
     let sockets = Sockets::default();
     let pauser = Pauser::default();
     let mut opcaches = HashMap::default();
@@ -59,7 +61,7 @@ pub fn take(members: &[Member], options: &Options) -> Dump {
         let mut subjects = Vec::new();
         for member in members {
             let pid = member.found.pid;
-            let parent = survey::stat(pid).as_ref().and_then(survey::forked_from);
+            let parent = process::stat(pid).as_ref().and_then(process::forked_from);
             let mut own = Opcache::default();
             let opcache = parent.map_or(&mut own, |parent| opcaches.entry(parent).or_default());
             match subject(member, parents.contains(&pid), opcache) {

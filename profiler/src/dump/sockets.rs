@@ -13,7 +13,7 @@ use procfs::net::TcpNetEntries;
 use procfs::{FromReadSI, current_system_info};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::profile::Text;
+use crate::model::Text;
 
 /// Peers by inode, for each namespace and table in /proc/PID/net.
 type Tables = HashMap<(PathBuf, &'static str), HashMap<u64, SocketAddr>>;

@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use super::Dump;
 use super::descriptor::{Kind, Object, Process};
 use super::thread::{Call, Heap, Request, Thread, Variable};
-use crate::profile::Unit;
-use crate::profile::words::count;
+use crate::model::Unit;
+use crate::model::words::count;
 
 impl Display for Dump {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

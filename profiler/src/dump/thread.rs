@@ -9,11 +9,12 @@ use serde::Serialize;
 use super::Options;
 use super::blocker::Blocker;
 use super::sockets::Sockets;
-use crate::capture::outside::{Moment, Reader, Registers, SystemCall, Task};
-use crate::capture::ptrace::{self, Pauser};
-use crate::capture::survey;
+use crate::linux::process;
+use crate::linux::ptrace::{self, Pauser};
+use crate::linux::task::{Registers, SystemCall, Task};
+use crate::model::{FrameKind, Time};
+use crate::php::remote::{Moment, Reader};
 use crate::php::values::{Value, Values};
-use crate::profile::{FrameKind, Time};
 
 /// For a thread that keeps waking, or that another tracer holds for a moment.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -146,7 +147,7 @@ impl Subject {
         });
         let age = match moment.request_start {
             // A script's time is set only when it asks for it.
-            _ if request.is_none() => survey::age(task.pid),
+            _ if request.is_none() => process::age(task.pid),
             Time(0) => None,
             Time(start) => {
                 SystemTime::UNIX_EPOCH.elapsed().ok().map(|now| now.saturating_sub(Duration::from_micros(start)))

@@ -6,10 +6,11 @@ use profiler_common::walk::{Start, Trust};
 
 use super::file_of;
 use super::files::{OF_A_HEAP, SNAPSHOT};
-use crate::capture::outside::stack::walk;
-use crate::heap::snapshot::{Region, Regions, Snapshot};
+use crate::linux::memory::Memory;
+use crate::php::remote::stack::walk;
 use crate::php::values::Values;
-use crate::php::{Memory, versions};
+use crate::php::versions;
+use crate::snapshot::file::{Region, Regions, Snapshot};
 
 const BASE: u64 = 1 << 32;
 const SIZE: usize = 8 << 10;

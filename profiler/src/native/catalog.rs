@@ -10,7 +10,9 @@ use profiler_common::maps::FileKey;
 
 use super::module::Module;
 use super::symbols::private_file;
-use crate::php::{Memory, key_of, mappings};
+use crate::linux::mappings::mappings;
+use crate::linux::memory::Memory;
+use crate::php::key_of;
 
 pub const VDSO: &str = "[vdso]";
 const MAX_MODULES: usize = 4096;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use object::elf::SHT_SYMTAB;
 
-use super::elf::Elf;
-use crate::php::{open_inside, open_regular};
+use crate::linux::elf::Elf;
+use crate::linux::mappings::{open_inside, open_regular};
 
 const DIRECTORY: &str = "/usr/lib/debug";
 

@@ -5,7 +5,7 @@ use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use foldhash::HashMap;
 
-use crate::profile::{Frame, FrameId, Home, TableOf};
+use crate::model::{Frame, FrameId, Home, TableOf};
 
 pub struct Kernel {
     /// `None` if the symbols are hidden.

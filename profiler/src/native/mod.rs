@@ -5,7 +5,6 @@
 
 mod catalog;
 mod debug_file;
-mod elf;
 mod kernel;
 mod module;
 mod roles;
@@ -26,7 +25,7 @@ pub use self::roles::PhpFrame;
 use self::space::Spaces;
 use self::tables::Cache;
 use self::unwind::Unwound;
-use crate::profile::{Frame, FrameId, Loss, Losses, Pseudo, Site, TableOf};
+use crate::model::{Frame, FrameId, Loss, Losses, Pseudo, Site, TableOf};
 
 /// More than the CPUs that can be between the two records of a sample at once.
 const MAX_WAITING: usize = 4096;

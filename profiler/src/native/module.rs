@@ -9,11 +9,11 @@ use foldhash::{HashMap, HashSet};
 use object::LittleEndian;
 use object::elf::SHT_DYNSYM;
 
-use super::elf::{Elf, Segment};
 use super::symbols::Symbols;
 use super::tables::Tables;
 use super::{debug_file, guarded};
-use crate::profile::{Frame, FrameId, Home, TableOf, Text};
+use crate::linux::elf::{Elf, Segment};
+use crate::model::{Frame, FrameId, Home, TableOf, Text};
 
 /// The size of a symbol table that holds only the null symbol and those of a section or two.
 const EMPTY_TABLE: u64 = 3 * 24;

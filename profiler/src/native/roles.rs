@@ -2,7 +2,7 @@
 
 use profiler_common::wire;
 
-use crate::profile::{Frame, FrameKind, Site, TableOf};
+use crate::model::{Frame, FrameKind, Site, TableOf};
 
 const SWITCHES: [&str; 3] = ["Fiber::start", "Fiber::resume", "Fiber::throw"];
 

@@ -13,8 +13,8 @@ use object::elf::{FileHeader64, SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB};
 use object::{LittleEndian as Le, U16, U32, U64, pod};
 use rustix::fs::MemfdFlags;
 
-use super::elf::{Elf, Section};
 use super::guarded;
+use crate::linux::elf::{Elf, Section};
 
 /// A longer name is cut. C++ templates run to kilobytes.
 const MAX_NAME: usize = 512;

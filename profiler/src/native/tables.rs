@@ -10,7 +10,7 @@ use gimli::{
     LittleEndian, Operation, UnwindSection,
 };
 
-use super::elf::Elf;
+use crate::linux::elf::Elf;
 
 pub type Cache = framehop::CacheNative<MayAllocateDuringUnwind>;
 pub type Registers = framehop::UnwindRegsNative;

@@ -6,7 +6,7 @@ use profiler_common::native::Machine;
 use super::module::Module;
 use super::space::{Place, Space};
 use super::tables::{Cache, Registers};
-use crate::profile::{Frame, FrameId, Home, TableOf};
+use crate::model::{Frame, FrameId, Home, TableOf};
 
 const MAX_FRAMES: usize = 1024;
 /// The exported functions that make a PHP frame current, and then enter the VM to run it.

@@ -7,7 +7,7 @@
 
 use super::roles::{PhpFrame, Role};
 use super::unwind::{Call, End, Kind, Unwound};
-use crate::profile::{FrameId, Site};
+use crate::model::{FrameId, Site};
 
 /// The root comes first in `php` and in the result. `gap` gives the frame that marks missing C frames.
 pub fn weave(php: &[PhpFrame], is_whole: bool, native: &Unwound, gap: impl FnOnce() -> FrameId) -> Vec<Site> {
@@ -74,7 +74,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::profile::{Frame, FrameKind, TableOf};
+    use crate::model::{Frame, FrameKind, TableOf};
 
     /// Both are written root first. In `php`, `^` marks an entry, `*` an internal function and `~` a switch.
     fn woven(php: &str, is_whole: bool, c: &str, end: End) -> String {

@@ -1,7 +1,7 @@
 //! Finds the cycle collector's state. It has no symbol, but `gc_enabled()` reads the byte before `gc_active`.
 
 use super::Found;
-use super::memory::Memory;
+use crate::linux::memory::Memory;
 
 /// The addresses of `GC_G(gc_active)` and `GC_G(gc_runs)`. Under ZTS each thread has its own.
 pub fn find(found: &Found) -> Option<(u64, u64)> {

@@ -4,11 +4,11 @@ use std::io;
 
 use profiler_common::maps::Engine;
 
-use super::memory::Memory;
 use super::versions::{self, Version};
 use super::{Binary, Found, Vm, frameless, functions, globals, opcache, tsrm};
-use crate::profile::Text;
-use crate::user::GET_ACCESS;
+use crate::linux::memory::Memory;
+use crate::linux::user::GET_ACCESS;
+use crate::model::Text;
 
 /// Why a PHP can't be profiled.
 #[derive(Debug, thiserror::Error)]

@@ -2,19 +2,18 @@
 
 use std::collections::hash_map::Entry;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use procfs::FromRead;
-use procfs::process::Stat;
 use profiler_common::maps::FileKey;
 
-use super::mappings::{mappings, open_regular};
 use super::{Binary, Copies, Host, Overrides};
+use crate::linux::mappings::{mappings, open_regular};
+use crate::linux::process::process_stat;
 
 /// What is remembered of files that aren't PHP is dropped at this many, for hosts that build programs all day.
 const MAX_REMEMBERED: usize = 50_000;
@@ -139,13 +138,6 @@ impl Finder {
         }
         Ok((key, self.ids.get(&key).copied()))
     }
-}
-
-/// `/proc/PID/stat`, in three system calls. `procfs::process::Process` takes ten.
-pub fn process_stat(pid: u32) -> io::Result<Stat> {
-    let mut line = [0; 2048];
-    let length = File::open(format!("/proc/{pid}/stat"))?.read(&mut line)?;
-    Stat::from_read(&line[..length]).map_err(io::Error::other)
 }
 
 pub fn key_of(metadata: &fs::Metadata) -> FileKey {

@@ -5,7 +5,7 @@ use profiler_common::layout::*;
 
 use super::Found;
 use super::globals::writable_words;
-use super::memory::{Memory, is_pointer};
+use crate::linux::memory::{Memory, is_pointer};
 
 /// Only this table starts with an array that holds all of these, and one of them twice.
 const MEMBERS: [&[u8]; 3] = [b"implode", b"in_array", b"str_replace"];

@@ -3,7 +3,7 @@
 
 use profiler_common::layout::*;
 
-use super::memory::{Memory, is_pointer};
+use crate::linux::memory::{Memory, is_pointer};
 
 /// A function can be freed while it is read, so one look that fails proves nothing.
 const LOOKS: usize = 16;

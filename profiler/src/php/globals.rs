@@ -3,7 +3,7 @@
 use profiler_common::layout::*;
 
 use super::Found;
-use super::memory::Memory;
+use crate::linux::memory::Memory;
 
 /// More data and bss than this is not searched.
 const MAX_SEARCH: u64 = 256 << 20;

@@ -10,7 +10,7 @@ use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use super::mappings::{Mapping, mappings};
+use crate::linux::mappings::{Mapping, mappings};
 
 /// Addresses are those in the file.
 #[derive(Debug)]

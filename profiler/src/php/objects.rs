@@ -8,10 +8,9 @@ use profiler_common::layout::{CLASS_NAME, OBJECT_CLASS, STRING_BYTES, STRING_LEN
 use profiler_common::probes::{MAX_SMALL, bin_of};
 use profiler_common::values::*;
 
-use super::Memory;
-use super::memory::is_pointer;
 use super::values::Values;
-use crate::profile::{Field, Text};
+use crate::linux::memory::{Memory, is_pointer};
+use crate::model::{Field, Text};
 
 /// The handles that are looked at in one go. Each costs a system call.
 const BLOCK: u32 = 256;

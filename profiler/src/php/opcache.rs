@@ -6,8 +6,8 @@ use std::io;
 use profiler_common::hash::mix;
 use profiler_common::maps::Opcache;
 
-use super::mappings::{Mapping, mappings};
-use super::memory::Memory;
+use crate::linux::mappings::{Mapping, mappings};
+use crate::linux::memory::Memory;
 
 /// Words of `zend_smm_shared_globals`.
 const SEGMENTS: usize = 0;

@@ -7,8 +7,8 @@ use profiler_common::values::{MAX_PRIVATE, SG_COOKIE, SG_QUERY};
 use profiler_common::wire::{MAX_METHOD, MAX_URL};
 
 use super::Found;
-use super::memory::Memory;
-use crate::profile::{Method, Text};
+use crate::linux::memory::Memory;
+use crate::model::{Method, Text};
 
 /// The parts of a request that are shown only when the user asks.
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,8 +7,8 @@
 use foldhash::{HashMap, HashSet};
 use profiler_common::layout::Layout;
 
-use super::memory::{Memory, is_pointer};
 use super::{Found, globals, tsrm};
+use crate::linux::memory::{Memory, is_pointer};
 
 const MAX_SLOTS: usize = 1024;
 const MAX_THREADS: usize = 4096;

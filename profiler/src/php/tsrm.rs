@@ -11,7 +11,7 @@ use profiler_common::layout::Layout;
 use profiler_common::maps::TlsPath;
 
 use super::globals;
-use super::memory::{Memory, is_pointer};
+use crate::linux::memory::{Memory, is_pointer};
 
 /// Where `struct pthread` can lie, relative to the thread pointer.
 const PTHREAD: Range<i32> = if cfg!(target_arch = "x86_64") { 0..2304 } else { -2304..0 };

@@ -1,11 +1,12 @@
 //! The `.pbpf` file, which docs/recording.md describes, and readers for other profilers' files.
 
-mod heap;
+mod alloc;
 #[cfg(test)]
-mod heap_tests;
+mod alloc_tests;
 pub mod import;
 pub mod pprof;
 mod reader;
+pub mod spool;
 #[cfg(test)]
 mod tests;
 mod wire;

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use foldhash::HashMap;
 use zstd::bulk::Decompressor;
 
-use super::heap::Run;
+use super::alloc::Run;
 use super::wire::{FRAME_KINDS, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, Tag, VERSION};
-use crate::profile::{
+use crate::model::{
     AccessEvent, Capture, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind, HeapEvent, Loss, Method,
     Metric, Process, ProcessId, Request, Responded, Sample, Seen, Served, Sink, Site, StackId, Thread, Time, UrlId,
 };

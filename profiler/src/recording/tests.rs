@@ -4,7 +4,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::wire::{MAGIC, VERSION};
 use super::{Writer, read};
-use crate::profile::{
+use crate::model::{
     Capture, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample, Served, Sink, Site,
     Text, Thread, Time,
 };

@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut};
 use prost::encoding::{decode_varint, encode_varint};
 use strum::FromRepr;
 
-use crate::profile::{FrameKind, Text};
+use crate::model::{FrameKind, Text};
 
 pub const MAGIC: &[u8; 8] = b"\x89PBPF\r\n\x1a";
 /// Rises only when an older reader would misread a file. New tags and new trailing fields don't count.

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 use zstd::bulk::Compressor;
 
-use super::heap::Run;
+use super::alloc::Run;
 use super::wire::{FRAME_KINDS, MAGIC, MAX_RATIO, Put, Tag, VERSION};
-use crate::profile::{
+use crate::model::{
     AccessEvent, Change, Dictionary, Event, FieldId, FrameId, HeapEvent, ProcessId, Request, Seen, Sink, StackId,
     Thread, Time, UrlId,
 };

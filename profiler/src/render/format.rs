@@ -5,11 +5,9 @@ use std::path::Path;
 
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
-use super::{
-    Options, Out, Stream, View, callgrind, chrome, flamegraph, folded, html, jeprof, json, phpspy, pprof, speedscope,
-    text,
-};
-use crate::profile::{Metric, Profile};
+use super::formats::{callgrind, chrome, flamegraph, folded, jeprof, json, phpspy, pprof, speedscope, text};
+use super::{Options, Out, Stream, View, html};
+use crate::model::{Metric, Profile};
 use crate::recording;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, VariantNames)]

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::profile::words::count;
-use crate::profile::{About, Capture, Metric, Profile, Text, Unit};
+use crate::model::words::count;
+use crate::model::{About, Capture, Metric, Profile, Text, Unit};
 
 /// "CPU time of processes matching php-fpm on web1"
 pub fn title(profile: &Profile) -> String {

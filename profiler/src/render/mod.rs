@@ -1,29 +1,11 @@
 //! One file a format. A format knows a metric only by its name, title and unit.
 
-mod boxes;
-mod callgrind;
-mod change;
-mod chrome;
-pub mod diff;
-mod diff_routes;
-pub mod flamegraph;
-mod folded;
 mod format;
+pub mod formats;
 mod heading;
 pub mod html;
-pub mod incident;
-pub mod jeprof;
-mod json;
-pub mod memory;
-mod memprof;
-pub mod phpspy;
-pub mod pprof;
-pub mod requests;
-mod runtime;
-pub mod snapshot;
-mod speedscope;
-mod text;
-pub mod trace;
+pub mod sheet;
+pub mod views;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -32,9 +14,10 @@ use strum::{Display, EnumString, VariantNames};
 
 pub use format::{Format, Renderer};
 
-use crate::heap::analysis::Digest;
-use crate::profile::{Dictionary, Findings, HeapAbout, Sink};
+use crate::analysis::allocations::behaviour::Findings;
+use crate::model::{Dictionary, HeapAbout, Sink};
 use crate::recording;
+use crate::snapshot::retention::Digest;
 
 /// What the text and JSON formats show. The views of [`memory`] are also charts, in place of the flamegraph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
@@ -72,7 +55,7 @@ impl View {
     }
 
     pub fn has_chart(self) -> bool {
-        memory::MemoryView::of(self).is_some()
+        views::memory::MemoryView::of(self).is_some()
     }
 }
 

@@ -7,13 +7,18 @@ use std::path::Path;
 use anyhow::{anyhow, bail};
 
 use super::query::{Scan, Source, Sums};
-use super::{Input, Outcomes, Plan, Query, output};
-use crate::heap::analysis::Digest;
-use crate::profile::{
-    Costs, Dictionary, Diff, Event, Metric, Per, Profile, RequestCount, Shaper, Side, Text, TrafficMeter, Weight,
-};
+use super::{Input, Plan, Query};
+use crate::analysis::diff::{Diff, Per, Side};
+use crate::analysis::requests::RequestCount;
+use crate::analysis::shape::Shaper;
+use crate::analysis::traffic::{Costs, TrafficMeter};
+use crate::model::{Dictionary, Event, Metric, Profile, Text, Weight};
+use crate::output::file;
+use crate::output::outcomes::Outcomes;
 use crate::recording::import;
-use crate::render::{Options, diff, snapshot};
+use crate::render::Options;
+use crate::render::views::{diff, snapshot};
+use crate::snapshot::retention::Digest;
 use crate::usage::Usage;
 
 /// One side of a comparison: a file, or a directory's recordings.
@@ -71,7 +76,7 @@ impl Plan {
                 }
                 _ => write(&diff, &options, out),
             };
-            match output::write(path, self.mode(format, digests.is_some()), fill) {
+            match file::write(path, self.mode(format, digests.is_some()), fill) {
                 // The verdict still has to reach the exit status.
                 Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => {}
                 written => outcomes.note(path, written),

@@ -1,16 +1,16 @@
 //! A directory of recordings, such as `serve --dir` keeps.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use jiff::{Timestamp, civil, tz};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{Input, Plan};
-use crate::profile::{Selection, Time};
+use crate::analysis::select::Selection;
+use crate::model::Time;
 
 const NAME: &str = "serve-%Y%m%dT%H%M%S%.3fZ.pbpf";
 /// How far a sample's time may lie outside those of its file.

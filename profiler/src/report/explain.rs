@@ -6,13 +6,15 @@ use std::io::BufWriter;
 use anyhow::{Context, anyhow};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{Input, Outcomes, Plan, output};
-use crate::heap::analysis::{Analysis, Digest};
-use crate::heap::snapshot::Snapshot;
-use crate::heap::walk::walk;
-use crate::profile::{About, Dictionary, Event, Metric};
+use super::{Input, Plan};
+use crate::model::{About, Dictionary, Event, Metric};
+use crate::output::file;
+use crate::output::outcomes::Outcomes;
 use crate::recording::Writer;
 use crate::render::{self, Format, Options, View};
+use crate::snapshot::file::Snapshot;
+use crate::snapshot::retention::{Analysis, Digest};
+use crate::snapshot::walk::walk;
 use crate::usage::Usage;
 
 impl Plan {
@@ -74,8 +76,8 @@ impl Plan {
                 outcomes.keep(plan.merge(&[self.retained(digest, "the snapshot")?], Some(digest)));
             }
             for (path, format) in sheets.into_iter().filter(|&(_, format)| format.shows(options.view)) {
-                let written = output::write(path, self.mode(format, true), |out| {
-                    render::snapshot::write(&analysis, inspected.as_ref(), format, &options, out)
+                let written = file::write(path, self.mode(format, true), |out| {
+                    render::views::snapshot::write(&analysis, inspected.as_ref(), format, &options, out)
                 });
                 outcomes.note(path, written);
             }

@@ -10,9 +10,9 @@ use std::path::Path;
 use anyhow::Context;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::heap::snapshot::{MAGIC, Snapshot};
-use crate::profile::{Capture, Dictionary, Event, Loss, Text, Time};
+use crate::model::{Capture, Dictionary, Event, Loss, Text, Time};
 use crate::recording::import;
+use crate::snapshot::file::{MAGIC, Snapshot};
 use crate::usage::Usage;
 
 pub struct Input {

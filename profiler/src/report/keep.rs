@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Outcomes, Plan, output};
-use crate::heap::snapshot::{Snapshot, Taken};
-use crate::profile::Unit;
-use crate::render::{Format, incident};
+use super::Plan;
+use crate::model::Unit;
+use crate::output::file;
+use crate::output::outcomes::Outcomes;
+use crate::render::Format;
+use crate::render::views::incident;
+use crate::snapshot::file::{Snapshot, Taken};
 use crate::usage::Usage;
 
 impl Plan {
@@ -28,7 +31,7 @@ impl Plan {
 
     /// From the second on, `app.phpsnap` becomes `app-2.phpsnap`.
     pub fn number(&mut self, number: u32) {
-        for (path, format) in self.outputs.iter_mut().filter(|(path, _)| number > 1 && !output::is_stream(path)) {
+        for (path, format) in self.outputs.iter_mut().filter(|(path, _)| number > 1 && !file::is_stream(path)) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let stem = format.extensions().iter().find_map(|extension| name.strip_suffix(extension)).unwrap_or(&name);
             path.set_file_name(format!("{stem}-{number}{}", &name[stem.len()..]));
@@ -53,12 +56,12 @@ pub fn deliver(snapshot: &Snapshot, mut plan: Plan, room: u64) -> Result<u64> {
 
 /// Gives the file's size. Unless it is written whole, what was at `path` stays.
 pub fn save(snapshot: &Snapshot, path: &Path, room: u64) -> Result<u64> {
-    let written = output::begin(path, output::PRIVATE).and_then(|(file, commit)| {
+    let written = file::begin(path, file::PRIVATE).and_then(|(file, commit)| {
         let mut out = Rationed { spare: spare_on_disk(&file), file, written: 0, room };
         snapshot.write(&mut out)?;
         commit.finish().map(|()| out.written)
     });
-    let size = written.with_context(|| output::cannot_write(path))?;
+    let size = written.with_context(|| file::cannot_write(path))?;
     let taken = &snapshot.taken;
     let pause = match taken.pause.as_nanos() as u64 {
         0 => "with no pause".to_owned(),
@@ -77,8 +80,8 @@ pub fn deliver_incident(taken: &Taken, plan: &Plan) -> Result<()> {
     let mut outcomes = Outcomes::default();
     for (path, format) in plan.files_first() {
         let render = if format == Format::Json { incident::write_json } else { incident::write_text };
-        let written = output::write(path, plan.mode(format, true), |out| render(taken, out));
-        if outcomes.keep(written).is_some() && !output::is_stream(path) {
+        let written = file::write(path, plan.mode(format, true), |out| render(taken, out));
+        if outcomes.keep(written).is_some() && !file::is_stream(path) {
             log::info!("Wrote {}: {}", path.display(), incident::headline(taken));
         }
     }

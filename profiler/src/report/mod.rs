@@ -5,25 +5,20 @@ pub mod directory;
 mod explain;
 mod input;
 pub mod keep;
-mod outcomes;
-mod outlet;
-pub mod output;
 mod plan;
 mod query;
 mod run;
-mod spool;
 
 use std::path::Path;
 
 pub use input::Input;
-pub use outcomes::Outcomes;
-pub use outlet::Outlet;
 pub use plan::Plan;
 pub use query::Query;
-pub use spool::Spool;
 
-use crate::profile::Profile;
-use crate::render::{Options, flamegraph};
+use crate::model::Profile;
+use crate::output::file;
+use crate::render::Options;
+use crate::render::formats::flamegraph;
 
 /// `phpbpf-<time>`, for files that the user hasn't named; numbered if this second has one already.
 pub fn default_stem() -> String {
@@ -35,5 +30,5 @@ pub fn default_stem() -> String {
 }
 
 pub fn save_flamegraph(profile: &Profile, path: &Path) -> anyhow::Result<()> {
-    output::write(path, output::PUBLIC, |out| flamegraph::write(profile, &Options::default(), out))
+    file::write(path, file::PUBLIC, |out| flamegraph::write(profile, &Options::default(), out))
 }

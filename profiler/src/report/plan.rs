@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use strum::VariantArray;
 
-use super::{Input, Query, output};
-use crate::profile::{Metric, Profile, has_native_frames};
+use super::{Input, Query};
+use crate::analysis::runtime::has_native_frames;
+use crate::model::{Metric, Profile};
+use crate::output::file;
 use crate::render::{Format, Options, View};
 use crate::usage::Usage;
 
@@ -28,9 +30,9 @@ impl Plan {
             {
                 return Err(Usage(format!("-o {} is given twice; give each output its own path", path.display())));
             }
-            output::check(path)?;
+            file::check(path)?;
             let format = format.map_or_else(|| format_of(path), Ok)?;
-            if format.is_binary() && output::is_stdout(path) && io::stdout().is_terminal() {
+            if format.is_binary() && file::is_stdout(path) && io::stdout().is_terminal() {
                 return Err(Usage(format!("{format} is binary and stdout is a terminal; name a file with -o")));
             }
             outputs.push((path.clone(), format));
@@ -133,17 +135,17 @@ impl Plan {
     }
 
     pub fn uses_stdout(&self) -> bool {
-        self.outputs.iter().any(|(path, _)| output::is_stdout(path))
+        self.outputs.iter().any(|(path, _)| file::is_stdout(path))
     }
 
     /// That of an output's file.
     pub(super) fn mode(&self, format: Format, is_of_snapshot: bool) -> u32 {
-        if format.holds_paths(is_of_snapshot) || self.query.values { output::PRIVATE } else { output::PUBLIC }
+        if format.holds_paths(is_of_snapshot) || self.query.values { file::PRIVATE } else { file::PUBLIC }
     }
 
     /// The files that will be written; stdout is not one.
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.outputs.iter().map(|(path, _)| path.clone()).filter(|path| !output::is_stdout(path)).collect()
+        self.outputs.iter().map(|(path, _)| path.clone()).filter(|path| !file::is_stdout(path)).collect()
     }
 
     pub(super) fn refuse_to_overwrite(&self, inputs: &[Input]) -> Result<(), Usage> {
@@ -155,7 +157,7 @@ impl Plan {
 }
 
 fn format_of(path: &Path) -> Result<Format, Usage> {
-    Format::of_path(path).or(output::is_stream(path).then_some(Format::Text)).ok_or_else(|| {
+    Format::of_path(path).or(file::is_stream(path).then_some(Format::Text)).ok_or_else(|| {
         let known: Vec<_> = Format::VARIANTS.iter().map(|format| format.extensions()[0]).collect();
         Usage(format!("the name {} picks no format; use --format, or one of {}", path.display(), known.join(" ")))
     })

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{anyhow, bail};
 
 use super::Input;
-use crate::profile::{
-    About, Accesses, Aggregator, Census, Change, Dictionary, Event, HeapAbout, Labels, Ledger, Metric, Observer,
-    Profile, Sample, Selection, Selector, Shape, Shaper, Survey, Text, Window,
-};
+use crate::analysis::access::{Accesses, Census};
+use crate::analysis::aggregate::Aggregator;
+use crate::analysis::allocations::ledger::{Labels, Ledger, Observer};
+use crate::analysis::select::{Selection, Selector, Survey, Window};
+use crate::analysis::shape::{Shape, Shaper};
+use crate::model::{About, Change, Dictionary, Event, HeapAbout, Metric, Profile, Sample, Text};
 use crate::recording::import;
 
 #[derive(Clone, Debug, Default)]

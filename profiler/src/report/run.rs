@@ -5,14 +5,18 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::output::{self, Commit};
 use super::query::{Scan, Source, Sums};
-use super::{Input, Outcomes, Plan, Query};
-use crate::heap::analysis::Digest;
-use crate::profile::{About, Dictionary, Event, Findings, Metric, Profile, Shape, Shaper, Study, TrafficMeter};
-use crate::render::memory::MemoryView;
-use crate::render::requests::Requests;
+use super::{Input, Plan, Query};
+use crate::analysis::allocations::behaviour::{Findings, Study};
+use crate::analysis::shape::{Shape, Shaper};
+use crate::analysis::traffic::TrafficMeter;
+use crate::model::{About, Dictionary, Event, Metric, Profile};
+use crate::output::file::{self, Commit};
+use crate::output::outcomes::Outcomes;
+use crate::render::views::memory::MemoryView;
+use crate::render::views::requests::Requests;
 use crate::render::{Format, Options, Renderer, Stream, View};
+use crate::snapshot::retention::Digest;
 use crate::usage::Usage;
 
 impl Plan {
@@ -53,7 +57,7 @@ impl Plan {
         let mut streams = Vec::new();
         for (path, format) in &self.outputs {
             let opened = self.open(path, *format, self.mode(*format, digest.is_some()), &scan);
-            streams.extend(outcomes.keep(opened.with_context(|| output::cannot_write(path))).flatten());
+            streams.extend(outcomes.keep(opened.with_context(|| file::cannot_write(path))).flatten());
         }
         let has_sums = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::Sums(_)));
 
@@ -77,7 +81,7 @@ impl Plan {
                     continue;
                 }
                 let path = streams.remove(index).path;
-                let failure = accepted.with_context(|| output::cannot_write(path));
+                let failure = accepted.with_context(|| file::cannot_write(path));
                 // With no output left, the rest of the input isn't read.
                 if streams.is_empty() && !has_sums {
                     return failure;
@@ -114,7 +118,7 @@ impl Plan {
                 stream.stream.learn(&found.heap, &findings);
             }
             digest.inspect(|digest| stream.stream.explore(digest));
-            outcomes.note(path, stream.finish(shaper.names()).with_context(|| output::cannot_write(path)));
+            outcomes.note(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
         }
         let profile = sums.profile(&shaper, &found);
         self.check_frames(&profile)?;
@@ -137,7 +141,7 @@ impl Plan {
         scan: &Scan<'_>,
     ) -> io::Result<Option<Streaming<'a>>> {
         let is_recording = format == Format::Recording;
-        let begin = || output::begin(path, mode);
+        let begin = || file::begin(path, mode);
         let (stream, commit, only) = match format.renderer() {
             Renderer::Sums(_) => return Ok(None),
             Renderer::OneMetric(new) => {
@@ -165,13 +169,13 @@ impl Plan {
         for (path, format) in self.files_first() {
             let mode = self.mode(format, profile.about.is_snapshot());
             let written = if let Some(view) = MemoryView::of(self.options.view).filter(|view| format.shows(view.view)) {
-                output::write(path, mode, |out| view.write(format, (profile, findings), &self.options, out))
+                file::write(path, mode, |out| view.write(format, (profile, findings), &self.options, out))
             } else if let Some(requests) = requests.filter(|_| format.shows(View::Requests)) {
-                output::write(path, mode, |out| requests.write(format, profile, &self.options, out))
+                file::write(path, mode, |out| requests.write(format, profile, &self.options, out))
             } else if let Renderer::Sums(write) = format.renderer() {
                 let reversed = reversed.as_ref().filter(|_| format.can_reverse(self.options.view));
                 let options = Options { reversed: reversed.and(self.query.reversed()), ..self.options };
-                output::write(path, mode, |out| write(reversed.unwrap_or(profile), &options, out))
+                file::write(path, mode, |out| write(reversed.unwrap_or(profile), &options, out))
             } else {
                 continue;
             };
@@ -182,7 +186,7 @@ impl Plan {
     /// A reader who is slow, or has stopped, should delay no file.
     pub(super) fn files_first(&self) -> Vec<(&Path, Format)> {
         let mut outputs: Vec<_> = self.outputs.iter().map(|(path, format)| (path.as_path(), *format)).collect();
-        outputs.sort_by_key(|(path, _)| output::is_stream(path));
+        outputs.sort_by_key(|(path, _)| file::is_stream(path));
         outputs
     }
 }

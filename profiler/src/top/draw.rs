@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Borders, Row, Table};
 
 use super::plain::{FIGURE_WIDTH, FUNCTION_COLUMNS, cost_width, function_cells, process_cells, process_columns, share};
 use super::view::{Sort, Tab, View};
-use crate::profile::callers_of;
+use crate::analysis::functions::callers_of;
 
 pub fn draw(frame: &mut Frame<'_>, view: &mut View) {
     let callers = view.show_callers && view.tab == Tab::Functions;

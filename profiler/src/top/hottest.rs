@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::profile::{Dictionary, FrameId, FrameKind, Sample};
+use crate::model::{Dictionary, FrameId, FrameKind, Sample};
 
 /// Own costs, by function and by the kind of wait, if any.
 #[derive(Default)]

@@ -6,8 +6,10 @@ use foldhash::HashMap;
 
 use super::hottest::Hottest;
 use super::window::Moment;
-use crate::profile::words::percent;
-use crate::profile::{Dictionary, FrameKind, Lengths, Metric, Profile, RouteId, Routes, Unit};
+use crate::analysis::route::{RouteId, Routes};
+use crate::analysis::traffic::Lengths;
+use crate::model::words::percent;
+use crate::model::{Dictionary, FrameKind, Metric, Profile, Unit};
 
 #[derive(Default)]
 pub struct Listing {

@@ -17,11 +17,13 @@ use self::screen::Screen;
 use self::view::{Action, View};
 pub use self::window::Window;
 use crate::capture::Session;
-use crate::report::{Outlet, default_stem, output, save_flamegraph};
+use crate::output::background::Outlet;
+use crate::output::file;
+use crate::report::{default_stem, save_flamegraph};
 
 /// Prints the tables once in each `interval`, and once more at the end.
 pub async fn print(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
-    let (mut clock, mut out) = (Clock::new(interval), Outlet::new(output::begin("-".as_ref(), output::PUBLIC)?.0)?);
+    let (mut clock, mut out) = (Clock::new(interval), Outlet::new(file::begin("-".as_ref(), file::PUBLIC)?.0)?);
     loop {
         let stop = session.advance(window).await?;
         if stop.is_some() {

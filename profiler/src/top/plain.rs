@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::view::{ProcessCost, Tab, View, describe};
-use crate::profile::words::percent;
-use crate::profile::{Frame, FrameKind, FunctionCost};
+use crate::analysis::functions::FunctionCost;
+use crate::model::words::percent;
+use crate::model::{Frame, FrameKind};
 
 pub const FUNCTION_COLUMNS: [&str; 4] = ["Own", "Total", "Function", "File"];
 const ROWS: usize = 20;

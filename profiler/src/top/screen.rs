@@ -13,7 +13,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::draw::draw;
 use super::view::View;
-use crate::report::Outlet;
+use crate::output::background::Outlet;
 
 const LONGEST_FRAME: Duration = Duration::from_millis(20);
 

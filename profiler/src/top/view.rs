@@ -9,10 +9,11 @@ use ratatui::widgets::TableState;
 use super::hottest::Hottest;
 use super::listing::Listing;
 use super::window::Moment;
-use crate::profile::words::{count, percent};
-use crate::profile::{
-    Aggregator, Dictionary, Event, FrameId, FunctionCost, Metric, Process, Profile, Routes, function_costs,
-};
+use crate::analysis::aggregate::Aggregator;
+use crate::analysis::functions::{FunctionCost, function_costs};
+use crate::analysis::route::Routes;
+use crate::model::words::{count, percent};
+use crate::model::{Dictionary, Event, FrameId, Metric, Process, Profile};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tab {

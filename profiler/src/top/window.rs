@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use crate::profile::{
-    About, Capture, Change, Dictionary, Event, HeapEvent, Labels, Ledger, Metric, Sample, Served, Sink, Time,
-};
+use crate::analysis::allocations::ledger::{Labels, Ledger};
+use crate::model::{About, Capture, Change, Dictionary, Event, HeapEvent, Metric, Sample, Served, Sink, Time};
 
 pub struct Window {
     length: Duration,

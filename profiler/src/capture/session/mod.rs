@@ -11,22 +11,23 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use super::access::Watcher;
-use super::alloc::{Budget, Tracer};
-use super::beside::both;
 use super::decode::Decoder;
-use super::follow::{Follower, find_members};
-use super::hooks::{HookPrograms, Hooks, has_requests};
 use super::intake::Intake;
-use super::launch::{self, Launched};
-use super::programs::{Loaded, Programs};
-use super::ptrace::{Handle, Notice, Ptracer, StopReason};
-use super::sleepers::Sleepers;
-use super::stop::{Stop, Stoppers};
-use super::survey::Member;
-use super::{Counting, Options, host};
-use crate::heap::snapshot::Snapshot;
-use crate::profile::{Capture, Dictionary, Event, Loss, Sink, Text, Time};
+use super::sources::access::Watcher;
+use super::sources::alloc::{Budget, Tracer};
+use super::sources::wall::sleepers::Sleepers;
+use super::tracker::hooks::{HookPrograms, Hooks, has_requests};
+use super::tracker::{Follower, find_members};
+use super::{Counting, Options};
+use crate::bpf::programs::{Loaded, Programs};
+use crate::linux::host;
+use crate::linux::ptrace::{Handle, Notice, Ptracer, StopReason};
+use crate::model::{Capture, Dictionary, Event, Loss, Sink, Text, Time};
+use crate::parallel::both;
+use crate::snapshot::file::Snapshot;
+use crate::target::launch::{self, Launched};
+use crate::target::stop::{Stop, Stoppers};
+use crate::target::survey::Member;
 
 /// In nanoseconds of CPU. Counting a request takes a hundredth of this.
 const SHORTEST_COUNTED: u64 = 2_000_000;

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Session;
-use crate::capture::Target;
+use crate::target::Target;
 
 impl Session {
     /// Whether PHP in the target was running at the start, or has been sampled since.

@@ -12,14 +12,14 @@ use self::watch::WatchArgs;
 use super::output::{OutputArgs, narrowed};
 use super::shaping::hide_time_flags;
 use super::target::TargetArgs;
-use crate::capture::Target;
-use crate::capture::snapshot::{read_core, take_now};
-use crate::capture::survey::survey;
-use crate::heap::snapshot::Snapshot;
+use crate::linux::user::GET_ACCESS;
 use crate::php::Finder;
 use crate::report::{Plan, default_stem, keep};
+use crate::snapshot::file::Snapshot;
+use crate::snapshot::take::{read_core, take_now};
+use crate::target::Target;
+use crate::target::survey::survey;
 use crate::usage::Usage;
-use crate::user::GET_ACCESS;
 
 /// Snapshot a heap: what is in it, and who holds it
 ///

@@ -8,13 +8,13 @@ use anyhow::{Result, bail};
 use clap::{ArgGroup, value_parser};
 
 use super::Args;
-use crate::capture::Target;
-use crate::capture::snapshot::{Caught, Threshold, Triggers, Watch};
 use crate::cli::capture::{duration, size};
-use crate::cli::messages;
+use crate::output::messages;
 use crate::php::Finder;
-use crate::render::incident;
+use crate::render::views::incident;
 use crate::report::{Plan, keep};
+use crate::snapshot::take::{Caught, Threshold, Triggers, Watch};
+use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Watching the whole target")]

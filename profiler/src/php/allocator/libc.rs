@@ -4,9 +4,9 @@ use profiler_common::probes::{Action, HeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
 use super::{Probes, Untraceable};
+use crate::linux::mappings::Mapping;
+use crate::model::EntryPoint;
 use crate::php::image::{FileCode, Image};
-use crate::php::mappings::Mapping;
-use crate::profile::EntryPoint;
 
 const fn probe(action: Action, entry: EntryPoint) -> Probe {
     Probe { entry: entry as u8, ..Probe::new(action) }

@@ -19,9 +19,9 @@ pub use self::baseline::Baseline;
 pub use self::messages::{Message, find_message};
 use super::Found;
 use super::image::{FileCode, Image};
-use super::mappings::{Mapping, mappings};
-use super::memory::Memory;
-use crate::user::GET_ACCESS;
+use crate::linux::mappings::{Mapping, mappings};
+use crate::linux::memory::Memory;
+use crate::linux::user::GET_ACCESS;
 
 /// Why an allocator can't be traced.
 #[derive(Debug, thiserror::Error)]

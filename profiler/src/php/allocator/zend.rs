@@ -8,7 +8,7 @@ use profiler_common::probes::{Action, BINS, HeapLayout, Probe};
 use super::arch::ARGUMENTS;
 use super::code::{field_read, heap_check};
 use super::{Baseline, PAST_BREAKPOINT, Probes, Untraceable, exported};
-use crate::profile::EntryPoint;
+use crate::model::EntryPoint;
 
 pub fn add_probes(Probes { image, calls, returns, heap }: &mut Probes) -> Result<(), Untraceable> {
     let unknown = |name: &str| Untraceable::UnknownCode(name.to_owned());

@@ -12,8 +12,8 @@ use profiler_common::values::*;
 
 pub use value::{Entry, Value};
 
-use super::Memory;
-use crate::profile::Text;
+use crate::linux::memory::Memory;
+use crate::model::Text;
 
 /// Arrays and objects that are nested deeper than this show only their size or class.
 const MAX_DEPTH: usize = 3;

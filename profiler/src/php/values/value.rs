@@ -6,7 +6,7 @@ use profiler_common::layout::TYPE_NULL;
 use profiler_common::values::{TYPE_FALSE, TYPE_FLOAT, TYPE_INTEGER, TYPE_TRUE};
 use serde::Serialize;
 
-use crate::profile::Text;
+use crate::model::Text;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]

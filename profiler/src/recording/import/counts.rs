@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{Error, Import};
-use crate::profile::{Capture, Metric, Sink, StackId, Text, Time, Weight};
+use crate::model::{Capture, Metric, Sink, StackId, Text, Time, Weight};
 
 /// Rounding would distort the shares of a smaller total.
 const LEAST_TOTAL: f64 = 100.0;

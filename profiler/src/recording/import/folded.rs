@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::counts::{Count, Counts};
 use super::lines::{self, Line};
 use super::{Error, Import, check_depth, frame};
-use crate::profile::{Event, FrameId, Loss, Sink, StackId, Time};
+use crate::model::{Event, FrameId, Loss, Sink, StackId, Time};
 
 /// Most of the lines must be stacks, since prose and logs can end in a number too.
 pub fn recognises(head: &[u8]) -> bool {

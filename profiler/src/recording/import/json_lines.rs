@@ -5,7 +5,7 @@ use std::io::BufRead;
 use serde::Deserialize;
 
 use super::{Error, Import, check_depth, frame, lines};
-use crate::profile::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
+use crate::model::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 /// Query strings, cookies and peeked values are private, and are left behind.
 #[derive(Deserialize)]

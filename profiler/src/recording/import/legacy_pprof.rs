@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 
 use super::lines::{self, Line, number, split_first};
 use super::{Error, Import, check_depth, frame, read_whole};
-use crate::profile::{Event, Frame, FrameId, FrameKind, Metric, Sink, StackId, Time, Weight};
+use crate::model::{Event, Frame, FrameId, FrameKind, Metric, Sink, StackId, Time, Weight};
 
 const SYMBOLS: &[u8] = b"--- symbol";
 const GPERFTOOLS: &[u8] = b"heap profile:";

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::Error;
-use crate::profile::Text;
+use crate::model::Text;
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 const MAX_LINE: u64 = 4 << 20;

@@ -17,7 +17,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use flate2::read::MultiGzDecoder;
 
 use super::wire::{MAGIC, MAX_DEPTH};
-use crate::profile::{
+use crate::model::{
     Capture, Dictionary, Event, Frame, FrameId, FrameKind, Metric, Process, Request, Sample, Sink, Site, StackId, Text,
     Thread, Time, Unit, Weight,
 };

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::lines::{self, Line, number, split_first, split_last};
 use super::{Error, Import, check_depth, frame};
-use crate::profile::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
+use crate::model::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 pub fn recognises(head: &[u8]) -> bool {
     lines::of(head).flat_map(records).any(|record| FrameLine::parse(record).is_some_and(|frame| frame.depth == 0))

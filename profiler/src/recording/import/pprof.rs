@@ -7,7 +7,7 @@ use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::{Error, Import, check_depth, frame, read_whole, scale};
-use crate::profile::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
+use crate::model::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
 use crate::recording::pprof::{self, SAMPLE_FIELD};
 
 const MAX_TABLE_ENTRIES: usize = 5_000_000;

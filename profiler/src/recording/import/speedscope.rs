@@ -10,7 +10,7 @@ use strum::VariantArray;
 
 use super::counts::{Count, Counts};
 use super::{Error, Import, check_depth, frame, lines, read_whole, scale};
-use crate::profile::{Event, Frame, Metric, Sink, Site, StackId, Text, Time, Unit, Weight};
+use crate::model::{Event, Frame, Metric, Sink, Site, StackId, Text, Time, Unit, Weight};
 
 #[derive(Deserialize)]
 struct File {

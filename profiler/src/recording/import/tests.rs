@@ -4,7 +4,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use prost::Message;
 
-use crate::profile::{Dictionary, Event, Text};
+use crate::model::{Dictionary, Event, Text};
 use crate::recording::pprof::{Function, Line, Location, Profile, SAMPLE_FIELD, Sample, ValueType};
 
 const TRACE: &str = "0 usleep <internal>:-1\n1 App\\db /my app/db.php:3\n2 <main> /my app/index.php:1\n\

@@ -9,7 +9,8 @@ use super::header::Header;
 use super::sections::Section;
 use super::sites::{self, Frames, Numbered, Sites};
 use super::sums::Sums;
-use crate::profile::{About, Dictionary, Metric, Process, RouteId, Unit};
+use crate::analysis::route::RouteId;
+use crate::model::{About, Dictionary, Metric, Process, Unit};
 use crate::render::heading;
 
 #[derive(Serialize)]

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::sections::Section;
-use crate::heap::analysis::Digest;
-use crate::render::memory::Sheet;
-use crate::render::snapshot::{self, retainers};
+use crate::render::sheet::Sheet;
+use crate::render::views::snapshot::{self, retainers};
+use crate::snapshot::retention::Digest;
 
 const ROWS: usize = 500;
 

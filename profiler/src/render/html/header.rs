@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::profile::words::count;
-use crate::profile::{About, Capture};
+use crate::model::words::count;
+use crate::model::{About, Capture};
 
 #[derive(Serialize)]
 pub struct Header {

@@ -12,10 +12,12 @@ mod sums;
 
 use std::io::{self, Write};
 
-use super::requests::Requests;
+use super::views::requests::Requests;
 use super::{Out, Stream};
-use crate::heap::analysis::Digest;
-use crate::profile::{About, Dictionary, Event, Findings, HeapAbout, Metric, Sink, TrafficMeter};
+use crate::analysis::allocations::behaviour::Findings;
+use crate::analysis::traffic::TrafficMeter;
+use crate::model::{About, Dictionary, Event, HeapAbout, Metric, Sink};
+use crate::snapshot::retention::Digest;
 use data::Data;
 use explorer::Explorer;
 use sums::Sums;

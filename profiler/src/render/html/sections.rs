@@ -2,11 +2,13 @@
 
 use serde::Serialize;
 
-use crate::profile::{About, Findings};
+use crate::analysis::allocations::behaviour::Findings;
+use crate::model::About;
 use crate::render::View;
-use crate::render::memory::{Sheet, VIEWS};
-use crate::render::requests::{self, Requests};
-use crate::render::text::DEFAULT_ROWS;
+use crate::render::formats::text::DEFAULT_ROWS;
+use crate::render::sheet::Sheet;
+use crate::render::views::memory::VIEWS;
+use crate::render::views::requests::{self, Requests};
 
 const ROUTES: usize = 100;
 

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::profile::{Dictionary, Frame, FrameId, Origin, Site, StackId};
+use crate::analysis::origin::Origin;
+use crate::model::{Dictionary, Frame, FrameId, Site, StackId};
 
 /// In order of name, so that the page sorts by comparing numbers.
 #[derive(Default, Serialize)]

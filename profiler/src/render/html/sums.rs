@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::choices::{Choices, Slot};
-use crate::profile::{Dictionary, Metric, ProcessId, RouteId, Routes, Sample, StackId, Time};
+use crate::analysis::route::{RouteId, Routes};
+use crate::model::{Dictionary, Metric, ProcessId, Sample, StackId, Time};
 
 /// In microseconds. Narrower bars would show the beat of the sampling clock and not the program.
 const NARROWEST: u64 = 50_000;
@@ -104,7 +105,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::{MOST_BUCKETS, Sums};
-    use crate::profile::{Dictionary, Id, Metric, Request, Sample, StackId, Thread, Time};
+    use crate::model::{Dictionary, Id, Metric, Request, Sample, StackId, Thread, Time};
 
     fn sums(times: impl IntoIterator<Item = u64>) -> Sums {
         let mut sums = Sums::default();

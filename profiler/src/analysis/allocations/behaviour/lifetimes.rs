@@ -1,0 +1,128 @@
+//! How many allocations a block outlives, by its size, and which of the allocator's functions are called.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::allocations::ledger::{Book, Posting};
+use crate::model::EntryPoint;
+
+/// Each doubling of a lifetime has 2 to this power of bins, so a quantile is off by at most 1 part in 32.
+const PRECISION: u32 = 4;
+
+#[derive(Debug, Default)]
+pub struct Lifetimes {
+    /// By the power of two that sizes round up to.
+    classes: Vec<SizeClass>,
+    /// Calls that allocate and calls that free, by whether the allocator is libc's.
+    calls: BTreeMap<(bool, EntryPoint), [f64; 2]>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SizeClass {
+    pub smallest: u64,
+    pub largest: u64,
+    pub blocks: f64,
+    pub bytes: f64,
+    /// The rest were still live at the end, and have no lifetime.
+    pub freed: f64,
+    pub longest: u64,
+    bins: Vec<f64>,
+}
+
+impl Lifetimes {
+    pub(super) fn add(&mut self, book: &Book, posting: &Posting) {
+        let is_free = posting.lifetime.is_some();
+        if !(is_free && posting.entry == EntryPoint::Realloc) {
+            self.calls.entry((book.trace.malloc, posting.entry)).or_default()[usize::from(is_free)] +=
+                posting.amount.blocks;
+        }
+        if !book.is_measuring() {
+            return;
+        }
+        let power = (posting.size.max(8) - 1).ilog2() as usize + 1;
+        for power in self.classes.len()..=power {
+            let (smallest, largest) =
+                (if power <= 3 { 0 } else { (1 << (power - 1)) + 1 }, 2u64.saturating_pow(power as u32));
+            self.classes.push(SizeClass { smallest, largest, ..SizeClass::default() });
+        }
+        let class = &mut self.classes[power];
+        if let Some(lifetime) = posting.lifetime {
+            let bin = bin_of(lifetime);
+            class.bins.resize(class.bins.len().max(bin + 1), 0.0);
+            class.bins[bin] += posting.amount.blocks;
+            class.freed += posting.amount.blocks;
+            class.longest = class.longest.max(lifetime);
+        } else {
+            class.blocks += posting.amount.blocks;
+            class.bytes += posting.amount.bytes;
+        }
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = &SizeClass> {
+        self.classes.iter().filter(|class| class.blocks > 0.0)
+    }
+
+    /// Each function's name and calls, the most called first.
+    pub fn calls(&self) -> Vec<(&'static str, f64)> {
+        let named =
+            self.calls.iter().flat_map(|(&(malloc, entry), &calls)| names(malloc, entry).into_iter().zip(calls));
+        let mut sums = BTreeMap::<_, f64>::new();
+        named.filter(|&(_, calls)| calls > 0.0).for_each(|(name, calls)| *sums.entry(name).or_default() += calls);
+        let mut calls = Vec::from_iter(sums);
+        calls.sort_by(|a, b| b.1.total_cmp(&a.1));
+        calls
+    }
+}
+
+impl SizeClass {
+    pub const PERCENTILES: [u8; 5] = [5, 25, 50, 75, 95];
+
+    /// The lifetimes at [`Self::PERCENTILES`] of the blocks that were freed, if any were.
+    pub fn percentiles(&self) -> Option<[u64; 5]> {
+        let at = |percentile: u8| {
+            let mut left = self.freed * f64::from(percentile) / 100.0;
+            let reached = self.bins.iter().position(|blocks| {
+                left -= blocks;
+                left <= 0.0
+            });
+            reached.map_or(self.longest, |bin| middle_of(bin).min(self.longest))
+        };
+        (self.freed > 0.0).then(|| Self::PERCENTILES.map(at))
+    }
+}
+
+fn bin_of(lifetime: u64) -> usize {
+    let shift = lifetime.max(1).ilog2().saturating_sub(PRECISION);
+    (shift << PRECISION) as usize + (lifetime >> shift) as usize
+}
+
+fn middle_of(bin: usize) -> u64 {
+    let shift = (bin >> PRECISION).saturating_sub(1);
+    (((bin - (shift << PRECISION)) as u64) << shift) + (1 << shift) / 2
+}
+
+/// The function that allocates, and the one that frees.
+fn names(malloc: bool, entry: EntryPoint) -> [&'static str; 2] {
+    match (malloc, entry) {
+        (false, EntryPoint::Sized) => ["_emalloc_N", "_efree_N"],
+        (false, EntryPoint::Large) => ["_emalloc_large", "_efree_large"],
+        (false, EntryPoint::Huge) => ["_emalloc_huge", "_efree_huge"],
+        (false, EntryPoint::Realloc) => ["_erealloc", "_erealloc"],
+        (false, _) => ["_emalloc", "_efree"],
+        (true, EntryPoint::Realloc) => ["realloc", "realloc"],
+        (true, EntryPoint::Calloc) => ["calloc", "free"],
+        (true, EntryPoint::Aligned) => ["memalign", "free"],
+        (true, _) => ["malloc", "free"],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{bin_of, middle_of};
+
+    #[test]
+    fn a_bin_stands_for_its_lifetimes_to_one_part_in_32() {
+        for lifetime in (0..5000).chain((12..64).map(|power| 1 << power)).chain([u64::MAX]) {
+            assert!(middle_of(bin_of(lifetime)).abs_diff(lifetime) <= lifetime / 32, "{lifetime}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The least that each stack holds in each period of a trace. Churn, however large, leaves this floor alone.
+
+use foldhash::HashMap;
+
+use crate::analysis::allocations::ledger::{Book, Posting};
+use crate::model::{EntryPoint, StackId};
+
+/// When this many periods have passed, each pair becomes one.
+const MOST_PERIODS: usize = 16;
+/// In allocations.
+const SHORTEST_PERIOD: f64 = 16.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Level {
+    pub bytes: f64,
+    pub blocks: f64,
+    /// The clock when it was first seen.
+    pub since: f64,
+    /// For each finished period, and then the one under way.
+    pub floors: [f64; MOST_PERIODS + 1],
+}
+
+#[derive(Debug)]
+pub struct Floors {
+    pub stacks: HashMap<StackId, Level>,
+    pub heap: Level,
+    /// Blocks that the trace did not see being made.
+    pub older: Level,
+    /// The most that the heap has held.
+    pub peak: f64,
+    /// How many have finished.
+    pub periods: usize,
+    pub width: f64,
+}
+
+impl Default for Floors {
+    fn default() -> Self {
+        Self {
+            stacks: HashMap::default(),
+            heap: Level::default(),
+            older: Level::default(),
+            peak: 0.0,
+            periods: 0,
+            width: SHORTEST_PERIOD,
+        }
+    }
+}
+
+impl Floors {
+    pub fn add(&mut self, clock: f64, book: &Book, stack: Option<StackId>, posting: &Posting) {
+        // Between the two halves of a reallocation the block seems gone, which must set no floor.
+        let (is_free, is_realloc) = (posting.lifetime.is_some(), posting.entry == EntryPoint::Realloc);
+        while (is_free || !is_realloc) && clock > (self.periods + 1) as f64 * self.width {
+            self.next_period();
+        }
+        let (now, sinks) = (self.periods, is_free && !is_realloc);
+        let set = |level: &mut Level, bytes: f64| {
+            level.bytes = bytes;
+            if sinks {
+                level.floors[now] = level.floors[now].min(bytes);
+            }
+        };
+        self.peak = self.peak.max(book.in_use);
+        set(&mut self.heap, book.in_use);
+        set(&mut self.older, book.older);
+        if let Some(stack) = stack {
+            let level = self.stacks.entry(stack).or_insert_with(|| Level { since: clock, ..Level::default() });
+            let change = if is_free { -posting.amount } else { posting.amount };
+            level.blocks += change.blocks;
+            set(level, level.bytes + change.bytes);
+        }
+    }
+
+    fn next_period(&mut self) {
+        self.periods += 1;
+        let merges = self.periods == MOST_PERIODS;
+        if merges {
+            (self.periods, self.width) = (MOST_PERIODS / 2, self.width * 2.0);
+        }
+        for Level { bytes, floors, .. } in self.stacks.values_mut().chain([&mut self.heap, &mut self.older]) {
+            if merges {
+                (0..self.periods).for_each(|period| floors[period] = floors[2 * period].min(floors[2 * period + 1]));
+            }
+            floors[self.periods] = *bytes;
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The part of each trace that counts: between two times, two marks, or one of each.
+
+use crate::analysis::mark::{Mark, Marks};
+use crate::analysis::select::Window;
+use crate::model::{Change, Dictionary, HeapEvent};
+
+#[derive(Clone, Debug, Default)]
+pub struct Bounds {
+    pub window: Window,
+    /// `--from` was given, as an offset or a mark.
+    pub has_start: bool,
+    pub from: Option<Mark>,
+    pub to: Option<Mark>,
+    pub marks: Marks,
+}
+
+impl Bounds {
+    /// `None` for a trace that lacks one of the marks, or begins too late.
+    pub(super) fn gate(&self, begin: &HeapEvent) -> Option<Gate> {
+        let countdown = |mark: &Option<Mark>| match mark {
+            Some(mark) => self.marks.call_in(mark, begin).map(|calls| Some(Countdown(mark.clone(), calls))),
+            None => Some(None),
+        };
+        let (from, to, began_early) = (countdown(&self.from)?, countdown(&self.to)?, self.window.is_ahead(begin.time));
+        (!self.window.is_over(begin.time)).then_some(Gate {
+            phase: if began_early || from.is_some() { Phase::Before } else { Phase::Inside },
+            keeps_remainder: !self.has_start && !began_early,
+            began_early,
+            reached_mark: false,
+            window: self.window,
+            from,
+            to,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Before,
+    Inside,
+    After,
+}
+
+/// A mark, and how many calls of it are still to come.
+#[derive(Debug)]
+struct Countdown(Mark, u64);
+
+/// Where one trace stands between the bounds.
+#[derive(Debug)]
+pub struct Gate {
+    pub phase: Phase,
+    pub keeps_remainder: bool,
+    /// The window has cut the start of the trace off.
+    pub began_early: bool,
+    /// It was a mark that ended the part that counts. That cuts every request alike, so they remain whole.
+    pub reached_mark: bool,
+    window: Window,
+    from: Option<Countdown>,
+    to: Option<Countdown>,
+}
+
+impl Gate {
+    /// Whether the part that counts begins with this event.
+    #[inline]
+    pub fn advance(&mut self, names: &Dictionary, event: &HeapEvent) -> bool {
+        if self.phase == Phase::After {
+            return false;
+        }
+        if self.window.is_over(event.time) {
+            self.phase = Phase::After;
+        } else if let Change::Mark(stack) = event.change {
+            for Countdown(mark, left) in self.from.iter_mut().chain(&mut self.to) {
+                *left = left.saturating_sub(mark.is_at(names, stack).into());
+            }
+            if matches!(self.to, Some(Countdown(_, 0))) {
+                (self.phase, self.reached_mark) = (Phase::After, true);
+            }
+        }
+        let opens = self.phase == Phase::Before
+            && matches!(self.from, None | Some(Countdown(_, 0)))
+            && !self.window.is_ahead(event.time);
+        if opens {
+            self.phase = Phase::Inside;
+        }
+        opens
+    }
+}

@@ -1,0 +1,70 @@
+//! Costs by source line and by package.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use super::origin::Origin;
+use crate::model::{FrameId, Profile, Site, StackId, Weight};
+
+/// Where each function's own cost arose, the costliest line first.
+///
+/// A function with no source, such as a built-in, is charged to the line that called it.
+pub fn hot_lines(profile: &Profile) -> HashMap<FrameId, Vec<(Site, Weight)>> {
+    let mut sums = HashMap::default();
+    for (stack, weight) in profile.weighted() {
+        let leaf = profile.stacks.leaf_first(stack).next();
+        let site = profile.stacks.leaf_first(stack).find(|site| profile.frames[site.frame].has_source());
+        if let (Some(leaf), Some(site)) = (leaf, site) {
+            // Several functions can share a line, as a closure does with its caller.
+            let line = (leaf.frame, &profile.frames[site.frame].file, site.line);
+            sums.entry(line).or_insert((site, Weight::default())).1 += weight;
+        }
+    }
+    let mut lines = HashMap::<FrameId, Vec<_>>::default();
+    for ((function, ..), (site, weight)) in sums {
+        lines.entry(function).or_default().push((site, weight));
+    }
+    for lines in lines.values_mut() {
+        lines.sort_by_key(|(site, weight)| (Reverse(weight.value), site.frame, site.line));
+    }
+    lines
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OriginCost<'a> {
+    pub origin: Origin<'a>,
+    /// While its code was running.
+    pub own: Weight,
+    /// While its code was anywhere on the stack.
+    pub total: Weight,
+}
+
+/// The application, each Composer package, PHP's built-ins and so on, the highest own cost first.
+pub fn origin_costs(profile: &Profile) -> Vec<OriginCost<'_>> {
+    let mut costs = Vec::new();
+    let mut positions = HashMap::default();
+    let mut position = |origin| {
+        *positions.entry(origin).or_insert_with(|| {
+            costs.push(OriginCost { origin, own: Weight::default(), total: Weight::default() });
+            costs.len() - 1
+        })
+    };
+    let by_frame: Vec<_> = profile.frames.iter().map(|(_, frame)| position(frame.origin())).collect();
+    let mut counted_for = vec![StackId::EMPTY; costs.len()];
+    for (stack, weight) in profile.weighted() {
+        for (depth, site) in profile.stacks.leaf_first(stack).enumerate() {
+            let index = by_frame[site.frame.index()];
+            if depth == 0 {
+                costs[index].own += weight;
+            }
+            if std::mem::replace(&mut counted_for[index], stack) != stack {
+                costs[index].total += weight;
+            }
+        }
+    }
+    // A label that is only ever a root, such as a group, is nobody's code.
+    costs.retain(|cost| if cost.origin == Origin::Label { !cost.own.is_zero() } else { !cost.total.is_zero() });
+    costs.sort_by_key(|cost| (Reverse(cost.own.value), Reverse(cost.total.value), cost.origin));
+    costs
+}

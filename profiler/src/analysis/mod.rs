@@ -1,0 +1,22 @@
+//! What is worked out from events: selecting and shaping them, sums, comparisons, routes and allocations.
+//! Nothing here does I/O.
+
+pub mod access;
+pub mod aggregate;
+pub mod allocations;
+pub mod breakdown;
+mod checkout;
+pub mod diff;
+pub mod functions;
+pub mod group;
+pub mod mark;
+pub mod noise;
+pub mod origin;
+pub mod requests;
+pub mod route;
+pub mod runtime;
+pub mod select;
+pub mod shape;
+pub mod traffic;
+pub mod tree;
+pub mod waiting;

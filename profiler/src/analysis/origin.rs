@@ -1,0 +1,69 @@
+//! Whose code a frame is: for colours and for totals by package.
+
+use std::fmt;
+
+use crate::model::{Frame, FrameKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Origin<'a> {
+    Application,
+    /// A Composer package, as `vendor/name`.
+    Package(&'a str),
+    /// A function or opcode of PHP or an extension.
+    BuiltIn,
+    Native,
+    Waiting,
+    Label,
+}
+
+impl Frame {
+    pub fn origin(&self) -> Origin<'_> {
+        match self.kind {
+            FrameKind::Function | FrameKind::Script => package(&self.file).map_or(Origin::Application, Origin::Package),
+            FrameKind::Internal | FrameKind::Opcode => Origin::BuiltIn,
+            FrameKind::Native => Origin::Native,
+            FrameKind::Wait => Origin::Waiting,
+            FrameKind::Label => Origin::Label,
+        }
+    }
+}
+
+/// Composer installs a package in `vendor/VENDOR/NAME/`, and its own autoloader in `vendor/composer/`.
+fn package(path: &str) -> Option<&str> {
+    // The innermost directory wins, since plugins bundle a `vendor` of their own.
+    path.rmatch_indices("vendor/").filter(|&(at, _)| at == 0 || path[..at].ends_with('/')).find_map(|(at, marker)| {
+        let inside = &path[at + marker.len()..];
+        match inside.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [vendor, name, _] => Some(&inside[..vendor.len() + 1 + name.len()]),
+            ["composer", _] | ["autoload.php"] => Some("composer/autoload"),
+            _ => None,
+        }
+    })
+}
+
+impl fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Application => "[application]",
+            Self::Package(name) => name,
+            Self::BuiltIn => "[PHP built-in]",
+            Self::Native => "[native]",
+            Self::Waiting => "[waiting]",
+            Self::Label => "[other]",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::package;
+
+    #[test]
+    fn the_innermost_vendor_directory_names_the_package() {
+        assert_eq!(package("/app/vendor/twig/twig/src/Lexer.php"), Some("twig/twig"));
+        assert_eq!(package("vendor/acme/plugin/vendor/psr/log/Logger.php"), Some("psr/log"));
+        assert_eq!(package("/app/vendor/acme/ui/views/vendor/page.php"), Some("acme/ui"));
+        assert_eq!(package("/app/vendor/composer/ClassLoader.php"), Some("composer/autoload"));
+        assert_eq!(package("/app/multivendor/shop/cart/Cart.php"), None);
+    }
+}

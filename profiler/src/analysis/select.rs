@@ -1,0 +1,202 @@
+//! Keeps samples by their time and their request.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use regex::Regex;
+
+use super::allocations::ledger::Bounds;
+use super::mark::{Bound, Mark, Marks};
+use crate::model::{
+    AccessEvent, Change, Dictionary, Event, HeapEvent, Metric, Request, Responded, Sample, Seen, Served, Thread, Time,
+    UrlId,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Any one may match.
+    pub url: Vec<Regex>,
+    pub slower_than: Option<Duration>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub from: Option<Bound>,
+    pub to: Option<Bound>,
+}
+
+impl Selection {
+    pub fn needs_times(&self) -> bool {
+        self.slower_than.is_some() || self.cuts_time()
+    }
+
+    /// Whether it keeps only a stretch of the recording.
+    pub fn cuts_time(&self) -> bool {
+        self.since.or(self.until).is_some() || self.from.is_some() || self.to.is_some()
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = &Mark> {
+        self.from.iter().chain(&self.to).filter_map(Bound::mark)
+    }
+}
+
+/// What has to be known about the whole stream before its first sample can be judged.
+#[derive(Default)]
+pub struct Survey {
+    pub metrics: BTreeSet<Metric>,
+    pub marks: Marks,
+    start: Option<Time>,
+    slower_than: Option<Duration>,
+    /// The start of each slow request.
+    slow: HashMap<Thread, BTreeSet<Time>>,
+    /// The start of each thread's latest request whose length is known.
+    measured: HashMap<Thread, Time>,
+}
+
+impl Survey {
+    pub fn new(selection: &Selection) -> Self {
+        Self { slower_than: selection.slower_than, ..Self::default() }
+    }
+
+    pub fn note(&mut self, names: &Dictionary, event: Event) {
+        if let Event::Start(capture) = event {
+            let start = Some(names.captures[capture].start).filter(|start| start.0 != 0);
+            self.start = self.start.into_iter().chain(start).min();
+        } else if let Event::Sample(Sample { time, thread, request, metric, .. }) = event {
+            self.metrics.insert(metric);
+            self.note_sighting(time, thread, request);
+        } else if let Event::Access(access) = event {
+            self.metrics.insert(Metric::Accesses);
+            self.note_sighting(access.time, access.thread, access.request);
+        } else if let Event::Responded(Responded { thread, request, time }) = event {
+            self.note_length(thread, request, time.since(request.start));
+        } else if let Event::Served(served) = event {
+            self.note_length(served.thread, served.request, served.length());
+        } else if let Event::Heap(event @ HeapEvent { time, thread, request, change }) = event {
+            if matches!(change, Change::Begin(_)) {
+                self.metrics.extend(Metric::OF_HEAP);
+            }
+            self.marks.note(names, &event);
+            self.note_sighting(time, thread, request);
+        }
+    }
+
+    /// A request that isn't measured lasts until its last sample.
+    fn note_sighting(&mut self, time: Time, thread: Thread, request: Request) {
+        let is_slow = request.start.0 != 0 && self.slower_than.is_some_and(|limit| time.since(request.start) > limit);
+        if is_slow && self.measured.get(&thread) != Some(&request.start) {
+            self.slow.entry(thread).or_default().insert(request.start);
+        }
+    }
+
+    fn note_length(&mut self, thread: Thread, request: Request, length: Duration) {
+        let Some(limit) = self.slower_than else { return };
+        self.measured.insert(thread, request.start);
+        let slow = self.slow.entry(thread).or_default();
+        if length > limit {
+            slow.insert(request.start);
+        } else {
+            slow.remove(&request.start);
+        }
+    }
+}
+
+/// The stretch of time that is kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    first: Time,
+    /// The first moment that is left out.
+    last: Time,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self { first: Time(0), last: Time(u64::MAX) }
+    }
+}
+
+impl Window {
+    pub fn is_ahead(self, now: Time) -> bool {
+        now < self.first
+    }
+
+    pub fn is_over(self, now: Time) -> bool {
+        now >= self.last
+    }
+
+    /// The part of a long wait that lies inside. Any other sample, and a wait that is all outside, stay whole.
+    pub fn clip(self, sample: Sample) -> Sample {
+        let (periods, now) = (sample.periods(), sample.time.0);
+        let period = sample.value / periods / 1000;
+        if periods == 1 || period == 0 {
+            return sample;
+        }
+        let from =
+            |time: Time| now.checked_sub(time.0).map_or(0, |since| (since / period).saturating_add(1).min(periods));
+        let inside = from(self.last)..from(self.first);
+        if inside.is_empty() { sample } else { sample.part(inside) }
+    }
+
+    /// The nearest moment inside, so that a capture's length becomes that of the part kept.
+    pub fn clamp(self, time: Time) -> Time {
+        time.clamp(self.first, self.last)
+    }
+}
+
+pub struct Selector {
+    patterns: Vec<Regex>,
+    urls: HashMap<UrlId, bool>,
+    survey: Survey,
+    pub window: Window,
+}
+
+impl Selector {
+    /// The survey may be empty unless the selection [needs times](Selection::needs_times).
+    pub fn new(selection: &Selection, survey: Survey) -> Self {
+        let start = survey.start.unwrap_or_default();
+        let at = |bound: &Option<Bound>| {
+            let offset = bound.as_ref()?.offset()?;
+            Some(Time(start.0.saturating_add(offset.as_micros().try_into().unwrap_or(u64::MAX))))
+        };
+        let first = selection.since.max(at(&selection.from)).unwrap_or_default();
+        let last = selection.until.into_iter().chain(at(&selection.to)).min().unwrap_or(Time(u64::MAX));
+        Self {
+            patterns: selection.url.clone(),
+            urls: HashMap::default(),
+            survey,
+            window: Window { first, last: last.max(first) },
+        }
+    }
+
+    /// What a ledger needs to cut each trace, whose earlier events it must still see.
+    pub fn bounds(&self, selection: &Selection) -> Bounds {
+        let mark = |bound: &Option<Bound>| bound.as_ref().and_then(Bound::mark).cloned();
+        let (from, to, marks) = (mark(&selection.from), mark(&selection.to), self.survey.marks.clone());
+        Bounds { window: self.window, has_start: selection.from.is_some(), from, to, marks }
+    }
+
+    pub fn keeps(&mut self, names: &Dictionary, sample: &Sample) -> bool {
+        (self.window.first..self.window.last).contains(&sample.time)
+            && self.keeps_request(names, sample.thread, sample.request)
+    }
+
+    /// A turn is part of no request, and its time counts whichever are kept.
+    pub fn keeps_access(&mut self, names: &Dictionary, access: &AccessEvent) -> bool {
+        (self.window.first..self.window.last).contains(&access.time)
+            && (matches!(access.seen, Seen::Turn { .. }) || self.keeps_request(names, access.thread, access.request))
+    }
+
+    /// A request belongs to the window in which it ends.
+    pub fn keeps_served(&mut self, names: &Dictionary, served: &Served) -> bool {
+        (self.window.first..self.window.last).contains(&served.end)
+            && self.keeps_request(names, served.thread, served.request)
+    }
+
+    #[inline]
+    pub fn keeps_request(&mut self, names: &Dictionary, thread: Thread, request: Request) -> bool {
+        let url_matches =
+            |url| *self.urls.entry(url).or_insert_with(|| self.patterns.iter().any(|re| re.is_match(&names.urls[url])));
+        let is_slow = |starts: &BTreeSet<Time>| starts.contains(&request.start);
+        (self.patterns.is_empty() || request.url.is_some_and(url_matches))
+            && (self.survey.slower_than.is_none() || self.survey.slow.get(&thread).is_some_and(is_slow))
+    }
+}

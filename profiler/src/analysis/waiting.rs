@@ -1,0 +1,53 @@
+//! Waits as tables show them: charged to the function that waits, and summed by kind.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use crate::model::{Frame, FrameKind, Profile, Text, Weight};
+
+/// The leaf of a thread that could run, and has no CPU to run on. It tells of the host, not of the code.
+pub const RUN_QUEUE: &str = "[wait: run queue]";
+
+impl Profile {
+    /// Each wait's leaf takes the name of the function that waits: `fread [wait: network]`.
+    ///
+    /// In a graph the bare leaf stands on its function. A table has no such context, and would show
+    /// all of a program's waiting as a few anonymous rows.
+    pub fn with_named_waits(&self) -> Cow<'_, Self> {
+        if !self.frames.iter().any(|(_, frame)| frame.kind == FrameKind::Wait) {
+            return Cow::Borrowed(self);
+        }
+        let mut named = Self::new(self.metric);
+        (named.about, named.frames, named.stacks) = (self.about.clone(), self.frames.clone(), self.stacks.clone());
+        for (mut stack, weight) in self.weighted() {
+            let is_wait = |&(_, leaf): &(_, crate::model::Site)| self.frames[leaf.frame].kind == FrameKind::Wait;
+            if let Some((callers, leaf)) = self.stacks.pop(stack).filter(is_wait) {
+                let mut frames = self.stacks.leaf_first(callers).map(|site| &self.frames[site.frame]);
+                if let Some(waiter) = frames.find(|frame| !matches!(frame.kind, FrameKind::Native | FrameKind::Opcode))
+                {
+                    let frame =
+                        Frame::bare(FrameKind::Wait, format!("{} {}", waiter.name, self.frames[leaf.frame].name));
+                    stack = named.stacks.push(callers, named.frames.intern(frame).into());
+                }
+            }
+            named.add(stack, weight);
+        }
+        Cow::Owned(named)
+    }
+
+    /// The leaves that mark waits, such as `[wait: network]`, the costliest first.
+    pub fn waits_by_kind(&self) -> Vec<(&Text, Weight)> {
+        let mut kinds = HashMap::<_, Weight>::default();
+        for (stack, weight) in self.weighted() {
+            let leaf = self.stacks.pop(stack).map(|(_, leaf)| &self.frames[leaf.frame]);
+            if let Some(wait) = leaf.filter(|leaf| leaf.kind == FrameKind::Wait) {
+                *kinds.entry(&wait.name).or_default() += weight;
+            }
+        }
+        let mut kinds = Vec::from_iter(kinds);
+        kinds.sort_by_key(|&(name, weight)| (Reverse(weight.value), name));
+        kinds
+    }
+}

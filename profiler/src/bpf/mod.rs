@@ -1,0 +1,5 @@
+//! Loading the BPF programs, and reading what they send.
+
+mod btf;
+pub mod clocks;
+pub mod programs;

@@ -1,0 +1,189 @@
+//! Follows one heap: pairs frees with allocations by address, charges what the allocator charges, and
+//! checks the sum against the heap's own counter.
+
+use profiler_common::probes::{BINS, MAX_SMALL, bin_of};
+use profiler_common::values::{CHUNK, PAGE};
+
+use super::addresses::ByAddress;
+use crate::model::{Change, EntryPoint, StackId, Trace};
+
+/// `ZEND_MM_MAX_LARGE_SIZE`
+const MAX_LARGE: u64 = CHUNK - PAGE;
+/// A huge block is listed in a small one, a `zend_mm_huge_list`.
+const HUGE_ENTRY: u64 = 24;
+
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
+pub struct Block {
+    size: u64,
+    stack: StackId,
+    /// Its number in the trace, unless sampling has passed it over.
+    number: Option<u32>,
+}
+
+pub struct Books {
+    trace: Trace,
+    /// The size of the smallest block.
+    smallest: u64,
+    blocks: ByAddress<Block>,
+    unused_numbers: Vec<u32>,
+    next_number: u32,
+    latest: u64,
+    /// What the heap's counter should say.
+    in_use: u64,
+    /// The part of that in blocks from before the trace, and whether any has been freed since the last check.
+    remainder: u64,
+    remainder_touched: bool,
+    /// The size of a block that couldn't be had since the last check.
+    failed: u64,
+    reserved: u64,
+    /// Not yet reported.
+    unsampled: i64,
+    random: fastrand::Rng,
+    /// What has happened since the caller last emptied this.
+    pub changes: Vec<Change>,
+}
+
+impl Books {
+    pub fn open(trace: Trace, smallest: u64) -> Self {
+        Self {
+            trace,
+            smallest,
+            blocks: ByAddress::new(),
+            unused_numbers: Vec::new(),
+            next_number: 0,
+            latest: 0,
+            in_use: trace.in_use,
+            remainder: trace.in_use,
+            remainder_touched: false,
+            failed: 0,
+            reserved: 0,
+            unsampled: 0,
+            random: fastrand::Rng::new(),
+            changes: vec![Change::Begin(trace)],
+        }
+    }
+
+    /// Compares the books with the heap, between two calls. The size of a block from before the trace
+    /// is learned here, from what freeing it did to the counter.
+    pub fn check(&mut self, in_use: u64, reserved: u64) {
+        let difference = in_use.wrapping_sub(std::mem::replace(&mut self.in_use, in_use)) as i64;
+        let (touched, failed) = (std::mem::take(&mut self.remainder_touched), std::mem::take(&mut self.failed));
+        let explained = touched && difference < 0 || difference == failed as i64;
+        match self.remainder.checked_add_signed(difference).filter(|_| explained) {
+            _ if difference == 0 => {}
+            Some(remainder) => {
+                self.remainder = remainder;
+                self.note(Change::Remainder(difference));
+            }
+            None => self.note(Change::Drift(difference)),
+        }
+        if std::mem::replace(&mut self.reserved, reserved) != reserved {
+            self.note(Change::Reserved(reserved));
+        }
+    }
+
+    /// Each block's address, and the stack that allocated it.
+    pub fn live(&self) -> Vec<(u64, StackId)> {
+        self.blocks.iter().map(|(address, block)| (address, block.stack)).collect()
+    }
+
+    /// A script can change `memory_limit` at any time.
+    pub fn set_limit(&mut self, limit: u64) {
+        if std::mem::replace(&mut self.trace.limit, limit) != limit {
+            self.note(Change::Limit(limit));
+        }
+    }
+
+    pub fn allocate(&mut self, address: u64, asked: u64, stack: StackId, entry: EntryPoint) {
+        self.add(address, self.charge(asked), stack, entry);
+    }
+
+    /// An allocation that hit `memory_limit`. Some builds have charged for a small one already, and never
+    /// take that back.
+    pub fn fail(&mut self, asked: u64) {
+        self.failed = if asked <= MAX_SMALL { self.charge(asked) } else { 0 };
+    }
+
+    pub fn free(&mut self, address: u64, entry: EntryPoint) {
+        let block = self.take(address);
+        self.release(block, entry, address == self.latest);
+    }
+
+    /// The first half of a resize. The address may go to another thread before the second.
+    pub fn take(&mut self, address: u64) -> Option<Block> {
+        self.blocks.remove(address)
+    }
+
+    /// The second half, where `old` is what [`Books::take`] gave. It has failed if `to` is 0.
+    pub fn resize(&mut self, old: Option<Block>, from: u64, to: u64, asked: u64, stack: StackId) {
+        let keeps_its_bin = !self.trace.malloc && from == to && asked <= MAX_SMALL;
+        if to == 0 && !(self.trace.malloc && asked == 0) {
+            if let Some(old) = old {
+                self.blocks.insert(from, old);
+            }
+            return;
+        }
+        // A block from before the trace, of unknown size, that stays as it is.
+        if keeps_its_bin && old.is_none() {
+            return;
+        }
+        let size = old.filter(|_| keeps_its_bin).map_or_else(|| self.charge(asked), |old| old.size);
+        if from != 0 {
+            self.release(old, EntryPoint::Realloc, false);
+        }
+        if to != 0 {
+            self.add(to, size, stack, EntryPoint::Realloc);
+        }
+    }
+
+    pub fn note(&mut self, change: Change) {
+        if self.unsampled != 0 {
+            self.changes.push(Change::Unsampled(std::mem::take(&mut self.unsampled)));
+        }
+        self.changes.push(change);
+    }
+
+    fn add(&mut self, address: u64, size: u64, stack: StackId, entry: EntryPoint) {
+        let mean = self.trace.sample_bytes;
+        let picked = mean == 0 || self.random.f64() < -(-(size as f64) / mean as f64).exp_m1();
+        let number = picked.then(|| {
+            self.unused_numbers.pop().unwrap_or_else(|| {
+                self.next_number += 1;
+                self.next_number - 1
+            })
+        });
+        match number {
+            Some(block) => self.note(Change::Alloc { block, size, stack, entry }),
+            None => self.unsampled = self.unsampled.wrapping_add(size as i64),
+        }
+        (self.in_use, self.latest) = (self.in_use.wrapping_add(size), address);
+        // An address that is in use already was freed by a call that was lost.
+        if let Some(stale) = self.blocks.insert(address, Block { size, stack, number }) {
+            self.release(Some(stale), EntryPoint::General, false);
+        }
+    }
+
+    fn release(&mut self, block: Option<Block>, entry: EntryPoint, temporary: bool) {
+        let Some(Block { size, number, .. }) = block else { return self.remainder_touched = true };
+        self.in_use = self.in_use.wrapping_sub(size);
+        match number {
+            Some(block) => {
+                self.unused_numbers.push(block);
+                self.note(Change::Free { block, entry, temporary });
+            }
+            None => self.unsampled = self.unsampled.wrapping_sub(size as i64),
+        }
+    }
+
+    /// What `memory_get_usage()` goes up by. libc's rounding isn't known, so there it is the size asked for.
+    fn charge(&self, asked: u64) -> u64 {
+        let pages = |page: u64| asked.checked_next_multiple_of(page).unwrap_or(0);
+        match asked {
+            _ if self.trace.malloc => asked,
+            ..=MAX_SMALL => BINS.get(bin_of(asked.max(self.smallest)) as usize).map_or(0, |&size| size.into()),
+            _ if asked <= MAX_LARGE => pages(PAGE),
+            _ => pages(rustix::param::page_size() as u64).saturating_add(HUGE_ENTRY),
+        }
+    }
+}

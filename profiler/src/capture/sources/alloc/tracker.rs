@@ -1,0 +1,225 @@
+//! Turns the uprobes' records into heap events: it joins each call to its result, and divides what
+//! a heap does into traces, one for each request.
+
+use std::collections::hash_map::Entry;
+use std::io;
+
+use foldhash::HashMap;
+use profiler_common::probes::{Action, Block, Call};
+use profiler_common::wire::Phase;
+
+use super::Options;
+use super::live_blocks::{self, Books};
+use crate::model::{Change, Dictionary, EntryPoint, Event, HeapEvent, Request, Sink, StackId, Thread, Time, Trace};
+use crate::snapshot::file::Sites;
+
+/// What the decoder has made of a [`Call`].
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub time: Time,
+    pub thread: Thread,
+    pub request: Request,
+    pub stack: StackId,
+}
+
+/// How a process is being traced.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub smallest_block: u64,
+    /// Only the request that it is at the start of.
+    pub one_request: bool,
+    /// Its main thread is at the start of a request.
+    pub at_request_start: bool,
+}
+
+struct Heap {
+    pid: u32,
+    books: Books,
+    thread: Thread,
+    request: Request,
+    time: Time,
+}
+
+/// A call whose result has yet to be known for sure.
+struct Pending {
+    heap: u32,
+    size: u64,
+    stack: StackId,
+    entry: EntryPoint,
+    /// For a resize, the block's address and what the books had on it.
+    resized: Option<(u64, Option<live_blocks::Block>)>,
+    /// The last that was returned. The allocator's slow paths call one another, and the outermost returns last.
+    result: u64,
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    malloc: bool,
+    sample_bytes: u64,
+    processes: HashMap<u32, Terms>,
+    /// PHP's by tid, and libc's by pid.
+    heaps: HashMap<u32, Heap>,
+    /// By tid.
+    pending: HashMap<u32, Pending>,
+    starting: foldhash::HashSet<u32>,
+    /// For the tracer: the processes that have finished the one request that they were traced for.
+    pub finished: Vec<u32>,
+    /// For the tracer: the processes whose PHP doesn't use its own allocator.
+    pub custom_heaps: Vec<u32>,
+}
+
+impl Tracker {
+    pub fn new(&Options { malloc, sample_bytes, .. }: &Options) -> Self {
+        Self { malloc, sample_bytes, ..Self::default() }
+    }
+
+    pub fn add(&mut self, pid: u32, terms: Terms) {
+        self.processes.insert(pid, terms);
+        self.starting.extend(terms.at_request_start.then_some(pid));
+    }
+
+    /// Ends a process's traces. Records that it sent before it was detached must have been decoded.
+    pub fn remove(&mut self, pid: u32, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+        self.processes.remove(&pid);
+        self.starting.remove(&pid);
+        let keys: Vec<_> = self.heaps.iter().filter(|(_, heap)| heap.pid == pid).map(|(&key, _)| key).collect();
+        keys.into_iter().try_for_each(|key| self.end(key, names, sink))
+    }
+
+    pub fn call(&mut self, call: &Call, context: Context, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+        let Some(&terms) = self.processes.get(&call.pid) else { return Ok(()) };
+        let key = if self.malloc { call.pid } else { call.tid };
+        let is = |action: Action| call.action == action as u8;
+        self.settle(call.tid);
+        if call.flags & Call::CUSTOM_HEAP != 0 {
+            self.processes.remove(&call.pid);
+            self.custom_heaps.push(call.pid);
+            return Ok(());
+        }
+        if is(Action::RequestStart) && !self.malloc {
+            // Where the heap's address isn't known yet, the trace begins with the next call.
+            self.end(key, names, sink)?;
+            self.starting.insert(key);
+        }
+
+        let heap_read = call.flags & Call::HEAP_READ != 0;
+        // "No limit" is kept as the largest number.
+        let limit = if call.limit < 1 << 62 { call.limit } else { 0 };
+        let heap = match self.heaps.entry(key) {
+            Entry::Occupied(heap) => heap.into_mut(),
+            Entry::Vacant(place) => {
+                let from_start = self.starting.contains(&key);
+                let is_under_way = call.phase == Phase::Running as u8 && !terms.one_request;
+                if !(self.malloc || heap_read && (from_start || is_under_way)) {
+                    return Ok(());
+                }
+                self.starting.remove(&key);
+                let (in_use, limit) = if heap_read { (call.in_use, limit) } else { (0, 0) };
+                let trace = Trace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
+                // libc's heap outlives requests.
+                let request = if self.malloc && !terms.one_request { Request::default() } else { context.request };
+                let (books, thread) = (Books::open(trace, terms.smallest_block), Thread { tid: key, ..context.thread });
+                place.insert(Heap { pid: call.pid, books, thread, request, time: context.time })
+            }
+        };
+        heap.time = Time(context.time.0 - context.time.0 % 1000);
+        if heap_read {
+            heap.books.check(call.in_use, call.reserved);
+            heap.books.set_limit(limit);
+        }
+
+        let entry = EntryPoint::from_repr(call.entry).unwrap_or(EntryPoint::General);
+        let pending = Pending { heap: key, size: call.size, stack: context.stack, entry, resized: None, result: 0 };
+        let mut is_over = is(Action::HeapDropped);
+        if is(Action::Allocate) && call.block != 0 {
+            heap.books.allocate(call.block, call.size, context.stack, entry);
+        } else if is(Action::Allocate) || is(Action::AllocateInto) {
+            self.pending.insert(call.tid, pending);
+        } else if is(Action::Resize) {
+            self.pending
+                .insert(call.tid, Pending { resized: Some((call.block, heap.books.take(call.block))), ..pending });
+        } else if is(Action::Mark) && is_memory_get_usage(names, context.stack) {
+            heap.books.note(Change::Mark(context.stack));
+        } else if is(Action::RequestEnd) && (!self.malloc || terms.one_request || context.request.url.is_none()) {
+            heap.books.note(Change::Teardown);
+            is_over = self.malloc && terms.one_request;
+        }
+        if !is_over {
+            return heap.flush(names, sink);
+        }
+        if terms.one_request {
+            self.finished.push(call.pid);
+            self.processes.remove(&call.pid);
+        }
+        self.end(key, names, sink)
+    }
+
+    /// The events that it causes are delivered with those of the next call.
+    pub fn freed(&mut self, block: &Block) {
+        self.settle(block.tid);
+        if let Some(heap) = self.heaps.get_mut(&if self.malloc { block.pid } else { block.tid })
+            && block.address != 0
+        {
+            heap.books.free(block.address, EntryPoint::from_repr(block.entry as u8).unwrap_or(EntryPoint::General));
+        }
+    }
+
+    pub fn returned(&mut self, block: &Block) {
+        if let Some(pending) = self.pending.get_mut(&block.tid) {
+            pending.result = block.address;
+            // Another thread can free it at once.
+            if self.malloc {
+                self.settle(block.tid);
+            }
+        }
+    }
+
+    /// The blocks of a thread that isn't running.
+    pub fn sites(&mut self, tid: u32, names: &Dictionary) -> Option<Sites> {
+        if self.pending.get(&tid).is_some_and(|pending| pending.result != 0) {
+            self.settle(tid);
+        }
+        Some(Sites::new(names, self.heaps.get(&tid)?.books.live()))
+    }
+
+    /// Delivers what is waiting for a next call that may be long in coming.
+    pub fn flush(&mut self, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+        self.heaps.values_mut().try_for_each(|heap| heap.flush(names, sink))
+    }
+
+    /// Enters the thread's last call in the books. One with no result has failed, or bailed out.
+    fn settle(&mut self, tid: u32) {
+        if self.pending.is_empty() {
+            return;
+        }
+        let Some(Pending { heap, size, stack, entry, resized, result }) = self.pending.remove(&tid) else { return };
+        let Some(Heap { books, .. }) = self.heaps.get_mut(&heap) else { return };
+        match resized {
+            Some((from, old)) => books.resize(old, from, result, size, stack),
+            None if result == 0 => books.fail(size),
+            None => books.allocate(result, size, stack, entry),
+        }
+    }
+
+    fn end(&mut self, key: u32, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+        // A call that tracing has stopped in the middle of hasn't failed.
+        self.pending.retain(|_, pending| pending.heap != key || pending.result != 0);
+        self.settle(key);
+        let Some(mut heap) = self.heaps.remove(&key) else { return Ok(()) };
+        heap.books.note(Change::End);
+        heap.flush(names, sink)
+    }
+}
+
+impl Heap {
+    fn flush(&mut self, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+        let Self { time, thread, request, .. } = *self;
+        let mut changes = self.books.changes.drain(..);
+        changes.try_for_each(|change| sink.accept(names, Event::Heap(HeapEvent { time, thread, request, change })))
+    }
+}
+
+/// PHP asks for its own usage in other places too.
+fn is_memory_get_usage(names: &Dictionary, stack: StackId) -> bool {
+    names.stacks.pop(stack).is_some_and(|(_, leaf)| &*names.frames[leaf.frame].name == "memory_get_usage")
+}

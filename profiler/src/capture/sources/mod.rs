@@ -1,0 +1,5 @@
+//! One module for each kind of event.
+
+pub mod access;
+pub mod alloc;
+pub mod wall;

@@ -1,0 +1,4 @@
+//! Waits.
+
+pub mod sleepers;
+pub mod waits;

@@ -1,0 +1,253 @@
+//! Puts hardware breakpoints in PHP processes: at the ends of a request and its response, at a throw, and on
+//! the cycle collector. They change no code, new workers and threads inherit them, and they go when
+//! their descriptors are closed. A thread has room for four.
+
+use std::collections::hash_map::Entry;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use foldhash::{HashMap, HashSet};
+use profiler_common::layout::SG_CURRENT_USER;
+use profiler_common::maps::Engine;
+
+use crate::linux::debug_registers::{self, Condition};
+use crate::linux::task::Task;
+use crate::linux::{host, limits, perf, process};
+use crate::php::{Found, collector, response};
+use crate::target::Target;
+use crate::target::survey::Member;
+
+/// The programs for the hooks that are wanted.
+pub struct HookPrograms {
+    pub requests: Option<OwnedFd>,
+    pub throws: Option<OwnedFd>,
+    pub collector: Option<OwnedFd>,
+}
+
+/// The debug registers that were taken in one process. Those that it has forked since hold them too.
+struct Set {
+    owner: u32,
+    _registers: Vec<OwnedFd>,
+}
+
+/// Why a process lacks some of its hooks.
+#[derive(Default)]
+struct Failures {
+    requests: Option<io::Error>,
+    /// What can't be watched, and why.
+    events: Vec<(&'static str, io::Error)>,
+}
+
+pub struct Hooks {
+    programs: HookPrograms,
+    target: Target,
+    /// By the number in [`Engine::hooks`], which a fork copies and an exec drops.
+    sets: HashMap<u64, Set>,
+    last: u64,
+    /// By binary: [`response::find_end`].
+    response_ends: HashMap<u32, Option<u64>>,
+    /// When `sets` is next searched for those that no process has any more.
+    sweep_at: usize,
+    /// Why a server's requests can't be counted, and whether that has been reported.
+    uncounted: Option<io::Error>,
+    is_reported: bool,
+    warned_of_pending: bool,
+    /// How many processes have lacked a hook for an event, since it was last taken.
+    pub unwatched: u64,
+    /// The same for workers that served requests before they had hooks.
+    pub served_unhooked: u64,
+    /// What PHP did before this is no loss.
+    pub is_capturing: bool,
+    /// Why an event that was asked for can't be had.
+    pub refusal: Option<String>,
+}
+
+impl Hooks {
+    pub fn new(programs: HookPrograms, target: Target) -> Self {
+        let sets = HashMap::default();
+        Self {
+            programs,
+            target,
+            sets,
+            last: 0,
+            response_ends: HashMap::default(),
+            unwatched: 0,
+            served_unhooked: 0,
+            is_capturing: false,
+            sweep_at: 64,
+            uncounted: None,
+            is_reported: false,
+            warned_of_pending: false,
+            refusal: None,
+        }
+    }
+
+    pub fn wants(&self, member: &Member) -> bool {
+        // A master that has just been reloaded has no title yet, and its first workers must inherit the hooks.
+        let is_reloaded = || member.serves_requests() && self.sets.values().any(|set| set.owner == member.found.pid);
+        (self.has_events() || has_requests(member)) && (member.is_in(&self.target) || is_reloaded())
+    }
+
+    /// Exceptions or the collector are watched, so every process needs hooks, and from its start.
+    pub fn has_events(&self) -> bool {
+        self.programs.throws.is_some() || self.programs.collector.is_some()
+    }
+
+    /// Hooks `pid`, which is `member` or its parent, and says so in its engine. Gives the numbers of the sets that
+    /// had to be closed for it, whose other holders need new ones.
+    pub fn attach(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> Vec<u64> {
+        // A process keeps its registers taken across an exec, as php-fpm's master makes at each reload.
+        let mut closed = self.close_those_of(&[pid]);
+        engine.lacks_register = 0;
+        let (mut registers, mut failures) = self.take_registers(pid, member, engine);
+        if failures.lack_registers() && !debug_registers::exec_frees_inherited() {
+            drop(registers);
+            let ancestors: Vec<_> = process::ancestors(pid).take(64).collect();
+            closed.extend(self.close_those_of(&ancestors));
+            (registers, failures) = self.take_registers(pid, member, engine);
+        }
+        if failures.lack_registers() && engine.response_end != 0 {
+            drop(registers);
+            engine.lacks_register = 1;
+            (registers, failures) = self.take_registers(pid, member, engine);
+        }
+        // One that has just ended has lost its engine, and so only seems to have had no hooks.
+        if !Task::of(pid).has_ended() {
+            let is_late = self.is_capturing && pid == member.found.pid && engine.has(Engine::INSPECTED);
+            self.unwatched += u64::from(!failures.events.is_empty() || is_late && self.has_events());
+            self.served_unhooked += u64::from(is_late && member.serves_requests());
+        }
+        self.report(failures, &member.found, engine);
+        self.last += 1;
+        self.sets.insert(self.last, Set { owner: pid, _registers: registers });
+        engine.hooks = self.last;
+        closed
+    }
+
+    pub fn close(&mut self, number: u64) {
+        self.sets.remove(&number);
+    }
+
+    fn close_those_of(&mut self, owners: &[u32]) -> Vec<u64> {
+        self.sets.extract_if(|_, set| owners.contains(&set.owner)).map(|(number, _)| number).collect()
+    }
+
+    fn take_registers(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
+        let counts = self.programs.requests.is_some() && has_requests(member);
+        let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0;
+        let has_room = counts && engine.has(Engine::READY) && (engine.lacks_register == 0 || can_watch);
+        engine.response_end = has_room.then(|| self.response_end(&member.found)).flatten().unwrap_or(0);
+        let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.found));
+        (engine.collecting, engine.collections) = collector.unwrap_or_default();
+
+        let mut registers = Vec::new();
+        let mut failures = Failures::default();
+        let all_threads = engine.has(Engine::THREADED | Engine::EMBEDDED);
+        let mut add = |program: &OwnedFd, condition| match condition {
+            Condition::Execute(0) => Err(io::Error::other("the binary has no symbols")),
+            Condition::Write { address: 0, .. } => {
+                Err(io::Error::other("that needs PHP 7.3 or later, with symbols and without ZTS"))
+            }
+            _ => add_to_threads(pid, all_threads, condition, program, &mut registers),
+        };
+        if let Some(program) = self.programs.requests.as_ref().filter(|_| counts) {
+            let added = request_conditions(engine).into_iter().try_for_each(|condition| add(program, condition));
+            failures.requests = added.err();
+        }
+        for (what, program, condition) in [
+            ("exceptions", &self.programs.throws, Condition::Execute(engine.throw)),
+            ("cycle collector", &self.programs.collector, Condition::Write { address: engine.collecting, length: 1 }),
+        ] {
+            failures.events.extend(program.as_ref().and_then(|program| Some((what, add(program, condition).err()?))));
+        }
+        (registers, failures)
+    }
+
+    fn response_end(&mut self, found: &Found) -> Option<u64> {
+        ["fpm", "litespeed"].contains(&found.binary.sapi).then_some(())?;
+        let address = match self.response_ends.entry(found.id) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => *unknown.insert(response::find_end(found.open_binary().ok()?)),
+        };
+        Some(address?.wrapping_add(found.bias))
+    }
+
+    fn report(&mut self, failures: Failures, found: &Found, engine: &Engine) {
+        self.uncounted = self.uncounted.take().or(failures.requests);
+        let is_late = self.programs.throws.is_some() && engine.has(Engine::PENDING);
+        if is_late && !std::mem::replace(&mut self.warned_of_pending, true) {
+            log::warn!(
+                "{} can be examined only as it runs, so its first exceptions may be missed",
+                found.binary.describe()
+            );
+        }
+        for (what, error) in failures.events {
+            let refusal = format!("can't watch the {what} of {}: {error}", found.binary.describe());
+            if self.refusal.as_ref() != Some(&refusal) {
+                log::warn!("{}", self.refusal.insert(refusal));
+            }
+        }
+    }
+
+    /// Why some requests can't be counted; it is given once.
+    pub fn take_uncounted(&mut self) -> Option<&io::Error> {
+        self.uncounted.as_ref().filter(|_| !std::mem::replace(&mut self.is_reported, true))
+    }
+
+    /// Now and then, closes the sets that aren't among those `in_use`.
+    pub fn sweep(&mut self, in_use: impl FnOnce() -> HashSet<u64>) {
+        if self.sets.len() >= self.sweep_at {
+            let in_use = in_use();
+            self.sets.retain(|number, _| in_use.contains(number));
+            self.sweep_at = 64.max(2 * self.sets.len());
+        }
+    }
+}
+
+impl Failures {
+    fn lack_registers(&self) -> bool {
+        self.requests.iter().chain(self.events.iter().map(|(_, error)| error)).any(debug_registers::are_exhausted)
+    }
+}
+
+/// What marks the start and the end of a request, and the end of its response where that can come first.
+///
+/// The watchpoint is a last resort, since some processors copy memory ten times slower while any is set.
+fn request_conditions(engine: &Engine) -> Vec<Condition> {
+    let mut conditions = if engine.watches_requests() {
+        vec![Condition::ReadOrWrite { address: engine.sapi.wrapping_add(SG_CURRENT_USER.into()), length: 8 }]
+    } else {
+        vec![Condition::Execute(engine.request_start), Condition::Execute(engine.request_end)]
+    };
+    conditions.extend((engine.response_end != 0).then_some(Condition::Execute(engine.response_end)));
+    conditions
+}
+
+/// A host that embeds PHP may serve requests in any way.
+pub fn has_requests(member: &Member) -> bool {
+    member.found.embedded || member.serves_requests()
+}
+
+/// A thread that has ended is no failure.
+fn add_to_threads(
+    pid: u32,
+    all: bool,
+    condition: Condition,
+    program: &OwnedFd,
+    set: &mut Vec<OwnedFd>,
+) -> io::Result<()> {
+    if !host::breakpoints_can_run_programs() {
+        return Err(io::Error::other("on arm64 that needs Linux 6.6"));
+    }
+    for tid in if all { Task::all(pid).iter().map(|task| task.tid).collect() } else { vec![pid] } {
+        match debug_registers::take_inherited(tid, condition)
+            .and_then(|event| perf::run_program(event, program.as_raw_fd()))
+        {
+            Ok(event) if limits::can_keep(&event) => set.push(event),
+            Ok(_) => return Err(io::Error::other(format!("too many files are open; {}", limits::RAISE_DESCRIPTORS))),
+            Err(_) if (Task { pid, tid }).has_ended() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Accesses to the fields of sampled objects.
+
+use super::{Id, Request, StackId, Text, Thread, Time};
+
+pub type FieldId = Id<Field>;
+
+/// What one watchpoint covers of a `zend_object`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub class: Text,
+    /// "$total", "$total (type)" or "reference count".
+    pub name: Text,
+    pub offset: u32,
+    pub size: u8,
+}
+
+impl Field {
+    pub fn is_refcount(&self) -> bool {
+        self.offset == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AccessEvent {
+    pub time: Time,
+    pub thread: Thread,
+    pub request: Request,
+    pub field: FieldId,
+    pub seen: Seen,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Seen {
+    /// The field was watched on one object for a while. The turn's `Hits` follow.
+    Turn {
+        /// How often PHP read the object's class pointer meanwhile.
+        uses: u32,
+        /// It ended because the object was freed.
+        freed: bool,
+    },
+    Hits {
+        stack: StackId,
+        reads: u32,
+        writes: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessKind {
+    Read,
+    Write,
+    /// A write of the reference count.
+    Refcount,
+}

@@ -1,0 +1,182 @@
+//! What a stream of events covers: for titles and the closing line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::words::count;
+use super::{
+    AccessEvent, Capture, Change, Dictionary, Event, Loss, Losses, Metric, Request, Seen, Time, Trace, Weight,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct About {
+    pub captures: Vec<Capture>,
+    /// The lengths of the captures, added up.
+    pub duration: Duration,
+    pub end: Time,
+    /// One of the captures did not end by itself.
+    pub cut: bool,
+    pub samples: u64,
+    /// The requests that were seen from start to end.
+    pub served: u64,
+    /// How many of the samples are exceptions, runs of the collector, accesses, and nodes of a heap.
+    events: BTreeMap<Metric, u64>,
+    pub losses: Losses,
+    pub heap: HeapAbout,
+    pids: Pids,
+}
+
+/// A bit for each pid, so that all that a host can have take a megabyte.
+#[derive(Clone, Debug, Default)]
+struct Pids(HashMap<u32, u64>);
+
+impl Pids {
+    fn insert(&mut self, pid: u32) {
+        *self.0.entry(pid / 64).or_default() |= 1 << (pid % 64);
+    }
+
+    /// Another profiler's file may have no pids, which gives 0 for each.
+    fn has_real(&self) -> bool {
+        self.0.iter().any(|(&word, &bits)| word != 0 || bits > 1)
+    }
+}
+
+/// What was traced of an allocator.
+#[derive(Clone, Debug, Default)]
+pub struct HeapAbout {
+    pub traces: u64,
+    /// The traces that have a URL.
+    pub requests: u64,
+    /// Under sampling, those that were picked.
+    pub allocations: u64,
+    /// The bytes by which the heap's counter moved unseen, up or down.
+    pub drift: u64,
+    /// The coarsest sampling of any trace, or 0.
+    pub sample_bytes: u64,
+    /// How many traces `live` and `peak` are drawn from. Only a ledger knows this and what follows.
+    pub held_in: u64,
+    /// They are a mean of those traces, and not a sum.
+    pub is_mean: bool,
+    /// Each of those traces ran from the start of a request to its end.
+    pub whole_requests: bool,
+    /// The standard error of each metric's total.
+    pub errors: BTreeMap<Metric, f64>,
+}
+
+impl HeapAbout {
+    pub fn drift(&self) -> Option<String> {
+        let bytes = count(self.drift, "byte");
+        (self.drift > 0).then(|| format!("{bytes} of drift from the heap's counter, so the result is inexact"))
+    }
+
+    pub fn begin(&mut self, trace: &Trace, request: Request) {
+        self.traces += 1;
+        self.requests += u64::from(request.url.is_some());
+        self.sample_bytes = self.sample_bytes.max(trace.sample_bytes);
+    }
+}
+
+impl About {
+    pub fn note(&mut self, names: &Dictionary, event: Event) {
+        match event {
+            Event::Start(capture) => self.captures.push(names.captures[capture].clone()),
+            Event::Sample(sample) => {
+                self.add_samples(names.processes[sample.thread.process].pid, sample.metric, Weight::of(&sample).count);
+            }
+            Event::Access(AccessEvent { thread, seen: Seen::Hits { reads, writes, .. }, .. }) => {
+                let pid = names.processes[thread.process].pid;
+                self.add_samples(pid, Metric::Accesses, u64::from(reads) + u64::from(writes));
+            }
+            Event::Access(_) | Event::Responded(_) => {}
+            Event::Heap(event) => match event.change {
+                Change::Begin(trace) => {
+                    self.heap.begin(&trace, event.request);
+                    self.pids.insert(names.processes[event.thread.process].pid);
+                }
+                Change::Alloc { .. } => self.heap.allocations += 1,
+                Change::Drift(bytes) => self.heap.drift = self.heap.drift.saturating_add(bytes.unsigned_abs()),
+                _ => {}
+            },
+            Event::Served(_) => self.served += 1,
+            Event::Lost(loss, n) => self.losses.add(loss, n),
+            Event::End { time, cut } => {
+                let start = self.captures.last().map_or(time, |capture| capture.start);
+                self.duration = self.duration.saturating_add(time.since(start));
+                self.end = self.end.max(time);
+                self.cut |= cut;
+            }
+        }
+    }
+
+    fn add_samples(&mut self, pid: u32, metric: Metric, count: u64) {
+        self.samples = self.samples.saturating_add(count);
+        if matches!(metric, Metric::Gc | Metric::Exceptions | Metric::Accesses | Metric::Retained) {
+            let events = self.events.entry(metric).or_default();
+            *events = events.saturating_add(count);
+        }
+        self.pids.insert(pid);
+    }
+
+    /// Whether nothing was captured. A trace with no allocations still tells the size of the heap.
+    pub fn is_empty(&self) -> bool {
+        self.samples == 0 && self.heap.traces == 0
+    }
+
+    /// Whether the allocator did something that is missing from the trace.
+    pub fn is_inexact(&self) -> bool {
+        self.heap.drift > 0 || self.losses.iter().any(|(loss, _)| loss == Loss::HeapEvent)
+    }
+
+    pub fn is_snapshot(&self) -> bool {
+        self.events.contains_key(&Metric::Retained)
+    }
+
+    pub fn processes(&self) -> usize {
+        self.pids.0.values().map(|bits| bits.count_ones() as usize).sum()
+    }
+}
+
+/// "1234 samples from 3 processes in 10.0s; 2 stacks incomplete"
+impl fmt::Display for About {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let heap = &self.heap;
+        match (heap.traces, heap.sample_bytes) {
+            _ if self.is_snapshot() => write!(f, "a heap snapshot")?,
+            (0, _) => {
+                let timed = self.events.values().fold(self.samples, |rest, &events| rest.saturating_sub(events));
+                let timed = (timed > 0 || self.events.is_empty()).then(|| count(timed, "sample"));
+                let noun = |metric| match metric {
+                    Metric::Gc => "collector run",
+                    Metric::Accesses => "watched access",
+                    _ => "exception",
+                };
+                let events = self.events.iter().map(|(&metric, &events)| count(events, noun(metric)));
+                write!(f, "{}", timed.into_iter().chain(events).collect::<Vec<_>>().join(", "))?;
+            }
+            (_, 0) => write!(f, "{}", count(heap.allocations, "allocation"))?,
+            _ => write!(f, "{}", count(heap.allocations, "sampled allocation"))?,
+        }
+        if heap.requests > 0 {
+            write!(f, " in {}", count(heap.requests, "request"))?;
+        }
+        if self.served > 0 {
+            write!(f, " and {}", count(self.served, "request"))?;
+        }
+        if self.pids.has_real() {
+            write!(f, " from {}", count(self.processes() as u64, "process"))?;
+        }
+        if !self.duration.is_zero() {
+            write!(f, " in {:.1}s", self.duration.as_secs_f64())?;
+        }
+        if let Some(drift) = heap.drift() {
+            write!(f, "; {drift}")?;
+        }
+        if !self.losses.is_empty() {
+            write!(f, "; {}", self.losses)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! Reads a thread from user space, with ptrace rights and no BPF. A stack that changes while it is
+//! read can come out as one that never existed, so a thread is read only while it is known not to run.
+
+pub mod stack;
+mod thread_state;
+
+use profiler_common::maps::Engine;
+
+pub use thread_state::{Moment, Reader};
+
+use super::Found;
+use crate::linux::task::{SystemCall, Task};
+
+/// A thread that was off the CPU for the whole time that it was read.
+#[derive(Clone, Debug)]
+pub struct Asleep {
+    pub moment: Moment,
+    /// `None` if it is blocked on something else, such as a page fault or a stop signal.
+    pub call: Option<SystemCall>,
+    /// How many times the thread had left the CPU, as [`Task::switches`] counts.
+    pub switches: u64,
+}
+
+/// Reads a thread without stopping it. `None` if it ran meanwhile, or is gone. `engine` is the
+/// process's, from [`Found::inspect`].
+pub fn sleeping(found: &Found, engine: &Engine, tid: u32) -> Option<Asleep> {
+    let reader = Reader::new(found, engine).ok()?;
+    Task { pid: found.pid, tid }.while_asleep(|blocked| {
+        let moment = reader.moment(tid, blocked.registers)?;
+        Some(Asleep { moment, call: blocked.call, switches: blocked.switches })
+    })?
+}

@@ -1,0 +1,180 @@
+//! What a thread that isn't running is in the middle of. It follows `prepare_walk` in the BPF programs.
+
+use std::io;
+
+use foldhash::HashMap;
+use profiler_common::layout::*;
+use profiler_common::maps::Engine;
+use profiler_common::phase;
+
+use profiler_common::walk::{Start, Trust};
+use profiler_common::wire::{Ending, Phase};
+
+use super::stack;
+use crate::linux::memory::Memory;
+use crate::linux::process;
+use crate::linux::task::{Registers, Task};
+use crate::model::{Frame, Pseudo, Text, Time};
+use crate::php::storage::{self, Thread};
+use crate::php::{Found, request};
+
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub phase: Phase,
+    /// Each with its line, the root first. As in a sample, the root can be a [`Pseudo`] frame.
+    pub frames: Vec<(Frame, u32)>,
+    /// The `zend_execute_data` of each frame; 0 where there is none.
+    pub addresses: Vec<u64>,
+    /// A request or a script has begun, and not ended.
+    pub in_request: bool,
+    /// `None` unless the request is an HTTP one.
+    pub method: Option<Text>,
+    pub path: Option<Text>,
+    /// As the client sent it, so it is private.
+    pub url: Vec<u8>,
+    /// Zero where PHP hasn't set it.
+    pub request_start: Time,
+    /// The addresses of the thread's executor and SAPI globals; 0 for those that it lacks.
+    pub globals: (u64, u64),
+}
+
+/// Reads the threads of one process. Under ZTS it takes milliseconds to make, and knows only the threads of that time.
+pub struct Reader {
+    pub memory: Memory,
+    pub layout: Layout,
+    pub engine: Engine,
+    pid: u32,
+    threads: HashMap<u32, Thread>,
+}
+
+impl Moment {
+    fn stackless(phase: Phase) -> Self {
+        let mut moment = Self {
+            phase,
+            frames: Vec::new(),
+            addresses: Vec::new(),
+            in_request: false,
+            method: None,
+            path: None,
+            url: Vec::new(),
+            request_start: Time(0),
+            globals: (0, 0),
+        };
+        moment.add_root(Ending::Root);
+        moment
+    }
+
+    fn add_root(&mut self, ending: Ending) {
+        let root = match (ending, self.phase) {
+            (Ending::Truncated, _) => Pseudo::Truncated,
+            (Ending::Root, Phase::Startup) => Pseudo::Startup,
+            (Ending::Root, Phase::Shutdown) => Pseudo::Shutdown,
+            (Ending::Root, Phase::Outside) => Pseudo::OutsidePhp,
+            (Ending::Root, Phase::Running) if !self.frames.is_empty() => return,
+            _ => Pseudo::Incomplete,
+        };
+        self.frames.insert(0, (root.into(), 0));
+        self.addresses.insert(0, 0);
+    }
+}
+
+impl Reader {
+    pub fn new(found: &Found, engine: &Engine) -> io::Result<Self> {
+        let tids = || Task::all(found.pid).into_iter().filter_map(|task| Some((task.inner_tid()?, task.tid))).collect();
+        Self::of(Memory::open(found.pid)?, found, engine, tids)
+    }
+
+    /// `tids` is as for [`storage::find`].
+    pub fn of(
+        memory: Memory,
+        found: &Found,
+        engine: &Engine,
+        tids: impl FnOnce() -> HashMap<u32, u32>,
+    ) -> io::Result<Self> {
+        let layout = found.binary.version.ok_or(io::ErrorKind::Unsupported)?.layout();
+        let threads =
+            if found.binary.threaded { storage::find(&memory, found, &layout, &tids()) } else { HashMap::default() };
+        Ok(Self { memory, layout, engine: *engine, pid: found.pid, threads })
+    }
+
+    /// Under ZTS, the address of each extension's globals in a thread.
+    pub fn resources(&self, tid: u32) -> Vec<u64> {
+        self.threads.get(&tid).map_or_else(Vec::new, |thread| thread.resources(&self.memory))
+    }
+
+    /// Under ZTS, that of a thread that has run PHP, for [`Found::inspect`].
+    pub fn a_thread_pointer(&self) -> Option<u64> {
+        self.threads.values().map(|thread| thread.handle).max().filter(|_| cfg!(target_arch = "x86_64"))
+    }
+
+    /// `None` if the process is gone. The caller sees to it that the thread doesn't run.
+    pub fn moment(&self, tid: u32, registers: Registers) -> Option<Moment> {
+        let Self { memory, layout, engine, .. } = self;
+        let (executor, sapi) = self.globals(tid);
+        if executor == 0 {
+            return Some(Moment::stackless(Phase::Outside));
+        }
+        let byte = |offset: u32| memory.get::<u8>(executor, offset).map(u32::from);
+        let word = |offset: u32| memory.get::<u64>(executor, offset);
+        if byte(layout.eg_exception_op + OPLINE_OPCODE)? != OPCODE_HANDLE_EXCEPTION {
+            return Some(Moment::stackless(before_any_request(tid)));
+        }
+
+        let (frame, active) = (word(layout.eg_frame)?, byte(layout.eg_active)? != 0);
+        let in_shutdown = layout.eg_flags != 0 && byte(layout.eg_flags)? & EG_IN_SHUTDOWN != 0;
+        let is_parked = active && !in_shutdown && frame == 0;
+        if !phase::owns_globals(engine, tid == self.pid, word(layout.eg_bailout)?, registers.sp, is_parked) {
+            return Some(Moment::stackless(Phase::Outside));
+        }
+
+        let mut moment = if frame == 0 {
+            let is_script = memory.get::<u32>(sapi, layout.sg_argc) != Some(0);
+            let has_thrown = phase::has_thrown(
+                memory.get(executor, layout.eg_object_count)?,
+                word(layout.eg_opline_before_exception)?,
+            );
+            let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
+            Moment::stackless(phase.unwrap_or_else(|| before_any_request(tid)))
+        } else {
+            let interpreting = registers.ip.wrapping_sub(engine.interpreter) < engine.interpreter_size.into();
+            let start = Start {
+                frame,
+                live_opline: if engine.has(Engine::TAIL_CALLS) { registers.tail_call_opline } else { registers.opline },
+                is_opline_hidden: engine.has(Engine::HIDES_OPLINE).into(),
+                exception_op: executor.wrapping_add(layout.eg_exception_op.into()),
+                opline_before_exception: word(layout.eg_opline_before_exception)?,
+                frameless: engine.frameless,
+                maybe_jit: (engine.has(Engine::JIT) && !interpreting).into(),
+                // Nothing moves during the walk.
+                repetitive: 0,
+                trust: Trust { process: 1, request: 1, shared: 1, shared_start: 0, shared_size: u64::MAX },
+            };
+            let stack::Walked { frames, addresses, ending } = stack::walk(memory, layout, start);
+            let phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
+            let mut moment = Moment { frames, addresses, ..Moment::stackless(phase) };
+            moment.add_root(ending);
+            moment
+        };
+        (moment.globals, moment.in_request) = ((executor, sapi), frame != 0 || active);
+        if moment.in_request && sapi != 0 {
+            let start = memory.get::<f64>(sapi, layout.sg_request_time);
+            moment.request_start = Time((start.unwrap_or_default() * 1e6) as u64);
+            if let Some((method, url)) = request::method_and_url(memory, engine.flags, sapi) {
+                (moment.method, moment.path, moment.url) = (Some(method.text()), Some(request::path_of(&url)), url);
+            }
+        }
+        Some(moment)
+    }
+
+    /// The addresses of a thread's executor and SAPI globals; 0 for those that it lacks.
+    pub fn globals(&self, tid: u32) -> (u64, u64) {
+        if !self.engine.has(Engine::THREADED) {
+            return (self.engine.executor, self.engine.sapi);
+        }
+        self.threads.get(&tid).map_or((0, 0), |thread| (thread.executor, thread.sapi))
+    }
+}
+
+fn before_any_request(tid: u32) -> Phase {
+    phase::before_any_request(process::age(tid).map_or(u64::MAX, |age| age.as_nanos() as u64))
+}

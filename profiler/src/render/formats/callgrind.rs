@@ -1,0 +1,79 @@
+//! The callgrind format of KCachegrind, with each line's own cost and the inclusive cost of each call.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::model::{Frame, FrameId, FrameKind, Profile, StackId, Weight};
+use crate::render::{Options, heading};
+
+/// By caller, line and callee. No callee is the line's own cost, and no caller marks an outermost frame.
+type Costs = BTreeMap<(Option<FrameId>, u32, Option<FrameId>), Weight>;
+
+pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let (costs, unit, metric) = (costs(profile), profile.metric.unit(), profile.metric);
+    let own = costs.iter().filter(|((.., callee), _)| callee.is_none());
+    let total = own.fold(0u64, |sum, (_, weight)| sum.saturating_add(unit.printed(weight.value)));
+    let blocks = |column: &dyn Display| if metric.counts_blocks() { format!(" {column}") } else { String::new() };
+    writeln!(out, "# callgrind format\nversion: 1\ncreator: phpbpf\ncmd: {}", heading::title(profile))?;
+    writeln!(out, "desc: Recorded: {}", heading::summary(profile))?;
+    writeln!(out, "positions: line\nevent: {metric} : {} ({})", metric.title(), unit.printed_name())?;
+    writeln!(out, "events: {metric}{}\nsummary: {total}{}", blocks(&"blocks"), blocks(&profile.total().count))?;
+
+    let root = Frame::bare(FrameKind::Label, "[all]");
+    let (mut files, mut functions) = (Names::default(), Names::default());
+    let mut current = None;
+    for (&(caller, line, callee), weight) in &costs {
+        if current.replace(caller) != Some(caller) {
+            let frame = caller.map_or(&root, |caller| &profile.frames[caller]);
+            writeln!(out, "\nfl={}\nfn={}", files.spell(&frame.file), functions.spell(&frame.name))?;
+        }
+        if let Some(callee) = callee {
+            let frame = &profile.frames[callee];
+            writeln!(out, "cfl={}\ncfn={}", files.spell(&frame.file), functions.spell(&frame.name))?;
+            // Calls are not counted, and readers drop a call whose count is zero, so it is that of samples or blocks.
+            writeln!(out, "calls={} {}", weight.count.max(1), frame.line)?;
+        }
+        writeln!(out, "{line} {}{}", unit.printed(weight.value), blocks(&weight.count))?;
+    }
+    Ok(())
+}
+
+/// Readers take a function's inclusive cost to be the sum of the calls to it. So only its outermost call on
+/// a stack is counted, and a function that is outermost on some stacks and called on others needs a caller.
+fn costs(profile: &Profile) -> Costs {
+    let mut costs = HashMap::<_, Weight>::default();
+    let mut counted_for = vec![StackId::EMPTY; profile.frames.len()];
+    let mut sites = Vec::new();
+    for (stack, weight) in profile.weighted() {
+        sites.extend(profile.stacks.leaf_first(stack));
+        let (mut caller, mut line) = (None, 0);
+        for site in sites.drain(..).rev() {
+            if std::mem::replace(&mut counted_for[site.frame.index()], stack) != stack {
+                *costs.entry((caller, line, Some(site.frame))).or_default() += weight;
+            }
+            (caller, line) = (Some(site.frame), site.line);
+        }
+        *costs.entry((caller, line, None)).or_default() += weight;
+    }
+    let called: HashSet<_> = costs.keys().filter_map(|&(caller, _, callee)| caller.and(callee)).collect();
+    let needs_root =
+        costs.keys().any(|&(caller, _, callee)| caller.is_none() && callee.is_some_and(|f| called.contains(&f)));
+    costs.into_iter().filter(|((caller, ..), _)| needs_root || caller.is_some()).collect()
+}
+
+/// A name is spelled once and numbered after that, which also protects one that begins with `(`.
+#[derive(Default)]
+struct Names<'a>(HashMap<&'a str, usize>);
+
+impl<'a> Names<'a> {
+    fn spell(&mut self, name: &'a str) -> String {
+        let (name, next) = (if name.trim().is_empty() { "???" } else { name }, self.0.len() + 1);
+        match *self.0.entry(name).or_insert(next) {
+            number if number == next => format!("({number}) {name}"),
+            number => format!("({number})"),
+        }
+    }
+}

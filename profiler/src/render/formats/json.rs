@@ -1,0 +1,163 @@
+//! The chosen view as data. docs/reports.md lists the fields.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::memprof;
+use crate::analysis::breakdown::{hot_lines, origin_costs};
+use crate::analysis::functions::function_costs;
+use crate::analysis::origin::Origin;
+use crate::analysis::tree::CallTree;
+use crate::model::{Profile, Weight};
+use crate::render::{Options, View, heading};
+
+pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let mut object = Object::begin(out)?;
+    object.field("view", options.view.to_string())?;
+    object.field("metric", profile.metric.to_string())?;
+    object.field("unit", profile.metric.unit().printed_name())?;
+    for (key, value) in about(profile) {
+        object.field(key, value)?;
+    }
+    match options.view {
+        View::Tree => tree(profile, options, &mut object)?,
+        View::Runtime => crate::render::views::runtime::data(profile, &mut object)?,
+        _ => functions(&profile.with_named_waits(), &mut object)?,
+    }
+    object.end()
+}
+
+pub fn about(profile: &Profile) -> Vec<(&'static str, Value)> {
+    let (metric, total, heap) = (profile.metric, profile.total(), &profile.about.heap);
+    let mut fields =
+        vec![("title", json!(heading::title(profile))), ("total", json!(metric.unit().printed(total.value)))];
+    if metric.is_of_heap() {
+        fields.extend([
+            ("blocks", json!(total.count)),
+            ("mean_of", json!((metric.is_level() && heap.is_mean).then_some(heap.held_in))),
+            ("standard_error", json!(heap.errors.get(&metric).map(|error| error.round() as u64))),
+        ]);
+    } else {
+        fields.push(("samples", json!(profile.about.samples)));
+    }
+    [fields, coverage(profile)].concat()
+}
+
+/// What was captured, whatever the view.
+pub fn coverage(profile: &Profile) -> Vec<(&'static str, Value)> {
+    let about = &profile.about;
+    let losses = about.losses.iter().map(|(loss, n)| (loss.to_string(), json!(n)));
+    let mut fields = vec![
+        ("start", json!(heading::start(profile).map(|start| start.to_string()))),
+        ("seconds", json!(Some(about.duration.as_secs_f64()).filter(|&seconds| seconds > 0.0))),
+        ("processes", json!(about.processes())),
+        ("losses", Value::Object(losses.collect())),
+        ("cut", json!(about.cut)),
+    ];
+    if profile.metric.is_of_heap() {
+        fields.extend([
+            ("allocations", json!(about.heap.allocations)),
+            ("traced_requests", json!(about.heap.requests)),
+            ("sample_bytes", json!(about.heap.sample_bytes)),
+            ("drift", json!(about.heap.drift)),
+            ("inexact", json!(about.is_inexact())),
+        ]);
+    }
+    fields
+}
+
+/// A row of any table: `row` with the costs added.
+fn costed(profile: &Profile, mut row: Value, own: Weight, total: Weight) -> Value {
+    let counted = format!("{}s", profile.metric.counted());
+    for (key, weight) in [("self", own), ("total", total)] {
+        row[key] = json!(profile.metric.unit().printed(weight.value));
+        row[format!("{key}_{counted}")] = json!(weight.count);
+    }
+    row
+}
+
+fn origin(origin: Origin<'_>) -> Value {
+    let (kind, package) = match origin {
+        Origin::Application => ("application", None),
+        Origin::Package(name) => ("package", Some(name)),
+        Origin::BuiltIn => ("built-in", None),
+        Origin::Native => ("native", None),
+        Origin::Waiting => ("waiting", None),
+        Origin::Label => ("label", None),
+    };
+    json!({ "origin": kind, "package": package })
+}
+
+fn functions(profile: &Profile, object: &mut Object<'_>) -> io::Result<()> {
+    let (frames, lines) = (&profile.frames, hot_lines(profile));
+    let known = |line: u32| (line != 0).then_some(line);
+    let functions = function_costs(profile).into_iter().map(|cost| {
+        let frame = &frames[cost.frame];
+        let lines = lines.get(&cost.frame).into_iter().flatten().map(|(site, weight)| {
+            let own = profile.metric.unit().printed(weight.value);
+            let mut row = json!({ "file": &*frames[site.frame].file, "line": known(site.line), "self": own });
+            if profile.metric.is_of_heap() {
+                row["self_blocks"] = json!(weight.count);
+            }
+            row
+        });
+        let mut row = origin(frame.origin());
+        row["name"] = json!(&*frame.name);
+        row["file"] = json!(Some(&*frame.file).filter(|file| !file.is_empty()));
+        row["line"] = json!(known(frame.line));
+        row["lines"] = lines.collect();
+        costed(profile, row, cost.own, cost.total)
+    });
+    object.rows("functions", functions)?;
+    let packages = origin_costs(profile).into_iter();
+    object.rows("packages", packages.map(|cost| costed(profile, origin(cost.origin), cost.own, cost.total)))
+}
+
+/// A flat list, because most JSON readers refuse to nest as deeply as PHP recurses.
+fn tree(profile: &Profile, options: &Options, object: &mut Object<'_>) -> io::Result<()> {
+    let tree = CallTree::new([profile]);
+    let mut callers = Vec::new();
+    let nodes = tree.walk(|_| true, |node| (Reverse(node.total[0].value), node.name())).skip(1);
+    let rows = nodes.enumerate().map(|(id, node)| {
+        callers.truncate(node.depth - 1);
+        let row = json!({ "id": id, "parent": callers.last(), "depth": callers.len(), "name": node.name() });
+        callers.push(id);
+        costed(profile, row, node.own[0], node.total[0])
+    });
+    object.field("reversed", options.reversed.is_some())?;
+    object.rows("tree", rows)?;
+    if profile.metric.counts_blocks() && options.reversed.is_none() { memprof::write(&tree, object) } else { Ok(()) }
+}
+
+/// The top-level object, written a field or a row to a line so that no table is held twice.
+pub struct Object<'a>(&'a mut dyn Write);
+
+impl<'a> Object<'a> {
+    pub fn begin(out: &'a mut dyn Write) -> io::Result<Self> {
+        out.write_all(b"{\n  \"version\": 1")?;
+        Ok(Self(out))
+    }
+
+    pub fn field(&mut self, key: &str, value: impl Into<Value>) -> io::Result<()> {
+        write!(self.0, ",\n  \"{key}\": {}", value.into())
+    }
+
+    pub fn rows(&mut self, key: &str, rows: impl Iterator<Item: Serialize>) -> io::Result<()> {
+        write!(self.0, ",\n  \"{key}\": [")?;
+        let mut line = Vec::new();
+        for (index, row) in rows.enumerate() {
+            line.clear();
+            line.extend_from_slice(if index == 0 { b"\n    " } else { b",\n    " });
+            serde_json::to_writer(&mut line, &row)?;
+            self.0.write_all(&line)?;
+        }
+        self.0.write_all(b"\n  ]")
+    }
+
+    pub fn end(self) -> io::Result<()> {
+        self.0.write_all(b"\n}\n")
+    }
+}

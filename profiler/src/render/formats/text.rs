@@ -1,0 +1,165 @@
+//! The report for a terminal: functions, their hot lines and packages, or the call tree.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use crate::analysis::breakdown::{hot_lines, origin_costs};
+use crate::analysis::functions::{FunctionCost, function_costs};
+use crate::analysis::origin::Origin;
+use crate::analysis::tree::CallTree;
+use crate::model::words::{count, percent};
+use crate::model::{Metric, Profile, Site, Text, Unit, Weight};
+use crate::render::{Options, View, heading};
+
+pub const DEFAULT_ROWS: usize = 30;
+const FUNCTIONS_WITH_LINES: usize = 10;
+const LINES_PER_FUNCTION: usize = 3;
+/// Without a limit, the tree leaves out calls that cost less than one part in this many.
+const TREE_RESOLUTION: u64 = 200;
+/// Deeper calls are numbered, not indented further.
+const MAX_INDENT: usize = 40;
+
+pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    if options.view == View::Runtime {
+        return crate::render::views::runtime::text(profile, options.brief.is_some(), out);
+    }
+    let mut page = Page { profile, unit: profile.metric.unit(), whole: profile.total().value, out };
+    if options.brief.is_none() {
+        writeln!(page.out, "{}\n{}", heading::title(profile), heading::summary(profile))?;
+    }
+    if profile.weighted().next().is_none() {
+        return Ok(());
+    }
+    if options.brief.is_none() {
+        writeln!(page.out)?;
+    }
+    if options.view == View::Tree {
+        return page.tree(options.reversed.is_some(), options.limit);
+    }
+    let named = profile.with_named_waits();
+    let mut page = Page { profile: &named, ..page };
+    let costs = function_costs(&named);
+    let rows = options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS);
+    page.functions(&costs[..rows.min(costs.len())])?;
+    if options.brief.is_none() {
+        page.more(costs.len().saturating_sub(rows), if page.is_of_paths() { "step" } else { "function" })?;
+        page.waits(&profile.waits_by_kind())?;
+        page.lines(&costs[..rows.min(FUNCTIONS_WITH_LINES).min(costs.len())])?;
+        page.packages(rows)?;
+    }
+    Ok(())
+}
+
+struct Page<'a> {
+    profile: &'a Profile,
+    unit: Unit,
+    whole: u64,
+    out: &'a mut dyn Write,
+}
+
+impl Page<'_> {
+    /// A snapshot's frames are steps from one value to the next.
+    fn is_of_paths(&self) -> bool {
+        self.profile.metric == Metric::Retained
+    }
+
+    fn cost(&self, weight: Weight) -> String {
+        let cost = format!("{:>10} {:>5.1}%", self.unit.human(weight.value), percent(weight.value, self.whole));
+        match weight.count {
+            _ if !self.profile.metric.shows_count() => cost,
+            0 if weight.value > 0 => format!("{cost} {:>9}", "-"),
+            blocks => format!("{cost} {blocks:>9}"),
+        }
+    }
+
+    /// The heading of a [cost](Self::cost).
+    fn column(&self, name: &str) -> String {
+        let (first, rest) = self.profile.metric.counted().split_at(1);
+        let counted = format!("{}{rest}s", first.to_uppercase());
+        if self.profile.metric.shows_count() { format!("{name:>17} {counted:>9}") } else { format!("{name:>17}") }
+    }
+
+    fn header(&mut self, first: &str, second: &str, subject: &str) -> io::Result<()> {
+        writeln!(self.out, "{} {}  {subject}", self.column(first), self.column(second))
+    }
+
+    fn more(&mut self, n: usize, noun: &str) -> io::Result<()> {
+        if n == 0 {
+            return Ok(());
+        }
+        let indent = 2 * self.column("").len() + 3;
+        writeln!(self.out, "{:indent$}and {}; --limit shows more", "", count(n as u64, &format!("other {noun}")))
+    }
+
+    fn functions(&mut self, costs: &[FunctionCost]) -> io::Result<()> {
+        self.header("Self", "Total", if self.is_of_paths() { "Step" } else { "Function" })?;
+        for cost in costs {
+            let name = &self.profile.frames[cost.frame].name;
+            writeln!(self.out, "{} {}  {name}", self.cost(cost.own), self.cost(cost.total))?;
+        }
+        Ok(())
+    }
+
+    fn waits(&mut self, kinds: &[(&Text, Weight)]) -> io::Result<()> {
+        if !kinds.is_empty() {
+            writeln!(self.out, "\n{}  Kind of wait", self.column("Total"))?;
+        }
+        kinds.iter().try_for_each(|&(name, weight)| writeln!(self.out, "{}  {name}", self.cost(weight)))
+    }
+
+    fn lines(&mut self, costs: &[FunctionCost]) -> io::Result<()> {
+        let (frames, lines) = (&self.profile.frames, hot_lines(self.profile));
+        let functions: Vec<_> = costs.iter().filter_map(|cost| Some((cost.frame, lines.get(&cost.frame)?))).collect();
+        if !functions.is_empty() {
+            writeln!(self.out, "\n{}  Hot lines", self.column("Self"))?;
+        }
+        for (function, lines) in functions {
+            writeln!(self.out, "{:2$}{}", "", frames[function].name, self.column("").len() + 2)?;
+            for &(Site { frame, line }, weight) in lines.iter().take(LINES_PER_FUNCTION) {
+                let from = if frame == function { "" } else { "from " };
+                let line = if line == 0 { "?".to_owned() } else { line.to_string() };
+                writeln!(self.out, "{}    {from}{}:{line}", self.cost(weight), frames[frame].file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn packages(&mut self, rows: usize) -> io::Result<()> {
+        let costs = origin_costs(self.profile);
+        if !costs.iter().any(|cost| matches!(cost.origin, Origin::Package(_))) {
+            return Ok(());
+        }
+        writeln!(self.out)?;
+        self.header("Self", "Total", "Package")?;
+        for cost in costs.iter().take(rows) {
+            writeln!(self.out, "{} {}  {}", self.cost(cost.own), self.cost(cost.total), cost.origin)?;
+        }
+        self.more(costs.len().saturating_sub(rows), "package")
+    }
+
+    fn tree(&mut self, reversed: bool, limit: Option<usize>) -> io::Result<()> {
+        let tree = CallTree::new([self.profile]);
+        let least = if limit.is_some() { 1 } else { self.whole.div_ceil(TREE_RESOLUTION) };
+        let nodes = tree.walk(|node| node.total[0].value >= least, |node| (Reverse(node.total[0].value), node.name()));
+        let mut nodes: Vec<_> = nodes.skip(1).enumerate().collect();
+        if let Some(limit) = limit {
+            // A caller comes before its callees and costs no less, so none is dropped from above one that stays.
+            nodes.sort_by_key(|(_, node)| Reverse(node.total[0].value));
+            nodes.truncate(limit);
+            nodes.sort_by_key(|&(row, _)| row);
+        }
+        let extent = if limit.is_some() { format!("the {} costliest", nodes.len()) } else { "down to 0.5%".to_owned() };
+        if reversed {
+            writeln!(self.out, "{}  Functions and their callers, {extent}", self.column("Self"))?;
+        } else {
+            self.header("Total", "Self", &format!("{}, {extent}", if self.is_of_paths() { "Paths" } else { "Calls" }))?;
+        }
+        for (_, node) in nodes {
+            let own = if reversed { String::new() } else { format!(" {}", self.cost(node.own[0])) };
+            let indent = 2 * (node.depth - 1).min(MAX_INDENT);
+            let depth = if node.depth > MAX_INDENT + 1 { format!("{}: ", node.depth) } else { String::new() };
+            writeln!(self.out, "{}{own}  {:indent$}{depth}{}", self.cost(node.total[0]), "", node.name())?;
+        }
+        Ok(())
+    }
+}

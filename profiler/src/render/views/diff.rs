@@ -1,0 +1,162 @@
+//! A comparison as a table, as data, and as a differential flamegraph.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::change::{amount, change_data, relative, signed};
+use super::diff_routes;
+use crate::analysis::diff::{Diff, FunctionChange, Per};
+use crate::analysis::noise::{Difference, Judge};
+use crate::analysis::tree::{CallTree, Node};
+use crate::model::Unit;
+use crate::model::words::count;
+use crate::render::formats::boxes::{self, Look, Page, Rgb};
+use crate::render::formats::json::{self, Object};
+use crate::render::formats::text::DEFAULT_ROWS;
+use crate::render::{Format, Options, View, heading};
+
+/// How many of the changes inside the noise the table shows.
+const NOISY_ROWS: usize = 5;
+const SLOWER: Rgb = [235, 85, 75];
+const FASTER: Rgb = [80, 150, 235];
+const NOISE: Rgb = [215, 215, 215];
+
+type Writer = fn(&Diff, &Options, &mut dyn Write) -> io::Result<()>;
+
+/// `None` for a format that can't show a comparison.
+pub fn writer(format: Format) -> Option<Writer> {
+    match format {
+        Format::Text => Some(text),
+        Format::Json => Some(data),
+        Format::Flamegraph => Some(flamegraph),
+        _ => None,
+    }
+}
+
+fn unit(diff: &Diff) -> Unit {
+    diff.sides[1].profile.metric.unit()
+}
+
+pub(super) fn title(diff: &Diff) -> String {
+    let [before, after] = &diff.sides;
+    let per = if after.profile.about.is_snapshot() { String::new() } else { format!(" per {}", diff.per) };
+    format!("{}{per}, from {} to {}", after.profile.metric.title(), before.name, after.name)
+}
+
+/// "50.0 ms to 60.0 ms, +20.0%"
+pub fn describe(diff: &Diff, change: Difference) -> String {
+    let noise = if change.significant || diff.is_exact() { "" } else { ", within noise" };
+    let [before, after] = [change.before, change.after].map(|cost| amount(unit(diff), cost));
+    format!("{before} to {after}, {}{noise}", relative(change))
+}
+
+fn text(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}", title(diff))?;
+    for (label, side) in ["Before", "After "].iter().zip(&diff.sides) {
+        let requests = side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.is_of_heap());
+        // The summary has the number of those that were seen whole.
+        let requests = requests.filter(|&n| n != side.profile.about.served);
+        let requests = requests.map(|n| format!("; {} began", count(n, "request"))).unwrap_or_default();
+        writeln!(out, "{label}  {}{requests}", heading::summary(&side.profile))?;
+    }
+    diff.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
+    writeln!(out, "\nOverall: {}", describe(diff, diff.whole))?;
+    let routes = diff.routes();
+    let limit = options.limit.unwrap_or(DEFAULT_ROWS);
+    let has_changed = diff.whole.significant
+        || diff.functions.iter().any(|f| f.own.significant || f.total.significant)
+        || routes.iter().any(|route| route.cost.significant);
+    if !has_changed {
+        writeln!(out, "{}", if diff.is_exact() { "No change." } else { "No significant change." })?;
+    }
+
+    diff_routes::text(&routes, unit(diff), limit, out)?;
+    if options.view == View::Requests {
+        return if routes.is_empty() { writeln!(out, "No route has counted requests in both files.") } else { Ok(()) };
+    }
+
+    let rows = |keep: fn(&FunctionChange) -> Option<Difference>| {
+        let mut rows: Vec<_> = diff.functions.iter().filter_map(|f| Some((&*f.name, keep(f)?))).collect();
+        rows.retain(|(_, change)| change.delta() != 0.0);
+        rows.sort_by(|(_, a), (_, b)| b.delta().abs().total_cmp(&a.delta().abs()));
+        rows
+    };
+    for (heading, rows, limit) in [
+        ("Self cost", rows(|f| f.own.significant.then_some(f.own)), limit),
+        ("Total cost, callees included", rows(|f| f.total.significant.then_some(f.total)), limit),
+        ("Self cost, within sampling noise", rows(|f| (!f.own.significant).then_some(f.own)), limit.min(NOISY_ROWS)),
+    ] {
+        if rows.is_empty() {
+            continue;
+        }
+        writeln!(out, "\n{:>10} {:>10} {:>20}  {heading}", "Before", "After", "Change")?;
+        for &(name, change) in rows.iter().take(limit) {
+            let [before, after] = [change.before, change.after].map(|cost| amount(unit(diff), cost));
+            writeln!(
+                out,
+                "{before:>10} {after:>10} {:>11} {:>8}  {name}",
+                signed(unit(diff), change),
+                relative(change)
+            )?;
+        }
+        if rows.len() > limit {
+            writeln!(out, "{:44}and {}", "", count((rows.len() - limit) as u64, "other function"))?;
+        }
+    }
+    Ok(())
+}
+
+fn data(diff: &Diff, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let change = |change| change_data(unit(diff), change);
+    let mut object = Object::begin(out)?;
+    object.field("metric", diff.sides[1].profile.metric.to_string())?;
+    object.field("unit", unit(diff).printed_name())?;
+    object.field("per", diff.per.to_string())?;
+    object.field("fixed_mix", diff.is_at_fixed_mix())?;
+    object.field("notes", diff.notes.clone())?;
+    for (key, side) in ["before", "after"].into_iter().zip(&diff.sides) {
+        let facts = [("file", json!(side.name)), ("requests", json!(side.requests.ok()))];
+        object.field(key, facts.into_iter().chain(json::about(&side.profile)).collect::<Value>())?;
+    }
+    object.field("overall", change(diff.whole))?;
+    object.rows("routes", diff.routes().iter().map(|route| diff_routes::data(route, unit(diff))))?;
+    let functions = diff.functions.iter();
+    object.rows(
+        "functions",
+        functions.map(|f| json!({ "name": f.name, "self": change(f.own), "total": change(f.total) })),
+    )?;
+    object.end()
+}
+
+/// Widths are the costs after. A box is coloured if its cost, callees included, has changed.
+fn flamegraph(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let profiles = diff.profiles();
+    let reversed = options.reversed.map(|groups| profiles.map(|profile| profile.reversed(groups)));
+    let tree = CallTree::new(reversed.as_ref().map_or(profiles, <[_; 2]>::each_ref));
+    let judge = Judge::new(
+        diff.exposures,
+        diff.sampling,
+        tree.root().total,
+        tree.walk(|_| true, |_| ()).map(|node| node.total),
+    );
+    let look = |node: &Node<'_, 2>| {
+        let change = if node.depth == 0 { diff.whole } else { judge.change(node.total) };
+        Look { colour: colour(change), detail: describe(diff, change) }
+    };
+    let grey = if diff.is_exact() { "unchanged" } else { "within sampling noise" };
+    let legend = [("costlier", SLOWER), ("cheaper", FASTER), (grey, NOISE)];
+    let page =
+        Page { title: title(diff), subtitle: format!("Overall: {}", describe(diff, diff.whole)), legend: &legend };
+    boxes::draw(&tree, &page, look, out)
+}
+
+/// Pale for a slight change, and full from 50% on.
+fn colour(change: Difference) -> Rgb {
+    if !change.significant {
+        return NOISE;
+    }
+    let strength = 0.35 + 0.65 * change.percent().map_or(1.0, |percent| (percent.abs() / 50.0).min(1.0));
+    let full = if change.delta() > 0.0 { SLOWER } else { FASTER };
+    full.map(|channel| (255.0 - f64::from(255 - channel) * strength) as u8)
+}

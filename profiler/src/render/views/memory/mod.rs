@@ -1,0 +1,95 @@
+//! The views of an allocator's behaviour, and of accesses to objects. Each is a sheet of text, a chart and data.
+
+mod access;
+mod chart;
+mod leaks;
+mod lifetimes;
+mod timeline;
+
+use std::io::{self, Write};
+
+pub use crate::render::sheet::Sheet;
+
+use crate::analysis::allocations::behaviour::Findings;
+use crate::model::words::count;
+use crate::model::{About, Profile, Unit};
+use crate::render::formats::json::{self, Object};
+use crate::render::formats::text::DEFAULT_ROWS;
+use crate::render::{Format, Options, View, heading};
+
+pub struct MemoryView {
+    pub view: View,
+    pub title: &'static str,
+    /// Takes the most rows that a table may have.
+    pub sheet: fn(&About, &Findings, usize) -> Sheet,
+    /// Takes the lines of the heading.
+    pub chart: fn(&[String], &Findings) -> String,
+    data: fn(&Findings, &mut Object<'_>) -> io::Result<()>,
+}
+
+pub const VIEWS: [MemoryView; 4] = [timeline::VIEW, leaks::VIEW, lifetimes::VIEW, access::VIEW];
+
+impl MemoryView {
+    pub fn of(view: View) -> Option<Self> {
+        VIEWS.into_iter().find(|known| known.view == view)
+    }
+
+    /// `format` is one that [shows](Format::shows) this view.
+    pub fn write(
+        &self,
+        format: Format,
+        (profile, findings): (&Profile, &Findings),
+        options: &Options,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let heading = [heading::title_of(self.title, &profile.about), profile.about.to_string()];
+        match format {
+            Format::Flamegraph => out.write_all((self.chart)(&heading, findings).as_bytes()),
+            Format::Json => {
+                let mut object = Object::begin(out)?;
+                object.field("view", self.view.to_string())?;
+                object.field("title", &*heading[0])?;
+                json::coverage(profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+                (self.data)(findings, &mut object)?;
+                object.end()
+            }
+            _ => {
+                if options.brief.is_none() {
+                    writeln!(out, "{}\n", heading.join("\n"))?;
+                }
+                (self.sheet)(&profile.about, findings, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS))
+                    .write(out)
+            }
+        }
+    }
+}
+
+fn bytes(bytes: f64) -> String {
+    Unit::Bytes.human(bytes.round() as u64)
+}
+
+fn whole(n: f64) -> u64 {
+    n.round() as u64
+}
+
+/// Which trace is shown, where there was a choice.
+fn which_trace(about: &About, findings: &Findings) -> Option<String> {
+    let span = &findings.longest;
+    let url = span.url.as_ref().map(|url| format!(", {url}")).unwrap_or_default();
+    let (traces, allocations) = (about.heap.traces, count(whole(span.allocations), "allocation"));
+    let among = if findings.leaks.lines.is_empty() { "" } else { " that leaks" };
+    (traces > 1)
+        .then(|| format!("Of {traces} traces, this is the longest{among}: pid {}{url}, with {allocations}.", span.pid))
+}
+
+fn trace_data(findings: &Findings) -> serde_json::Value {
+    let span = &findings.longest;
+    serde_json::json!({
+        "pid": span.pid,
+        "url": span.url.as_deref(),
+        "allocations": whole(span.allocations),
+        "seconds": span.seconds,
+        "ended": span.has_ended,
+        "memory_limit": (span.limit != 0).then_some(span.limit),
+    })
+}

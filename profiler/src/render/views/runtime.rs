@@ -1,0 +1,74 @@
+//! `--view runtime`: CPU time by part of PHP's runtime.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use crate::analysis::runtime::{Part, part_costs};
+use crate::model::{Profile, Weight};
+use crate::render::formats::json::Object;
+use crate::render::heading;
+use crate::render::sheet::{Sheet, Table};
+
+const INLINED: &str = "Most reference counting, and some allocation, is inlined into other code and can't be seen:\n\
+                       it counts toward the part that holds it, so those two figures are lower bounds.";
+const INFERRED: &str = "Inferred is the share that ran in code with no symbol, and is attributed through its caller.\n\
+                        Install PHP's debug symbols to name it.";
+
+/// The key in JSON, the words in text, and the name that goes with either.
+fn describe(part: Part<'_>) -> (&'static str, &'static str, Option<&str>) {
+    match part {
+        Part::Vm => ("vm", "VM", None),
+        Part::Allocator => ("allocator", "allocator", None),
+        Part::Counting => ("refcounting", "reference counting and destruction", None),
+        Part::Collector => ("collector", "cycle collector", None),
+        Part::Compiler => ("compiler", "compiler", None),
+        Part::Lifecycle => ("lifecycle", "start-up, shutdown and the SAPI", None),
+        Part::Extension(name) => ("extension", "extension", Some(name)),
+        Part::Library(name) => ("library", "library", Some(name)),
+        Part::Kernel => ("kernel", "kernel", None),
+        Part::Unattributed(reason) => ("unattributed", "not attributed:", Some(reason)),
+    }
+}
+
+pub fn text(profile: &Profile, is_brief: bool, out: &mut dyn Write) -> io::Result<()> {
+    let (costs, total) = (part_costs(profile), profile.total().value.max(1));
+    let share = |weight: Weight| format!("{:.1}%", 100.0 * weight.value as f64 / total as f64);
+    let words = |part| match describe(part) {
+        (_, words, Some(name)) => format!("{words} {name}"),
+        (_, words, None) => words.to_owned(),
+    };
+    let width = costs.iter().map(|cost| words(cost.part).chars().count()).max().unwrap_or(0);
+    let rows = costs.iter().map(|cost| {
+        let inferred = if cost.inferred.is_zero() { String::new() } else { share(cost.inferred) };
+        let last = format!("{:width$}  {}", words(cost.part), profile.frames[cost.costliest].name);
+        vec![profile.metric.unit().human(cost.own.value), share(cost.own), inferred, last]
+    });
+    let table =
+        Table { header: vec!["Time", "Share", "Inferred", "Part, and its costliest function"], rows: rows.collect() };
+
+    let notes = if is_brief { Vec::new() } else { vec![heading::title(profile), heading::summary(profile)] };
+    Sheet { notes, tables: vec![table] }.write(out)?;
+    writeln!(out, "\n{INLINED}")?;
+    if costs.iter().any(|cost| !cost.inferred.is_zero()) {
+        writeln!(out, "{INFERRED}")?;
+    }
+    Ok(())
+}
+
+pub fn data(profile: &Profile, object: &mut Object<'_>) -> io::Result<()> {
+    let printed = |weight: Weight| profile.metric.unit().printed(weight.value);
+    object.field("note", INLINED.replace('\n', " "))?;
+    let parts = part_costs(profile).into_iter().map(|cost| {
+        let (part, _, name) = describe(cost.part);
+        json!({
+            "part": part,
+            "name": name,
+            "self": printed(cost.own),
+            "self_samples": cost.own.count,
+            "inferred": printed(cost.inferred),
+            "costliest": &*profile.frames[cost.costliest].name,
+        })
+    });
+    object.rows("parts", parts)
+}

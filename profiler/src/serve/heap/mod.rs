@@ -1,0 +1,120 @@
+//! Heap profiles on request. A second capture traces requests, on a thread of its own, and exists only while it does.
+
+mod requests;
+mod tracing;
+
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+use regex::Regex;
+use tokio::sync::{mpsc, oneshot};
+
+use super::lock;
+use crate::analysis::allocations::heap_profile::HeapSums;
+use crate::capture::Options;
+use crate::capture::sources::alloc::Budget;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Permissions {
+    /// The percentage of the time that one worker may have probes.
+    pub budget: f64,
+    /// Requests are traced from the start.
+    pub active: bool,
+    /// What was allocated may be summed too.
+    pub accumulates: bool,
+}
+
+/// What to trace.
+#[derive(Clone)]
+pub struct Order {
+    /// Request after request, and not only the next.
+    pub all: bool,
+    pub url: Option<Regex>,
+    /// A block is kept for about every two to the power of this many bytes.
+    pub lg_sample: u32,
+    pub cumulative: bool,
+}
+
+impl Order {
+    /// Probes cost the same at any rate, and few requests are traced, so it is finer than jemalloc's 19.
+    pub const LG_SAMPLE: u32 = 12;
+
+    fn sample_bytes(&self) -> u64 {
+        if self.lg_sample == 0 { 0 } else { 1 << self.lg_sample }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct State {
+    /// The last order that was taken up, and what has come of it.
+    pub profile: Option<(Order, HeapSums)>,
+    pub is_active: bool,
+    /// Why it ended early, or why some process can't be traced.
+    pub trouble: Option<String>,
+    /// Under any order.
+    whole: u64,
+    cut: u64,
+}
+
+/// No order stops the tracing. The answer comes once it has started, or every process has been let go.
+type Command = (Option<Order>, oneshot::Sender<Result<()>>);
+
+pub struct Heap {
+    pub permissions: Permissions,
+    pub budget: Budget,
+    state: Arc<Mutex<State>>,
+    commands: Option<mpsc::Sender<Command>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Heap {
+    /// `sampling` gives the target.
+    pub fn new(permissions: Permissions, sampling: &Options) -> Result<Self> {
+        let (budget, state) = (Budget::new(permissions.budget), Arc::<Mutex<State>>::default());
+        let (commands, inbox) = mpsc::channel(1);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tracing =
+            tracing::Tracing { sampling: sampling.clone(), budget: budget.clone(), state: Arc::clone(&state), inbox };
+        let thread = thread::Builder::new().name("heap".into()).spawn(move || runtime.block_on(tracing.run()))?;
+        Ok(Self { permissions, budget, state, commands: Some(commands), thread: Some(thread) })
+    }
+
+    /// Starts the tracing of `--alloc-active`.
+    pub async fn activate(&self) -> Result<()> {
+        let Permissions { active, accumulates, .. } = self.permissions;
+        self.obey(active.then_some(Order {
+            all: true,
+            url: None,
+            lg_sample: Order::LG_SAMPLE,
+            cumulative: accumulates,
+        }))
+        .await
+    }
+
+    /// Ends the tracing that is under way, and takes up the order if there is one.
+    pub async fn obey(&self, order: Option<Order>) -> Result<()> {
+        const GONE: &str = "allocation tracing has ended; restart phpbpf";
+        let (reply, answer) = oneshot::channel();
+        self.commands.as_ref().context(GONE)?.send((order, reply)).await.ok().context(GONE)?;
+        answer.await.context(GONE)?
+    }
+
+    pub fn state(&self) -> State {
+        lock(&self.state).clone()
+    }
+
+    /// How many requests have been traced whole, and how many were cut short.
+    pub fn traces(&self) -> (u64, u64) {
+        let state = lock(&self.state);
+        (state.whole, state.cut)
+    }
+}
+
+/// No process is left with probes.
+impl Drop for Heap {
+    fn drop(&mut self) {
+        self.commands = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}

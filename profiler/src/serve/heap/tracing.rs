@@ -1,0 +1,110 @@
+//! The thread that traces.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::mpsc;
+
+use super::requests::Requests;
+use super::{Command, Order, State};
+use crate::analysis::allocations::heap_profile::HeapSums;
+use crate::capture::sources::alloc::{self, Budget};
+use crate::capture::{Counting, Options, Session, release_free_memory};
+use crate::model::Dictionary;
+use crate::serve::lock;
+
+/// While the next request is waited for, each one stops briefly to show its path.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub struct Tracing {
+    pub sampling: Options,
+    pub budget: Budget,
+    pub state: Arc<Mutex<State>>,
+    pub inbox: mpsc::Receiver<Command>,
+}
+
+impl Tracing {
+    pub async fn run(mut self) {
+        let mut next = None;
+        while let Some((order, reply)) = if next.is_some() { next.take() } else { self.inbox.recv().await } {
+            // If it can't start, the last profile stays.
+            let started = order.map(|order| Ok((self.attach(&order)?, order))).transpose();
+            let Ok(Some((session, order))) = started else {
+                let _ = reply.send(started.map(drop));
+                continue;
+            };
+            let profile = Some((order.clone(), HeapSums::new(order.sample_bytes(), order.cumulative)));
+            self.update(|state| (state.profile, state.is_active, state.trouble) = (profile, true, None));
+            let _ = reply.send(Ok(()));
+
+            if let Err(error) = self.trace(session, &order, &mut next).await {
+                log::warn!("allocation tracing has stopped: {error:#}");
+                self.update(|state| state.trouble = Some(format!("{error:#}")));
+            }
+            self.update(|state| state.is_active = false);
+            release_free_memory();
+        }
+    }
+
+    fn attach(&self, order: &Order) -> Result<Session> {
+        let tracing = alloc::Options {
+            malloc: false,
+            sample_bytes: order.sample_bytes(),
+            max_processes: 1,
+            urls: order.url.iter().cloned().collect(),
+            requests: (!order.all).then_some(1),
+            one_in: None,
+            snapshot: false,
+            budget: Some(self.budget.clone()),
+        };
+        let mut session = Session::attach(Options {
+            tracing: Some(tracing),
+            cpu: false,
+            counting: Counting::Never,
+            duration: (!order.all).then_some(PATIENCE),
+            ..self.sampling.clone()
+        })?;
+        session.start(&mut Requests::default())?;
+        Ok(session)
+    }
+
+    /// Goes on until the order is carried out, or the `next` comes.
+    async fn trace(&mut self, mut session: Session, order: &Order, next: &mut Option<Command>) -> Result<()> {
+        let mut requests = Requests::default();
+        loop {
+            tokio::select! {
+                stop = session.advance(&mut requests) => if stop?.is_some() { break },
+                command = self.inbox.recv() => break *next = command,
+            }
+            self.publish(&mut session, &mut requests);
+            if is_large(session.names()) && self.budget.account().is_idle() {
+                drop(session);
+                session = self.attach(order)?;
+            }
+        }
+        session.finish(&mut requests)?;
+        self.publish(&mut session, &mut requests);
+        Ok(())
+    }
+
+    fn publish(&self, session: &mut Session, requests: &mut Requests) {
+        for [live, allocated] in requests.take(session.names_mut()) {
+            // The sums grow outside the lock, which HTTP's thread takes.
+            let mut grown = lock(&self.state).clone();
+            *(if live.about.cut { &mut grown.cut } else { &mut grown.whole }) += 1;
+            grown.profile.iter_mut().for_each(|(_, sums)| sums.add(&live, &allocated));
+            self.update(|state| *state = grown);
+        }
+        self.update(|state| state.trouble = session.refusal());
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut lock(&self.state));
+    }
+}
+
+/// A capture that traces forgets nothing, so it is replaced. These are just under the sizes at which tables double.
+fn is_large(names: &Dictionary) -> bool {
+    names.stacks.len() + 4 * names.frames.len() > 400_000 || names.processes.len() + names.urls.len() > 7_000
+}

@@ -1,0 +1,79 @@
+//! `/pprof/`: what jeprof fetches. It gets a profile of addresses, and then asks for their names.
+
+use std::fmt::Write;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use hyper::body::Incoming;
+
+use super::exchange::{self, Answer, Query, Reply};
+use super::{Served, hhprof};
+use crate::model::{Frame, FrameKind};
+use crate::render::formats::jeprof;
+use crate::serve::lock;
+
+/// Past this many, those of earlier profiles are forgotten.
+const MAX_SYMBOLS: usize = 100_000;
+/// Each name has this many addresses, since jeprof may ask about the byte before the one it was given.
+const SPAN: u64 = 16;
+/// jeprof shows an address that has no name, and drops a frame whose name is only a list of arguments.
+const NOTHING: &str = "()";
+
+/// An address is a hash of the name, so it means the same in every profile and `jeprof --base` works.
+#[derive(Default)]
+pub struct Symbols(HashMap<u64, Box<str>>);
+
+impl Symbols {
+    fn address_of(&mut self, frame: &Frame) -> u64 {
+        let prefix = if frame.kind == FrameKind::Label { "" } else { "PHP::" };
+        let name = jeprof::escape(&format!("{prefix}{}", frame.name));
+        let key = FixedState::default().hash_one(&name) >> 8;
+        self.0.insert(key, name.into());
+        key * SPAN + SPAN / 2
+    }
+}
+
+pub async fn heap(served: &Arc<Served>) -> Answer {
+    let (_, sums) = hhprof::latest(served).await?;
+    let profile = served.draw(move |served| {
+        let (heap, mut bytes) = (sums.profile(), Vec::new());
+        let addresses: Vec<_> = {
+            let mut symbols = lock(&served.symbols);
+            if symbols.0.len() > MAX_SYMBOLS {
+                *symbols = Symbols::default();
+            }
+            heap.live.frames.iter().map(|(_, frame)| symbols.address_of(frame)).collect()
+        };
+        jeprof::write_bare(&heap, |frame| addresses[frame.index()], &mut bytes)?;
+        Ok(bytes)
+    });
+    Ok(Reply::text(profile.await?))
+}
+
+/// jeprof asks this first, and takes none for a stripped binary.
+pub fn count(served: &Served) -> Reply {
+    Reply::text(format!("num_symbols: {}\n", lock(&served.symbols).0.len().max(1)))
+}
+
+pub async fn symbols(served: &Arc<Served>, query: &Query, body: Incoming) -> Answer {
+    let (retain, exclude, body) = (query.pattern("retain")?, query.pattern("exclude")?, exchange::read(body).await?);
+    let lines = served.draw(move |served| {
+        let (words, mut lines) = (String::from_utf8_lossy(&body), String::new());
+        let words = words.split(['+', ' ', '\n', '\r']);
+        let mut addresses: Vec<_> =
+            words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        for address in addresses {
+            let name = lock(&served.symbols).0.get(&(address / SPAN)).cloned();
+            if let Some(name) = name.filter(|name| retain.as_ref().is_none_or(|retain| retain.is_match(name))) {
+                let is_excluded = exclude.as_ref().is_some_and(|exclude| exclude.is_match(&name));
+                writeln!(lines, "{address:#018x}\t{}", if is_excluded { NOTHING } else { &name })?;
+            }
+        }
+        Ok(lines)
+    });
+    Ok(Reply::text(lines.await?))
+}

@@ -1,0 +1,103 @@
+//! Sends CPU profiles to Grafana Pyroscope and over OTLP. The capture's thread sums and encodes, and each
+//! receiver has a queue and a thread of its own for the network.
+
+mod client;
+mod credentials;
+mod labels;
+mod otlp;
+mod period;
+mod protocol;
+mod pyroscope;
+mod queue;
+mod sender;
+mod split;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+pub use client::{Client, Connection};
+pub use credentials::Credentials;
+pub use labels::{Label, Labels};
+pub use protocol::Protocol;
+pub use queue::Counts;
+
+use crate::model::{Capture, Dictionary, Event, Metric, Time};
+use period::Period;
+use queue::{Parcel, Queue};
+
+/// How long the end of a run waits for the receivers.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+pub struct Pusher {
+    queues: Vec<(Protocol, Arc<Queue>)>,
+    labels: Labels,
+    interval: Duration,
+    /// Its start is that of the open period.
+    capture: Capture,
+    period: Period,
+}
+
+impl Pusher {
+    /// With no client it does nothing. Each one's queue holds at most `queue_bytes`.
+    pub fn start(clients: Vec<Client>, labels: Labels, interval: Duration, queue_bytes: usize) -> Result<Self> {
+        let mut queues = Vec::new();
+        for client in clients {
+            let queue = Arc::new(Queue::new(queue_bytes));
+            queues.push((client.protocol, queue.clone()));
+            let thread = std::thread::Builder::new().name("phpbpf-push".into());
+            thread.spawn(move || sender::run(client, &queue)).context("can't start a thread to push from")?;
+        }
+        Ok(Self { queues, labels, interval, capture: Capture::default(), period: Period::default() })
+    }
+
+    pub fn note(&mut self, names: &Dictionary, event: Event) {
+        match event {
+            _ if self.queues.is_empty() => {}
+            Event::Start(capture) => self.capture = names.captures[capture].clone(),
+            Event::Sample(sample) if sample.metric == Metric::Cpu => self.period.add(names, &sample),
+            Event::End { time, .. } => self.close_period(names, time),
+            _ => {}
+        }
+    }
+
+    /// Closes the period if it is due. Call it when the ring buffer has been drained.
+    pub fn tick(&mut self, names: &Dictionary, now: Time) {
+        // Without the slack, a tick that comes a moment early would stretch every other period.
+        if now.since(self.capture.start) + Duration::from_millis(100) >= self.interval || self.period.is_large() {
+            self.close_period(names, now);
+        }
+    }
+
+    /// Queues what has been noted. This must precede any change in the meaning of `names`' ids.
+    pub fn close_period(&mut self, names: &Dictionary, now: Time) {
+        for (series, stacks) in std::mem::take(&mut self.period).into_series() {
+            let labels = self.labels.of(&self.capture.host, &series);
+            for (part, mut profile) in split::parts(names, &stacks).enumerate() {
+                // Pyroscope takes profiles of one series and one millisecond for replicas, and keeps one.
+                let start = Time(self.capture.start.0 + 1000 * part as u64);
+                profile.about.captures = vec![Capture { start, ..self.capture.clone() }];
+                (profile.about.duration, profile.about.end) = (now.since(start), now);
+                profile.about.samples = profile.total().count;
+                for (protocol, queue) in &self.queues {
+                    queue.push(Parcel::new(protocol.encode(&profile, &labels), profile.about.samples));
+                }
+            }
+        }
+        self.capture.start = now;
+    }
+
+    pub fn counts(&self) -> Vec<(Protocol, Counts)> {
+        self.queues.iter().map(|(protocol, queue)| (*protocol, queue.counts())).collect()
+    }
+
+    /// Gives what is queued a last chance, and says what became of it all.
+    pub fn finish(self) {
+        let deadline = Instant::now() + FAREWELL;
+        self.queues.iter().for_each(|(_, queue)| queue.close());
+        for (protocol, queue) in &self.queues {
+            log::info!("Pushed to {protocol}: {}", queue.settle(deadline));
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! `zend_array`, as a PHP array and as the engine's tables.
+
+use profiler_common::heap::*;
+use profiler_common::values::*;
+
+use super::Walk;
+use super::values::Zval;
+use crate::snapshot::graph::{Label, NameId, NodeId};
+
+#[derive(Clone, Copy)]
+pub enum Key {
+    Index(i64),
+    /// The address of a `zend_string`.
+    String(u64),
+}
+
+/// The fields of a `zend_array` that say where its elements are.
+#[derive(Clone, Copy)]
+struct Header {
+    is_packed: bool,
+    element_size: u32,
+    /// The bytes of hash slots, which lie before `data`.
+    hash_size: u64,
+    data: u64,
+    used: u32,
+    count: u32,
+    capacity: u32,
+}
+
+impl<'a> Walk<'a> {
+    #[inline]
+    fn header(&self, table: u64) -> Header {
+        let fields: [u32; 9] = self.snapshot.get(table, 0u32).unwrap_or_default();
+        let field = |offset: u32| fields[offset as usize / 4];
+        let is_packed = field(ARRAY_FLAGS) & ARRAY_PACKED != 0;
+        Header {
+            is_packed,
+            element_size: if is_packed && self.values.packed_element == ZVAL_SIZE { ZVAL_SIZE } else { BUCKET_SIZE },
+            hash_size: u64::from(field(ARRAY_MASK).wrapping_neg()) * 4,
+            data: u64::from(field(ARRAY_DATA + 4)) << 32 | u64::from(field(ARRAY_DATA)),
+            used: field(ARRAY_USED),
+            count: field(ARRAY_COUNT),
+            capacity: field(ARRAY_CAPACITY),
+        }
+    }
+
+    /// The elements that are set, in order.
+    pub(super) fn elements(&mut self, table: u64) -> impl Iterator<Item = (Key, Zval)> + use<'a> {
+        self.elements_of(self.header(table))
+    }
+
+    #[inline]
+    fn elements_of(&mut self, header: Header) -> impl Iterator<Item = (Key, Zval)> + use<'a> {
+        let Header { is_packed, element_size, data, used, .. } = header;
+        let elements = self.span(data, used.into(), element_size).chunks_exact(element_size as usize);
+        (0..).zip(elements).filter_map(move |(index, element): (u64, _)| {
+            let zval = Zval::new(data + index * u64::from(element_size), element);
+            (zval.kind() != TYPE_UNDEFINED).then_some(())?;
+            if is_packed {
+                return Some((Key::Index(index as i64), zval));
+            }
+            let [hash, key]: [u64; 2] = bytemuck::pod_read_unaligned(&element[BUCKET_HASH as usize..]);
+            Some((if key == 0 { Key::Index(hash as i64) } else { Key::String(key) }, zval))
+        })
+    }
+
+    /// Gives `owner` the block of a table's elements, and lists them unless another node has that block.
+    #[inline]
+    pub(super) fn claim_elements(&mut self, owner: NodeId, table: u64) -> impl Iterator<Item = (Key, Zval)> + use<'a> {
+        let mut header = self.header(table);
+        if let Some(block) = self.claim(owner, header.data) {
+            let bytes = |elements: u32| (u64::from(elements) * u64::from(header.element_size)).min(block.size);
+            self.totals.array_overhead += bytes(header.capacity).saturating_sub(bytes(header.count));
+            self.totals.allocation_overhead += block.size.saturating_sub(header.hash_size + bytes(header.capacity));
+        } else if header.used != 0 && self.allocator.covers(header.data) {
+            self.bad_pointer("an array's table", header.data);
+            header.used = 0;
+        }
+        self.elements_of(header)
+    }
+
+    /// [`Self::claim_elements`] for one of the engine's tables, whose keys no path shows.
+    pub(super) fn claim_table(&mut self, owner: NodeId, table: u64) -> Vec<(Key, Zval)> {
+        let elements: Vec<_> = self.claim_elements(owner, table).collect();
+        for (key, _) in &elements {
+            if let Key::String(string) = *key {
+                self.hold_string(owner, Label::KeyItself, string);
+            }
+        }
+        elements
+    }
+
+    /// Whether a block that nothing is known of holds a `zend_array` whose elements no node has.
+    pub(super) fn is_stray_array(&self, table: u64) -> bool {
+        let Header { hash_size, data, used, count, capacity, .. } = self.header(table);
+        let has_data = match self.unclaimed(data) {
+            Some(block) => data - block.start == hash_size,
+            None => used == 0 && !self.allocator.covers(data),
+        };
+        let is_array = self.half(table, COUNTED_TYPE) & COUNTED_TYPE_MASK == TYPE_ARRAY;
+        is_array && has_data && capacity.is_power_of_two() && count <= used && used <= capacity
+    }
+
+    /// `ZEND_HASH_FILL_PACKED` writes elements past the count, and updates that when it is done.
+    pub(super) fn scan_unfilled(&mut self, node: NodeId, array: u64) {
+        let Header { is_packed, element_size, data, used, capacity, .. } = self.header(array);
+        let bytes = |elements: u32| u64::from(elements) * u64::from(element_size);
+        if is_packed {
+            self.scan_last(node, data.wrapping_add(bytes(used)), bytes(capacity.saturating_sub(used)));
+        }
+    }
+
+    pub(super) fn open_array(&mut self, node: NodeId, array: u64) {
+        // One outside the heap is immutable, and so is all that is in it.
+        if self.allocator.covers(array) {
+            self.hold_elements(node, array, Label::Key);
+        }
+    }
+
+    /// `by_key` makes a label from the node of a key.
+    #[inline]
+    pub(super) fn hold_elements(&mut self, node: NodeId, table: u64, by_key: fn(NodeId) -> Label) {
+        for (key, zval) in self.claim_elements(node, table) {
+            let label = match key {
+                Key::Index(index) => Label::Index(index),
+                Key::String(string) => {
+                    self.hold_string(node, Label::KeyItself, string);
+                    if zval.is_counted() { by_key(self.constant_node(TYPE_STRING, string)) } else { Label::Through }
+                }
+            };
+            self.hold(node, label, zval);
+        }
+    }
+
+    /// The variables of the open node, from a table of them by name. `owner` is given the table.
+    pub(super) fn variables(
+        &mut self,
+        node: NodeId,
+        owner: NodeId,
+        table: u64,
+        label: impl Fn(&mut Self, NameId) -> Label,
+    ) {
+        for (key, zval) in self.claim_table(owner, table) {
+            let name = match key {
+                Key::String(string) => self.name(string),
+                Key::Index(index) => self.builder.name(index.to_string()),
+            };
+            let label = label(self, name);
+            self.variable(node, label, zval);
+        }
+    }
+}

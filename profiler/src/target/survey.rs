@@ -1,0 +1,65 @@
+//! The processes that are running now, from /proc.
+
+use std::{fs, io};
+
+use anyhow::Result;
+
+use super::{CommandLine, Target};
+use crate::linux::cgroups::Placement;
+use crate::linux::process::{all_pids, is_kernel_thread, with_descendants};
+use crate::php::{Finder, Found};
+
+/// A PHP process in the target.
+pub struct Member {
+    pub found: Found,
+    pub command_line: CommandLine,
+    pub placement: Placement,
+}
+
+impl Member {
+    pub fn of(found: Found) -> Self {
+        let command_line = command_line(found.pid).unwrap_or_default();
+        Self { command_line, placement: Placement::of(found.pid).unwrap_or_default(), found }
+    }
+
+    pub fn is_in(&self, target: &Target) -> bool {
+        target.admits(&self.command_line, &self.placement)
+    }
+
+    /// It is a server, not a script or a host that embeds PHP in a way of its own.
+    pub fn serves_requests(&self) -> bool {
+        match self.found.binary.sapi {
+            "cli" => self.command_line.0.split(' ').any(|word| word.starts_with("-S")),
+            sapi => ["fpm", "cgi", "apache", "litespeed"].contains(&sapi),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub members: Vec<Member>,
+    /// Processes that this user may not look into, and that could be in the target.
+    pub denied: Vec<u32>,
+}
+
+pub fn survey(target: &Target, finder: &mut Finder) -> Result<Survey> {
+    let mut survey = Survey::default();
+    for pid in if target.pids.is_empty() { all_pids() } else { with_descendants(&target.pids)? } {
+        match finder.process(pid) {
+            Ok((_, Some(found))) => {
+                survey.members.extend(Some(Member::of(found)).filter(|member| member.is_in(target)));
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !is_kernel_thread(pid) => {
+                let may_be_meant = command_line(pid).is_none_or(|line| target.may_admit(&line));
+                survey.denied.extend(may_be_meant.then_some(pid));
+            }
+            // Not PHP, or it has ended.
+            _ => {}
+        }
+    }
+    Ok(survey)
+}
+
+pub fn command_line(pid: u32) -> Option<CommandLine> {
+    fs::read(format!("/proc/{pid}/cmdline")).ok().map(|bytes| CommandLine::new(&bytes))
+}
