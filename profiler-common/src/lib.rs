@@ -9,7 +9,7 @@ pub mod heap;
 pub mod layout;
 pub mod maps;
 pub mod native;
-pub mod notes;
+pub mod extras;
 pub mod phase;
 pub mod probes;
 pub mod request;

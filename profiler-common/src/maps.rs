@@ -29,8 +29,8 @@ pub struct Settings {
     pub verbose: u32,
     /// Every PHP that starts needs hooks, not only the servers.
     pub hooks_everywhere: u32,
-    /// Bits of [`wanted`](crate::notes::wanted).
-    pub notes: u32,
+    /// Bits of [`wanted`](crate::extras::wanted).
+    pub extras: u32,
     /// Send the stack of each wait, even if user space has it already.
     pub every_wait: u32,
     /// The frames kept from the outer end of a stack that is deeper than `depth`.

@@ -19,7 +19,7 @@ mod lifecycle;
 mod maps;
 mod names;
 mod native;
-mod notes;
+mod extras;
 mod registers;
 mod sample;
 mod stack;

@@ -14,7 +14,7 @@ use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
 use crate::waits::end_unseen_wait;
-use crate::{native, notes, url, user};
+use crate::{native, extras, url, user};
 
 #[perf_event]
 fn on_sample(ctx: PerfEventContext) -> u32 {
@@ -33,7 +33,7 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
     let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, now)?;
     end_unseen_wait(tid);
     if found & found::SAMPLE != 0 {
-        notes::take();
+        extras::take();
         stack::walk(SAMPLE_SLOT);
         if setting!(native) != 0 {
             native::send_machine(ctx, pid, tid, now);

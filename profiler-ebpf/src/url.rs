@@ -4,7 +4,7 @@
 use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
-use profiler_common::notes::wanted;
+use profiler_common::extras::wanted;
 use profiler_common::request::{lsapi_header, lsapi_url, url_address};
 use profiler_common::wire::{MAX_METHOD, MAX_URL, Url};
 use profiler_common::words::wrap;
@@ -88,7 +88,7 @@ extern "C" fn announce_url(slot: u32, known: u64) -> u64 {
 extern "C" fn scan_url(slot: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(record) = (unsafe { URL.get(slot) }) else { return 0 };
-    let end = if setting!(notes) & wanted::WHOLE_URL == 0 { b'?' } else { 0 };
+    let end = if setting!(extras) & wanted::WHOLE_URL == 0 { b'?' } else { 0 };
     for _ in 0..PIECE {
         let byte = record.text[wrap::<MAX_URL>(record.length)];
         if byte == 0 || byte == end {

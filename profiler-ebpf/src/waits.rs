@@ -17,7 +17,7 @@ use crate::maps::{ENGINES, SAMPLE_SLOT, count, send, setting};
 use crate::registers::Registers;
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
-use crate::{notes, url, user};
+use crate::{extras, url, user};
 
 /// `TASK_UNINTERRUPTIBLE`
 const UNINTERRUPTIBLE: u32 = 2;
@@ -94,7 +94,7 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
         WAITS.get_ptr_mut(tid)
     })?;
     let kind = if state == 0 { WaitKind::RunQueue as u32 } else { kind_of_wait(state) };
-    notes::take();
+    extras::take();
     stack::walk(SAMPLE_SLOT);
 
     // SAFETY: as in `wait_of`; and no other user of `WORK` is called from here on.

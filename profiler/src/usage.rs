@@ -3,4 +3,4 @@
 /// A mistake in the call that clap can't see, such as flags that don't go together.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub String);
+pub struct UsageError(pub String);

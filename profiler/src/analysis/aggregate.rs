@@ -2,23 +2,23 @@
 
 use foldhash::HashMap;
 
-use crate::model::{About, Dictionary, Event, Frame, FrameKind, Metric, Profile, Site, StackId, Weight};
+use crate::model::{CaptureSummary, Dictionary, Event, Frame, FrameKind, Metric, Profile, Site, StackId, Weight};
 
 #[derive(Debug)]
 pub struct Aggregator {
     metric: Metric,
-    about: About,
+    summary: CaptureSummary,
     weights: HashMap<StackId, Weight>,
 }
 
 impl Aggregator {
     pub fn new(metric: Metric) -> Self {
-        Self::after(About::default(), metric)
+        Self::after(CaptureSummary::default(), metric)
     }
 
     /// Joins a stream part of the way through.
-    pub fn after(about: About, metric: Metric) -> Self {
-        Self { metric, about, weights: HashMap::default() }
+    pub fn after(summary: CaptureSummary, metric: Metric) -> Self {
+        Self { metric, summary, weights: HashMap::default() }
     }
 
     pub fn add(&mut self, names: &Dictionary, event: Event) {
@@ -28,7 +28,7 @@ impl Aggregator {
             }
             *self.weights.entry(sample.stack).or_default() += Weight::of(&sample);
         }
-        self.about.note(names, event);
+        self.summary.note(names, event);
     }
 
     /// The sums of events as they were captured, with each opcode charged to its function.
@@ -43,7 +43,7 @@ impl Aggregator {
 
     fn copy(&self, names: &Dictionary, keep: impl Fn(&Frame) -> bool) -> Profile {
         let mut profile = Profile::new(self.metric);
-        profile.about = self.about.clone();
+        profile.summary = self.summary.clone();
         // Sorted, so that the same input gives the same ids, and so the same bytes in every format.
         let mut weights: Vec<_> = self.weights.iter().collect();
         weights.sort_unstable_by_key(|&(&stack, _)| stack);

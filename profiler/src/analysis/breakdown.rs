@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::origin::Origin;
+use super::origin::CodeOrigin;
 use crate::model::{FrameId, Profile, Site, StackId, Weight};
 
 /// Where each function's own cost arose, the costliest line first.
@@ -33,7 +33,7 @@ pub fn hot_lines(profile: &Profile) -> HashMap<FrameId, Vec<(Site, Weight)>> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct OriginCost<'a> {
-    pub origin: Origin<'a>,
+    pub origin: CodeOrigin<'a>,
     /// While its code was running.
     pub own: Weight,
     /// While its code was anywhere on the stack.
@@ -64,7 +64,7 @@ pub fn origin_costs(profile: &Profile) -> Vec<OriginCost<'_>> {
         }
     }
     // A label that is only ever a root, such as a group, is nobody's code.
-    costs.retain(|cost| if cost.origin == Origin::Label { !cost.own.is_zero() } else { !cost.total.is_zero() });
+    costs.retain(|cost| if cost.origin == CodeOrigin::Label { !cost.own.is_zero() } else { !cost.total.is_zero() });
     costs.sort_by_key(|cost| (Reverse(cost.own.value), Reverse(cost.total.value), cost.origin));
     costs
 }

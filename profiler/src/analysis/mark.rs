@@ -9,7 +9,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::model::words::count;
-use crate::model::{Change, Dictionary, HeapEvent, Request, StackId, Text, Thread, Time};
+use crate::model::{AllocChange, Dictionary, AllocEvent, Request, StackId, Text, Thread, Time};
 
 const MOST_LISTED: usize = 20;
 
@@ -83,15 +83,15 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn note(&mut self, names: &Dictionary, event: &HeapEvent) {
+    pub fn note(&mut self, names: &Dictionary, event: &AllocEvent) {
         match event.change {
-            Change::Begin(_) => {
+            AllocChange::Begin(_) => {
                 let key = (event.thread, event.request, event.time);
                 self.began.insert(event.thread, key);
                 // The same file may be given twice.
                 self.calls.values_mut().for_each(|calls| _ = calls.remove(&key));
             }
-            Change::Mark(stack) => {
+            AllocChange::Mark(stack) => {
                 if let Some(((file, line), &key)) = place(names, stack).zip(self.began.get(&event.thread)) {
                     *self.calls.entry((file.clone(), line)).or_default().entry(key).or_default() += 1;
                 }
@@ -101,7 +101,7 @@ impl Marks {
     }
 
     /// Which call is meant in the trace that `begin` opens, if it makes that call.
-    pub fn call_in(&self, mark: &Mark, begin: &HeapEvent) -> Option<u64> {
+    pub fn call_in(&self, mark: &Mark, begin: &AllocEvent) -> Option<u64> {
         let (_, calls) = self.calls.iter().find(|((file, line), _)| mark.names(file, *line))?;
         let calls = *calls.get(&(begin.thread, begin.request, begin.time))?;
         Some(mark.call.map_or(calls, NonZeroU64::get)).filter(|&call| call <= calls)

@@ -47,10 +47,10 @@ pub enum Sampling {
 
 impl Sampling {
     pub fn of(profile: &Profile) -> Self {
-        let (heap, metric) = (&profile.about.heap, profile.metric);
+        let (heap, metric) = (&profile.summary.heap, profile.metric);
         let error = heap.errors.get(&metric).copied().unwrap_or(0.0);
         match metric {
-            _ if !metric.is_of_heap() => Self::Counted,
+            _ if !metric.needs_alloc_trace() => Self::Counted,
             _ if heap.sample_bytes == 0 => Self::Exact,
             Metric::Allocations => Self::Scaled(profile.total().value as f64 / error.powi(2).max(1.0)),
             _ if metric.is_level() && heap.is_mean => Self::Scaled(heap.held_in as f64 / heap.sample_bytes as f64),
@@ -91,7 +91,7 @@ impl Observations {
 
 /// Judges one family of comparisons between two profiles.
 #[derive(Clone, Copy, Debug)]
-pub struct Judge {
+pub struct SignificanceTest {
     /// The requests, seconds or runs that each profile covers.
     exposures: [f64; 2],
     sampling: [Sampling; 2],
@@ -102,7 +102,7 @@ pub struct Judge {
     threshold: f64,
 }
 
-impl Judge {
+impl SignificanceTest {
     /// `family` is every pair that will be judged.
     pub fn new(
         exposures: [f64; 2],
@@ -184,7 +184,7 @@ mod tests {
     use proptest::strategy::ValueTree;
     use proptest::test_runner::TestRunner;
 
-    use super::{Judge, Weight, threshold};
+    use super::{SignificanceTest, Weight, threshold};
 
     #[test]
     fn thresholds_lie_just_above_those_of_the_normal_table() {
@@ -211,8 +211,8 @@ mod tests {
         let alarms = (0..300).filter(|_| {
             let family: Vec<_> =
                 (1..=50).map(|rank| pair([(); 2].map(|()| poisson(300.0 / f64::from(rank))))).collect();
-            let judge = Judge::new([1.0, 2.0], [super::Sampling::Counted; 2], pair([1, 1]), family.iter().copied());
-            family.iter().any(|&pair| judge.change(pair).significant)
+            let test = SignificanceTest::new([1.0, 2.0], [super::Sampling::Counted; 2], pair([1, 1]), family.iter().copied());
+            family.iter().any(|&pair| test.change(pair).significant)
         });
         assert!(alarms.count() <= 8);
     }

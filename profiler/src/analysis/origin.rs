@@ -5,7 +5,7 @@ use std::fmt;
 use crate::model::{Frame, FrameKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Origin<'a> {
+pub enum CodeOrigin<'a> {
     Application,
     /// A Composer package, as `vendor/name`.
     Package(&'a str),
@@ -17,13 +17,13 @@ pub enum Origin<'a> {
 }
 
 impl Frame {
-    pub fn origin(&self) -> Origin<'_> {
+    pub fn origin(&self) -> CodeOrigin<'_> {
         match self.kind {
-            FrameKind::Function | FrameKind::Script => package(&self.file).map_or(Origin::Application, Origin::Package),
-            FrameKind::Internal | FrameKind::Opcode => Origin::BuiltIn,
-            FrameKind::Native => Origin::Native,
-            FrameKind::Wait => Origin::Waiting,
-            FrameKind::Label => Origin::Label,
+            FrameKind::Function | FrameKind::Script => package(&self.file).map_or(CodeOrigin::Application, CodeOrigin::Package),
+            FrameKind::Internal | FrameKind::Opcode => CodeOrigin::BuiltIn,
+            FrameKind::Native => CodeOrigin::Native,
+            FrameKind::Wait => CodeOrigin::Waiting,
+            FrameKind::Label => CodeOrigin::Label,
         }
     }
 }
@@ -41,7 +41,7 @@ fn package(path: &str) -> Option<&str> {
     })
 }
 
-impl fmt::Display for Origin<'_> {
+impl fmt::Display for CodeOrigin<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Application => "[application]",

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::allocations::ledger::Bounds;
 use super::mark::{Bound, Mark, Marks};
 use crate::model::{
-    AccessEvent, Change, Dictionary, Event, HeapEvent, Metric, Request, Responded, Sample, Seen, Served, Thread, Time,
+    AccessEvent, AllocChange, Dictionary, Event, AllocEvent, Metric, Request, Responded, Sample, Observation, CompletedRequest, Thread, Time,
     UrlId,
 };
 
@@ -41,7 +41,7 @@ impl Selection {
 
 /// What has to be known about the whole stream before its first sample can be judged.
 #[derive(Default)]
-pub struct Survey {
+pub struct StreamIndex {
     pub metrics: BTreeSet<Metric>,
     pub marks: Marks,
     start: Option<Time>,
@@ -52,7 +52,7 @@ pub struct Survey {
     measured: HashMap<Thread, Time>,
 }
 
-impl Survey {
+impl StreamIndex {
     pub fn new(selection: &Selection) -> Self {
         Self { slower_than: selection.slower_than, ..Self::default() }
     }
@@ -69,11 +69,11 @@ impl Survey {
             self.note_sighting(access.time, access.thread, access.request);
         } else if let Event::Responded(Responded { thread, request, time }) = event {
             self.note_length(thread, request, time.since(request.start));
-        } else if let Event::Served(served) = event {
-            self.note_length(served.thread, served.request, served.length());
-        } else if let Event::Heap(event @ HeapEvent { time, thread, request, change }) = event {
-            if matches!(change, Change::Begin(_)) {
-                self.metrics.extend(Metric::OF_HEAP);
+        } else if let Event::Completed(completed) = event {
+            self.note_length(completed.thread, completed.request, completed.length());
+        } else if let Event::Alloc(event @ AllocEvent { time, thread, request, change }) = event {
+            if matches!(change, AllocChange::Begin(_)) {
+                self.metrics.extend(Metric::OF_ALLOC_TRACE);
             }
             self.marks.note(names, &event);
             self.note_sighting(time, thread, request);
@@ -102,19 +102,19 @@ impl Survey {
 
 /// The stretch of time that is kept.
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct TimeRange {
     first: Time,
     /// The first moment that is left out.
     last: Time,
 }
 
-impl Default for Window {
+impl Default for TimeRange {
     fn default() -> Self {
         Self { first: Time(0), last: Time(u64::MAX) }
     }
 }
 
-impl Window {
+impl TimeRange {
     pub fn is_ahead(self, now: Time) -> bool {
         now < self.first
     }
@@ -145,13 +145,13 @@ impl Window {
 pub struct Selector {
     patterns: Vec<Regex>,
     urls: HashMap<UrlId, bool>,
-    survey: Survey,
-    pub window: Window,
+    survey: StreamIndex,
+    pub window: TimeRange,
 }
 
 impl Selector {
     /// The survey may be empty unless the selection [needs times](Selection::needs_times).
-    pub fn new(selection: &Selection, survey: Survey) -> Self {
+    pub fn new(selection: &Selection, survey: StreamIndex) -> Self {
         let start = survey.start.unwrap_or_default();
         let at = |bound: &Option<Bound>| {
             let offset = bound.as_ref()?.offset()?;
@@ -163,7 +163,7 @@ impl Selector {
             patterns: selection.url.clone(),
             urls: HashMap::default(),
             survey,
-            window: Window { first, last: last.max(first) },
+            window: TimeRange { first, last: last.max(first) },
         }
     }
 
@@ -182,13 +182,13 @@ impl Selector {
     /// A turn is part of no request, and its time counts whichever are kept.
     pub fn keeps_access(&mut self, names: &Dictionary, access: &AccessEvent) -> bool {
         (self.window.first..self.window.last).contains(&access.time)
-            && (matches!(access.seen, Seen::Turn { .. }) || self.keeps_request(names, access.thread, access.request))
+            && (matches!(access.seen, Observation::Turn { .. }) || self.keeps_request(names, access.thread, access.request))
     }
 
     /// A request belongs to the window in which it ends.
-    pub fn keeps_served(&mut self, names: &Dictionary, served: &Served) -> bool {
-        (self.window.first..self.window.last).contains(&served.end)
-            && self.keeps_request(names, served.thread, served.request)
+    pub fn keeps_completed(&mut self, names: &Dictionary, completed: &CompletedRequest) -> bool {
+        (self.window.first..self.window.last).contains(&completed.end)
+            && self.keeps_request(names, completed.thread, completed.request)
     }
 
     #[inline]

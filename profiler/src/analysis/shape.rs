@@ -5,10 +5,10 @@ use regex::Regex;
 
 use super::group::Group;
 use super::route::{RouteId, Routes};
-use super::select::Window;
+use super::select::TimeRange;
 use crate::model::{
-    AccessEvent, Capture, Change, Dictionary, Event, Frame, FrameId, FrameKind, HeapEvent, ProcessId, Pseudo, Request,
-    Responded, Sample, Seen, Served, Site, StackId, Stacks, Text, Thread, UrlId,
+    AccessEvent, Capture, AllocChange, Dictionary, Event, Frame, FrameId, FrameKind, AllocEvent, ProcessId, Pseudo, Request,
+    Responded, Sample, Observation, CompletedRequest, Site, StackId, Stacks, Text, Thread, UrlId,
 };
 
 /// A pattern is tried on a frame's name, and on its file too if it holds a `/`. Of several, any one may match.
@@ -52,7 +52,7 @@ struct Shaped {
 /// Turns the events of one dictionary into shaped events of its own.
 pub struct Shaper {
     shape: Shape,
-    window: Window,
+    window: TimeRange,
     names: Dictionary,
     /// With `--group-by`, stacks wait here for their roots, so that `names` holds only whole ones.
     rootless: Stacks,
@@ -67,7 +67,7 @@ pub struct Shaper {
 }
 
 impl Shaper {
-    pub fn new(shape: Shape, window: Window) -> Self {
+    pub fn new(shape: Shape, window: TimeRange) -> Self {
         Self {
             shape,
             window,
@@ -104,17 +104,17 @@ impl Shaper {
             }
             Event::End { time, cut } => Some(Event::End { time: self.window.clamp(time), cut }),
             Event::Sample(sample) => self.sample(source, sample).map(Event::Sample),
-            Event::Served(served) => {
+            Event::Completed(completed) => {
                 self.catch_up(source);
-                let (thread, request) = self.context(served.thread, served.request);
-                Some(Event::Served(Served { thread, request, ..served }))
+                let (thread, request) = self.context(completed.thread, completed.request);
+                Some(Event::Completed(CompletedRequest { thread, request, ..completed }))
             }
             Event::Responded(responded) => {
                 self.catch_up(source);
                 let (thread, request) = self.context(responded.thread, responded.request);
                 Some(Event::Responded(Responded { thread, request, ..responded }))
             }
-            Event::Heap(event) => Some(Event::Heap(self.heap_event(source, event))),
+            Event::Alloc(event) => Some(Event::Alloc(self.heap_event(source, event))),
             Event::Access(event) => Some(Event::Access(self.access_event(source, event))),
             other => Some(other),
         }
@@ -136,19 +136,19 @@ impl Shaper {
     }
 
     /// None is dropped, since a trace with blocks missing would not add up.
-    fn heap_event(&mut self, source: &Dictionary, mut event: HeapEvent) -> HeapEvent {
+    fn heap_event(&mut self, source: &Dictionary, mut event: AllocEvent) -> AllocEvent {
         self.catch_up(source);
-        if let Change::Alloc { stack, .. } | Change::Mark(stack) = &mut event.change {
+        if let AllocChange::Alloc { stack, .. } | AllocChange::Mark(stack) = &mut event.change {
             *stack = self.stack(source, event.thread, event.request.url, *stack);
         }
         let (thread, request) = self.context(event.thread, event.request);
-        HeapEvent { thread, request, ..event }
+        AllocEvent { thread, request, ..event }
     }
 
     /// None is dropped, since the estimates need every turn.
     fn access_event(&mut self, source: &Dictionary, mut event: AccessEvent) -> AccessEvent {
         self.catch_up(source);
-        if let Seen::Hits { stack, .. } = &mut event.seen {
+        if let Observation::Hits { stack, .. } = &mut event.seen {
             *stack = self.stack(source, event.thread, event.request.url, *stack);
         }
         let (thread, request) = self.context(event.thread, event.request);
@@ -188,7 +188,7 @@ impl Shaper {
             self.urls.push(self.names.urls.intern(source.urls[UrlId::at(index)].clone()));
         }
         for index in self.verdicts.len()..source.frames.len() {
-            let verdict = self.judge(&source.frames[FrameId::at(index)]);
+            let verdict = self.test(&source.frames[FrameId::at(index)]);
             self.verdicts.push(verdict);
         }
         while let Some((caller, site)) = source.stacks.at(self.stacks.len()) {
@@ -207,7 +207,7 @@ impl Shaper {
         }
     }
 
-    fn judge(&mut self, frame: &Frame) -> Verdict {
+    fn test(&mut self, frame: &Frame) -> Verdict {
         let matches = |patterns: &[Regex]| {
             patterns
                 .iter()

@@ -10,14 +10,14 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use profiler_common::layout::Layout;
 use profiler_common::maps::{Engine, FileKey, MAX_PROCESSES, Settings, UPROBE_SLOTS};
-use profiler_common::notes::{Noting, wanted};
+use profiler_common::extras::{ExtrasSettings, wanted};
 use profiler_common::waits::Wait;
 use profiler_common::walk::outer_frames;
 use profiler_common::wire::MAX_DEPTH;
 
 use super::btf;
 use super::clocks::{CLOCKS_PER_CPU, Clocks};
-use crate::capture::Asked;
+use crate::capture::ExtrasOptions;
 use crate::capture::sources::alloc::{MAX_PROBES, Probed};
 use crate::linux::{bpf_syscall, host, limits};
 use crate::parallel::both;
@@ -43,7 +43,7 @@ pub struct Plain<T>(pub T);
 unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 
 /// The maps through which user space steers the programs; `profiler-ebpf` describes each.
-pub struct Tables {
+pub struct ProcessMaps {
     pub binaries: HashMap<MapData, Plain<FileKey>, Plain<Engine>>,
     pub engines: HashMap<MapData, u32, Plain<Engine>>,
     pub selected: HashMap<MapData, u32, u8>,
@@ -70,7 +70,7 @@ pub struct Needs {
     pub selected_only: bool,
     /// How many processes may have their allocator traced at once. If any, nothing is sampled.
     pub traced: u32,
-    pub notes: Option<Asked>,
+    pub extras: Option<ExtrasOptions>,
     /// URLs come with their queries.
     pub whole_urls: bool,
     pub native: bool,
@@ -78,7 +78,7 @@ pub struct Needs {
 
 pub struct Loaded {
     pub programs: Programs,
-    pub tables: Tables,
+    pub tables: ProcessMaps,
     pub ring: RingBuf<MapData>,
     pub counters: PerCpuArray<MapData, u64>,
     pub probed: Option<Probed>,
@@ -96,7 +96,7 @@ pub fn try_loading() -> Result<()> {
         depth: MAX_DEPTH as u32,
         selected_only: true,
         traced: 0,
-        notes: None,
+        extras: None,
         whole_urls: false,
         native: false,
     })?
@@ -107,7 +107,7 @@ pub fn try_loading() -> Result<()> {
 impl Programs {
     /// Loads the programs and starts following processes.
     pub fn load(needs: &Needs) -> Result<Loaded> {
-        let &Needs { rate, wall, hooks_everywhere, depth, selected_only, traced, native, ref notes, .. } = needs;
+        let &Needs { rate, wall, hooks_everywhere, depth, selected_only, traced, native, ref extras, .. } = needs;
         host::require_capture()?;
         let cpus = host::online_cpus()?.len();
         limits::lift();
@@ -128,7 +128,7 @@ impl Programs {
             wake_at: (ring_size / 4).min(1 << 20),
             verbose: verbose.into(),
             hooks_everywhere: hooks_everywhere.into(),
-            notes: notes.as_ref().map_or(0, Asked::bits) | if needs.whole_urls { wanted::WHOLE_URL } else { 0 },
+            extras: extras.as_ref().map_or(0, ExtrasOptions::bits) | if needs.whole_urls { wanted::WHOLE_URL } else { 0 },
             native: native.into(),
             wall: needs.wall.into(),
         });
@@ -153,10 +153,10 @@ impl Programs {
         for (index, layout) in (0..).zip(versions::layouts()) {
             layouts.set(index, Plain(layout), 0)?;
         }
-        if let Some(asked) = notes {
-            let mut noting = Array::<_, Plain<Noting>>::try_from(ebpf.map_mut("NOTING").context("no NOTING map")?)?;
+        if let Some(asked) = extras {
+            let mut extras_settings = Array::<_, Plain<ExtrasSettings>>::try_from(ebpf.map_mut("EXTRAS_SETTINGS").context("no EXTRAS_SETTINGS map")?)?;
             for (index, layout) in (0..).zip(versions::value_layouts()) {
-                noting.set(index, Plain(asked.noting(layout)), 0)?;
+                extras_settings.set(index, Plain(asked.extras_settings(layout)), 0)?;
             }
         }
         let is_needed = |name: &str| match name {
@@ -175,7 +175,7 @@ impl Programs {
         let probed = (traced > 0).then(|| Probed::load(&mut ebpf)).transpose()?;
 
         let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
-        let tables = Tables {
+        let tables = ProcessMaps {
             binaries: take(&mut ebpf, "BINARIES")?,
             engines: take(&mut ebpf, "ENGINES")?,
             selected: take(&mut ebpf, "SELECTED")?,

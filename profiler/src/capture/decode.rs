@@ -7,33 +7,33 @@ use bytemuck::Pod;
 use foldhash::{HashMap, HashSet};
 use profiler_common::access::Hit;
 use profiler_common::native::Machine;
-use profiler_common::notes::Note;
+use profiler_common::extras::Extra;
 use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
 use profiler_common::wire::{self, Boundary, Identity, Name, Notice, Url};
 
-use super::Options;
-use super::extras::Notebook;
+use super::CaptureOptions;
+use super::extras::ExtrasReader;
 use super::members::Members;
-use super::requests::Requests;
-use super::sources::access::Tally;
-use super::sources::alloc::{Budget, CallContext, Tracker};
+use super::requests::ThreadRequests;
+use super::sources::access::TurnHits;
+use super::sources::alloc::{Budget, CallContext, CallDecoder};
 use super::sources::wall::waits::{self, Share, WaitStack, Waits};
 use super::stacks::StackBuilder;
-use super::tracker::Follower;
+use super::tracker::ProcessTracker;
 use crate::linux::process;
 use crate::model::{Dictionary, Event, Loss, Losses, Method, Metric, Pseudo, Sample, Sink, Site, StackId, Time};
-use crate::php::remote::Moment;
+use crate::php::remote::ThreadState;
 
 pub struct Decoder {
     pub names: Dictionary,
     /// Since they were last taken.
     pub losses: Losses,
-    pub tracker: Tracker,
-    pub tally: Tally,
-    pub requests: Requests,
+    pub calls: CallDecoder,
+    pub tally: TurnHits,
+    pub requests: ThreadRequests,
     pub members: Members,
-    pub notebook: Notebook,
+    pub extras: ExtrasReader,
     /// That of another capture, whose probes would distort this one's times.
     pub beside: Option<Budget>,
     /// When the last sample or call was taken, in nanoseconds of `CLOCK_MONOTONIC`.
@@ -62,15 +62,15 @@ fn split<T: Pod>(record: &[u8]) -> Option<(T, &[u8])> {
 }
 
 impl Decoder {
-    pub fn new(options: &Options, boot: Time) -> Self {
+    pub fn new(options: &CaptureOptions, boot: Time) -> Self {
         Self {
             names: Dictionary::default(),
             losses: Losses::default(),
-            tracker: options.tracing.as_ref().map(Tracker::new).unwrap_or_default(),
-            tally: Tally::default(),
-            requests: Requests::new(options.rules.clone()),
+            calls: options.tracing.as_ref().map(CallDecoder::new).unwrap_or_default(),
+            tally: TurnHits::default(),
+            requests: ThreadRequests::new(options.rules.clone()),
             members: Members::new(options.target.clone()),
-            notebook: Notebook::new(options.notes.clone()),
+            extras: ExtrasReader::new(options.extras.clone()),
             beside: None,
             latest: 0,
             cpu_samples: 0,
@@ -85,13 +85,13 @@ impl Decoder {
         }
     }
 
-    pub fn decode(&mut self, record: &[u8], follower: &mut Follower, sink: &mut impl Sink) -> io::Result<()> {
+    pub fn decode(&mut self, record: &[u8], tracker: &mut ProcessTracker, sink: &mut impl Sink) -> io::Result<()> {
         if let Some((call, _)) = split::<Call>(record).filter(|(call, _)| call.tag == Call::TAG) {
             self.latest = call.time;
             let Some(context) = self.context(&call) else { return Ok(()) };
-            return self.tracker.call(&call, context, &self.names, sink);
+            return self.calls.call(&call, context, &self.names, sink);
         }
-        self.dispatch(record, follower);
+        self.dispatch(record, tracker);
         self.deliver(sink)
     }
 
@@ -104,15 +104,15 @@ impl Decoder {
     }
 
     /// Takes a thread that was asleep before the attach to be waiting in slot 0.
-    pub fn found_waiting(&mut self, tid: u32, moment: Moment, now: u64) {
-        let function = moment.frames.iter().find(|(frame, _)| self.requests.is_request_function(&frame.name));
+    pub fn found_waiting(&mut self, tid: u32, thread_state: ThreadState, now: u64) {
+        let function = thread_state.frames.iter().find(|(frame, _)| self.requests.is_request_function(&frame.name));
         if let Some((frame, _)) = function {
             self.requests.enter_call(tid, self.time(now), frame.name.clone(), &mut self.names);
-        } else if let Some(method) = moment.method.filter(|_| !self.requests.are_calls()) {
-            let path = self.requests.route_of(&moment.url);
+        } else if let Some(method) = thread_state.method.filter(|_| !self.requests.are_calls()) {
+            let path = self.requests.route_of(&thread_state.url);
             self.requests.set_url(tid, Method::new(method.as_bytes()), path, &mut self.names);
         }
-        *self.waits.stack(tid, 0) = WaitStack::Read(moment.frames);
+        *self.waits.stack(tid, 0) = WaitStack::Read(thread_state.frames);
     }
 
     /// Starts the tables that grow with time afresh. The programs must have forgotten which names they have sent.
@@ -121,11 +121,11 @@ impl Decoder {
         self.names.captures = std::mem::take(&mut old.captures);
         self.builder.forget(&old);
         self.members.carry_over(&old, &mut self.names);
-        let tids: HashSet<_> = self.requests.tids().chain(self.waits.tids()).chain(self.notebook.tids()).collect();
+        let tids: HashSet<_> = self.requests.tids().chain(self.waits.tids()).chain(self.extras.tids()).collect();
         let alive = tids.into_iter().filter(|&tid| process::stat(tid).is_some()).collect();
         self.requests.carry_over(&old, &mut self.names, &alive);
         self.waits.retain(&alive);
-        self.notebook.retain(&alive);
+        self.extras.retain(&alive);
         self.collections.retain(|&pid, _| process::stat(pid).is_some());
         old
     }
@@ -135,14 +135,14 @@ impl Decoder {
     }
 
     /// `None` for a record that is malformed, or outside the target.
-    fn dispatch(&mut self, record: &[u8], follower: &mut Follower) -> Option<()> {
+    fn dispatch(&mut self, record: &[u8], tracker: &mut ProcessTracker) -> Option<()> {
         match split::<u32>(record)?.0 {
             Machine::TAG => {
                 let (machine, stack) = split(record)?;
                 self.builder.native.as_mut()?.unwind(&machine, stack, &mut self.names.frames);
             }
-            Block::FREED => self.tracker.freed(&split(record)?.0),
-            Block::RETURNED => self.tracker.returned(&split(record)?.0),
+            Block::FREED => self.calls.freed(&split(record)?.0),
+            Block::RETURNED => self.calls.returned(&split(record)?.0),
             wire::Sample::TAG | wire::Sample::THROW_TAG | wire::Sample::COLLECTION_TAG => {
                 split(record).and_then(|(sample, sites)| self.sample(&sample, sites))?;
             }
@@ -187,19 +187,19 @@ impl Decoder {
                 let frame = self.builder.learn(&name, strings, &mut self.names)?;
                 self.requests.learn_name(name.id, &self.names.frames[frame].name);
             }
-            Note::TAG => split(record).map(|(note, text)| self.notebook.learn(&note, text))?,
+            Extra::TAG => split(record).map(|(extra, text)| self.extras.learn(&extra, text))?,
             Url::TAG => split(record).map(|(url, text)| self.requests.learn_url(&url, text, &mut self.names))?,
             Identity::TAG => {
                 let (identity, title) = split(record)?;
-                if self.members.identify(&identity, title, follower, &mut self.names) {
+                if self.members.identify(&identity, title, tracker, &mut self.names) {
                     self.losses.add(Loss::BeforeAttach, identity.missed);
                 }
             }
             Notice::TAG => {
                 let (Notice { pid, thread_pointer, .. }, _) = split(record)?;
-                follower.look_at(pid, Some(thread_pointer).filter(|&pointer| pointer != 0));
+                tracker.look_at(pid, Some(thread_pointer).filter(|&pointer| pointer != 0));
                 if thread_pointer == 0 {
-                    follower.hook_workers(pid);
+                    tracker.hook_workers(pid);
                 }
             }
             _ => {}
@@ -228,7 +228,7 @@ impl Decoder {
             }
             _ => (self.metric?, self.period),
         };
-        self.names.notes = self.notebook.at(sample.tid, sample.time);
+        self.names.notes = self.extras.at(sample.tid, sample.time);
         // The running opcode would go above an exception's class.
         let opcode = if metric == Metric::Exceptions { wire::Sample::NO_OPCODE } else { sample.opcode };
         let (time, stack) = (self.time(sample.time), self.stack(&wire::Sample { opcode, ..*sample }, sites));
@@ -251,7 +251,7 @@ impl Decoder {
             && let Some(thread) = self.members.thread(sample.pid, sample.tid)
         {
             let time = self.time(sample.time);
-            self.events.extend(self.requests.on_stack(thread, time, sites, &mut self.names).map(Event::Served));
+            self.events.extend(self.requests.on_stack(thread, time, sites, &mut self.names).map(Event::Completed));
         }
     }
 
@@ -262,7 +262,7 @@ impl Decoder {
         (!self.requests.are_calls() || request.url.is_some()).then_some(())?;
         let time = self.time(time);
         self.requests.extend(wait.tid, time);
-        self.names.notes = self.notebook.at(wait.tid, wait.since);
+        self.names.notes = self.extras.at(wait.tid, wait.since);
         let metric = self.metric.filter(|&metric| metric == Metric::Wall)?;
         let place = std::mem::take(self.waits.stack(wait.tid, wait.slot));
         let stack = match &place {

@@ -1,28 +1,28 @@
-//! Gathers the [`Notes`] of each sample: from the programs, or for a thread that has slept since
+//! Gathers the [`SampleExtras`] of each sample: from the programs, or for a thread that has slept since
 //! before they were attached, from outside.
 
 use bytemuck::Zeroable;
 use foldhash::{HashMap, HashSet};
 use profiler_common::layout::TYPE_OBJECT;
-use profiler_common::notes::{self, Note, Noting, PEEK_FRAMES, Peek, wanted};
+use profiler_common::extras::{self, Extra, ExtrasSettings, PEEK_FRAMES, Peek, wanted};
 use profiler_common::values::*;
 
 use crate::linux::memory::Memory;
-use crate::model::{Notes, Peeked, Text};
-use crate::php::remote::Moment;
+use crate::model::{SampleExtras, PeekedVariable, Text};
+use crate::php::remote::ThreadState;
 use crate::php::request::Private;
 use crate::php::values::Value;
 use crate::php::versions::Version;
 
 /// What is asked for, beyond the heap's size and the script's path.
 #[derive(Clone, Debug, Default)]
-pub struct Asked {
+pub struct ExtrasOptions {
     pub private: Private,
     /// The names of variables, without the `$`.
     pub peeks: Vec<String>,
 }
 
-impl Asked {
+impl ExtrasOptions {
     /// As [`wanted`] has them.
     pub fn bits(&self) -> u32 {
         let bit = |bit, set: bool| if set { bit } else { 0 };
@@ -32,26 +32,26 @@ impl Asked {
             | bit(wanted::PEEKS, !self.peeks.is_empty())
     }
 
-    pub fn noting(&self, layout: ValueLayout) -> Noting {
+    pub fn extras_settings(&self, layout: ValueLayout) -> ExtrasSettings {
         let peek = |index| self.peeks.get(index).map_or_else(Peek::zeroed, |name: &String| Peek::new(name.as_bytes()));
-        Noting { layout, peeks: std::array::from_fn(peek) }
+        ExtrasSettings { layout, peeks: std::array::from_fn(peek) }
     }
 }
 
-pub struct Notebook {
-    asked: Option<Asked>,
+pub struct ExtrasReader {
+    asked: Option<ExtrasOptions>,
     /// Each thread's latest, and their time.
-    threads: HashMap<u32, (u64, Notes)>,
+    threads: HashMap<u32, (u64, SampleExtras)>,
 }
 
-impl Notebook {
-    pub fn new(asked: Option<Asked>) -> Self {
+impl ExtrasReader {
+    pub fn new(asked: Option<ExtrasOptions>) -> Self {
         Self { asked, threads: HashMap::default() }
     }
 
     /// Empty unless they were taken at exactly that time.
-    pub fn at(&self, tid: u32, time: u64) -> Notes {
-        self.threads.get(&tid).filter(|(taken, _)| *taken == time).map(|(_, notes)| notes.clone()).unwrap_or_default()
+    pub fn at(&self, tid: u32, time: u64) -> SampleExtras {
+        self.threads.get(&tid).filter(|(taken, _)| *taken == time).map(|(_, extras)| extras.clone()).unwrap_or_default()
     }
 
     pub fn retain(&mut self, alive: &HashSet<u32>) {
@@ -62,60 +62,60 @@ impl Notebook {
         self.threads.keys().copied()
     }
 
-    pub fn learn(&mut self, note: &Note, text: &[u8]) {
-        let (time, notes) = self.threads.entry(note.tid).or_default();
-        if *time != note.time {
-            (*time, *notes) = (note.time, Notes::default());
+    pub fn learn(&mut self, extra: &Extra, text: &[u8]) {
+        let (time, extras) = self.threads.entry(extra.tid).or_default();
+        if *time != extra.time {
+            (*time, *extras) = (extra.time, SampleExtras::default());
         }
-        match note.kind {
-            Note::HEAP => notes.heap = Some(note.numbers.into()),
-            Note::SCRIPT => notes.script = Some(Text::new(text)),
-            Note::QUERY => notes.query = Some(Text::new(text)),
-            Note::COOKIE => notes.cookie = Some(Text::new(text)),
+        match extra.kind {
+            Extra::HEAP => extras.heap = Some(extra.numbers.into()),
+            Extra::SCRIPT => extras.script = Some(Text::new(text)),
+            Extra::QUERY => extras.query = Some(Text::new(text)),
+            Extra::COOKIE => extras.cookie = Some(Text::new(text)),
             kind => {
-                let name = self.asked.as_ref().and_then(|asked| asked.peeks.get((kind - Note::PEEK) as usize));
-                let place = (note.line != 0).then_some((note.above, note.line));
-                notes.variables.extend(name.map(|name| Peeked {
+                let name = self.asked.as_ref().and_then(|asked| asked.peeks.get((kind - Extra::PEEK) as usize));
+                let place = (extra.line != 0).then_some((extra.above, extra.line));
+                extras.variables.extend(name.map(|name| PeekedVariable {
                     name: Text::new(name),
-                    value: spell(note, text),
+                    value: spell(extra, text),
                     place,
                 }));
             }
         }
     }
 
-    /// What the programs would have sent at `moment`, for [`Self::learn`] if the thread proves not to have run since.
-    pub fn read(&self, pid: u32, version: Version, moment: &Moment) -> Vec<(Note, Vec<u8>)> {
+    /// What the programs would have sent at `thread_state`, for [`Self::learn`] if the thread proves not to have run since.
+    pub fn read(&self, pid: u32, version: Version, thread_state: &ThreadState) -> Vec<(Extra, Vec<u8>)> {
         let Some((asked, memory)) = self.asked.as_ref().and_then(|asked| Some((asked, Memory::open(pid).ok()?))) else {
             return Vec::new();
         };
-        let (layout, (executor, sapi), word) = (version.value_layout(), moment.globals, |address| memory.word(address));
-        let note = |kind| Note { kind, ..Note::default() };
+        let (layout, (executor, sapi), word) = (version.value_layout(), thread_state.globals, |address| memory.word(address));
+        let extra = |kind| Extra { kind, ..Extra::default() };
         let heap = layout.heap_usage(executor, word);
-        let mut all = Vec::from_iter(heap.map(|usage| (Note { numbers: usage.into(), ..note(Note::HEAP) }, vec![])));
+        let mut all = Vec::from_iter(heap.map(|usage| (Extra { numbers: usage.into(), ..extra(Extra::HEAP) }, vec![])));
         for (kind, offset, is_asked) in [
-            (Note::SCRIPT, SG_SCRIPT, true),
-            (Note::QUERY, SG_QUERY, asked.private.query),
-            (Note::COOKIE, SG_COOKIE, asked.private.cookie),
+            (Extra::SCRIPT, SG_SCRIPT, true),
+            (Extra::QUERY, SG_QUERY, asked.private.query),
+            (Extra::COOKIE, SG_COOKIE, asked.private.cookie),
         ] {
             let text =
-                (is_asked && moment.method.is_some()).then(|| memory.c_string(word(at(sapi, offset)), MAX_PRIVATE));
-            all.extend(text.flatten().filter(|text| !text.is_empty()).map(|text| (note(kind), text)));
+                (is_asked && thread_state.method.is_some()).then(|| memory.c_string(word(at(sapi, offset)), MAX_PRIVATE));
+            all.extend(text.flatten().filter(|text| !text.is_empty()).map(|text| (extra(kind), text)));
         }
 
         let globals = at(executor, layout.eg_symbols);
-        let calls = moment.frames.iter().zip(&moment.addresses).rev().take(PEEK_FRAMES as usize);
+        let calls = thread_state.frames.iter().zip(&thread_state.addresses).rev().take(PEEK_FRAMES as usize);
         let calls = calls.filter(|&((frame, _), &address)| address != 0 && !frame.file.is_empty());
         let scopes = calls.map(|((frame, _), &address)| (address, layout.symbols_of(address, word), frame.line));
         let scopes: Vec<_> = scopes.chain([(0, globals, 0)]).collect();
-        for (kind, name) in (Note::PEEK..).zip(&asked.peeks) {
+        for (kind, name) in (Extra::PEEK..).zip(&asked.peeks) {
             let peek = Peek::new(name.as_bytes());
             all.extend((0..).zip(&scopes).find_map(|(above, &(frame, table, line))| {
                 let zval = if table == 0 { peek.in_slots(&layout, frame, word) } else { peek.in_table(table, word) };
-                let mut note = Note { above, line: if table == globals { 0 } else { line }, ..note(kind) };
-                let (address, length) = notes::describe(&mut note, &layout, zval, word)?;
+                let mut extra = Extra { above, line: if table == globals { 0 } else { line }, ..extra(kind) };
+                let (address, length) = extras::describe(&mut extra, &layout, zval, word)?;
                 let mut text = vec![0; length];
-                memory.read(address, &mut text).map(|()| (note, text))
+                memory.read(address, &mut text).map(|()| (extra, text))
             }));
         }
         all
@@ -123,7 +123,7 @@ impl Notebook {
 }
 
 /// A string goes without quotes, as phpspy has it.
-fn spell(&Note { value_type, numbers: [number, length], .. }: &Note, text: &[u8]) -> Text {
+fn spell(&Extra { value_type, numbers: [number, length], .. }: &Extra, text: &[u8]) -> Text {
     let value = match value_type {
         TYPE_STRING if length == text.len() as u64 => return Text::new(text),
         TYPE_STRING => return Text::new(format!("{}…({length} bytes)", Text::new(text))),

@@ -8,7 +8,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::decode::Decoder;
-use super::tracker::Follower;
+use super::tracker::ProcessTracker;
 use crate::linux::host;
 use crate::model::{Event, Loss, Sink};
 
@@ -19,7 +19,7 @@ const STRIDE: usize = 32;
 
 pub struct Intake {
     pub decoder: Decoder,
-    pub follower: Follower,
+    pub tracker: ProcessTracker,
     ring: AsyncFd<RingBuf<MapData>>,
     counters: PerCpuArray<MapData, u64>,
     /// The counters, as far as they have been reported.
@@ -33,11 +33,11 @@ impl Intake {
         ring: RingBuf<MapData>,
         counters: PerCpuArray<MapData, u64>,
         decoder: Decoder,
-        follower: Follower,
+        tracker: ProcessTracker,
     ) -> io::Result<Self> {
         // SAFETY: the ring owns its descriptor, and keeps it until it is dropped.
         let ring = unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }?;
-        Ok(Self { decoder, follower, ring, counters, reported: Default::default(), behind: false })
+        Ok(Self { decoder, tracker, ring, counters, reported: Default::default(), behind: false })
     }
 
     /// Waits until the programs ask for attention. It is safe to cancel.
@@ -67,7 +67,7 @@ impl Intake {
         while !self.behind {
             for _ in 0..STRIDE {
                 let Some(record) = self.ring.get_mut().next() else { return Ok(()) };
-                self.decoder.decode(&record, &mut self.follower, sink)?;
+                self.decoder.decode(&record, &mut self.tracker, sink)?;
             }
             self.behind = is_enough(&self.decoder);
         }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use profiler_common::wire::Identity;
 
-use super::tracker::Follower;
+use super::tracker::ProcessTracker;
 use crate::linux::cgroups::{Placement, Placements};
 use crate::linux::process;
 use crate::model::{Dictionary, Process, ProcessId, Text, Thread};
@@ -42,7 +42,7 @@ impl Members {
         &mut self,
         identity: &Identity,
         bytes: &[u8],
-        follower: &mut Follower,
+        tracker: &mut ProcessTracker,
         names: &mut Dictionary,
     ) -> bool {
         // A title can run on past the arguments, into what was the environment.
@@ -52,17 +52,17 @@ impl Members {
         let placement = self.placements.of_seen(identity.pid, identity.parent, identity.cgroup);
         if !self.target.admits(&command_line, &placement) {
             self.by_pid.remove(&identity.pid);
-            follower.ignore(identity.hash);
+            tracker.ignore(identity.hash);
             return false;
         }
         let name = identity.comm.split(|&byte| byte == 0).next().unwrap_or_default();
-        self.insert(identity.pid, name, follower.binary(identity.binary), &command_line, &placement, names);
+        self.insert(identity.pid, name, tracker.binary(identity.binary), &command_line, &placement, names);
         true
     }
 
     /// A process that was found in /proc, and may never run while it is profiled.
-    pub fn add(&mut self, member: &survey::Member, names: &mut Dictionary) {
-        let (pid, binary) = (member.found.pid, Some(&*member.found.binary));
+    pub fn add(&mut self, member: &survey::TargetProcess, names: &mut Dictionary) {
+        let (pid, binary) = (member.php.pid, Some(&*member.php.binary));
         let name = process::stat(pid).map(|stat| stat.comm).unwrap_or_default();
         self.insert(pid, name.as_bytes(), binary, &member.command_line, &member.placement, names);
     }

@@ -12,7 +12,7 @@ pub mod sources;
 mod stacks;
 mod tracker;
 
-pub use extras::Asked;
-pub use options::{Counting, Options};
-pub use requests::Rules;
+pub use extras::ExtrasOptions;
+pub use options::{Counting, CaptureOptions};
+pub use requests::RequestRules;
 pub use session::{Session, release_free_memory};

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::sources::alloc;
-use super::{Asked, Rules};
+use super::{ExtrasOptions, RequestRules};
 use crate::bpf::programs::Needs;
 use crate::model::words::count;
 use crate::php::Overrides;
-use crate::php::objects::Wanted;
+use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 
 /// Whether to count and time a server's requests, which costs each about 20 µs.
@@ -20,7 +20,7 @@ pub enum Counting {
 }
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct CaptureOptions {
     pub target: Target,
     pub overrides: Overrides,
     pub rate: u32,
@@ -34,19 +34,19 @@ pub struct Options {
     pub wall: bool,
     pub exceptions: bool,
     pub collections: bool,
-    pub rules: Rules,
+    pub rules: RequestRules,
     pub counting: Counting,
-    /// Each sample has its [`Notes`](crate::model::Notes).
-    pub notes: Option<Asked>,
+    /// Each sample has its [`Notes`](crate::model::SampleExtras).
+    pub extras: Option<ExtrasOptions>,
     /// Trace an allocator instead of sampling.
-    pub tracing: Option<alloc::Options>,
+    pub tracing: Option<alloc::AllocOptions>,
     /// Watch the accesses to these objects instead of sampling.
-    pub watching: Option<Wanted>,
+    pub watching: Option<ObjectFilter>,
     /// A launched command's stdout goes to stderr instead.
     pub stdout_is_taken: bool,
 }
 
-impl Options {
+impl CaptureOptions {
     pub(super) fn has_events(&self) -> bool {
         self.exceptions || self.collections
     }
@@ -68,7 +68,7 @@ impl Options {
             depth: self.depth,
             selected_only: self.target.is_process_tree(),
             traced,
-            notes: self.notes.clone(),
+            extras: self.extras.clone(),
             whole_urls: !self.rules.query_keys.is_empty(),
             native: self.native,
         }

@@ -4,12 +4,12 @@ use foldhash::{HashMap, HashSet};
 use profiler_common::wire::{self, Boundary};
 use regex::Regex;
 
-use crate::model::{Dictionary, Event, Method, Request, Responded, Sample, Served, Text, Thread, Time, UrlId};
+use crate::model::{Dictionary, Event, Method, Request, Responded, Sample, CompletedRequest, Text, Thread, Time, UrlId};
 use crate::php::request::route_of;
 
 /// Which requests are wanted, and what makes one.
 #[derive(Clone, Debug, Default)]
-pub struct Rules {
+pub struct RequestRules {
     /// Unless it is empty, only requests whose path matches are captured.
     pub urls: Vec<Regex>,
     /// A call of one of these functions is a request, named after it, and time outside is idle.
@@ -32,24 +32,24 @@ struct State {
     responded: Option<Time>,
     /// Of a request that wasn't seen to start: that start, and its last sample, or `None` once it has responded.
     sampled: (Time, Option<Time>),
-    /// Under [`Rules::functions`], the last time that it was seen inside one.
+    /// Under [`RequestRules::functions`], the last time that it was seen inside one.
     last_inside: Time,
 }
 
 #[derive(Default)]
-pub struct Requests {
-    rules: Rules,
+pub struct ThreadRequests {
+    rules: RequestRules,
     threads: HashMap<u32, State>,
-    /// The programs' ids for [`Rules::functions`].
+    /// The programs' ids for [`RequestRules::functions`].
     functions: HashMap<u64, Text>,
     /// How many wanted requests have ended.
-    served: u64,
+    completed: u64,
     /// How many requests of any kind have been seen to end.
     pub counted: u64,
 }
 
-impl Requests {
-    pub fn new(rules: Rules) -> Self {
+impl ThreadRequests {
+    pub fn new(rules: RequestRules) -> Self {
         Self { rules, ..Self::default() }
     }
 
@@ -100,7 +100,7 @@ impl Requests {
 
     /// As many requests as were asked for have ended.
     pub fn is_done(&self) -> bool {
-        self.rules.limit.is_some_and(|limit| self.served >= limit)
+        self.rules.limit.is_some_and(|limit| self.completed >= limit)
     }
 
     /// Gives the end of a response or of a request, if that request is wanted and was seen to start.
@@ -115,7 +115,7 @@ impl Requests {
                 state.responded = Some(time);
                 Some(Event::Responded(Responded { thread, request: self.current(thread.tid, true, Time(0))?, time }))
             }
-            Boundary::END => self.end(thread, time, boundary.peak, true).map(Event::Served),
+            Boundary::END => self.end(thread, time, boundary.peak, true).map(Event::Completed),
             _ => None,
         }
     }
@@ -130,7 +130,7 @@ impl Requests {
     }
 
     /// Notes whether a thread is inside a request function, and gives the call that it has left.
-    pub fn on_stack(&mut self, thread: Thread, time: Time, sites: &[u8], names: &mut Dictionary) -> Option<Served> {
+    pub fn on_stack(&mut self, thread: Thread, time: Time, sites: &[u8], names: &mut Dictionary) -> Option<CompletedRequest> {
         let mut ids = sites
             .chunks_exact(size_of::<wire::Site>())
             .map(|site| bytemuck::pod_read_unaligned::<wire::Site>(site).name);
@@ -141,9 +141,9 @@ impl Requests {
         let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
         let has_left = state.url.map(|url| &names.urls[url]) != outermost.as_ref();
         // It ended at some time between the last two looks.
-        let served = has_left.then(|| self.end(thread, Time(state.last_inside.0.midpoint(time.0)), 0, false)).flatten();
+        let completed = has_left.then(|| self.end(thread, Time(state.last_inside.0.midpoint(time.0)), 0, false)).flatten();
         outermost.into_iter().for_each(|name| self.enter_call(thread.tid, time, name, names));
-        served
+        completed
     }
 
     /// The thread is known to have been inside the request function `name` until `time`.
@@ -177,14 +177,14 @@ impl Requests {
         self.threads.keys().copied()
     }
 
-    fn end(&mut self, thread: Thread, end: Time, peak: u64, is_exact: bool) -> Option<Served> {
+    fn end(&mut self, thread: Thread, end: Time, peak: u64, is_exact: bool) -> Option<CompletedRequest> {
         let request = self.current(thread.tid, true, Time(0));
         let state = self.threads.get_mut(&thread.tid)?;
         state.start.take()?;
         self.counted += 1;
         let responded = state.responded.take();
-        let served = Served { thread, request: request?, end, responded, method: state.method, peak, is_exact };
-        self.served += 1;
-        Some(served)
+        let completed = CompletedRequest { thread, request: request?, end, responded, method: state.method, peak, is_exact };
+        self.completed += 1;
+        Some(completed)
     }
 }

@@ -11,11 +11,11 @@ use regex::Regex;
 
 use super::target::TargetArgs;
 use crate::capture::sources::alloc;
-use crate::capture::{Counting, Options, Rules, Session};
+use crate::capture::{Counting, CaptureOptions, RequestRules, Session};
 use crate::output::messages;
-use crate::php::objects::Wanted;
+use crate::php::objects::ObjectFilter;
 use crate::target::Target;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 /// How long a running process is slowed down for, unless the user says.
 const TRACING_LIMIT: Duration = Duration::from_secs(30);
@@ -116,7 +116,7 @@ pub struct CaptureArgs {
 
 impl CaptureArgs {
     /// Only requests that match one of `urls` are captured, unless there are none.
-    pub fn options(&self, urls: &[Regex], stdout_is_taken: bool) -> Result<Options, Usage> {
+    pub fn options(&self, urls: &[Regex], stdout_is_taken: bool) -> Result<CaptureOptions, UsageError> {
         let target = Target { command: self.command.clone(), ..self.target.target() };
         let tracing = self.tracing(&target, urls)?;
         let watching = self.watching(&target)?;
@@ -130,7 +130,7 @@ impl CaptureArgs {
             () if wall || exceptions || collections || limit.is_some() || self.count_requests => Counting::Always,
             () => Counting::IfCheap,
         };
-        Ok(Options {
+        Ok(CaptureOptions {
             target,
             overrides: self.target.overrides(),
             rate: self.rate,
@@ -141,14 +141,14 @@ impl CaptureArgs {
             wall,
             exceptions,
             collections,
-            rules: Rules {
+            rules: RequestRules {
                 urls: urls.to_vec(),
                 functions: self.request_function.clone(),
                 query_keys: self.query_key.clone(),
                 limit,
             },
             counting,
-            notes: None,
+            extras: None,
             tracing,
             watching,
             stdout_is_taken,
@@ -156,14 +156,14 @@ impl CaptureArgs {
     }
 
     /// For a command that shows events as they come. Estimates of accesses need the whole capture.
-    pub fn refuse_access(&self, command: &str) -> Result<(), Usage> {
+    pub fn refuse_access(&self, command: &str) -> Result<(), UsageError> {
         match self.event.contains(&EventKind::Access) {
-            true => Err(Usage(format!("{command} can't show accesses; use `phpbpf record -e access --view access`"))),
+            true => Err(UsageError(format!("{command} can't show accesses; use `phpbpf record -e access --view access`"))),
             false => Ok(()),
         }
     }
 
-    fn watching(&self, target: &Target) -> Result<Option<Wanted>, Usage> {
+    fn watching(&self, target: &Target) -> Result<Option<ObjectFilter>, UsageError> {
         let (is_asked, has_objects) =
             (self.event.contains(&EventKind::Access), self.class.is_some() || self.size.is_some());
         let counts_requests = self.requests.is_some() || self.count_requests || !self.request_function.is_empty();
@@ -179,13 +179,13 @@ impl CaptureArgs {
             () if target.is_everything() => {
                 "watching objects slows PHP down, so it needs a target: add --pid, --pool or another, or a command"
             }
-            () => return Ok(Some(Wanted { class: self.class.clone(), size: self.size })),
+            () => return Ok(Some(ObjectFilter { class: self.class.clone(), size: self.size })),
         };
-        Err(Usage(objection.to_owned()))
+        Err(UsageError(objection.to_owned()))
     }
 
-    fn tracing(&self, target: &Target, urls: &[Regex]) -> Result<Option<alloc::Options>, Usage> {
-        let refuse = |message: &str| Err(Usage(message.to_owned()));
+    fn tracing(&self, target: &Target, urls: &[Regex]) -> Result<Option<alloc::AllocOptions>, UsageError> {
+        let refuse = |message: &str| Err(UsageError(message.to_owned()));
         let Some(&event) = self.event.iter().find(|event| [EventKind::Alloc, EventKind::Malloc].contains(event)) else {
             if self.one_in.or(self.sample_bytes).is_some() || self.max_processes.is_some() {
                 return refuse("--one-in, --sample-bytes and --max-processes need -e alloc or -e malloc");
@@ -210,7 +210,7 @@ impl CaptureArgs {
                 "tracing allocations slows PHP down, so it needs a target: add --pid, --pool or another, or a command",
             );
         }
-        Ok(Some(alloc::Options {
+        Ok(Some(alloc::AllocOptions {
             malloc: event == EventKind::Malloc,
             sample_bytes: self.sample_bytes.unwrap_or(0),
             max_processes: self
@@ -245,7 +245,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Attaches and runs `capture`, all on one thread. However that ends, a launched command isn't left behind.
-pub fn with_session(options: Options, capture: impl AsyncFnOnce(&mut Session) -> Result<()>) -> Result<ExitCode> {
+pub fn with_session(options: CaptureOptions, capture: impl AsyncFnOnce(&mut Session) -> Result<()>) -> Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut session = Session::attach(options)?;
         let failure = match capture(&mut session).await {

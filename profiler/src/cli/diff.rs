@@ -9,7 +9,7 @@ use crate::analysis::diff::{Per, Regression};
 use crate::render::View;
 use crate::render::views::diff;
 use crate::report::Input;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 const REGRESSION: u8 = 3;
 
@@ -54,7 +54,7 @@ pub fn percent(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if ![View::Functions, View::Requests, View::Summary, View::Retainers, View::Classes].contains(&args.output.view()) {
-        return Err(Usage(
+        return Err(UsageError(
             "diff has only the functions and requests views, or retainers and classes for snapshots; for call paths, use `-o diff.svg`".to_owned(),
         )
         .into());
@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let written: Vec<_> = plan.paths().iter().map(|path| path.display().to_string()).collect();
     Input::refuse_stdin_twice([&args.before, &args.after])?;
     let diff = plan.compare([&args.before, &args.after].map(|path| &**path), args.per)?;
-    let per = if diff.sides[1].profile.about.is_snapshot() { String::new() } else { format!("per {}, ", diff.per) };
+    let per = if diff.sides[1].profile.summary.is_snapshot() { String::new() } else { format!("per {}, ", diff.per) };
     if !written.is_empty() {
         log::info!("Wrote {}: {per}{}", written.join(", "), diff::describe(&diff, diff.whole));
     }

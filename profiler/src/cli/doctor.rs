@@ -10,7 +10,7 @@ use crate::bpf::programs::try_loading;
 use crate::capture::sources::alloc;
 use crate::linux::host;
 use crate::model::words::count;
-use crate::php::{Finder, Sighting};
+use crate::php::{Finder, Hints};
 use crate::target::Target;
 use crate::target::survey::survey;
 
@@ -120,11 +120,11 @@ fn allocations() -> Vec<Finding> {
 fn php() -> Result<Vec<Finding>> {
     let mut binaries = BTreeMap::<String, (u64, Option<String>)>::new();
     for member in survey(&Target::default(), &mut Finder::default())?.members {
-        let found = &member.found;
-        let (processes, problem) = binaries.entry(found.binary.describe()).or_default();
+        let php = &member.php;
+        let (processes, problem) = binaries.entry(php.binary.describe()).or_default();
         *processes += 1;
         if let Err(refusal) =
-            found.binary.engine(found.id).and_then(|engine| found.inspect(engine, Sighting::default()))
+            php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default()))
         {
             *problem = Some(refusal.to_string());
         }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::output::ListFormat;
 use super::private::PrivateArgs;
 use super::target::TargetArgs;
-use crate::dump::{self, Options, Problem};
+use crate::dump::{self, DumpOptions, Problem};
 use crate::linux::user::GET_ACCESS;
 use crate::model::words::count;
 use crate::php::Finder;
@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         (false, true) => {}
     }
 
-    let dump = dump::take(&survey.members, &Options { locals: args.locals, private: args.private.private() });
+    let dump = dump::take(&survey.members, &DumpOptions { locals: args.locals, private: args.private.private() });
 
     for Problem { pid, problem } in &dump.problems {
         log::warn!("process {pid}: {problem}");

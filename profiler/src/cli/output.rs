@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::shaping::{ShapingArgs, one_of};
 use crate::model::Metric;
-use crate::render::{Format, Options, View};
+use crate::render::{Format, RenderOptions, View};
 use crate::report::Plan;
 
 #[derive(Debug, clap::Args)]
@@ -57,11 +57,11 @@ impl OutputArgs {
             [] => &[PathBuf::from("-")],
             paths => paths,
         };
-        let options = Options {
+        let options = RenderOptions {
             view: self.view(),
             is_view_named: self.named_view().is_some(),
             limit: self.limit,
-            ..Options::default()
+            ..RenderOptions::default()
         };
         let mut query = self.shaping.query()?;
         query.metric = query.metric.or(match self.view() {

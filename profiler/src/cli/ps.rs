@@ -11,8 +11,8 @@ use super::target::TargetArgs;
 use crate::linux::user::GET_ACCESS;
 use crate::model::Text;
 use crate::model::words::count;
-use crate::php::{Finder, Sighting};
-use crate::target::survey::{Member, survey};
+use crate::php::{Finder, Hints};
+use crate::target::survey::{TargetProcess, survey};
 
 /// List the PHP processes, and say why any can't be profiled
 #[derive(Debug, clap::Args)]
@@ -62,15 +62,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn row(Member { found, command_line, placement }: &Member) -> Row {
-    let running = found.binary.engine(found.id).and_then(|engine| found.inspect(engine, Sighting::default()));
+fn row(TargetProcess { php, command_line, placement }: &TargetProcess) -> Row {
+    let running = php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default()));
     let text = |text: &str| Some(Text::new(text).to_string()).filter(|text| !text.is_empty());
     Row {
-        pid: found.pid,
-        version: found.binary.release.clone(),
-        zts: found.binary.threaded,
-        sapi: found.binary.sapi,
-        binary: Text::new(found.binary.path.as_os_str().as_encoded_bytes()).to_string(),
+        pid: php.pid,
+        version: php.binary.release.clone(),
+        zts: php.binary.threaded,
+        sapi: php.binary.sapi,
+        binary: Text::new(php.binary.path.as_os_str().as_encoded_bytes()).to_string(),
         executor_globals: running
             .as_ref()
             .ok()

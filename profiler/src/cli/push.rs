@@ -7,7 +7,7 @@ use anyhow::Result;
 use ureq::http::HeaderValue;
 
 use super::capture::{duration, size};
-use crate::serve::push::{Client, Connection, Credentials, Label, Labels, Protocol, Pusher};
+use crate::serve::push::{Client, Connection, Credentials, UserLabel, UserLabels, Protocol, Pusher};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Push")]
@@ -30,12 +30,12 @@ pub struct PushArgs {
     otlp_auth_file: Option<PathBuf>,
 
     /// The service that profiles are filed under
-    #[arg(long, value_name = "NAME", default_value = "php", value_parser = Label::service, requires = "receiver")]
-    service: Label,
+    #[arg(long, value_name = "NAME", default_value = "php", value_parser = UserLabel::service, requires = "receiver")]
+    service: UserLabel,
 
     /// Add a label to every profile, or replace host, pool, container or pod; can be repeated
     #[arg(long, value_name = "NAME=VALUE", requires = "receiver")]
-    label: Vec<Label>,
+    label: Vec<UserLabel>,
 
     /// The tenant, sent as X-Scope-OrgID
     #[arg(long, value_name = "ID", requires = "receiver")]
@@ -61,7 +61,7 @@ pub struct PushArgs {
 impl PushArgs {
     /// Checks all that can be checked without the network.
     pub fn start(&self) -> Result<Pusher> {
-        let labels = Labels::new(std::iter::once(&self.service).chain(&self.label).cloned())?;
+        let labels = UserLabels::new(std::iter::once(&self.service).chain(&self.label).cloned())?;
         let common = Connection {
             tenant: self.push_tenant.clone(),
             ca_file: self.push_ca_file.clone(),

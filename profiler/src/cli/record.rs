@@ -7,16 +7,16 @@ use anyhow::{Context, Result};
 
 use super::capture::{CaptureArgs, with_session};
 use super::output::OutputArgs;
-use crate::capture::{Counting, Options, Session};
-use crate::model::{About, Dictionary, Event, Metric, Sink};
-use crate::output::background::Outlet;
+use crate::capture::{Counting, CaptureOptions, Session};
+use crate::model::{CaptureSummary, Dictionary, Event, Metric, Sink};
+use crate::output::background::BackgroundWriter;
 use crate::output::outcomes::Outcomes;
 use crate::output::stderr;
 use crate::recording::Writer;
 use crate::recording::spool::Spool;
 use crate::render::View;
 use crate::report::{default_stem, keep};
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 /// Profile CPU time, waits or allocations, into a recording, a flamegraph or other reports
 ///
@@ -43,7 +43,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut options = args.capture.options(&args.output.shaping.url, uses_stdout && !args.output.is_default())?;
     if snapshot.is_some() {
         let tracing = options.tracing.as_mut().filter(|tracing| !tracing.malloc);
-        tracing.ok_or(Usage("a snapshot needs -e alloc; `phpbpf heap` takes one without tracing".into()))?.snapshot =
+        tracing.ok_or(UsageError("a snapshot needs -e alloc; `phpbpf heap` takes one without tracing".into()))?.snapshot =
             true;
     }
     options.native |= args.output.view() == View::Runtime;
@@ -59,9 +59,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let has_reports = plan.uses_stdout() || !plan.paths().is_empty();
         let replays = has_reports && !explains;
         let mut spool = Spool::open(recording.as_deref(), replays)?;
-        let about = record(session, &mut spool, is_tracing).await?;
+        let summary = record(session, &mut spool, is_tracing).await?;
         // Where a failure to write has ended the capture, PHP may have been yet to come.
-        if about.is_empty() && !spool.has_failed() {
+        if summary.is_empty() && !spool.has_failed() {
             session.require_php()?;
         }
         let mut outcomes = Outcomes::default();
@@ -83,22 +83,22 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
         outcomes.finish()?;
 
-        if about.is_empty() {
+        if summary.is_empty() {
             log::warn!("no samples: {}", session.explain_silence());
         }
         match written.is_empty() {
-            true if snapshot.is_some() && !uses_stdout => log::info!("Traced {about}"),
-            true => log::info!("Wrote to stdout: {about}"),
-            false => log::info!("Wrote {}: {about}", written.join(", ")),
+            true if snapshot.is_some() && !uses_stdout => log::info!("Traced {summary}"),
+            true => log::info!("Wrote to stdout: {summary}"),
+            false => log::info!("Wrote {}: {summary}", written.join(", ")),
         }
         Ok(())
     })
 }
 
 /// What a capture will hold, the default first.
-fn metrics(options: &Options) -> Vec<Metric> {
+fn metrics(options: &CaptureOptions) -> Vec<Metric> {
     if options.tracing.is_some() {
-        return Metric::OF_HEAP.to_vec();
+        return Metric::OF_ALLOC_TRACE.to_vec();
     }
     let held = [
         (options.wall, Metric::Wall),
@@ -111,13 +111,13 @@ fn metrics(options: &Options) -> Vec<Metric> {
     held.into_iter().filter_map(|(is_held, metric)| is_held.then_some(metric)).collect()
 }
 
-async fn record(session: &mut Session, spool: &mut Spool, is_tracing: bool) -> Result<About> {
+async fn record(session: &mut Session, spool: &mut Spool, is_tracing: bool) -> Result<CaptureSummary> {
     spool.review(session.has_seen_php(), false);
-    let mut recorder = Recorder { writer: Writer::new(spool)?, about: About::default() };
+    let mut recorder = Recorder { writer: Writer::new(spool)?, summary: CaptureSummary::default() };
     session.start(&mut recorder)?;
     let mut progress = Progress(io::stderr().is_terminal() && !session.has_command());
     while session.advance(&mut recorder).await?.is_none() {
-        let has_data = !recorder.about.is_empty();
+        let has_data = !recorder.summary.is_empty();
         recorder.spool().review(session.has_seen_php(), has_data);
         recorder.writer.flush()?;
         if recorder.spool().has_failed() {
@@ -127,21 +127,21 @@ async fn record(session: &mut Session, spool: &mut Spool, is_tracing: bool) -> R
             recorder.writer.forget()?;
         }
         // A trace with gaps is of no use, and PHP would go on being slowed for it.
-        if is_tracing && recorder.spool().stream().is_some_and(Outlet::has_stalled) {
+        if is_tracing && recorder.spool().stream().is_some_and(BackgroundWriter::has_stalled) {
             log::warn!("the output isn't being read, so the trace ends here");
             break;
         }
-        progress.show(&recorder.about);
+        progress.show(&recorder.summary);
     }
     drop(progress);
     session.finish(&mut recorder)?;
     recorder.spool().drain();
-    Ok(recorder.about)
+    Ok(recorder.summary)
 }
 
 struct Recorder<'a> {
     writer: Writer<&'a mut Spool>,
-    about: About,
+    summary: CaptureSummary,
 }
 
 impl Recorder<'_> {
@@ -153,7 +153,7 @@ impl Recorder<'_> {
 impl Sink for Recorder<'_> {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         let event = self.spool().stream().map_or(event, |stream| stream.admit(event));
-        self.about.note(names, event);
+        self.summary.note(names, event);
         self.writer.accept(names, event)
     }
 }
@@ -162,10 +162,10 @@ impl Sink for Recorder<'_> {
 struct Progress(bool);
 
 impl Progress {
-    fn show(&mut self, about: &About) {
+    fn show(&mut self, summary: &CaptureSummary) {
         if self.0 {
             // With wrapping on, a line wider than the terminal would scroll.
-            stderr::write_if_idle(format!("\x1b[K\x1b[?7l{about}\x1b[?7h\r"));
+            stderr::write_if_idle(format!("\x1b[K\x1b[?7l{summary}\x1b[?7h\r"));
         }
     }
 }

@@ -24,14 +24,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Input::refuse_stdin_twice(&args.files)?;
     let inputs = plan.open_inputs(&args.files)?;
     let written: Vec<_> = plan.paths().iter().map(|path| path.display().to_string()).collect();
-    let about = plan.run(inputs)?;
+    let summary = plan.run(inputs)?;
     if !written.is_empty() {
-        log::info!("Wrote {}: {about}", written.join(", "));
+        log::info!("Wrote {}: {summary}", written.join(", "));
     } else {
-        let losses = (!about.losses.is_empty()).then(|| about.losses.to_string());
-        about.heap.drift().into_iter().chain(losses).for_each(|warning| log::warn!("{warning}"));
+        let losses = (!summary.losses.is_empty()).then(|| summary.losses.to_string());
+        summary.heap.drift().into_iter().chain(losses).for_each(|warning| log::warn!("{warning}"));
     }
-    if about.is_empty() {
+    if summary.is_empty() {
         log::warn!("the report is empty: the input has no samples, or the filters keep none");
     }
     Ok(ExitCode::SUCCESS)

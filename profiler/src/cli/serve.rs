@@ -15,9 +15,9 @@ use super::capture::{duration, size, with_session};
 use super::diff::percent;
 use super::push::PushArgs;
 use super::target::TargetArgs;
-use crate::capture::{Counting, Options, Rules};
-use crate::serve::{self, Address, Archive, Heap, Listener, Permissions, Retention, Token};
-use crate::usage::Usage;
+use crate::capture::{Counting, CaptureOptions, RequestRules};
+use crate::serve::{self, Address, Archive, HeapProfiler, Listener, TracingLimits, Retention, Token};
+use crate::usage::UsageError;
 
 const TOKEN: &str = "PHPBPF_TOKEN";
 const RECORDINGS: &str = "Recordings";
@@ -97,14 +97,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let retention = Retention { keep: args.keep, max_disk: args.max_disk };
     let archive = args.dir.as_deref().map(|directory| Archive::open(directory, retention)).transpose()?;
     let permissions =
-        Permissions { budget: args.alloc_budget, active: args.alloc_active, accumulates: args.alloc_accumulate };
-    let heap = args.allow_alloc.then(|| Heap::new(permissions, &options)).transpose()?;
+        TracingLimits { budget: args.alloc_budget, active: args.alloc_active, accumulates: args.alloc_accumulate };
+    let heap = args.allow_alloc.then(|| HeapProfiler::new(permissions, &options)).transpose()?;
     with_session(options, async |session| serve::run(session, listener, archive, heap, pusher).await)
 }
 
 impl Args {
-    fn options(&self) -> Options {
-        Options {
+    fn options(&self) -> CaptureOptions {
+        CaptureOptions {
             target: self.target.target(),
             overrides: self.target.overrides(),
             rate: self.rate,
@@ -115,27 +115,27 @@ impl Args {
             wall: false,
             exceptions: false,
             collections: false,
-            rules: Rules::default(),
+            rules: RequestRules::default(),
             // Unless asked, it leaves the breakpoints to other commands.
             counting: if self.count_requests { Counting::Always } else { Counting::Never },
-            notes: None,
+            extras: None,
             tracing: None,
             watching: None,
             stdout_is_taken: false,
         }
     }
 
-    fn token(&self) -> Result<Option<Token>, Usage> {
+    fn token(&self) -> Result<Option<Token>, UsageError> {
         let (source, text) = match (&self.token_file, env::var_os(TOKEN)) {
             (Some(path), _) => {
                 let text = File::open(path).and_then(|file| io::read_to_string(file.take(4096)));
-                let cannot = |error| Usage(format!("cannot read the token in {}: {error}", path.display()));
+                let cannot = |error| UsageError(format!("cannot read the token in {}: {error}", path.display()));
                 (path.display().to_string(), text.map_err(cannot)?)
             }
             (None, Some(text)) => (TOKEN.to_owned(), text.to_string_lossy().into_owned()),
             (None, None) => return Ok(None),
         };
-        Token::new(&text).map(Some).map_err(|cause| Usage(format!("the token in {source} {cause}")))
+        Token::new(&text).map(Some).map_err(|cause| UsageError(format!("the token in {source} {cause}")))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::analysis::select::Selection;
 use crate::analysis::shape::Shape;
 use crate::model::{Metric, Time};
 use crate::report::Query;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Shaping")]
@@ -60,11 +60,11 @@ pub struct ShapingArgs {
     slower_than: Option<Duration>,
 
     /// Start at an age (10m) or a clock time (14:30, 2026-03-01T14:30Z)
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = instant)]
     since: Option<Time>,
 
     /// End at an age or a clock time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = instant)]
     until: Option<Time>,
 
     /// Start this far into the recording, such as 5s, or at FILE:LINE[#N] of a memory_get_usage() call
@@ -89,15 +89,15 @@ pub struct ShapingArgs {
 }
 
 impl ShapingArgs {
-    pub fn query(&self) -> Result<Query, Usage> {
+    pub fn query(&self) -> Result<Query, UsageError> {
         let (from, to) = (self.from.clone(), self.to.clone());
         let is_backwards =
             |(from, to): (&Bound, &Bound)| from == to || to.offset().is_some_and(|to| from.offset() > Some(to));
         if from.as_ref().zip(to.as_ref()).is_some_and(is_backwards) {
-            return Err(Usage("--from must come before --to".to_owned()));
+            return Err(UsageError("--from must come before --to".to_owned()));
         }
         if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
-            return Err(Usage("--since must come before --until; the greater age is the earlier".to_owned()));
+            return Err(UsageError("--since must come before --until; the greater age is the earlier".to_owned()));
         }
         let Self { metric, lines, opcodes, slower_than, since, until, reverse, values, object, .. } = *self;
         let shape = Shape {
@@ -152,19 +152,19 @@ fn pattern(text: &str) -> Result<Regex, String> {
     Regex::new(text).map_err(|error| format!("{error}{hint}"))
 }
 
-fn moment(text: &str) -> Result<Time, &'static str> {
-    moment_before(text, &ZonedDateTime::now())
-        .map(|moment| Time(moment.as_microsecond().try_into().unwrap_or(0)))
+fn instant(text: &str) -> Result<Time, &'static str> {
+    instant_before(text, &ZonedDateTime::now())
+        .map(|instant| Time(instant.as_microsecond().try_into().unwrap_or(0)))
         .ok_or("give an age such as 10m, or a time such as 14:30, '2026-03-01 14:30' or 2026-03-01T14:30Z")
 }
 
 /// Times without an offset are local, and a time of day is the latest that has passed.
-fn moment_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+fn instant_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     if let Ok(age) = humantime::parse_duration(text.trim_end_matches(" ago")) {
         return now.timestamp().checked_sub(age).ok();
     }
-    if let Ok(moment) = text.parse() {
-        return Some(moment);
+    if let Ok(instant) = text.parse() {
+        return Some(instant);
     }
     if let Ok(local) = text.parse::<civil::DateTime>() {
         return Some(local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp());
@@ -177,17 +177,17 @@ fn moment_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
 
 #[cfg(test)]
 mod tests {
-    use super::moment_before;
+    use super::instant_before;
 
     #[test]
     fn a_moment_is_an_age_or_a_clock_time() {
         let now = "2026-03-01T12:00+02:00[+02:00]".parse().unwrap();
-        let moment = |text| moment_before(text, &now).map(|moment| moment.to_string());
-        assert_eq!(moment("90m").unwrap(), "2026-03-01T08:30:00Z");
-        assert_eq!(moment("11:15").unwrap(), "2026-03-01T09:15:00Z");
-        assert_eq!(moment("23:00").unwrap(), "2026-02-28T21:00:00Z");
-        assert_eq!(moment("2026-01-05 06:00").unwrap(), "2026-01-05T04:00:00Z");
-        assert_eq!(moment("2026-01-05T06:00Z").unwrap(), "2026-01-05T06:00:00Z");
-        assert_eq!(moment("10"), None);
+        let instant = |text| instant_before(text, &now).map(|instant| instant.to_string());
+        assert_eq!(instant("90m").unwrap(), "2026-03-01T08:30:00Z");
+        assert_eq!(instant("11:15").unwrap(), "2026-03-01T09:15:00Z");
+        assert_eq!(instant("23:00").unwrap(), "2026-02-28T21:00:00Z");
+        assert_eq!(instant("2026-01-05 06:00").unwrap(), "2026-01-05T04:00:00Z");
+        assert_eq!(instant("2026-01-05T06:00Z").unwrap(), "2026-01-05T06:00:00Z");
+        assert_eq!(instant("10"), None);
     }
 }

@@ -53,11 +53,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         } else {
             top::print(session, &mut window, args.interval).await?;
         }
-        if window.about.is_empty() {
+        if window.summary.is_empty() {
             session.require_php()?;
             log::warn!("no samples: {}", session.explain_silence());
         }
-        log::info!("Watched {}", window.about);
+        log::info!("Watched {}", window.summary);
         Ok(())
     })
 }

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use profiler_common::notes::{MAX_NAME, MAX_PEEKS};
+use profiler_common::extras::{MAX_NAME, MAX_PEEKS};
 
 use super::capture::{CaptureArgs, hide_access_flags, with_session};
 use super::private::PrivateArgs;
 use super::shaping::one_of;
-use crate::capture::{Asked, Session};
-use crate::model::{About, Dictionary, Event, Sink, Time};
-use crate::output::background::Outlet;
-use crate::output::file::{self, Growing};
-use crate::render::formats::trace::{Template, Trace};
-use crate::usage::Usage;
+use crate::capture::{ExtrasOptions, Session};
+use crate::model::{CaptureSummary, Dictionary, Event, Sink, Time};
+use crate::output::background::BackgroundWriter;
+use crate::output::file::{self, GrowingFile};
+use crate::render::formats::trace::{Template, LiveTrace};
+use crate::usage::UsageError;
 
 /// Traces are written when this many bytes of them wait, and at each tick.
 const BATCH: usize = 64 << 10;
@@ -74,38 +74,38 @@ fn variable(text: &str) -> Result<String, String> {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut options = args.capture.options(&args.url, file::is_stdout(&args.output))?;
     if options.tracing.is_some() {
-        bail!(Usage("trace shows samples, not allocations; use `phpbpf record` for those".to_owned()));
+        bail!(UsageError("trace shows samples, not allocations; use `phpbpf record` for those".to_owned()));
     }
     args.capture.refuse_access("trace")?;
     if args.peek.len() > MAX_PEEKS {
-        bail!(Usage(format!("--peek takes at most {MAX_PEEKS} variables; `phpbpf dump --locals` shows all")));
+        bail!(UsageError(format!("--peek takes at most {MAX_PEEKS} variables; `phpbpf dump --locals` shows all")));
     }
     file::check(&args.output)?;
     options.rate = args.sleep_ns.map_or(options.rate, |period| (1e9 / f64::from(period)).round() as u32);
-    options.notes = Some(Asked { private: args.private.private(), peeks: args.peek.clone() });
+    options.extras = Some(ExtrasOptions { private: args.private.private(), peeks: args.peek.clone() });
 
     with_session(options, async |session| {
         let cannot_write = || file::cannot_write(&args.output);
-        let (file, mut growing) = Growing::begin(&args.output)?;
+        let (file, mut growing) = GrowingFile::begin(&args.output)?;
         growing.review(session.has_seen_php(), false).with_context(cannot_write)?;
-        let out = Outlet::new(file)?;
-        let mut printer = Printer { out, template: args.template, waiting: String::new(), about: About::default() };
+        let out = BackgroundWriter::new(file)?;
+        let mut printer = Printer { out, template: args.template, waiting: String::new(), summary: CaptureSummary::default() };
         session.start(&mut printer)?;
         print(session, &mut printer, &mut growing).await.with_context(cannot_write)?;
-        if printer.about.is_empty() {
+        if printer.summary.is_empty() {
             session.require_php()?;
             log::warn!("no samples: {}", session.explain_silence());
         }
         growing.place().with_context(cannot_write)?;
         let written = if file::is_stdout(&args.output) { "to stdout".into() } else { args.output.to_string_lossy() };
-        log::info!("Wrote {written}: {}", printer.about);
+        log::info!("Wrote {written}: {}", printer.summary);
         Ok(())
     })
 }
 
-async fn print(session: &mut Session, printer: &mut Printer, growing: &mut Growing) -> Result<()> {
+async fn print(session: &mut Session, printer: &mut Printer, growing: &mut GrowingFile) -> Result<()> {
     while session.advance(printer).await?.is_none() {
-        growing.review(session.has_seen_php(), !printer.about.is_empty())?;
+        growing.review(session.has_seen_php(), !printer.summary.is_empty())?;
         printer.flush()?;
         session.forget_if_large();
     }
@@ -116,10 +116,10 @@ async fn print(session: &mut Session, printer: &mut Printer, growing: &mut Growi
 
 /// It writes only whole traces, from one thread, so none can interleave.
 struct Printer {
-    out: Outlet,
+    out: BackgroundWriter,
     template: Template,
     waiting: String,
-    about: About,
+    summary: CaptureSummary,
 }
 
 impl Printer {
@@ -132,9 +132,9 @@ impl Printer {
 impl Sink for Printer {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         let event = self.out.admit(event);
-        self.about.note(names, event);
+        self.summary.note(names, event);
         let Event::Sample(sample) = event else { return Ok(()) };
-        let trace = Trace::new(names, &sample);
+        let trace = LiveTrace::new(names, &sample);
         // A wait stands for the periods that lead up to its time.
         for earlier in (0..sample.count).rev() {
             let time = Time(sample.time.0.saturating_sub(sample.value / sample.count * earlier / 1000));

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::descriptor::{self, Object};
+use super::descriptor::{self, OpenFile};
 use super::sockets::Sockets;
 use crate::linux::memory::Memory;
 use crate::linux::task::{SystemCall, Task};
@@ -15,7 +15,7 @@ const MAX_PATH: usize = 4096;
 #[derive(Serialize)]
 pub struct Blocker {
     pub syscall: String,
-    pub objects: Vec<Object>,
+    pub objects: Vec<OpenFile>,
 }
 
 /// What a call's arguments name.
@@ -83,7 +83,7 @@ impl Blocker {
             return Self { syscall: format!("system call {number}"), objects: Vec::new() };
         };
         let first = arguments[0] as i32;
-        let all = |descriptors: Vec<i32>| -> Vec<Object> {
+        let all = |descriptors: Vec<i32>| -> Vec<OpenFile> {
             let open = descriptors.into_iter().filter(|&fd| fd >= 0).take(MAX_OBJECTS);
             open.filter_map(|fd| descriptor::describe(task, fd, private)).collect()
         };
@@ -110,7 +110,7 @@ impl Blocker {
             Takes::Child(index) => descriptor::children(task, arguments[index] as i32).take(MAX_OBJECTS).collect(),
             Takes::Path(index) => memory
                 .c_string(arguments[index], MAX_PATH)
-                .map(|path| Object::file(&path, private))
+                .map(|path| OpenFile::file(&path, private))
                 .into_iter()
                 .collect(),
         };

@@ -16,13 +16,13 @@ use crate::php::request::Private;
 const MAX_SEARCHED: usize = 64;
 
 #[derive(Serialize)]
-pub struct Object {
-    pub kind: Kind,
+pub struct OpenFile {
+    pub kind: FileKind,
     pub fd: Option<i32>,
     /// A path, or the address of a socket's peer.
     pub name: Option<String>,
     /// The child, the holder of the lock, or who has the other end of a pipe or a unix socket.
-    pub process: Option<Process>,
+    pub process: Option<PeerProcess>,
     /// Of a socket.
     #[serde(skip)]
     inode: u64,
@@ -31,7 +31,7 @@ pub struct Object {
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Kind {
+pub enum FileKind {
     Tcp,
     Udp,
     Unix,
@@ -44,25 +44,25 @@ pub enum Kind {
 }
 
 #[derive(Serialize)]
-pub struct Process {
+pub struct PeerProcess {
     pub pid: u32,
     /// Not its arguments, which can hold secrets.
     pub name: String,
 }
 
-impl Process {
+impl PeerProcess {
     fn of(pid: u32) -> Option<Self> {
         Some(Self { pid, name: Text::new(process::stat(pid)?.comm).to_string() })
     }
 }
 
-impl Object {
-    fn new(kind: Kind, fd: Option<i32>) -> Self {
+impl OpenFile {
+    fn new(kind: FileKind, fd: Option<i32>) -> Self {
         Self { kind, fd, name: None, process: None, inode: 0 }
     }
 
     pub fn file(path: &[u8], private: &Private) -> Self {
-        Self { name: Some(shown(&Text::new(path), private)), ..Self::new(Kind::File, None) }
+        Self { name: Some(shown(&Text::new(path), private)), ..Self::new(FileKind::File, None) }
     }
 
     /// Takes its name from the `sockaddr` that `connect` was given.
@@ -72,8 +72,8 @@ impl Object {
 
     pub fn add_peer(&mut self, pid: u32, sockets: &Sockets) {
         match self.kind {
-            Kind::Tcp => self.name = sockets.peer(pid, ["tcp", "tcp6"], self.inode),
-            Kind::Udp => self.name = sockets.peer(pid, ["udp", "udp6"], self.inode),
+            FileKind::Tcp => self.name = sockets.peer(pid, ["tcp", "tcp6"], self.inode),
+            FileKind::Udp => self.name = sockets.peer(pid, ["udp", "udp6"], self.inode),
             _ => {}
         }
     }
@@ -96,7 +96,7 @@ fn link(task: Task, fd: i32) -> PathBuf {
 }
 
 /// It never opens or examines the file itself, whose file system may be what is stuck.
-pub fn describe(task: Task, fd: i32, private: &Private) -> Option<Object> {
+pub fn describe(task: Task, fd: i32, private: &Private) -> Option<OpenFile> {
     let target = fs::read_link(link(task, fd)).ok()?;
     let inode = |kind: &str| target.to_str()?.strip_prefix(kind)?.strip_suffix(']')?.parse::<u64>().ok();
     if inode("pipe:[").is_some() {
@@ -104,27 +104,27 @@ pub fn describe(task: Task, fd: i32, private: &Private) -> Option<Object> {
             let open = fs::read_dir(format!("/proc/{child}/fd")).into_iter().flatten().flatten();
             open.take(MAX_SEARCHED).any(|entry| fs::read_link(entry.path()).is_ok_and(|other| other == target))
         };
-        let process = child_pids(task).into_iter().take(MAX_SEARCHED).find(has_it).and_then(Process::of);
-        return Some(Object { process, ..Object::new(Kind::Pipe, Some(fd)) });
+        let process = child_pids(task).into_iter().take(MAX_SEARCHED).find(has_it).and_then(PeerProcess::of);
+        return Some(OpenFile { process, ..OpenFile::new(FileKind::Pipe, Some(fd)) });
     }
     let Some(inode) = inode("socket:[") else {
-        return Some(Object { fd: Some(fd), ..Object::file(target.as_os_str().as_encoded_bytes(), private) });
+        return Some(OpenFile { fd: Some(fd), ..OpenFile::file(target.as_os_str().as_encoded_bytes(), private) });
     };
 
     let mut protocol = [0; 32];
     let _ = rustix::fs::getxattr(link(task, fd), "system.sockprotoname", &mut protocol[..]);
-    let kinds = [("TCP", Kind::Tcp), ("UDP", Kind::Udp), ("UNIX", Kind::Unix)];
+    let kinds = [("TCP", FileKind::Tcp), ("UDP", FileKind::Udp), ("UNIX", FileKind::Unix)];
     let kind = kinds.into_iter().find(|(name, _)| protocol.starts_with(name.as_bytes()));
-    let mut socket = Object { inode, ..Object::new(kind.map_or(Kind::Socket, |(_, kind)| kind), Some(fd)) };
-    if socket.kind == Kind::Unix {
+    let mut socket = OpenFile { inode, ..OpenFile::new(kind.map_or(FileKind::Socket, |(_, kind)| kind), Some(fd)) };
+    if socket.kind == FileKind::Unix {
         let (name, peer) = sockets::unix_peer(task.pid, fd).unwrap_or_default();
         socket.name = name.map(|name| shown(&name, private));
-        socket.process = peer.filter(|&peer| peer != task.pid).and_then(Process::of);
+        socket.process = peer.filter(|&peer| peer != task.pid).and_then(PeerProcess::of);
     }
     Some(socket)
 }
 
-pub fn lock(task: Task, fd: i32, private: &Private) -> Option<Object> {
+pub fn lock(task: Task, fd: i32, private: &Private) -> Option<OpenFile> {
     // A request that waits is listed under the lock that is in its way, with the same number and an arrow:
     // `1: FLOCK ADVISORY WRITE 10 …`, then `1: -> FLOCK ADVISORY WRITE 20 …`.
     let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
@@ -137,16 +137,16 @@ pub fn lock(task: Task, fd: i32, private: &Private) -> Option<Object> {
     });
     let file = describe(task, fd, private)?;
     Some(match waited_for {
-        Some(holder) => Object { kind: Kind::Lock, process: holder.and_then(Process::of), ..file },
+        Some(holder) => OpenFile { kind: FileKind::Lock, process: holder.and_then(PeerProcess::of), ..file },
         None => file,
     })
 }
 
 /// The child that has `wanted` for its pid in the thread's own namespace, or all if that isn't positive.
-pub fn children(task: Task, wanted: i32) -> impl Iterator<Item = Object> {
+pub fn children(task: Task, wanted: i32) -> impl Iterator<Item = OpenFile> {
     let is_wanted = move |&pid: &u32| wanted <= 0 || Task::of(pid).inner_tid() == Some(wanted as u32);
     let children = child_pids(task).into_iter().filter(is_wanted);
-    children.map(|pid| Object { process: Process::of(pid), ..Object::new(Kind::Child, None) })
+    children.map(|pid| OpenFile { process: PeerProcess::of(pid), ..OpenFile::new(FileKind::Child, None) })
 }
 
 fn child_pids(task: Task) -> Vec<u32> {

@@ -14,22 +14,22 @@ use profiler_common::maps::{Engine, Opcache};
 use serde::Serialize;
 
 use self::sockets::Sockets;
-use self::thread::{Seen, Subject, Thread};
+use self::thread::{ThreadOutcome, DumpedProcess, DumpedThread};
 use crate::linux::process;
 use crate::linux::ptrace::Pauser;
 use crate::linux::task::Task;
 use crate::model::Text;
-use crate::php::remote::Reader;
+use crate::php::remote::ThreadReader;
 use crate::php::request::Private;
-use crate::php::{Refusal, Sighting};
-use crate::target::survey::Member;
+use crate::php::{Refusal, Hints};
+use crate::target::survey::TargetProcess;
 
 /// A thread stops only once it has a CPU. On a saturated host that wait is most of the time, so many
 /// are waited for at once.
 const READERS_PER_CPU: usize = 16;
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct DumpOptions {
     pub locals: bool,
     pub private: Private,
 }
@@ -37,7 +37,7 @@ pub struct Options {
 #[derive(Default, Serialize)]
 pub struct Dump {
     /// The one that has been at it longest comes first.
-    pub threads: Vec<Thread>,
+    pub threads: Vec<DumpedThread>,
     /// Workers that are between requests.
     pub idle: u64,
     pub problems: Vec<Problem>,
@@ -50,9 +50,9 @@ pub struct Problem {
     pub problem: String,
 }
 
-pub fn take(members: &[Member], options: &Options) -> Dump {
+pub fn take(members: &[TargetProcess], options: &DumpOptions) -> Dump {
     let mut dump = Dump::default();
-    let parents: HashSet<u32> = members.iter().filter_map(|member| process::parent_of(member.found.pid)).collect();
+    let parents: HashSet<u32> = members.iter().filter_map(|member| process::parent_of(member.php.pid)).collect();
     let sockets = Sockets::default();
     let pauser = Pauser::default();
     let mut opcaches = HashMap::default();
@@ -60,7 +60,7 @@ pub fn take(members: &[Member], options: &Options) -> Dump {
     for members in members.chunks(256) {
         let mut subjects = Vec::new();
         for member in members {
-            let pid = member.found.pid;
+            let pid = member.php.pid;
             let parent = process::stat(pid).as_ref().and_then(process::forked_from);
             let mut own = Opcache::default();
             let opcache = parent.map_or(&mut own, |parent| opcaches.entry(parent).or_default());
@@ -75,45 +75,45 @@ pub fn take(members: &[Member], options: &Options) -> Dump {
             in_parallel(&tasks, |&(subject, task)| (task.pid, subject.look(task, options, &sockets, &pauser)))
         {
             match seen {
-                Ok(Seen::Busy(thread)) => dump.threads.push(*thread),
-                Ok(Seen::Idle) => dump.idle += 1,
-                Ok(Seen::Nothing) => {}
+                Ok(ThreadOutcome::Busy(thread)) => dump.threads.push(*thread),
+                Ok(ThreadOutcome::Idle) => dump.idle += 1,
+                Ok(ThreadOutcome::Nothing) => {}
                 Err(problem) => dump.problems.push(Problem { pid, problem }),
             }
         }
     }
     dump.threads.sort_by(|a, b| {
-        let rank = |thread: &Thread| (thread.request.is_some(), thread.age_seconds.unwrap_or(0.0));
+        let rank = |thread: &DumpedThread| (thread.request.is_some(), thread.age_seconds.unwrap_or(0.0));
         rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.tid.cmp(&b.tid))
     });
     dump
 }
 
 /// `opcache` is what has been found among its siblings.
-fn subject(member: &Member, is_parent: bool, opcache: &mut Opcache) -> Result<Subject, Refusal> {
-    let Member { found, command_line, placement } = member;
-    let known = Engine { opcache: *opcache, ..found.binary.engine(found.id)? };
-    let mut reader = Reader::new(found, &found.inspect(known, Sighting::default())?.engine)?;
+fn subject(member: &TargetProcess, is_parent: bool, opcache: &mut Opcache) -> Result<DumpedProcess, Refusal> {
+    let TargetProcess { php, command_line, placement } = member;
+    let known = Engine { opcache: *opcache, ..php.binary.engine(php.id)? };
+    let mut reader = ThreadReader::new(php, &php.inspect(known, Hints::default())?.engine)?;
     if let Some(thread_pointer) = reader.a_thread_pointer() {
-        reader.engine = found.inspect(known, Sighting { thread_pointer: Some(thread_pointer), started: false })?.engine;
+        reader.engine = php.inspect(known, Hints { thread_pointer: Some(thread_pointer), started: false })?.engine;
     }
     if reader.engine.opcache.size != 0 {
         *opcache = reader.engine.opcache;
     }
     let text = |text: &str| Some(Text::new(text).to_string()).filter(|text| !text.is_empty());
-    Ok(Subject {
-        values: found.binary.version.ok_or(Refusal::Unsupported)?.value_layout(),
+    Ok(DumpedProcess {
+        values: php.binary.version.ok_or(Refusal::Unsupported)?.value_layout(),
         reader,
-        pid: found.pid,
-        version: found.binary.release.clone(),
+        pid: php.pid,
+        version: php.binary.release.clone(),
         command: Text::new(command_line.without_secrets()).to_string(),
         container: text(placement.short_container()),
-        is_master: command_line.0.starts_with("php-fpm: master") || is_parent && found.binary.sapi != "cli",
+        is_master: command_line.0.starts_with("php-fpm: master") || is_parent && php.binary.sapi != "cli",
     })
 }
 
 /// The threads that can be running PHP.
-fn tasks(Subject { reader, pid, .. }: &Subject) -> Vec<Task> {
+fn tasks(DumpedProcess { reader, pid, .. }: &DumpedProcess) -> Vec<Task> {
     if !reader.engine.has(Engine::THREADED | Engine::EMBEDDED) {
         return vec![Task { pid: *pid, tid: *pid }];
     }

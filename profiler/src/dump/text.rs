@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::Dump;
-use super::descriptor::{Kind, Object, Process};
-use super::thread::{Call, Heap, Request, Thread, Variable};
+use super::descriptor::{FileKind, OpenFile, PeerProcess};
+use super::thread::{DumpedCall, HeapUsage, DumpedRequest, DumpedThread, Variable};
 use crate::model::Unit;
 use crate::model::words::count;
 
@@ -15,14 +15,14 @@ impl Display for Dump {
     }
 }
 
-impl Display for Thread {
+impl Display for DumpedThread {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let tid = if self.tid == self.pid { String::new() } else { format!(", thread {}", self.tid) };
         let container = self.container.as_ref().map(|id| format!(", container {id}")).unwrap_or_default();
         writeln!(f, "Process {}{tid}: {} (PHP {}{container})", self.pid, self.command, self.version)?;
 
         let age = self.age_seconds.map(|seconds| Unit::Nanoseconds.human((seconds * 1e9) as u64));
-        if let Some(Request { method, path, query, cookie }) = &self.request {
+        if let Some(DumpedRequest { method, path, query, cookie }) = &self.request {
             let age = age.map(|age| format!(", for {age}")).unwrap_or_default();
             writeln!(f, "  request  {method} {path}{age}")?;
             query.iter().try_for_each(|query| writeln!(f, "  query    {query}"))?;
@@ -30,7 +30,7 @@ impl Display for Thread {
         } else if let Some(age) = age {
             writeln!(f, "  started  {age} ago")?;
         }
-        if let Some(Heap { size, peak }) = self.heap {
+        if let Some(HeapUsage { size, peak }) = self.heap {
             writeln!(f, "  heap     {}, peak {}", Unit::Bytes.human(size), Unit::Bytes.human(peak))?;
         }
         write!(f, "  state    {}", self.state)?;
@@ -45,7 +45,7 @@ impl Display for Thread {
     }
 }
 
-impl Display for Call {
+impl Display for DumpedCall {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match (&self.file, self.line) {
             (Some(file), Some(line)) => writeln!(f, "{} ({file}:{line})", self.function)?,
@@ -56,14 +56,14 @@ impl Display for Call {
     }
 }
 
-impl Display for Object {
+impl Display for OpenFile {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;
         self.name.iter().try_for_each(|name| write!(f, " {name}"))?;
-        let Some(Process { pid, name }) = &self.process else { return Ok(()) };
+        let Some(PeerProcess { pid, name }) = &self.process else { return Ok(()) };
         match self.kind {
-            Kind::Child => write!(f, " {pid} ({name})"),
-            Kind::Lock => write!(f, " held by {pid} ({name})"),
+            FileKind::Child => write!(f, " {pid} ({name})"),
+            FileKind::Lock => write!(f, " held by {pid} ({name})"),
             _ => write!(f, " to {pid} ({name})"),
         }
     }

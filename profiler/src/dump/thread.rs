@@ -6,22 +6,22 @@ use profiler_common::values::ValueLayout;
 use profiler_common::wire::Phase;
 use serde::Serialize;
 
-use super::Options;
+use super::DumpOptions;
 use super::blocker::Blocker;
 use super::sockets::Sockets;
 use crate::linux::process;
 use crate::linux::ptrace::{self, Pauser};
 use crate::linux::task::{Registers, SystemCall, Task};
 use crate::model::{FrameKind, Time};
-use crate::php::remote::{Moment, Reader};
+use crate::php::remote::{ThreadState, ThreadReader};
 use crate::php::values::{Value, Values};
 
 /// For a thread that keeps waking, or that another tracer holds for a moment.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A process in the target.
-pub struct Subject {
-    pub reader: Reader,
+pub struct DumpedProcess {
+    pub reader: ThreadReader,
     pub values: ValueLayout,
     pub pid: u32,
     pub version: String,
@@ -31,34 +31,34 @@ pub struct Subject {
     pub is_master: bool,
 }
 
-pub enum Seen {
-    Busy(Box<Thread>),
+pub enum ThreadOutcome {
+    Busy(Box<DumpedThread>),
     Idle,
     /// It has ended, or isn't a worker.
     Nothing,
 }
 
 #[derive(Serialize)]
-pub struct Thread {
+pub struct DumpedThread {
     pub pid: u32,
     pub tid: u32,
     pub version: String,
     pub command: String,
     pub container: Option<String>,
-    pub state: State,
-    pub request: Option<Request>,
+    pub state: Activity,
+    pub request: Option<DumpedRequest>,
     /// Of the request, or else of the process.
     pub age_seconds: Option<f64>,
-    pub heap: Option<Heap>,
+    pub heap: Option<HeapUsage>,
     pub blocked_on: Option<Blocker>,
     /// The leaf first.
-    pub stack: Vec<Call>,
+    pub stack: Vec<DumpedCall>,
 }
 
 #[derive(Clone, Copy, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum State {
+pub enum Activity {
     /// On a CPU, or waiting for one.
     Running,
     Blocked,
@@ -67,7 +67,7 @@ pub enum State {
 }
 
 #[derive(Serialize)]
-pub struct Request {
+pub struct DumpedRequest {
     pub method: String,
     pub path: String,
     pub query: Option<String>,
@@ -76,13 +76,13 @@ pub struct Request {
 
 /// In bytes, as `memory_get_usage()` and `memory_get_peak_usage()` count.
 #[derive(Serialize)]
-pub struct Heap {
+pub struct HeapUsage {
     pub size: u64,
     pub peak: u64,
 }
 
 #[derive(Serialize)]
-pub struct Call {
+pub struct DumpedCall {
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -96,26 +96,26 @@ pub struct Variable {
     pub value: Value,
 }
 
-impl Subject {
+impl DumpedProcess {
     /// The error says why the thread couldn't be read.
-    pub fn look(&self, task: Task, options: &Options, sockets: &Sockets, pauser: &Pauser) -> Result<Seen, String> {
+    pub fn look(&self, task: Task, options: &DumpOptions, sockets: &Sockets, pauser: &Pauser) -> Result<ThreadOutcome, String> {
         let start = Instant::now();
         loop {
             let asleep = task.while_asleep(|blocked| {
-                let state = if matches!(task.state(), Some('T' | 't')) { State::Stopped } else { State::Blocked };
+                let state = if matches!(task.state(), Some('T' | 't')) { Activity::Stopped } else { Activity::Blocked };
                 self.read(task, state, blocked.registers, blocked.call, options)
             });
             let paused =
-                || pauser.while_paused(task, |registers| self.read(task, State::Running, registers, None, options));
+                || pauser.while_paused(task, |registers| self.read(task, Activity::Running, registers, None, options));
             let seen = if asleep.is_none() && task.is_running() { paused().map(Some) } else { Ok(asleep) };
             let error = match seen {
                 Ok(Some(mut seen)) => {
-                    if let Seen::Busy(thread) = &mut seen {
+                    if let ThreadOutcome::Busy(thread) = &mut seen {
                         thread.blocked_on.iter_mut().for_each(|blocker| blocker.add_peers(self.pid, sockets));
                     }
                     return Ok(seen);
                 }
-                _ if task.has_ended() => return Ok(Seen::Nothing),
+                _ if task.has_ended() => return Ok(ThreadOutcome::Nothing),
                 Ok(None) => None,
                 Err(error) => Some(error),
             };
@@ -129,23 +129,23 @@ impl Subject {
     fn read(
         &self,
         task: Task,
-        state: State,
+        state: Activity,
         registers: Registers,
         call: Option<SystemCall>,
-        options: &Options,
-    ) -> Seen {
-        let Some(moment) = self.reader.moment(task.tid, registers) else { return Seen::Nothing };
-        if !moment.in_request {
+        options: &DumpOptions,
+    ) -> ThreadOutcome {
+        let Some(thread_state) = self.reader.thread_state(task.tid, registers) else { return ThreadOutcome::Nothing };
+        if !thread_state.in_request {
             // Without ZTS, only one thread of a process is the worker.
-            let is_worker = task.tid == task.pid || moment.globals.0 != 0;
-            return if is_worker && !self.is_master { Seen::Idle } else { Seen::Nothing };
+            let is_worker = task.tid == task.pid || thread_state.globals.0 != 0;
+            return if is_worker && !self.is_master { ThreadOutcome::Idle } else { ThreadOutcome::Nothing };
         }
-        let (memory, (executor, sapi)) = (&self.reader.memory, moment.globals);
-        let request = moment.method.as_ref().zip(moment.path.as_ref()).map(|(method, path)| {
+        let (memory, (executor, sapi)) = (&self.reader.memory, thread_state.globals);
+        let request = thread_state.method.as_ref().zip(thread_state.path.as_ref()).map(|(method, path)| {
             let (query, cookie) = options.private.read(memory, sapi);
-            Request { method: method.to_string(), path: path.to_string(), query, cookie }
+            DumpedRequest { method: method.to_string(), path: path.to_string(), query, cookie }
         });
-        let age = match moment.request_start {
+        let age = match thread_state.request_start {
             // A script's time is set only when it asks for it.
             _ if request.is_none() => process::age(task.pid),
             Time(0) => None,
@@ -154,7 +154,7 @@ impl Subject {
             }
         };
         let heap = self.values.heap_usage(executor, |address| memory.word(address));
-        Seen::Busy(Box::new(Thread {
+        ThreadOutcome::Busy(Box::new(DumpedThread {
             pid: task.pid,
             tid: task.tid,
             version: self.version.clone(),
@@ -163,17 +163,17 @@ impl Subject {
             state,
             request,
             age_seconds: age.map(|age| age.as_secs_f64()),
-            heap: heap.map(|(size, peak)| Heap { size, peak }),
+            heap: heap.map(|(size, peak)| HeapUsage { size, peak }),
             blocked_on: call.map(|call| Blocker::of(task, &call, memory, &options.private)),
-            stack: self.stack(&moment, options.locals && moment.phase != Phase::Startup),
+            stack: self.stack(&thread_state, options.locals && thread_state.phase != Phase::Startup),
         }))
     }
 
-    fn stack(&self, moment: &Moment, with_locals: bool) -> Vec<Call> {
+    fn stack(&self, thread_state: &ThreadState, with_locals: bool) -> Vec<DumpedCall> {
         let mut values = Values::new(&self.reader.memory, self.values);
-        let calls = moment.frames.iter().zip(&moment.addresses).rev().map(|((frame, line), &address)| {
+        let calls = thread_state.frames.iter().zip(&thread_state.addresses).rev().map(|((frame, line), &address)| {
             let variables = (with_locals && address != 0).then(|| values.variables(address)).flatten();
-            Call {
+            DumpedCall {
                 function: if frame.kind == FrameKind::Script { "<main>".to_owned() } else { frame.name.to_string() },
                 file: Some(frame.file.to_string()).filter(|file| !file.is_empty()),
                 line: Some(*line).filter(|&line| line != 0),

@@ -26,11 +26,11 @@ pub struct AccessEvent {
     pub thread: Thread,
     pub request: Request,
     pub field: FieldId,
-    pub seen: Seen,
+    pub seen: Observation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Seen {
+pub enum Observation {
     /// The field was watched on one object for a while. The turn's `Hits` follow.
     Turn {
         /// How often PHP read the object's class pointer meanwhile.

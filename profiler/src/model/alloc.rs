@@ -6,19 +6,19 @@ use super::{Request, StackId, Thread, Time};
 
 /// A trace follows one heap from its `Begin` to its `End`. The traces of different threads interleave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HeapEvent {
+pub struct AllocEvent {
     /// To the millisecond. A free takes the time of the event before it.
     pub time: Time,
     /// The heap's owner; for libc's heap, the main thread.
     pub thread: Thread,
     /// The same throughout a trace.
     pub request: Request,
-    pub change: Change,
+    pub change: AllocChange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Begin(Trace),
+pub enum AllocChange {
+    Begin(AllocTrace),
     /// A reallocation is a `Free` and then an `Alloc`, both with [`EntryPoint::Realloc`].
     Alloc {
         /// Numbers are reused: this is one that has been freed, or else the lowest that the trace hasn't used.
@@ -53,7 +53,7 @@ pub enum Change {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Trace {
+pub struct AllocTrace {
     /// libc's allocator, not PHP's. It has no counter to check against, and no remainder.
     pub malloc: bool,
     /// It begins with a request or script, not in the middle of one.

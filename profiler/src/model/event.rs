@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{
-    AccessEvent, CaptureId, Dictionary, HeapEvent, Loss, Metric, ProcessId, Responded, Served, StackId, UrlId,
+    AccessEvent, CaptureId, Dictionary, AllocEvent, Loss, Metric, ProcessId, Responded, CompletedRequest, StackId, UrlId,
 };
 
 /// Microseconds since the Unix epoch; zero where the source keeps no times.
@@ -67,10 +67,10 @@ impl Sample {
 pub enum Event {
     Start(CaptureId),
     Sample(Sample),
-    Heap(HeapEvent),
+    Alloc(AllocEvent),
     Access(AccessEvent),
     Responded(Responded),
-    Served(Served),
+    Completed(CompletedRequest),
     Lost(Loss, u64),
     End {
         time: Time,

@@ -3,18 +3,18 @@
 use super::Text;
 
 #[derive(Clone, Debug, Default)]
-pub struct Notes {
+pub struct SampleExtras {
     /// The heap's size and peak, in bytes.
     pub heap: Option<(u64, u64)>,
     /// The file that the server ran for the request.
     pub script: Option<Text>,
     pub query: Option<Text>,
     pub cookie: Option<Text>,
-    pub variables: Vec<Peeked>,
+    pub variables: Vec<PeekedVariable>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Peeked {
+pub struct PeekedVariable {
     /// Without its `$`.
     pub name: Text,
     pub value: Text,

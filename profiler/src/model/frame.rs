@@ -80,7 +80,7 @@ pub enum FrameKind {
 pub struct Frame {
     pub kind: FrameKind,
     pub name: Text,
-    /// Empty where there is no source file. A C frame has its [`Home`](super::Home) here.
+    /// Empty where there is no source file. A C frame has its [`Home`](super::CodeLocation) here.
     pub file: Text,
     /// The line of the declaration, or 0.
     pub line: u32,

@@ -23,7 +23,7 @@ pub enum Loss {
     SkippedLine = 7,
     HeapEvent = 8,
     Request = 9,
-    /// From here on, some or all requests have no [`Served`](super::Served) event.
+    /// From here on, some or all requests have no [`Served`](super::CompletedRequest) event.
     Uncounted = 10,
     Stalled = 11,
     CpuAdded = 12,

@@ -42,7 +42,7 @@ pub enum Unit {
 
 impl Metric {
     /// What a ledger yields.
-    pub const OF_HEAP: [Self; 5] = [Self::Live, Self::Peak, Self::Allocated, Self::Temporary, Self::Allocations];
+    pub const OF_ALLOC_TRACE: [Self; 5] = [Self::Live, Self::Peak, Self::Allocated, Self::Temporary, Self::Allocations];
 
     /// The one to report when none is asked for.
     pub fn default_of(held: &BTreeSet<Self>) -> Option<Self> {
@@ -67,8 +67,8 @@ impl Metric {
         matches!(self, Self::Cpu | Self::Wall | Self::Wait | Self::Samples)
     }
 
-    pub fn is_of_heap(self) -> bool {
-        Self::OF_HEAP.contains(&self) || self == Self::Retained
+    pub fn needs_alloc_trace(self) -> bool {
+        Self::OF_ALLOC_TRACE.contains(&self) || self == Self::Retained
     }
 
     /// Whether it describes one moment, so that several requests give a mean and not a sum.
@@ -87,7 +87,7 @@ impl Metric {
             Self::Gc => "run",
             Self::Exceptions => "exception",
             Self::Retained => "node",
-            _ if self.is_of_heap() => "block",
+            _ if self.needs_alloc_trace() => "block",
             _ => "sample",
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::{About, Frame, Metric, Sample, StackId, Stacks, TableOf};
+use super::{CaptureSummary, Frame, Metric, Sample, StackId, Stacks, TableOf};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Weight {
@@ -33,7 +33,7 @@ impl AddAssign for Weight {
 
 #[derive(Clone, Debug)]
 pub struct Profile {
-    pub about: About,
+    pub summary: CaptureSummary,
     pub metric: Metric,
     pub frames: TableOf<Frame>,
     pub stacks: Stacks,
@@ -43,7 +43,7 @@ pub struct Profile {
 
 impl Profile {
     pub fn new(metric: Metric) -> Self {
-        Self { about: About::default(), metric, frames: TableOf::default(), stacks: Stacks::default(), own: Vec::new() }
+        Self { summary: CaptureSummary::default(), metric, frames: TableOf::default(), stacks: Stacks::default(), own: Vec::new() }
     }
 
     pub fn add(&mut self, stack: StackId, weight: Weight) {
@@ -64,7 +64,7 @@ impl Profile {
 
     /// Callees at the root, below the first `groups` frames, which stay where they are. Lines are dropped.
     pub fn reversed(&self, groups: usize) -> Self {
-        let mut reversed = Self { about: self.about.clone(), frames: self.frames.clone(), ..Self::new(self.metric) };
+        let mut reversed = Self { summary: self.summary.clone(), frames: self.frames.clone(), ..Self::new(self.metric) };
         let mut frames = Vec::new();
         for (stack, weight) in self.weighted() {
             frames.extend(self.stacks.leaf_first(stack).map(|site| site.frame));
@@ -78,7 +78,7 @@ impl Profile {
 
     /// The same costs, with each frame replaced. Lines are dropped.
     pub fn mapped(&self, mut replace: impl FnMut(&Frame) -> Frame) -> Self {
-        let mut mapped = Self { about: self.about.clone(), ..Self::new(self.metric) };
+        let mut mapped = Self { summary: self.summary.clone(), ..Self::new(self.metric) };
         let frames: Vec<_> = self.frames.iter().map(|(_, frame)| mapped.frames.intern(replace(frame))).collect();
         let mut stacks = vec![StackId::EMPTY; self.stacks.len()];
         for (stack, caller, site) in self.stacks.iter() {

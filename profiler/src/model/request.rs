@@ -6,7 +6,7 @@ use super::{Request, Text, Thread, Time};
 
 /// It follows the request's samples, which have the same thread and [`Request`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Served {
+pub struct CompletedRequest {
     pub thread: Thread,
     pub request: Request,
     pub end: Time,
@@ -20,7 +20,7 @@ pub struct Served {
     pub is_exact: bool,
 }
 
-impl Served {
+impl CompletedRequest {
     /// How long the client waited for PHP.
     pub fn length(&self) -> Duration {
         self.responded.unwrap_or(self.end).since(self.request.start)

@@ -8,11 +8,11 @@ use foldhash::HashMap;
 
 use super::words::count;
 use super::{
-    AccessEvent, Capture, Change, Dictionary, Event, Loss, Losses, Metric, Request, Seen, Time, Trace, Weight,
+    AccessEvent, Capture, AllocChange, Dictionary, Event, Loss, Losses, Metric, Request, Observation, Time, AllocTrace, Weight,
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct About {
+pub struct CaptureSummary {
     pub captures: Vec<Capture>,
     /// The lengths of the captures, added up.
     pub duration: Duration,
@@ -21,11 +21,11 @@ pub struct About {
     pub cut: bool,
     pub samples: u64,
     /// The requests that were seen from start to end.
-    pub served: u64,
+    pub completed: u64,
     /// How many of the samples are exceptions, runs of the collector, accesses, and nodes of a heap.
     events: BTreeMap<Metric, u64>,
     pub losses: Losses,
-    pub heap: HeapAbout,
+    pub heap: AllocSummary,
     pids: Pids,
 }
 
@@ -46,7 +46,7 @@ impl Pids {
 
 /// What was traced of an allocator.
 #[derive(Clone, Debug, Default)]
-pub struct HeapAbout {
+pub struct AllocSummary {
     pub traces: u64,
     /// The traces that have a URL.
     pub requests: u64,
@@ -66,41 +66,41 @@ pub struct HeapAbout {
     pub errors: BTreeMap<Metric, f64>,
 }
 
-impl HeapAbout {
+impl AllocSummary {
     pub fn drift(&self) -> Option<String> {
         let bytes = count(self.drift, "byte");
         (self.drift > 0).then(|| format!("{bytes} of drift from the heap's counter, so the result is inexact"))
     }
 
-    pub fn begin(&mut self, trace: &Trace, request: Request) {
+    pub fn begin(&mut self, trace: &AllocTrace, request: Request) {
         self.traces += 1;
         self.requests += u64::from(request.url.is_some());
         self.sample_bytes = self.sample_bytes.max(trace.sample_bytes);
     }
 }
 
-impl About {
+impl CaptureSummary {
     pub fn note(&mut self, names: &Dictionary, event: Event) {
         match event {
             Event::Start(capture) => self.captures.push(names.captures[capture].clone()),
             Event::Sample(sample) => {
                 self.add_samples(names.processes[sample.thread.process].pid, sample.metric, Weight::of(&sample).count);
             }
-            Event::Access(AccessEvent { thread, seen: Seen::Hits { reads, writes, .. }, .. }) => {
+            Event::Access(AccessEvent { thread, seen: Observation::Hits { reads, writes, .. }, .. }) => {
                 let pid = names.processes[thread.process].pid;
                 self.add_samples(pid, Metric::Accesses, u64::from(reads) + u64::from(writes));
             }
             Event::Access(_) | Event::Responded(_) => {}
-            Event::Heap(event) => match event.change {
-                Change::Begin(trace) => {
+            Event::Alloc(event) => match event.change {
+                AllocChange::Begin(trace) => {
                     self.heap.begin(&trace, event.request);
                     self.pids.insert(names.processes[event.thread.process].pid);
                 }
-                Change::Alloc { .. } => self.heap.allocations += 1,
-                Change::Drift(bytes) => self.heap.drift = self.heap.drift.saturating_add(bytes.unsigned_abs()),
+                AllocChange::Alloc { .. } => self.heap.allocations += 1,
+                AllocChange::Drift(bytes) => self.heap.drift = self.heap.drift.saturating_add(bytes.unsigned_abs()),
                 _ => {}
             },
-            Event::Served(_) => self.served += 1,
+            Event::Completed(_) => self.completed += 1,
             Event::Lost(loss, n) => self.losses.add(loss, n),
             Event::End { time, cut } => {
                 let start = self.captures.last().map_or(time, |capture| capture.start);
@@ -140,7 +140,7 @@ impl About {
 }
 
 /// "1234 samples from 3 processes in 10.0s; 2 stacks incomplete"
-impl fmt::Display for About {
+impl fmt::Display for CaptureSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let heap = &self.heap;
         match (heap.traces, heap.sample_bytes) {
@@ -162,8 +162,8 @@ impl fmt::Display for About {
         if heap.requests > 0 {
             write!(f, " in {}", count(heap.requests, "request"))?;
         }
-        if self.served > 0 {
-            write!(f, " and {}", count(self.served, "request"))?;
+        if self.completed > 0 {
+            write!(f, " and {}", count(self.completed, "request"))?;
         }
         if self.pids.has_real() {
             write!(f, " from {}", count(self.processes() as u64, "process"))?;

@@ -5,7 +5,7 @@ use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use foldhash::HashMap;
 
-use crate::model::{Frame, FrameId, Home, TableOf};
+use crate::model::{Frame, FrameId, CodeLocation, TableOf};
 
 pub struct Kernel {
     /// `None` if the symbols are hidden.
@@ -43,7 +43,7 @@ impl Kernel {
             let address = address.wrapping_sub((depth > 0).into());
             let frame = self.frames.get(&address).copied().unwrap_or_else(|| {
                 let name = self.name(address).map_or_else(|| "[kernel]".to_owned(), |name| format!("{name}_[k]"));
-                frames.intern(Frame::native(Home::Kernel, "", &name))
+                frames.intern(Frame::native(CodeLocation::Kernel, "", &name))
             });
             self.frames.insert(address, frame);
             found.push(frame);

@@ -22,7 +22,7 @@ use profiler_common::native::Machine;
 
 use self::kernel::Kernel;
 pub use self::roles::PhpFrame;
-use self::space::Spaces;
+use self::space::AddressSpaces;
 use self::tables::Cache;
 use self::unwind::Unwound;
 use crate::model::{Frame, FrameId, Loss, Losses, Pseudo, Site, TableOf};
@@ -31,16 +31,16 @@ use crate::model::{Frame, FrameId, Loss, Losses, Pseudo, Site, TableOf};
 const MAX_WAITING: usize = 4096;
 
 pub struct Native {
-    spaces: Spaces,
+    spaces: AddressSpaces,
     kernel: Kernel,
     cache: Cache,
     /// What waits for its sample, by thread and time.
-    waiting: HashMap<(u32, u64), Calls>,
+    waiting: HashMap<(u32, u64), NativeFrames>,
 }
 
 /// The C and kernel frames of one sample.
 #[derive(Default)]
-pub struct Calls {
+pub struct NativeFrames {
     user: Unwound,
     /// The root first.
     kernel: Vec<FrameId>,
@@ -49,7 +49,7 @@ pub struct Calls {
 impl Native {
     /// Reads the kernel's symbols now, while no short process is waiting to be looked at.
     pub fn new() -> Self {
-        Self { spaces: Spaces::default(), kernel: Kernel::new(), cache: Cache::default(), waiting: HashMap::default() }
+        Self { spaces: AddressSpaces::default(), kernel: Kernel::new(), cache: Cache::default(), waiting: HashMap::default() }
     }
 
     /// To be called when the table of frames is replaced.
@@ -71,16 +71,16 @@ impl Native {
         if self.waiting.len() >= MAX_WAITING {
             self.waiting.clear();
         }
-        self.waiting.insert((machine.tid, machine.time), Calls { user: user.unwrap_or_default(), kernel });
+        self.waiting.insert((machine.tid, machine.time), NativeFrames { user: user.unwrap_or_default(), kernel });
     }
 
     /// What was unwound for a sample: no frames, if a full ring has lost them.
-    pub fn take(&mut self, tid: u32, time: u64) -> Calls {
+    pub fn take(&mut self, tid: u32, time: u64) -> NativeFrames {
         self.waiting.remove(&(tid, time)).unwrap_or_default()
     }
 }
 
-impl Calls {
+impl NativeFrames {
     /// The whole stack. `php` is all of PHP's if `is_whole`. Both it and the result have the root first.
     pub fn among(
         self,

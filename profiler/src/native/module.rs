@@ -9,11 +9,11 @@ use foldhash::{HashMap, HashSet};
 use object::LittleEndian;
 use object::elf::SHT_DYNSYM;
 
-use super::symbols::Symbols;
-use super::tables::Tables;
+use super::symbols::ModuleSymbols;
+use super::tables::UnwindTables;
 use super::{debug_file, guarded};
 use crate::linux::elf::{Elf, Segment};
-use crate::model::{Frame, FrameId, Home, TableOf, Text};
+use crate::model::{Frame, FrameId, CodeLocation, TableOf, Text};
 
 /// The size of a symbol table that holds only the null symbol and those of a section or two.
 const EMPTY_TABLE: u64 = 3 * 24;
@@ -33,9 +33,9 @@ pub struct Module {
 
 #[derive(Default)]
 struct Contents {
-    tables: Option<Tables>,
-    symbols: Option<Symbols>,
-    home: Home,
+    tables: Option<UnwindTables>,
+    symbols: Option<ModuleSymbols>,
+    home: CodeLocation,
 }
 
 impl Module {
@@ -72,12 +72,12 @@ impl Module {
         self.entry != 0 && address.wrapping_sub(self.entry) < 256
     }
 
-    pub fn tables(&self) -> Option<&Tables> {
+    pub fn tables(&self) -> Option<&UnwindTables> {
         self.contents().tables.as_ref()
     }
 
     pub fn is_php(&self) -> bool {
-        self.contents().home == Home::Php
+        self.contents().home == CodeLocation::Php
     }
 
     pub fn forget_frames(&self) {
@@ -105,8 +105,8 @@ impl Module {
     fn contents(&self) -> &Contents {
         self.contents.get_or_init(|| {
             let Some((elf, debug)) = self.files.take() else { return Contents::default() };
-            let tables = guarded(|| Tables::new(&elf));
-            let symbols = Some(Symbols::new(&elf, debug.as_ref()));
+            let tables = guarded(|| UnwindTables::new(&elf));
+            let symbols = Some(ModuleSymbols::new(&elf, debug.as_ref()));
             let says = |present: bool, what| if present { what } else { "no" };
             log::debug!(
                 "{} has {} unwind tables and {} debug file",
@@ -120,12 +120,12 @@ impl Module {
 }
 
 /// By what it exports. A static executable exports nothing, and can't load PHP, so it must be PHP.
-fn home_of(elf: &Elf) -> Home {
+fn home_of(elf: &Elf) -> CodeLocation {
     match elf.exports_any([&["execute_ex"], &["get_module", "zend_extension_entry"]]) {
-        [true, _] => Home::Php,
-        [_, true] => Home::Extension,
-        _ if elf.of_type(SHT_DYNSYM).is_none_or(|table| table.sh_size.get(LittleEndian) <= EMPTY_TABLE) => Home::Php,
-        _ => Home::Library,
+        [true, _] => CodeLocation::Php,
+        [_, true] => CodeLocation::Extension,
+        _ if elf.of_type(SHT_DYNSYM).is_none_or(|table| table.sh_size.get(LittleEndian) <= EMPTY_TABLE) => CodeLocation::Php,
+        _ => CodeLocation::Library,
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_REGIONS: usize = 1024;
 const CHECK_EVERY: u32 = 32;
 
 #[derive(Default)]
-pub struct Space {
+pub struct AddressSpace {
     /// With `mm->start_code`. It is placed by that alone, which serves once the process has gone, and
     /// after `opcache.huge_code_pages` has replaced its mapping with a copy.
     executable: Option<(Rc<Module>, u64)>,
@@ -37,7 +37,7 @@ struct Region {
     shared: bool,
 }
 
-pub enum Place<'a> {
+pub enum CodeAddress<'a> {
     /// With the address that the file gives it.
     File(&'a Module, u64),
     /// Shared memory, which is where opcache's JIT puts its code.
@@ -46,34 +46,34 @@ pub enum Place<'a> {
     Generated,
 }
 
-impl Space {
-    pub fn place(&self, address: u64) -> Option<Place<'_>> {
+impl AddressSpace {
+    pub fn place(&self, address: u64) -> Option<CodeAddress<'_>> {
         if let Some((module, start)) = &self.executable
             && let Some(address) = module.past_start_code(address.wrapping_sub(*start))
         {
-            return Some(Place::File(module, address));
+            return Some(CodeAddress::File(module, address));
         }
         let region = self.regions.get(self.regions.partition_point(|region| region.addresses.end <= address))?;
         let distance = address.checked_sub(region.addresses.start)?;
         Some(match &region.module {
-            Some((module, offset)) => Place::File(module, module.at_offset(offset.checked_add(distance)?)?),
-            None if region.shared => Place::Jit,
-            None => Place::Generated,
+            Some((module, offset)) => CodeAddress::File(module, module.at_offset(offset.checked_add(distance)?)?),
+            None if region.shared => CodeAddress::Jit,
+            None => CodeAddress::Generated,
         })
     }
 }
 
 #[derive(Default)]
-pub struct Spaces {
+pub struct AddressSpaces {
     pub catalog: Catalog,
-    known: HashMap<SpaceKey, Rc<Space>>,
+    known: HashMap<SpaceKey, Rc<AddressSpace>>,
     /// The last that was read since each exec, by a key with no count of pages.
-    latest: HashMap<SpaceKey, Rc<Space>>,
+    latest: HashMap<SpaceKey, Rc<AddressSpace>>,
     samples: u32,
 }
 
-impl Spaces {
-    pub fn of(&mut self, pid: u32, key: SpaceKey) -> Rc<Space> {
+impl AddressSpaces {
+    pub fn of(&mut self, pid: u32, key: SpaceKey) -> Rc<AddressSpace> {
         if let Some(space) = self.known.get(&key) {
             return Rc::clone(space);
         }
@@ -83,7 +83,7 @@ impl Spaces {
         let executable = self.catalog.get(key.executable).map(|module| (module, key.start_code));
         let Some(mut regions) = read else {
             // This isn't kept, since a sibling may still be there to be read.
-            return Rc::new(Space { executable, regions: earlier, is_current: false });
+            return Rc::new(AddressSpace { executable, regions: earlier, is_current: false });
         };
         // PHP unloads its extensions as it ends, which may have been since the sample.
         let is_free = |old: &Region| {
@@ -93,7 +93,7 @@ impl Spaces {
         let unloaded: Vec<_> = earlier.into_iter().filter(is_free).take(MAX_REGIONS).collect();
         regions.extend(unloaded);
         regions.sort_unstable_by_key(|region| region.addresses.start);
-        let space = Rc::new(Space { executable, regions, is_current: true });
+        let space = Rc::new(AddressSpace { executable, regions, is_current: true });
         self.known.insert(key, Rc::clone(&space));
         self.latest.insert(lineage, Rc::clone(&space));
         space

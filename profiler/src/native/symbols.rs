@@ -19,7 +19,7 @@ use crate::linux::elf::{Elf, Section};
 /// A longer name is cut. C++ templates run to kilobytes.
 const MAX_NAME: usize = 512;
 
-pub struct Symbols {
+pub struct ModuleSymbols {
     symbolizer: Symbolizer,
     /// Each table, with the copy that it names.
     tables: Vec<(Source<'static>, File)>,
@@ -27,7 +27,7 @@ pub struct Symbols {
     pub bytes: usize,
 }
 
-impl Symbols {
+impl ModuleSymbols {
     /// Exports come first: of a function's names they hold the familiar one, `read` and not `__GI___libc_read`.
     pub fn new(elf: &Elf, debug: Option<&Elf>) -> Self {
         let mut bytes = 0;

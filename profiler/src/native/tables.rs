@@ -13,20 +13,20 @@ use gimli::{
 use crate::linux::elf::Elf;
 
 pub type Cache = framehop::CacheNative<MayAllocateDuringUnwind>;
-pub type Registers = framehop::UnwindRegsNative;
+pub type UnwindRegisters = framehop::UnwindRegsNative;
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The rules of one function are read through at each lookup.
 const MAX_ENTRY: usize = 256 << 10;
 
-pub struct Tables {
+pub struct UnwindTables {
     /// In order. Signal trampolines are left out: framehop can't follow their rules.
     functions: Vec<Range<u32>>,
     unwinder: UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>,
     pub bytes: usize,
 }
 
-impl Tables {
+impl UnwindTables {
     pub fn new(elf: &Elf) -> Option<Self> {
         let section = elf.named(".eh_frame")?;
         let (address, mut data) = (section.sh_addr.get(object::LittleEndian), elf.data(section)?);
@@ -57,7 +57,7 @@ impl Tables {
     pub fn step(
         &self,
         at: FrameAddress,
-        registers: &mut Registers,
+        registers: &mut UnwindRegisters,
         cache: &mut Cache,
         mut read: impl FnMut(u64) -> Option<u64>,
     ) -> Result<Option<u64>, framehop::Error> {

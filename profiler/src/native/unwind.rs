@@ -4,16 +4,16 @@ use framehop::FrameAddress;
 use profiler_common::native::Machine;
 
 use super::module::Module;
-use super::space::{Place, Space};
-use super::tables::{Cache, Registers};
-use crate::model::{Frame, FrameId, Home, TableOf};
+use super::space::{CodeAddress, AddressSpace};
+use super::tables::{Cache, UnwindRegisters};
+use crate::model::{Frame, FrameId, CodeLocation, TableOf};
 
 const MAX_FRAMES: usize = 1024;
 /// The exported functions that make a PHP frame current, and then enter the VM to run it.
 const LAUNCHERS: [&str; 3] = ["zend_call_function", "zend_generator_resume", "zend_execute"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum CallKind {
     /// `execute_ex`, or JIT code that runs in its frame.
     Interpreter,
     /// One of [`LAUNCHERS`].
@@ -22,9 +22,9 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
+pub struct NativeCall {
     pub frame: FrameId,
-    pub kind: Kind,
+    pub kind: CallKind,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,14 +40,14 @@ pub enum End {
 #[derive(Debug, Default)]
 pub struct Unwound {
     /// The leaf first.
-    pub calls: Vec<Call>,
+    pub calls: Vec<NativeCall>,
     pub end: End,
 }
 
 pub fn unwind(
     machine: &Machine,
     stack: &[u8],
-    space: &Space,
+    space: &AddressSpace,
     cache: &mut Cache,
     frames: &mut TableOf<Frame>,
 ) -> Unwound {
@@ -69,37 +69,37 @@ pub fn unwind(
 }
 
 #[cfg(target_arch = "x86_64")]
-fn registers(machine: &Machine) -> Registers {
-    Registers::new(machine.ip, machine.sp, machine.frame_pointer)
+fn registers(machine: &Machine) -> UnwindRegisters {
+    UnwindRegisters::new(machine.ip, machine.sp, machine.frame_pointer)
 }
 
 /// Pointer authentication signs a return address in the bits above the 48 that Linux gives a process.
 #[cfg(target_arch = "aarch64")]
-fn registers(machine: &Machine) -> Registers {
+fn registers(machine: &Machine) -> UnwindRegisters {
     let mask = framehop::aarch64::PtrAuthMask::from_max_known_address((1 << 48) - 1);
-    Registers::new_with_ptr_auth_mask(mask, machine.link, machine.sp, machine.frame_pointer)
+    UnwindRegisters::new_with_ptr_auth_mask(mask, machine.link, machine.sp, machine.frame_pointer)
 }
 
 struct Walk<'a> {
     machine: &'a Machine,
     stack: &'a [u8],
-    space: &'a Space,
+    space: &'a AddressSpace,
     cache: &'a mut Cache,
     frames: &'a mut TableOf<Frame>,
-    registers: Registers,
-    calls: Vec<Call>,
+    registers: UnwindRegisters,
+    calls: Vec<NativeCall>,
 }
 
 impl Walk<'_> {
     /// Adds the frame that is running at `address`, and gives its return address.
     fn visit(&mut self, address: u64) -> Result<u64, End> {
         // Memory that is writable too can be mapped without changing the space's key.
-        let unlisted = (self.calls.is_empty() && self.space.is_current).then_some(Place::Generated);
+        let unlisted = (self.calls.is_empty() && self.space.is_current).then_some(CodeAddress::Generated);
         match self.space.place(address).or(unlisted).ok_or(End::Cut)? {
-            Place::File(module, in_file) => self.visit_file(module, in_file, address),
-            Place::Jit if self.machine.interpreter != 0 => self.visit_jit(),
-            Place::Jit | Place::Generated => {
-                self.push_generated("[generated code]", Home::Generated, Kind::Other);
+            CodeAddress::File(module, in_file) => self.visit_file(module, in_file, address),
+            CodeAddress::Jit if self.machine.interpreter != 0 => self.visit_jit(),
+            CodeAddress::Jit | CodeAddress::Generated => {
+                self.push_generated("[generated code]", CodeLocation::Generated, CallKind::Other);
                 Err(End::Cut)
             }
         }
@@ -114,7 +114,7 @@ impl Walk<'_> {
             None => Err(if module.is_php() && !is_leaf { End::Assembly } else { End::Cut }),
         };
         if !module.is_php() {
-            self.calls.push(Call { frame, kind: Kind::Other });
+            self.calls.push(NativeCall { frame, kind: CallKind::Other });
             return caller;
         }
 
@@ -125,24 +125,24 @@ impl Walk<'_> {
         let name = &*self.frames[frame].name;
         let kind = if address.wrapping_sub(self.machine.interpreter) < self.machine.interpreter_size {
             returns.extend(returns_to);
-            Kind::Interpreter
+            CallKind::Interpreter
         } else if name == "execute_ex.cold" || returns_to.is_some_and(|caller| returns.contains(&caller)) {
-            Kind::Interpreter
+            CallKind::Interpreter
         } else if LAUNCHERS.contains(&name) {
-            Kind::Launcher
+            CallKind::Launcher
         } else {
-            Kind::Other
+            CallKind::Other
         };
-        self.calls.push(Call { frame, kind });
+        self.calls.push(NativeCall { frame, kind });
         // With no `execute_ex` to go by, only the calls from here down are sure to be the running function's.
         if self.machine.interpreter == 0 { Err(End::Cut) } else { caller }
     }
 
     /// The hybrid VM jumps to JIT code, which therefore has the frame of any handler in `execute_ex`.
     fn visit_jit(&mut self) -> Result<u64, End> {
-        self.push_generated("[JIT code]", Home::Php, Kind::Interpreter);
+        self.push_generated("[JIT code]", CodeLocation::Php, CallKind::Interpreter);
         let handler = self.machine.interpreter.wrapping_add(self.machine.interpreter_size / 2);
-        let Some(Place::File(php, handler)) = self.space.place(handler) else { return Err(End::Cut) };
+        let Some(CodeAddress::File(php, handler)) = self.space.place(handler) else { return Err(End::Cut) };
         // Some JIT code moves the stack pointer. That shows as a caller which doesn't start the VM.
         let caller = self.step(php, handler, false).map_err(|_| End::Cut)?;
         let start = self.within(php, caller).and_then(|caller| php.tables()?.function(caller)).ok_or(End::Cut)?;
@@ -150,14 +150,14 @@ impl Walk<'_> {
         if LAUNCHERS.contains(&&*self.frames[frame].name) { Ok(caller) } else { Err(End::Cut) }
     }
 
-    fn push_generated(&mut self, name: &str, home: Home, kind: Kind) {
-        self.calls.push(Call { frame: self.frames.intern(Frame::native(home, "", name)), kind });
+    fn push_generated(&mut self, name: &str, home: CodeLocation, kind: CallKind) {
+        self.calls.push(NativeCall { frame: self.frames.intern(Frame::native(home, "", name)), kind });
     }
 
     /// The address in `module`'s file, if it is one of its own.
     fn within(&self, module: &Module, address: u64) -> Option<u64> {
         match self.space.place(address)? {
-            Place::File(found, in_file) if std::ptr::eq(found, module) => Some(in_file),
+            CodeAddress::File(found, in_file) if std::ptr::eq(found, module) => Some(in_file),
             _ => None,
         }
     }

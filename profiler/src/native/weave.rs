@@ -6,13 +6,13 @@
 //! where both reach it. Whatever the C stack holds, every PHP frame is kept, in its order.
 
 use super::roles::{PhpFrame, Role};
-use super::unwind::{Call, End, Kind, Unwound};
+use super::unwind::{NativeCall, End, CallKind, Unwound};
 use crate::model::{FrameId, Site};
 
 /// The root comes first in `php` and in the result. `gap` gives the frame that marks missing C frames.
 pub fn weave(php: &[PhpFrame], is_whole: bool, native: &Unwound, gap: impl FnOnce() -> FrameId) -> Vec<Site> {
     let mut calls = &native.calls[..];
-    let vms = calls.iter().filter(|call| call.kind == Kind::Interpreter).count();
+    let vms = calls.iter().filter(|call| call.kind == CallKind::Interpreter).count();
     let entries: Vec<_> = (0..php.len()).filter(|&at| php[at].role == Role::Entry).collect();
     let mut sites = Vec::with_capacity(php.len() + calls.len() + 1);
     let push = |sites: &mut Vec<Site>, php: &[PhpFrame]| sites.extend(php.iter().map(|frame| frame.site));
@@ -23,7 +23,7 @@ pub fn weave(php: &[PhpFrame], is_whole: bool, native: &Unwound, gap: impl FnOnc
         let paired = vms.saturating_add_signed(leaf_skew(php, &entries, calls));
         // Where the PHP stack is the shorter, the C frames that would lie among its missing ones go too.
         for _ in entries.len()..paired {
-            calls = &calls[..calls.iter().rposition(|call| call.kind == Kind::Interpreter).unwrap_or(0)];
+            calls = &calls[..calls.iter().rposition(|call| call.kind == CallKind::Interpreter).unwrap_or(0)];
         }
         entries.get(entries.len().saturating_sub(paired)).copied().unwrap_or(php.len())
     });
@@ -34,7 +34,7 @@ pub fn weave(php: &[PhpFrame], is_whole: bool, native: &Unwound, gap: impl FnOnc
 
     for call in calls.iter().rev() {
         sites.push(call.frame.into());
-        if call.kind == Kind::Interpreter {
+        if call.kind == CallKind::Interpreter {
             let after = entries.partition_point(|&entry| entry < done) + 1;
             let next = entries.get(after).copied().unwrap_or(php.len());
             push(&mut sites, &php[done..next]);
@@ -56,11 +56,11 @@ fn common_root(php: &[PhpFrame], is_whole: bool, end: End, vms: usize) -> Option
 
 /// For stacks that can only be paired from the leaf: 1 if a callback seems not to have its `execute_ex`
 /// yet, and -1 if one seems to have left it.
-fn leaf_skew(php: &[PhpFrame], entries: &[usize], calls: &[Call]) -> isize {
+fn leaf_skew(php: &[PhpFrame], entries: &[usize], calls: &[NativeCall]) -> isize {
     let is_callback = |entry: usize| entry.checked_sub(1).is_some_and(|caller| php[caller].role == Role::Internal);
     let Some(&innermost) = entries.last() else { return 0 };
-    let below_vm = calls.iter().position(|call| call.kind == Kind::Interpreter).unwrap_or(calls.len());
-    let is_launching = calls[..below_vm].iter().any(|call| call.kind == Kind::Launcher);
+    let below_vm = calls.iter().position(|call| call.kind == CallKind::Interpreter).unwrap_or(calls.len());
+    let is_launching = calls[..below_vm].iter().any(|call| call.kind == CallKind::Launcher);
     if is_launching && is_callback(innermost) && php[innermost + 1..].iter().all(|frame| frame.role == Role::Nested) {
         return 1;
     }
@@ -84,11 +84,11 @@ mod tests {
         let role = |name: &str| roles.iter().find(|(mark, _)| name.starts_with(*mark)).map_or(Role::Nested, |r| r.1);
         let php: Vec<_> = php.split_whitespace().map(|n| PhpFrame { site: id(n).into(), role: role(n) }).collect();
         let kind = |name| match name {
-            "VM" => Kind::Interpreter,
-            "CALL" => Kind::Launcher,
-            _ => Kind::Other,
+            "VM" => CallKind::Interpreter,
+            "CALL" => CallKind::Launcher,
+            _ => CallKind::Other,
         };
-        let calls = c.split_whitespace().rev().map(|name| Call { frame: id(name), kind: kind(name) }).collect();
+        let calls = c.split_whitespace().rev().map(|name| NativeCall { frame: id(name), kind: kind(name) }).collect();
         let sites = weave(&php, is_whole, &Unwound { calls, end }, || id("?"));
         sites.iter().map(|site| &*frames[site.frame].name).collect::<Vec<_>>().join(" ")
     }

@@ -17,7 +17,7 @@ const BACKLOG: usize = 4 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
 const PIECE: usize = 16 << 10;
 
-pub struct Outlet {
+pub struct BackgroundWriter {
     queue: Sender<Vec<u8>>,
     thread: Option<JoinHandle<io::Result<()>>>,
     queued: usize,
@@ -26,7 +26,7 @@ pub struct Outlet {
     progress: Option<(usize, Instant)>,
 }
 
-impl Outlet {
+impl BackgroundWriter {
     pub fn new(mut file: File) -> io::Result<Self> {
         let ((queue, inbox), written) = (channel::<Vec<u8>>(), Arc::<AtomicUsize>::default());
         let total = Arc::clone(&written);
@@ -55,7 +55,7 @@ impl Outlet {
     pub fn admit(&mut self, event: Event) -> Event {
         match event {
             Event::Sample(sample) if self.has_stalled() => Event::Lost(Loss::Stalled, sample.count),
-            Event::Responded(_) | Event::Served(_) if self.has_stalled() => Event::Lost(Loss::Uncounted, 1),
+            Event::Responded(_) | Event::Completed(_) if self.has_stalled() => Event::Lost(Loss::Uncounted, 1),
             _ => event,
         }
     }
@@ -95,7 +95,7 @@ impl Outlet {
     }
 }
 
-impl Write for Outlet {
+impl Write for BackgroundWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.queued = self.queued.wrapping_add(bytes.len());
         // The thread's failure is given by the next flush.

@@ -11,7 +11,7 @@ use rustix::fs::{Access, AtFlags, CWD, linkat};
 use tempfile::TempPath;
 
 use crate::linux::user;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 /// For a file that holds the whole paths of requests, which can have secrets in them.
 pub const PRIVATE: u32 = 0o600;
@@ -125,13 +125,13 @@ fn without_name(error: io::Error) -> io::Error {
 }
 
 /// Fails now if writing would fail later, and leaves nothing behind.
-pub fn check(path: &Path) -> Result<(), Usage> {
+pub fn check(path: &Path) -> Result<(), UsageError> {
     let checked = Way::to(path).and_then(|way| match way {
         Way::Stdout => Ok(()),
         Way::Descriptor | Way::Special(_) => Ok(rustix::fs::access(path, Access::WRITE_OK)?),
         Way::Replace(path) => Draft::beside(&path, PRIVATE).map(drop),
     });
-    checked.map_err(|error| Usage(format!("{}: {error}; choose another path with -o", cannot_write(path))))
+    checked.map_err(|error| UsageError(format!("{}: {error}; choose another path with -o", cannot_write(path))))
 }
 
 pub fn cannot_write(path: &Path) -> String {
@@ -181,14 +181,14 @@ pub fn write(path: &Path, mode: u32, fill: impl FnOnce(&mut dyn Write) -> io::Re
 
 /// The place of a private file that grows during a capture. The file takes it early, so that a crash keeps what was
 /// appended. Until then, dropping this leaves what was there.
-pub struct Growing {
+pub struct GrowingFile {
     commit: Option<Commit>,
     /// An earlier file is in the place.
     replaces: bool,
     is_placed: bool,
 }
 
-impl Growing {
+impl GrowingFile {
     /// The file can be read back too, unless the path [is a stream](is_stream).
     pub fn begin(path: &Path) -> anyhow::Result<(File, Self)> {
         let (file, commit) = begin(path, PRIVATE).with_context(|| cannot_write(path))?;

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use super::stderr;
-pub use crate::usage::Usage;
+pub use crate::usage::UsageError;
 
 /// `info!` is a plain line for the user, `warn!` a warning, and `debug!` appears under `-v`.
 struct Stderr;
@@ -41,16 +41,16 @@ static HELD: Mutex<Option<String>> = Mutex::new(None);
 const MAX_HELD: usize = 1 << 20;
 
 /// Keeps messages off the terminal, while something else draws on it, until it is dropped.
-pub struct Hold(());
+pub struct HeldMessages(());
 
-pub fn hold() -> Hold {
+pub fn hold() -> HeldMessages {
     if let Ok(mut held) = HELD.lock() {
         *held = io::stderr().is_terminal().then(String::new);
     }
-    Hold(())
+    HeldMessages(())
 }
 
-impl Drop for Hold {
+impl Drop for HeldMessages {
     fn drop(&mut self) {
         let held = HELD.lock().ok().and_then(|mut held| held.take());
         stderr::write(held.unwrap_or_default());
@@ -68,7 +68,7 @@ pub fn fail(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     log::error!("{error:#}");
-    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -1,18 +1,18 @@
 //! Finds the cycle collector's state. It has no symbol, but `gc_enabled()` reads the byte before `gc_active`.
 
-use super::Found;
+use super::PhpProcess;
 use crate::linux::memory::Memory;
 
 /// The addresses of `GC_G(gc_active)` and `GC_G(gc_runs)`. Under ZTS each thread has its own.
-pub fn find(found: &Found) -> Option<(u64, u64)> {
-    let version = found.binary.version?.layout().version;
+pub fn find(php: &PhpProcess) -> Option<(u64, u64)> {
+    let version = php.binary.version?.layout().version;
     // The collector was rewritten in 7.3, and its fields were put in another order in 7.4.
     let runs = if version == 703 { 36 } else { 24 };
-    let function = found.binary.symbol("gc_enabled").filter(|_| version >= 703 && !found.binary.threaded)?;
-    let address = function.start.wrapping_add(found.bias);
-    let code: [u8; 64] = Memory::open(found.pid).ok()?.get(address, 0u32)?;
+    let function = php.binary.symbol("gc_enabled").filter(|_| version >= 703 && !php.binary.threaded)?;
+    let address = function.start.wrapping_add(php.bias);
+    let code: [u8; 64] = Memory::open(php.pid).ok()?.get(address, 0u32)?;
     let enabled = first_byte_read(&code, address)?;
-    let is_data = found.binary.writable.iter().any(|data| data.contains(&enabled.wrapping_sub(found.bias)));
+    let is_data = php.binary.writable.iter().any(|data| data.contains(&enabled.wrapping_sub(php.bias)));
     is_data.then(|| (enabled.wrapping_add(1), enabled.wrapping_add(runs)))
 }
 

@@ -13,14 +13,14 @@ use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
 
 /// The variables that an executable exports. Addresses are those in the file.
 #[derive(Debug, Default)]
-pub struct Copies {
+pub struct CopiedVariables {
     variables: HashMap<String, u64>,
     /// As in a [`Binary`](super::Binary).
     pub base: u64,
     pub start_code: u64,
 }
 
-impl Copies {
+impl CopiedVariables {
     pub fn of(executable: &File) -> Option<Self> {
         let data = ReadCache::new(executable);
         let elf = ElfFile64::<Le, _>::parse(&data).ok()?;
@@ -39,13 +39,13 @@ impl Copies {
 
 /// The executable of one process.
 #[derive(Clone, Debug)]
-pub struct Host {
-    pub copies: Arc<Copies>,
+pub struct HostExecutable {
+    pub copies: Arc<CopiedVariables>,
     /// What has been added to its addresses.
     pub bias: u64,
 }
 
-impl Host {
+impl HostExecutable {
     /// Where the process has its copy of a variable, if it has one.
     pub fn variable(&self, name: &str) -> Option<u64> {
         Some(self.copies.variables.get(name)?.wrapping_add(self.bias))

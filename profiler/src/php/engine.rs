@@ -5,7 +5,7 @@ use std::io;
 use profiler_common::maps::Engine;
 
 use super::versions::{self, Version};
-use super::{Binary, Found, Vm, frameless, functions, globals, opcache, tsrm};
+use super::{Binary, PhpProcess, Vm, frameless, functions, globals, opcache, tsrm};
 use crate::linux::memory::Memory;
 use crate::linux::user::GET_ACCESS;
 use crate::model::Text;
@@ -29,7 +29,7 @@ pub enum Refusal {
 
 /// What is known of a process apart from its memory.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sighting {
+pub struct Hints {
     /// Of a thread that may run PHP. Under ZTS, the globals can't be found without one.
     pub thread_pointer: Option<u64>,
     /// It is about to begin a request, so PHP and its extensions have started.
@@ -38,7 +38,7 @@ pub struct Sighting {
 
 /// What a look at a running process found.
 #[derive(Debug)]
-pub struct Running {
+pub struct Inspection {
     pub engine: Engine,
     /// The address of `executor_globals`, if it is known and there is only one.
     pub executor: Option<u64>,
@@ -86,10 +86,10 @@ impl Binary {
     }
 }
 
-impl Found {
-    /// Completes and checks `known`, which is [`Binary::engine`] or [`Found::template`] of an earlier
+impl PhpProcess {
+    /// Completes and checks `known`, which is [`Binary::engine`] or [`PhpProcess::template`] of an earlier
     /// result. It may carry the opcache of the process that this one was forked from, or of a sibling.
-    pub fn inspect(&self, known: Engine, Sighting { thread_pointer, started }: Sighting) -> Result<Running, Refusal> {
+    pub fn inspect(&self, known: Engine, Hints { thread_pointer, started }: Hints) -> Result<Inspection, Refusal> {
         let version = self.binary.version.ok_or(Refusal::Unsupported)?;
         let (layout, memory) = (version.layout(), Memory::open(self.pid)?);
         let mut engine = Engine { opcache: Default::default(), ..known };
@@ -114,7 +114,7 @@ impl Found {
             let executor = Some(engine.executor).filter(|&address| address != 0);
             executor.or_else(|| globals::search(&memory, self)).inspect(|&address| engine.executor = address)
         };
-        let Some(executor) = executor else { return Ok(Running { engine, executor: None }) };
+        let Some(executor) = executor else { return Ok(Inspection { engine, executor: None }) };
 
         // Before its first request, PHP may not have set up its globals, its functions or opcache.
         let has_run = globals::has_run(&memory, executor);
@@ -126,7 +126,7 @@ impl Found {
             match functions::fit(&memory, executor, &layout).filter(|_| has_run) {
                 Some(true) => {}
                 Some(false) => return Err(Refusal::Layout(version)),
-                None => return Ok(Running { engine, executor: None }),
+                None => return Ok(Inspection { engine, executor: None }),
             }
         }
         engine.flags = engine.flags & !Engine::PENDING | Engine::READY;
@@ -139,7 +139,7 @@ impl Found {
             let jit = engine.opcache.jit_positions != 0;
             engine.flags = (engine.flags | Engine::INSPECTED) & !(if jit { 0 } else { Engine::JIT });
         }
-        Ok(Running { engine, executor: (!self.binary.threaded).then_some(executor) })
+        Ok(Inspection { engine, executor: (!self.binary.threaded).then_some(executor) })
     }
 
     /// What `engine` says of every process that runs this binary, with the file's addresses.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use profiler_common::maps::FileKey;
 
-use super::{Binary, Copies, Host, Overrides};
+use super::{Binary, CopiedVariables, HostExecutable, Overrides};
 use crate::linux::mappings::{mappings, open_regular};
 use crate::linux::process::process_stat;
 
@@ -26,12 +26,12 @@ pub struct Finder {
     other_executables: HashSet<FileKey>,
     other_libraries: HashSet<(u64, PathBuf)>,
     /// Of the executables that have loaded PHP.
-    hosts: HashMap<FileKey, Arc<Copies>>,
+    hosts: HashMap<FileKey, Arc<CopiedVariables>>,
 }
 
 /// A PHP binary as one process has it loaded.
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct PhpProcess {
     pub pid: u32,
     pub binary: Rc<Binary>,
     /// See [`Finder::binary`].
@@ -41,10 +41,10 @@ pub struct Found {
     /// The binary is not the process's executable.
     pub embedded: bool,
     /// The executable, if it is another file.
-    pub host: Option<Host>,
+    pub host: Option<HostExecutable>,
 }
 
-impl Found {
+impl PhpProcess {
     /// Opens the very file that the process has loaded.
     pub fn open_binary(&self) -> io::Result<File> {
         // Its code may have been moved to huge pages, but not its data.
@@ -86,16 +86,16 @@ impl Finder {
     }
 
     /// The process's executable, and its PHP if it has one there or in a library.
-    pub fn process(&mut self, pid: u32) -> io::Result<(FileKey, Option<Found>)> {
+    pub fn process(&mut self, pid: u32) -> io::Result<(FileKey, Option<PhpProcess>)> {
         let (key, id) = self.executable(format!("/proc/{pid}/exe").as_ref())?;
         let Some(id) = id else { return Ok((key, self.library(pid, key)?)) };
         let binary = Rc::clone(&self.binaries[id as usize]);
         let bias = process_stat(pid)?.startcode.wrapping_sub(binary.start_code);
-        Ok((key, Some(Found { pid, binary, id, bias, embedded: false, host: None })))
+        Ok((key, Some(PhpProcess { pid, binary, id, bias, embedded: false, host: None })))
     }
 
     /// mod_php, libphp.so, or a PHP executable that was started through ld.so.
-    fn library(&mut self, pid: u32, executable: FileKey) -> io::Result<Option<Found>> {
+    fn library(&mut self, pid: u32, executable: FileKey) -> io::Result<Option<PhpProcess>> {
         let mappings = mappings(pid)?;
         for code in mappings.iter().filter(|mapping| mapping.executable && mapping.inode != 0 && !mapping.shared) {
             let name = (code.inode, code.path.clone());
@@ -113,18 +113,18 @@ impl Finder {
             let binary = Rc::clone(&self.binaries[id as usize]);
             let bias = first.map(|first| first.addresses.start.wrapping_sub(binary.base));
             let host = self.host(pid, executable);
-            return Ok(bias.map(|bias| Found { pid, binary, id, bias, embedded: true, host }));
+            return Ok(bias.map(|bias| PhpProcess { pid, binary, id, bias, embedded: true, host }));
         }
         Ok(None)
     }
 
-    fn host(&mut self, pid: u32, executable: FileKey) -> Option<Host> {
+    fn host(&mut self, pid: u32, executable: FileKey) -> Option<HostExecutable> {
         if let Entry::Vacant(unknown) = self.hosts.entry(executable) {
-            let copies = Copies::of(&open_regular(format!("/proc/{pid}/exe").as_ref()).ok()?)?;
+            let copies = CopiedVariables::of(&open_regular(format!("/proc/{pid}/exe").as_ref()).ok()?)?;
             unknown.insert(Arc::new(copies));
         }
         let copies = Arc::clone(self.hosts.get(&executable)?);
-        Some(Host { bias: process_stat(pid).ok()?.startcode.wrapping_sub(copies.start_code), copies })
+        Some(HostExecutable { bias: process_stat(pid).ok()?.startcode.wrapping_sub(copies.start_code), copies })
     }
 
     fn examine(&mut self, file: &File, path: &Path, is_executable: bool) -> io::Result<(FileKey, Option<u32>)> {

@@ -3,7 +3,7 @@
 
 use profiler_common::layout::*;
 
-use super::Found;
+use super::PhpProcess;
 use super::globals::writable_words;
 use crate::linux::memory::{Memory, is_pointer};
 
@@ -12,12 +12,12 @@ const MEMBERS: [&[u8]; 3] = [b"implode", b"in_array", b"str_replace"];
 const MAX_ENTRIES: usize = 256;
 const MAX_CANDIDATES: usize = 50_000;
 
-pub fn search(memory: &Memory, found: &Found) -> Option<u64> {
-    writable_words(memory, found).find_map(|(start, words)| {
+pub fn search(memory: &Memory, php: &PhpProcess) -> Option<u64> {
+    writable_words(memory, php).find_map(|(start, words)| {
         let own = start..start.saturating_add(words.len() as u64 * 8);
         // The table is malloc'ed, and most pointers here lead back into the binary.
         let outside =
-            |word: u64| is_pointer(word) && !(found.binary.base.wrapping_add(found.bias)..own.end).contains(&word);
+            |word: u64| is_pointer(word) && !(php.binary.base.wrapping_add(php.bias)..own.end).contains(&word);
         let mut candidates =
             own.clone().step_by(8).zip(&words).filter(|&(_, &word)| outside(word)).take(MAX_CANDIDATES);
         candidates.find(|&(_, &table)| is_the_table(memory, table)).map(|(address, _)| address)

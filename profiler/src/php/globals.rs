@@ -2,7 +2,7 @@
 
 use profiler_common::layout::*;
 
-use super::Found;
+use super::PhpProcess;
 use crate::linux::memory::Memory;
 
 /// More data and bss than this is not searched.
@@ -30,18 +30,18 @@ pub fn has_run(memory: &Memory, executor: u64) -> bool {
 }
 
 /// Each writable segment's address and content.
-pub fn writable_words<'a>(memory: &'a Memory, found: &'a Found) -> impl Iterator<Item = (u64, Vec<u64>)> + 'a {
-    found.binary.writable.iter().take(8).map(|segment| {
-        let start = segment.start.wrapping_add(found.bias) & !7;
+pub fn writable_words<'a>(memory: &'a Memory, php: &'a PhpProcess) -> impl Iterator<Item = (u64, Vec<u64>)> + 'a {
+    php.binary.writable.iter().take(8).map(|segment| {
+        let start = segment.start.wrapping_add(php.bias) & !7;
         (start, memory.words(start, ((segment.end - segment.start).min(MAX_SEARCH) / 8) as usize))
     })
 }
 
 /// The executor's globals in a binary with no symbols, once it has begun a request.
-pub fn search(memory: &Memory, found: &Found) -> Option<u64> {
+pub fn search(memory: &Memory, php: &PhpProcess) -> Option<u64> {
     // `symtable_cache_limit` points to the end of the cache just before it, or on 7.x to its last entry.
     const LIMIT: u64 = 288;
-    writable_words(memory, found).find_map(|(start, words)| {
+    writable_words(memory, php).find_map(|(start, words)| {
         let addresses = (0u64..).map(|index| start.wrapping_add(index * 8));
         let limits = addresses.zip(words).filter(|&(address, word)| [0, 8].contains(&address.wrapping_sub(word)));
         limits.map(|(address, _)| address.wrapping_sub(LIMIT)).take(10_000).find(|&executor| has_run(memory, executor))

@@ -24,6 +24,6 @@ pub mod values;
 pub mod versions;
 
 pub use binary::{Binary, Overrides, Vm};
-pub use copies::{Copies, Host};
-pub use engine::{Refusal, Sighting};
-pub use finder::{Finder, Found, key_of};
+pub use copies::{CopiedVariables, HostExecutable};
+pub use engine::{Refusal, Hints};
+pub use finder::{Finder, PhpProcess, key_of};

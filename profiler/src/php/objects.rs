@@ -24,7 +24,7 @@ const TRIES: usize = 8;
 
 /// Which objects are wanted. With both, an object must match both.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct ObjectFilter {
     /// Its subclasses match too.
     pub class: Option<String>,
     pub size: Option<u64>,
@@ -34,21 +34,21 @@ pub struct Wanted {
 pub struct Store {
     address: u64,
     /// For each block of handles, those that were wanted at the last look.
-    found: Vec<Vec<u32>>,
+    php: Vec<Vec<u32>>,
     next_block: usize,
 }
 
 /// Reads the classes of a process. Their addresses are reused, so it is made afresh for each search.
 pub struct Classes<'a> {
     memory: &'a Memory,
-    wanted: &'a Wanted,
+    wanted: &'a ObjectFilter,
     /// The name of each that has been met, and whether it is wanted.
     pub met: HashMap<u64, Option<(Text, bool)>>,
 }
 
 impl Store {
     pub fn at(address: u64) -> Self {
-        Self { address, found: Vec::new(), next_block: fastrand::usize(..usize::MAX / 2) }
+        Self { address, php: Vec::new(), next_block: fastrand::usize(..usize::MAX / 2) }
     }
 
     /// Looks through one more block, and picks any of the objects that have been found with equal chance.
@@ -61,17 +61,17 @@ impl Store {
             let class = memory.get(Some(address).filter(|&address| is_pointer(address))?, OBJECT_CLASS)?;
             classes.is_wanted(class).then_some(Instance { address, class, store: self.address, handle: handle.into() })
         };
-        self.found.resize(top.div_ceil(BLOCK) as usize, Vec::new());
-        let block = self.next_block.checked_rem(self.found.len())?;
+        self.php.resize(top.div_ceil(BLOCK) as usize, Vec::new());
+        let block = self.next_block.checked_rem(self.php.len())?;
         self.next_block = block + 1;
         // Handle 0 is never used.
         let handles = (block as u32 * BLOCK).max(1)..top.min((block as u32 + 1) * BLOCK);
         let objects = handles.clone().zip(memory.words(at(buckets, handles.start * 8), handles.len()));
-        self.found[block] = objects.filter_map(|(handle, address)| wanted(handle, address).map(|_| handle)).collect();
+        self.php[block] = objects.filter_map(|(handle, address)| wanted(handle, address).map(|_| handle)).collect();
 
-        let count: usize = self.found.iter().map(Vec::len).sum();
+        let count: usize = self.php.iter().map(Vec::len).sum();
         (0..TRIES.min(count)).find_map(|_| {
-            let handle = *self.found.iter().flatten().nth(fastrand::usize(..count))?;
+            let handle = *self.php.iter().flatten().nth(fastrand::usize(..count))?;
             let instance = wanted(handle, memory.word(at(buckets, handle * 8)))?;
             instance.is_alive(|address| memory.word(address)).then_some(instance)
         })
@@ -79,7 +79,7 @@ impl Store {
 }
 
 impl<'a> Classes<'a> {
-    pub fn new(memory: &'a Memory, wanted: &'a Wanted) -> Self {
+    pub fn new(memory: &'a Memory, wanted: &'a ObjectFilter) -> Self {
         Self { memory, wanted, met: HashMap::default() }
     }
 

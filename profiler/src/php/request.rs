@@ -6,7 +6,7 @@ use profiler_common::request::{lsapi_header, lsapi_url, url_address};
 use profiler_common::values::{MAX_PRIVATE, SG_COOKIE, SG_QUERY};
 use profiler_common::wire::{MAX_METHOD, MAX_URL};
 
-use super::Found;
+use super::PhpProcess;
 use crate::linux::memory::Memory;
 use crate::model::{Method, Text};
 
@@ -29,9 +29,9 @@ impl Private {
 }
 
 /// The path of a process's request; `None` if it isn't serving HTTP, or has a request for each thread.
-pub fn current_path(found: &Found) -> Option<Text> {
-    let flags = found.binary.engine(found.id).ok()?.flags;
-    let (_, url) = method_and_url(&Memory::open(found.pid).ok()?, flags, found.variable("sapi_globals")?)?;
+pub fn current_path(php: &PhpProcess) -> Option<Text> {
+    let flags = php.binary.engine(php.id).ok()?.flags;
+    let (_, url) = method_and_url(&Memory::open(php.pid).ok()?, flags, php.variable("sapi_globals")?)?;
     Some(path_of(&url))
 }
 

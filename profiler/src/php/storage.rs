@@ -7,7 +7,7 @@
 use foldhash::{HashMap, HashSet};
 use profiler_common::layout::Layout;
 
-use super::{Found, globals, tsrm};
+use super::{PhpProcess, globals, tsrm};
 use crate::linux::memory::{Memory, is_pointer};
 
 const MAX_SLOTS: usize = 1024;
@@ -22,7 +22,7 @@ const TID_OFFSETS: &[u32] = if cfg!(target_arch = "x86_64") { &[720, 48, 56] } e
 
 /// A thread that has run PHP.
 #[derive(Clone, Copy, Debug)]
-pub struct Thread {
+pub struct ZtsThread {
     pub executor: u64,
     /// 0 if the binary doesn't say where they are.
     pub sapi: u64,
@@ -32,7 +32,7 @@ pub struct Thread {
     entry: u64,
 }
 
-impl Thread {
+impl ZtsThread {
     /// The address of each extension's globals. The one with id 1 comes first.
     pub fn resources(&self, memory: &Memory) -> Vec<u64> {
         let count = memory.get::<u32>(self.entry, ENTRY_COUNT).unwrap_or(0);
@@ -41,25 +41,25 @@ impl Thread {
 }
 
 /// By tid. `tids` maps each thread's id in the process's own pid namespace to its id in ours.
-pub fn find(memory: &Memory, found: &Found, layout: &Layout, tids: &HashMap<u32, u32>) -> HashMap<u32, Thread> {
-    let end = found.binary.writable.iter().map(|segment| segment.end).max().unwrap_or(0);
-    let in_binary = |word: u64| (found.binary.base..end).contains(&word.wrapping_sub(found.bias));
-    let words = globals::writable_words(memory, found).flat_map(|(_, words)| words);
+pub fn find(memory: &Memory, php: &PhpProcess, layout: &Layout, tids: &HashMap<u32, u32>) -> HashMap<u32, ZtsThread> {
+    let end = php.binary.writable.iter().map(|segment| segment.end).max().unwrap_or(0);
+    let in_binary = |word: u64| (php.binary.base..end).contains(&word.wrapping_sub(php.bias));
+    let words = globals::writable_words(memory, php).flat_map(|(_, words)| words);
     let candidates: HashSet<u64> =
         words.filter(|&word| is_pointer(word) && !in_binary(word)).take(MAX_CANDIDATES).collect();
     let tables = candidates.into_iter().map(|table| entries(memory, table, layout));
     let entries = tables.max_by_key(Vec::len).unwrap_or_default();
 
-    let sapi_id = found.variable("sapi_globals_id");
+    let sapi_id = php.variable("sapi_globals_id");
     // Resources are numbered from 1.
     let sapi_index = sapi_id.and_then(|id| memory.get::<u32>(id, 0u32)?.checked_sub(1));
-    let by_tid = |&offset: &u32| -> HashMap<u32, Thread> {
+    let by_tid = |&offset: &u32| -> HashMap<u32, ZtsThread> {
         let threads = entries.iter().filter_map(|&(entry, executor)| {
             let handle = memory.get(entry, ENTRY_THREAD)?;
             let sapi = sapi_index.and_then(|index| memory.get(memory.word(entry), u64::from(index) * 8));
             Some((
                 *tids.get(&memory.get(handle, offset)?)?,
-                Thread { executor, sapi: sapi.unwrap_or(0), handle, entry },
+                ZtsThread { executor, sapi: sapi.unwrap_or(0), handle, entry },
             ))
         });
         threads.collect()

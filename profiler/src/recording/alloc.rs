@@ -1,7 +1,7 @@
 //! The body of a `Heap` record: a run of one thread's allocator events, with no length or context for each.
 
 use super::wire::{Get, Put};
-use crate::model::{Change, EntryPoint, StackId, Time, Trace};
+use crate::model::{AllocChange, EntryPoint, StackId, Time, AllocTrace};
 
 /// An event starts with a byte that has one of these in its low four bits, and an entry point or flags above.
 mod kind {
@@ -22,13 +22,13 @@ mod kind {
 
 /// A block is stored as its difference from the one before in the run, which loops repeat and zstd then packs.
 #[derive(Default)]
-pub struct Run {
+pub struct AllocRun {
     block: u32,
 }
 
-impl Run {
+impl AllocRun {
     /// `stack` is the file's number for the change's stack, if it has one.
-    pub fn put(&mut self, put: &mut Put<'_>, clock: &mut Time, time: Time, change: Change, stack: u32) {
+    pub fn put(&mut self, put: &mut Put<'_>, clock: &mut Time, time: Time, change: AllocChange, stack: u32) {
         if time != *clock {
             put.byte(kind::CLOCK).delta(time.0, std::mem::replace(clock, time).0);
         }
@@ -36,26 +36,26 @@ impl Run {
             put.byte(kind | (entry as u8) << 4).delta(block.into(), std::mem::replace(&mut self.block, block).into());
         };
         match change {
-            Change::Alloc { block, size, entry, .. } => {
+            AllocChange::Alloc { block, size, entry, .. } => {
                 block_of(put, kind::ALLOC, entry, block);
                 put.number(size).number(stack)
             }
-            Change::Free { block, entry, temporary } => {
+            AllocChange::Free { block, entry, temporary } => {
                 block_of(put, if temporary { kind::FREE_TEMPORARY } else { kind::FREE }, entry, block);
                 put
             }
-            Change::Begin(trace) => {
+            AllocChange::Begin(trace) => {
                 put.byte(kind::BEGIN | u8::from(trace.malloc) << 4 | u8::from(trace.from_start) << 5);
                 put.number(trace.in_use).number(trace.limit).number(trace.sample_bytes)
             }
-            Change::Remainder(bytes) => put.byte(kind::REMAINDER).delta(bytes as u64, 0),
-            Change::Unsampled(bytes) => put.byte(kind::UNSAMPLED).delta(bytes as u64, 0),
-            Change::Drift(bytes) => put.byte(kind::DRIFT).delta(bytes as u64, 0),
-            Change::Reserved(bytes) => put.byte(kind::RESERVED).number(bytes),
-            Change::Limit(bytes) => put.byte(kind::LIMIT).number(bytes),
-            Change::Mark(_) => put.byte(kind::MARK).number(stack),
-            Change::Teardown => put.byte(kind::TEARDOWN),
-            Change::End => put.byte(kind::END),
+            AllocChange::Remainder(bytes) => put.byte(kind::REMAINDER).delta(bytes as u64, 0),
+            AllocChange::Unsampled(bytes) => put.byte(kind::UNSAMPLED).delta(bytes as u64, 0),
+            AllocChange::Drift(bytes) => put.byte(kind::DRIFT).delta(bytes as u64, 0),
+            AllocChange::Reserved(bytes) => put.byte(kind::RESERVED).number(bytes),
+            AllocChange::Limit(bytes) => put.byte(kind::LIMIT).number(bytes),
+            AllocChange::Mark(_) => put.byte(kind::MARK).number(stack),
+            AllocChange::Teardown => put.byte(kind::TEARDOWN),
+            AllocChange::End => put.byte(kind::END),
         };
     }
 
@@ -68,7 +68,7 @@ impl Run {
         clock: &mut Time,
         used: &mut u64,
         stacks: &[(StackId, u16)],
-    ) -> Option<Change> {
+    ) -> Option<AllocChange> {
         let mut first: u8 = get.byte()?;
         if first == kind::CLOCK {
             *clock = Time(get.delta(clock.0)?);
@@ -84,24 +84,24 @@ impl Run {
             kind::ALLOC => {
                 let block = block_below(*used + 1)?;
                 *used += u64::from(u64::from(block) == *used);
-                Change::Alloc { block, size: get.number()?, stack: get.entry(stacks)?.0, entry }
+                AllocChange::Alloc { block, size: get.number()?, stack: get.entry(stacks)?.0, entry }
             }
             kind::FREE | kind::FREE_TEMPORARY => {
-                Change::Free { block: block_below(*used)?, entry, temporary: kind == kind::FREE_TEMPORARY }
+                AllocChange::Free { block: block_below(*used)?, entry, temporary: kind == kind::FREE_TEMPORARY }
             }
             kind::BEGIN => {
                 *used = 0;
                 let (in_use, limit, sample_bytes) = (get.number()?, get.number()?, get.number()?);
-                Change::Begin(Trace { malloc: high & 1 != 0, from_start: high & 2 != 0, in_use, limit, sample_bytes })
+                AllocChange::Begin(AllocTrace { malloc: high & 1 != 0, from_start: high & 2 != 0, in_use, limit, sample_bytes })
             }
-            kind::REMAINDER => Change::Remainder(get.delta(0)? as i64),
-            kind::UNSAMPLED => Change::Unsampled(get.delta(0)? as i64),
-            kind::DRIFT => Change::Drift(get.delta(0)? as i64),
-            kind::RESERVED => Change::Reserved(get.number()?),
-            kind::LIMIT => Change::Limit(get.number()?),
-            kind::MARK => Change::Mark(get.entry(stacks)?.0),
-            kind::TEARDOWN => Change::Teardown,
-            kind::END => Change::End,
+            kind::REMAINDER => AllocChange::Remainder(get.delta(0)? as i64),
+            kind::UNSAMPLED => AllocChange::Unsampled(get.delta(0)? as i64),
+            kind::DRIFT => AllocChange::Drift(get.delta(0)? as i64),
+            kind::RESERVED => AllocChange::Reserved(get.number()?),
+            kind::LIMIT => AllocChange::Limit(get.number()?),
+            kind::MARK => AllocChange::Mark(get.entry(stacks)?.0),
+            kind::TEARDOWN => AllocChange::Teardown,
+            kind::END => AllocChange::End,
             _ => return None,
         })
     }

@@ -4,8 +4,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::{Writer, read};
 use crate::model::{
-    Capture, Change, Dictionary, EntryPoint, Event, Frame, FrameKind, HeapEvent, Id, Process, Request, Sink, StackId,
-    Thread, Time, Trace,
+    Capture, AllocChange, Dictionary, EntryPoint, Event, Frame, FrameKind, AllocEvent, Id, Process, Request, Sink, StackId,
+    Thread, Time, AllocTrace,
 };
 
 const ENTRY: EntryPoint = EntryPoint::General;
@@ -19,23 +19,23 @@ fn dictionary() -> (Dictionary, StackId) {
     (names, stack)
 }
 
-fn event(process: usize, time: u64, change: Change) -> HeapEvent {
+fn event(process: usize, time: u64, change: AllocChange) -> AllocEvent {
     let request = Request { url: None, start: Time(process as u64) };
-    HeapEvent { time: Time(time), thread: Thread { process: Id::at(process), tid: 7 }, request, change }
+    AllocEvent { time: Time(time), thread: Thread { process: Id::at(process), tid: 7 }, request, change }
 }
 
-fn written(events: impl IntoIterator<Item = HeapEvent>) -> Vec<u8> {
+fn written(events: impl IntoIterator<Item = AllocEvent>) -> Vec<u8> {
     let (mut file, names) = (Vec::new(), dictionary().0);
     let mut writer = Writer::new(&mut file).unwrap();
-    let events = [Event::Start(Id::at(0))].into_iter().chain(events.into_iter().map(Event::Heap));
+    let events = [Event::Start(Id::at(0))].into_iter().chain(events.into_iter().map(Event::Alloc));
     events.for_each(|event| writer.accept(&names, event).unwrap());
     writer.flush().unwrap();
     file
 }
 
-fn replay(file: &[u8], mut visit: impl FnMut(HeapEvent)) -> Result<(), String> {
+fn replay(file: &[u8], mut visit: impl FnMut(AllocEvent)) -> Result<(), String> {
     let mut sink = |_: &Dictionary, event| {
-        if let Event::Heap(event) = event {
+        if let Event::Alloc(event) = event {
             visit(event);
         }
         Ok(())
@@ -54,17 +54,17 @@ proptest! {
             event(process, time * (u64::MAX / 2), match kind {
                 0 => {
                     *used = 0;
-                    Change::Begin(Trace { malloc: n & 1 > 0, from_start: n & 2 > 0, in_use: n, limit: !n, sample_bytes: n / 3 })
+                    AllocChange::Begin(AllocTrace { malloc: n & 1 > 0, from_start: n & 2 > 0, in_use: n, limit: !n, sample_bytes: n / 3 })
                 }
-                1 => Change::Remainder(n as i64),
-                2 => Change::Unsampled(n as i64),
-                3 => Change::Drift(n as i64),
-                4 => Change::Reserved(n),
-                5 => Change::Mark(stack),
-                6 => Change::Teardown,
-                7 => Change::End,
-                8..11 if *used > 0 => Change::Free { block: n as u32 % *used, entry, temporary: kind == 8 },
-                _ => Change::Alloc { block: std::mem::replace(used, *used + 1), size: n, stack, entry },
+                1 => AllocChange::Remainder(n as i64),
+                2 => AllocChange::Unsampled(n as i64),
+                3 => AllocChange::Drift(n as i64),
+                4 => AllocChange::Reserved(n),
+                5 => AllocChange::Mark(stack),
+                6 => AllocChange::Teardown,
+                7 => AllocChange::End,
+                8..11 if *used > 0 => AllocChange::Free { block: n as u32 % *used, entry, temporary: kind == 8 },
+                _ => AllocChange::Alloc { block: std::mem::replace(used, *used + 1), size: n, stack, entry },
             })
         }).collect();
         let mut read = Vec::new();
@@ -75,8 +75,8 @@ proptest! {
 
 #[test]
 fn a_block_number_that_skips_ahead_is_damage() {
-    let alloc = |block| Change::Alloc { block, size: 8, stack: StackId::EMPTY, entry: ENTRY };
-    for bad in [alloc(2), alloc(u32::MAX), Change::Free { block: 1, entry: ENTRY, temporary: false }] {
+    let alloc = |block| AllocChange::Alloc { block, size: 8, stack: StackId::EMPTY, entry: ENTRY };
+    for bad in [alloc(2), alloc(u32::MAX), AllocChange::Free { block: 1, entry: ENTRY, temporary: false }] {
         let error = replay(&written([event(0, 0, alloc(0)), event(0, 0, bad)]), drop).unwrap_err();
         assert!(error.contains("malformed"), "{error}");
     }
@@ -86,8 +86,8 @@ fn a_block_number_that_skips_ahead_is_damage() {
 fn a_loop_that_packs_to_nothing_is_padded_to_what_readers_allow() {
     let (pairs, mut events) = (100_000, 0);
     let pair = [
-        Change::Alloc { block: 0, size: 32, stack: StackId::EMPTY, entry: ENTRY },
-        Change::Free { block: 0, entry: ENTRY, temporary: true },
+        AllocChange::Alloc { block: 0, size: 32, stack: StackId::EMPTY, entry: ENTRY },
+        AllocChange::Free { block: 0, entry: ENTRY, temporary: true },
     ];
     let file = written((0..pairs).flat_map(|_| pair).map(|change| event(0, 0, change)));
     replay(&file, |_| events += 1).unwrap();

@@ -5,18 +5,18 @@ use std::io::{self, Read};
 use foldhash::HashMap;
 use zstd::bulk::Decompressor;
 
-use super::alloc::Run;
+use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, Tag, VERSION};
 use crate::model::{
-    AccessEvent, Capture, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind, HeapEvent, Loss, Method,
-    Metric, Process, ProcessId, Request, Responded, Sample, Seen, Served, Sink, Site, StackId, Thread, Time, UrlId,
+    AccessEvent, Capture, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind, AllocEvent, Loss, Method,
+    Metric, Process, ProcessId, Request, Responded, Sample, Observation, CompletedRequest, Sink, Site, StackId, Thread, Time, UrlId,
 };
 
 /// Past this allowance, a file must keep to [`MAX_RATIO`].
 const FREELY_UNPACKED: u64 = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ReadError {
     #[error("it is not a phpbpf recording")]
     NotARecording,
     #[error("it has format version {0}, and this phpbpf reads up to {VERSION}; upgrade phpbpf")]
@@ -30,16 +30,16 @@ pub enum Error {
 /// Feeds every event to `sink`, adding what they refer to to `names`, which may be shared by several files.
 ///
 /// A file that stops short ends with a `cut` [`Event::End`]. Damage before its end is an error.
-pub fn read(mut input: impl Read, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), Error> {
+pub fn read(mut input: impl Read, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), ReadError> {
     let mut packed = Vec::new();
     let mut offset = (MAGIC.len() + 2) as u64;
     read_up_to(&mut input, offset, &mut packed)?;
     match packed.strip_prefix(MAGIC) {
         Some(&[low, high]) if u16::from_le_bytes([low, high]) > VERSION => {
-            return Err(Error::TooNew(u16::from_le_bytes([low, high])));
+            return Err(ReadError::TooNew(u16::from_le_bytes([low, high])));
         }
         Some(_) => {}
-        None => return Err(Error::NotARecording),
+        None => return Err(ReadError::NotARecording),
     }
 
     let mut decoder = Decoder::new();
@@ -47,7 +47,7 @@ pub fn read(mut input: impl Read, names: &mut Dictionary, sink: &mut impl Sink) 
     let mut chunk = Vec::with_capacity(MAX_CHUNK);
     let mut unpacked = 0;
     loop {
-        let damaged = |what| Error::Damaged { offset, what };
+        let damaged = |what| ReadError::Damaged { offset, what };
         read_up_to(&mut input, 4, &mut packed)?;
         let length = match packed[..].try_into().map(u32::from_le_bytes) {
             // After a crash, a file system can leave zeros where the last writes should be.
@@ -148,10 +148,10 @@ impl Decoder {
     /// Feeds `sink` the events of a `Heap` record: `None` if it is malformed.
     fn heap_events(&mut self, get: &mut Get<'_>, names: &Dictionary, sink: &mut impl Sink) -> Option<io::Result<()>> {
         let (thread, request) = get.entry(&self.contexts)?;
-        let (mut run, used) = (Run::default(), self.blocks.entry(thread).or_default());
+        let (mut run, used) = (AllocRun::default(), self.blocks.entry(thread).or_default());
         while !get.0.is_empty() {
             let change = run.get(get, &mut self.time, used, &self.stacks)?;
-            if let Err(error) = sink.accept(names, Event::Heap(HeapEvent { time: self.time, thread, request, change }))
+            if let Err(error) = sink.accept(names, Event::Alloc(AllocEvent { time: self.time, thread, request, change }))
             {
                 return Some(Err(error));
             }
@@ -197,7 +197,7 @@ impl Decoder {
                 let (end, method) = (Time(get.delta(request.start.0)?), Method::new(get.bytes()?));
                 let (peak, is_exact) = (get.number()?, get.number::<u8>()? != 0);
                 let responded = get.delta(request.start.0).map(Time);
-                return Some(Some(Event::Served(Served { thread, request, end, responded, method, peak, is_exact })));
+                return Some(Some(Event::Completed(CompletedRequest { thread, request, end, responded, method, peak, is_exact })));
             }
             Tag::Responded => {
                 let (thread, request) = get.entry(&self.contexts)?;
@@ -209,8 +209,8 @@ impl Decoder {
                 self.time = Time(get.delta(self.time.0)?);
                 let field = get.entry(&self.fields)?;
                 let seen = match tag {
-                    Tag::Turn => Seen::Turn { uses: get.number()?, freed: get.number::<u8>()? != 0 },
-                    _ => Seen::Hits { stack: get.entry(&self.stacks)?.0, reads: get.number()?, writes: get.number()? },
+                    Tag::Turn => Observation::Turn { uses: get.number()?, freed: get.number::<u8>()? != 0 },
+                    _ => Observation::Hits { stack: get.entry(&self.stacks)?.0, reads: get.number()?, writes: get.number()? },
                 };
                 return Some(Some(Event::Access(AccessEvent { time: self.time, thread, request, field, seen })));
             }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::output::background::Outlet;
-use crate::output::file::{self, Growing};
+use crate::output::background::BackgroundWriter;
+use crate::output::file::{self, GrowingFile};
 use crate::output::outcomes::Outcomes;
 use crate::report::Input;
 
@@ -33,13 +33,13 @@ pub struct Spool {
 struct Asked {
     path: PathBuf,
     out: Destination,
-    growing: Growing,
+    growing: GrowingFile,
 }
 
 enum Destination {
     File(File),
     /// A pipe or a device.
-    Stream(Outlet),
+    Stream(BackgroundWriter),
 }
 
 impl Spool {
@@ -59,7 +59,7 @@ impl Spool {
         })
     }
 
-    pub fn stream(&mut self) -> Option<&mut Outlet> {
+    pub fn stream(&mut self) -> Option<&mut BackgroundWriter> {
         match &mut self.asked.as_mut()?.out {
             Destination::Stream(stream) => Some(stream),
             Destination::File(_) => None,
@@ -71,7 +71,7 @@ impl Spool {
         !self.failures.is_empty() && self.asked.is_none() && (self.copy.is_none() || self.is_copy_full)
     }
 
-    /// As [`Growing::review`].
+    /// As [`GrowingFile::review`].
     pub fn review(&mut self, has_seen_php: bool, has_data: bool) {
         self.attempt(|asked| asked.growing.review(has_seen_php, has_data));
     }
@@ -145,9 +145,9 @@ impl Spool {
 
 impl Asked {
     fn open(path: &Path) -> Result<Self> {
-        let (file, growing) = Growing::begin(path)?;
+        let (file, growing) = GrowingFile::begin(path)?;
         let out = match file::is_stream(path) {
-            true => Destination::Stream(Outlet::new(file)?),
+            true => Destination::Stream(BackgroundWriter::new(file)?),
             false => Destination::File(file),
         };
         Ok(Self { path: path.to_owned(), out, growing })

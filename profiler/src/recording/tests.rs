@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::wire::{MAGIC, VERSION};
 use super::{Writer, read};
 use crate::model::{
-    Capture, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample, Served, Sink, Site,
+    Capture, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample, CompletedRequest, Sink, Site,
     Text, Thread, Time,
 };
 
@@ -30,7 +30,7 @@ fn spelled_out(names: &Dictionary, event: Event) -> String {
             let process = &names.processes[s.thread.process];
             format!("{:?}", (s.time, process, s.thread.tid, url, s.request.start, stack, s.metric, s.value, s.count))
         }
-        Event::Served(s) => {
+        Event::Completed(s) => {
             let (process, url) = (&names.processes[s.thread.process], s.request.url.map(|url| &names.urls[url]));
             format!(
                 "{:?}",
@@ -80,8 +80,8 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
             let Sample { thread, request, time: end, .. } = sample;
             let method = Method::new(["", "GET", "PROPFIND"][*start as usize].as_bytes());
             let responded = (*pid == 2).then_some(Time(end.0 / 2));
-            let served = Served { thread, request, end, responded, method, peak: *value, is_exact: *pid != 1 };
-            write(&mut writer, &names, Event::Served(served));
+            let completed = CompletedRequest { thread, request, end, responded, method, peak: *value, is_exact: *pid != 1 };
+            write(&mut writer, &names, Event::Completed(completed));
         }
         if *forget {
             names = Dictionary::default();

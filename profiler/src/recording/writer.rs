@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 use zstd::bulk::Compressor;
 
-use super::alloc::Run;
+use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, MAGIC, MAX_RATIO, Put, Tag, VERSION};
 use crate::model::{
-    AccessEvent, Change, Dictionary, Event, FieldId, FrameId, HeapEvent, ProcessId, Request, Seen, Sink, StackId,
+    AccessEvent, AllocChange, Dictionary, Event, FieldId, FrameId, AllocEvent, ProcessId, Request, Observation, Sink, StackId,
     Thread, Time, UrlId,
 };
 
@@ -29,7 +29,7 @@ pub struct Writer<W> {
     contexts: HashMap<Thread, (u32, Request)>,
     time: Time,
     /// The `Heap` record that is being filled in `body`, and whose events it holds.
-    run: Option<(Thread, Request, Run)>,
+    run: Option<(Thread, Request, AllocRun)>,
 }
 
 /// The file's number, from 1, for each dictionary entry written so far.
@@ -120,10 +120,10 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    fn heap(&mut self, names: &Dictionary, event: HeapEvent) -> io::Result<()> {
-        let HeapEvent { time, thread, request, change } = event;
+    fn heap(&mut self, names: &Dictionary, event: AllocEvent) -> io::Result<()> {
+        let AllocEvent { time, thread, request, change } = event;
         let stack = match change {
-            Change::Alloc { stack, .. } | Change::Mark(stack) => self.stack(names, stack)?,
+            AllocChange::Alloc { stack, .. } | AllocChange::Mark(stack) => self.stack(names, stack)?,
             _ => 0,
         };
         if self.run.as_ref().is_none_or(|run| (run.0, run.1) != (thread, request)) {
@@ -132,7 +132,7 @@ impl<W: Write> Writer<W> {
             self.body.clear();
             Put(&mut self.body).number(context);
         }
-        let (.., run) = self.run.get_or_insert_with(|| (thread, request, Run::default()));
+        let (.., run) = self.run.get_or_insert_with(|| (thread, request, AllocRun::default()));
         run.put(&mut Put(&mut self.body), &mut self.time, time, change, stack);
         if self.chunk.len() + self.body.len() >= CHUNK_TARGET { self.flush() } else { Ok(()) }
     }
@@ -140,8 +140,8 @@ impl<W: Write> Writer<W> {
     fn access(&mut self, names: &Dictionary, event: AccessEvent) -> io::Result<()> {
         let (field, context) = (self.field(names, event.field)?, self.context(names, event.thread, event.request)?);
         let (tag, rest) = match event.seen {
-            Seen::Turn { uses, freed } => (Tag::Turn, vec![uses, freed.into()]),
-            Seen::Hits { stack, reads, writes } => (Tag::Hits, vec![self.stack(names, stack)?, reads, writes]),
+            Observation::Turn { uses, freed } => (Tag::Turn, vec![uses, freed.into()]),
+            Observation::Hits { stack, reads, writes } => (Tag::Hits, vec![self.stack(names, stack)?, reads, writes]),
         };
         let before = std::mem::replace(&mut self.time, event.time);
         self.record(tag, |put| {
@@ -273,15 +273,15 @@ impl<W: Write> Sink for Writer<W> {
                     }
                 })
             }
-            Event::Heap(event) => self.heap(names, event),
+            Event::Alloc(event) => self.heap(names, event),
             Event::Access(event) => self.access(names, event),
-            Event::Served(served) => {
-                let context = self.context(names, served.thread, served.request)?;
+            Event::Completed(completed) => {
+                let context = self.context(names, completed.thread, completed.request)?;
                 self.record(Tag::Served, |put| {
-                    put.number(context).delta(served.end.0, served.request.start.0);
-                    put.text(&served.method.text()).number(served.peak).number(served.is_exact);
-                    if let Some(responded) = served.responded {
-                        put.delta(responded.0, served.request.start.0);
+                    put.number(context).delta(completed.end.0, completed.request.start.0);
+                    put.text(&completed.method.text()).number(completed.peak).number(completed.is_exact);
+                    if let Some(responded) = completed.responded {
+                        put.delta(responded.0, completed.request.start.0);
                     }
                 })
             }

@@ -6,7 +6,7 @@ use std::path::Path;
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use super::formats::{callgrind, chrome, flamegraph, folded, jeprof, json, phpspy, pprof, speedscope, text};
-use super::{Options, Out, Stream, View, html};
+use super::{RenderOptions, Out, Stream, View, html};
 use crate::model::{Metric, Profile};
 use crate::recording;
 
@@ -33,7 +33,7 @@ const ONLY_TAKEN: &str = "a snapshot comes only from `phpbpf heap` or `record -e
 /// What a format is made from.
 pub enum Renderer {
     /// The sums of one metric.
-    Sums(fn(&Profile, &Options, &mut dyn Write) -> io::Result<()>),
+    Sums(fn(&Profile, &RenderOptions, &mut dyn Write) -> io::Result<()>),
     /// The events of one metric.
     OneMetric(fn(Out, Metric) -> io::Result<Box<dyn Stream>>),
     /// Every event, and the metric that was asked for.
@@ -51,7 +51,7 @@ impl Format {
             Self::Folded => Renderer::Sums(folded::write),
             Self::Pprof => Renderer::Sums(pprof::write),
             Self::Speedscope => Renderer::Sums(speedscope::write),
-            Self::Chrome => Renderer::OneMetric(|out, metric| Ok(Box::new(chrome::Trace::new(out, metric)?))),
+            Self::Chrome => Renderer::OneMetric(|out, metric| Ok(Box::new(chrome::ChromeTrace::new(out, metric)?))),
             Self::Callgrind => Renderer::Sums(callgrind::write),
             Self::Jeprof => Renderer::Sums(jeprof::write),
             Self::Json => Renderer::Sums(json::write),
@@ -115,7 +115,7 @@ impl Format {
             Self::Chrome | Self::Phpspy if metric == Metric::Retained => {
                 Some(format!("{self} lists samples in time order, and a snapshot has none; use speedscope or folded"))
             }
-            Self::Chrome | Self::Phpspy if metric.is_of_heap() => Some(format!(
+            Self::Chrome | Self::Phpspy if metric.needs_alloc_trace() => Some(format!(
                 "{self} lists samples in time order, and {metric} has none; use `--view timeline`, or speedscope"
             )),
             _ => None,

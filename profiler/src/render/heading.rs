@@ -3,16 +3,16 @@
 use jiff::Timestamp;
 
 use crate::model::words::count;
-use crate::model::{About, Capture, Metric, Profile, Text, Unit};
+use crate::model::{CaptureSummary, Capture, Metric, Profile, Text, Unit};
 
 /// "CPU time of processes matching php-fpm on web1"
 pub fn title(profile: &Profile) -> String {
-    title_of(profile.metric.title(), &profile.about)
+    title_of(profile.metric.title(), &profile.summary)
 }
 
-pub fn title_of(what: &str, about: &About) -> String {
+pub fn title_of(what: &str, summary: &CaptureSummary) -> String {
     let list = |preposition: &str, noun: &str, field: fn(&Capture) -> &Text| {
-        let mut values: Vec<&str> = about.captures.iter().map(|capture| &**field(capture)).collect();
+        let mut values: Vec<&str> = summary.captures.iter().map(|capture| &**field(capture)).collect();
         values.retain(|value| !value.is_empty());
         values.sort_unstable();
         values.dedup();
@@ -30,7 +30,7 @@ pub fn title_of(what: &str, about: &About) -> String {
 pub fn summary(profile: &Profile) -> String {
     let start = start(profile).map(|start| start.strftime("%F %T UTC").to_string());
     let (unit, total) = (profile.metric.unit(), profile.total());
-    let is_sample_count = unit == Unit::Count && total.value == total.count && !profile.metric.is_of_heap();
+    let is_sample_count = unit == Unit::Count && total.value == total.count && !profile.metric.needs_alloc_trace();
     let total = (!is_sample_count).then(|| match profile.metric {
         Metric::Allocations => count(total.value, "block"),
         metric if metric.shows_count() => {
@@ -40,13 +40,13 @@ pub fn summary(profile: &Profile) -> String {
         _ if unit == Unit::Nanoseconds => format!("{} in all", unit.human(total.value)),
         _ => unit.human(total.value),
     });
-    let facts: Vec<_> = start.into_iter().chain(total).chain(basis(&profile.about, profile.metric)).collect();
-    if facts.is_empty() { profile.about.to_string() } else { format!("{}: {}", facts.join(", "), profile.about) }
+    let facts: Vec<_> = start.into_iter().chain(total).chain(basis(&profile.summary, profile.metric)).collect();
+    if facts.is_empty() { profile.summary.to_string() } else { format!("{}: {}", facts.join(", "), profile.summary) }
 }
 
 /// How a memory metric was arrived at, unless it is the exact figure of one trace.
-pub fn basis(about: &About, metric: Metric) -> Vec<String> {
-    let heap = &about.heap;
+pub fn basis(summary: &CaptureSummary, metric: Metric) -> Vec<String> {
+    let heap = &summary.heap;
     let traces = match heap.held_in {
         _ if !metric.is_level() || heap.traces < 2 => None,
         1 if heap.whole_requests => Some("the one whole request".to_owned()),
@@ -63,6 +63,6 @@ pub fn basis(about: &About, metric: Metric) -> Vec<String> {
 
 /// When the earliest capture began, if that is known.
 pub fn start(profile: &Profile) -> Option<Timestamp> {
-    let start = profile.about.captures.iter().map(|capture| capture.start.0).filter(|&start| start != 0).min()?;
+    let start = profile.summary.captures.iter().map(|capture| capture.start.0).filter(|&start| start != 0).min()?;
     Timestamp::from_microsecond(start.try_into().ok()?).ok()
 }

@@ -14,8 +14,8 @@ use strum::{Display, EnumString, VariantNames};
 
 pub use format::{Format, Renderer};
 
-use crate::analysis::allocations::behaviour::Findings;
-use crate::model::{Dictionary, HeapAbout, Sink};
+use crate::analysis::allocations::behaviour::AllocResults;
+use crate::model::{Dictionary, AllocSummary, Sink};
 use crate::recording;
 use crate::snapshot::retention::Digest;
 
@@ -50,7 +50,7 @@ impl View {
     }
 
     /// Whether it needs a trace of an allocator.
-    pub fn is_of_heap(self) -> bool {
+    pub fn needs_alloc_trace(self) -> bool {
         self.has_chart() && self != Self::Access
     }
 
@@ -60,7 +60,7 @@ impl View {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
+pub struct RenderOptions {
     pub view: View,
     /// The view was asked for. If not, a snapshot has another default.
     pub is_view_named: bool,
@@ -77,7 +77,7 @@ pub type Out = BufWriter<File>;
 /// A format that is made from events, not from their sums.
 pub trait Stream: Sink {
     /// Takes what was learnt from traces of an allocator or from watchpoints, after the last event.
-    fn learn(&mut self, _heap: &HeapAbout, _findings: &Findings) {}
+    fn learn(&mut self, _heap: &AllocSummary, _results: &AllocResults) {}
 
     /// Takes what else is known of the snapshot that the events were drawn from.
     fn explore(&mut self, _digest: &Digest) {}

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail};
 
-use super::query::{Scan, Source, Sums};
+use super::query::{Scan, Source, MetricSums};
 use super::{Input, Plan, Query};
 use crate::analysis::diff::{Diff, Per, Side};
 use crate::analysis::requests::RequestCount;
@@ -16,10 +16,10 @@ use crate::model::{Dictionary, Event, Metric, Profile, Text, Weight};
 use crate::output::file;
 use crate::output::outcomes::Outcomes;
 use crate::recording::import;
-use crate::render::Options;
+use crate::render::RenderOptions;
 use crate::render::views::{diff, snapshot};
 use crate::snapshot::retention::Digest;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 /// One side of a comparison: a file, or a directory's recordings.
 struct Files {
@@ -43,7 +43,7 @@ impl Plan {
         let inputs = [self.open_side(paths[0])?, self.open_side(paths[1])?];
         let mut outputs = Vec::new();
         for (path, format) in self.files_first() {
-            let cause = || Usage(format!("{format} can't show a comparison; use flamegraph, text or json"));
+            let cause = || UsageError(format!("{format} can't show a comparison; use flamegraph, text or json"));
             outputs.push((path, format, diff::writer(format).ok_or_else(cause)?));
         }
 
@@ -60,13 +60,13 @@ impl Plan {
         if old != new {
             bail!("{} measures {old} and {} measures {new}; choose one with --metric", before.name, after.name);
         }
-        import::check_factors(before.profile.about.captures.iter().chain(&after.profile.about.captures))?;
+        import::check_factors(before.profile.summary.captures.iter().chain(&after.profile.summary.captures))?;
         let mut diff = Diff::new([before, after], per).map_err(|cause| anyhow!(cause))?;
         if per.is_none() && diff.per == Per::Second && !diff.is_at_fixed_mix() {
             diff.notes.push("If both did the same work, `--per run` compares their totals.".to_owned());
         }
 
-        let options = Options { reversed: self.query.reversed(), ..self.options };
+        let options = RenderOptions { reversed: self.query.reversed(), ..self.options };
         let of_snapshots = self.snapshot_options();
         let mut outcomes = Outcomes::default();
         for (path, format, write) in outputs {
@@ -100,7 +100,7 @@ impl Plan {
             _ => bail!("only one of {} and {} is a snapshot; compare two of a kind", inputs[0].name, inputs[1].name),
         };
         if self.query.object.is_some() || per.is_some_and(|per| per != Per::Run) {
-            return Err(Usage("snapshots are compared whole; leave out --object and --per".to_owned()).into());
+            return Err(UsageError("snapshots are compared whole; leave out --object and --per".to_owned()).into());
         }
         let digest = |input| self.analyse(&self.read_snapshot(input)?, |analysis| Ok(analysis.digest));
         Ok(Some([digest(old)?, digest(new)?]))
@@ -114,7 +114,7 @@ fn is_closed_pipe(error: &std::io::Error) -> bool {
 fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
     let scan = Scan::new(query, &input.inputs, false)?;
     let window = scan.window();
-    let (mut shaper, mut sums) = (Shaper::new(query.shape.clone(), window), Sums::default());
+    let (mut shaper, mut sums) = (Shaper::new(query.shape.clone(), window), MetricSums::default());
     let (mut requests, mut start) = (BTreeMap::<Metric, RequestCount>::new(), Default::default());
     let mut meter = TrafficMeter::default();
     let mut outside = Costs::default();
@@ -140,11 +140,11 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
         Ok(())
     })?;
     let profile = sums.profile(&shaper, &found);
-    if profile.about.is_empty() {
+    if profile.summary.is_empty() {
         bail!("{} has no samples to compare, or the filters keep none", input.name);
     }
     let traffic = meter.finish(found.metric);
-    let requests = match profile.about.heap.requests {
+    let requests = match profile.summary.heap.requests {
         0 => requests.entry(found.metric).or_default().get(traffic.begun),
         traced => Ok(traced),
     };

@@ -16,7 +16,7 @@ const NAME: &str = "serve-%Y%m%dT%H%M%S%.3fZ.pbpf";
 /// How far a sample's time may lie outside those of its file.
 const SLACK: Duration = Duration::from_secs(5);
 
-pub struct Entry {
+pub struct RecordingFile {
     pub path: PathBuf,
     pub size: u64,
     pub modified: SystemTime,
@@ -34,12 +34,12 @@ fn start_of(name: &str) -> Option<Time> {
 }
 
 /// The oldest first.
-pub fn list(directory: &Path) -> io::Result<Vec<Entry>> {
+pub fn list(directory: &Path) -> io::Result<Vec<RecordingFile>> {
     let entries = fs::read_dir(directory)?.filter_map(|entry| {
         let (entry, path) = entry.ok().map(|entry| (entry.file_name(), entry.path()))?;
         let name = entry.to_str().filter(|name| name.ends_with(".pbpf"))?;
         let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
-        Some(Entry { path, size: metadata.len(), modified: metadata.modified().ok()?, start: start_of(name) })
+        Some(RecordingFile { path, size: metadata.len(), modified: metadata.modified().ok()?, start: start_of(name) })
     });
     let mut entries: Vec<_> = entries.collect();
     entries.sort_by(|a, b| a.path.cmp(&b.path));

@@ -7,21 +7,21 @@ use anyhow::{Context, anyhow};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{Input, Plan};
-use crate::model::{About, Dictionary, Event, Metric};
+use crate::model::{CaptureSummary, Dictionary, Event, Metric};
 use crate::output::file;
 use crate::output::outcomes::Outcomes;
 use crate::recording::Writer;
-use crate::render::{self, Format, Options, View};
+use crate::render::{self, Format, RenderOptions, View};
 use crate::snapshot::file::Snapshot;
 use crate::snapshot::retention::{Analysis, Digest};
 use crate::snapshot::walk::walk;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 impl Plan {
     /// Fails now if the reports could not be drawn from a snapshot.
-    pub fn expect_snapshot(&self) -> Result<(), Usage> {
+    pub fn expect_snapshot(&self) -> Result<(), UsageError> {
         let (view, query, shape) = (self.snapshot_options().view, &self.query, &self.query.shape);
-        let refuse = |cause: String| Err(Usage(cause));
+        let refuse = |cause: String| Err(UsageError(cause));
         if let Some(metric) = query.metric.filter(|&metric| metric != Metric::Retained) {
             return refuse(format!("a snapshot has no {metric} metric; its only one is retained"));
         }
@@ -59,7 +59,7 @@ impl Plan {
     }
 
     /// Analyses a snapshot and writes every output.
-    pub fn explain(&self, snapshot: &Snapshot) -> anyhow::Result<About> {
+    pub fn explain(&self, snapshot: &Snapshot) -> anyhow::Result<CaptureSummary> {
         self.expect_snapshot()?;
         let options = self.snapshot_options();
         self.analyse(snapshot, |analysis| {
@@ -72,7 +72,7 @@ impl Plan {
             if !profiles.is_empty() {
                 let outputs = profiles.into_iter().map(|(path, format)| (path.to_owned(), format)).collect();
                 let view = if options.view.is_of_snapshot() { View::Functions } else { options.view };
-                let plan = Self { outputs, query: self.query.clone(), options: Options { view, ..options } };
+                let plan = Self { outputs, query: self.query.clone(), options: RenderOptions { view, ..options } };
                 outcomes.keep(plan.merge(&[self.retained(digest, "the snapshot")?], Some(digest)));
             }
             for (path, format) in sheets.into_iter().filter(|&(_, format)| format.shows(options.view)) {
@@ -83,12 +83,12 @@ impl Plan {
             }
             outcomes.finish()?;
 
-            let mut about = About::default();
+            let mut summary = CaptureSummary::default();
             digest.replay(false, &mut |names: &Dictionary, event: Event| {
-                about.note(names, event);
+                summary.note(names, event);
                 Ok(())
             })?;
-            Ok(about)
+            Ok(summary)
         })
     }
 
@@ -96,7 +96,7 @@ impl Plan {
     pub(super) fn read_snapshot(&self, input: &Input) -> anyhow::Result<Snapshot> {
         self.expect_snapshot()?;
         if !self.query.selection.url.is_empty() {
-            return Err(Usage("a snapshot is of one request at most; leave out --url".to_owned()).into());
+            return Err(UsageError("a snapshot is of one request at most; leave out --url".to_owned()).into());
         }
         input.snapshot()
     }
@@ -108,7 +108,7 @@ impl Plan {
     ) -> anyhow::Result<T> {
         if self.query.shape.lines && snapshot.sites.is_none() {
             let cause = "--lines needs a snapshot that knows what allocated each block: `record -e alloc -o x.phpsnap`";
-            return Err(Usage(cause.to_owned()).into());
+            return Err(UsageError(cause.to_owned()).into());
         }
         let graph = walk(snapshot);
         finish(Analysis::new(&graph, snapshot, self.query.values))
@@ -124,8 +124,8 @@ impl Plan {
         Ok(Input::from_file(file, name))
     }
 
-    pub(super) fn snapshot_options(&self) -> Options {
-        Options { view: if self.options.is_view_named { self.options.view } else { View::Summary }, ..self.options }
+    pub(super) fn snapshot_options(&self) -> RenderOptions {
+        RenderOptions { view: if self.options.is_view_named { self.options.view } else { View::Summary }, ..self.options }
     }
 
     /// The first flag that asks for what only a snapshot has.
@@ -142,9 +142,9 @@ impl Plan {
         self.snapshot_flag().is_some() || self.query.metric == Some(Metric::Retained)
     }
 
-    pub(super) fn refuse_snapshot_flags(&self) -> Result<(), Usage> {
+    pub(super) fn refuse_snapshot_flags(&self) -> Result<(), UsageError> {
         let advice = "take one with `phpbpf heap`, or report on a .phpsnap file";
-        self.snapshot_flag().map_or(Ok(()), |flag| Err(Usage(format!("{flag} needs a heap snapshot; {advice}"))))
+        self.snapshot_flag().map_or(Ok(()), |flag| Err(UsageError(format!("{flag} needs a heap snapshot; {advice}"))))
     }
 }
 

@@ -13,7 +13,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use crate::model::{Capture, Dictionary, Event, Loss, Text, Time};
 use crate::recording::import;
 use crate::snapshot::file::{MAGIC, Snapshot};
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 pub struct Input {
     file: File,
@@ -36,7 +36,7 @@ impl Input {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let (file, name) = if path.as_os_str() == "-" {
             if io::stdin().is_terminal() {
-                return Err(Usage("stdin is a terminal; name a file, or pipe one in".to_owned()).into());
+                return Err(UsageError("stdin is a terminal; name a file, or pipe one in".to_owned()).into());
             }
             (io::stdin().as_fd().try_clone_to_owned().map(File::from), Text::new("stdin"))
         } else {
@@ -46,10 +46,10 @@ impl Input {
         Ok(Self::from_file(file.with_context(|| format!("cannot read {name}"))?, &*name))
     }
 
-    pub fn refuse_stdin_twice(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<(), Usage> {
+    pub fn refuse_stdin_twice(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<(), UsageError> {
         match paths.into_iter().filter(|path| path.as_ref().as_os_str() == "-").count() {
             0 | 1 => Ok(()),
-            _ => Err(Usage("stdin can be only one of the inputs; save the other to a file".to_owned())),
+            _ => Err(UsageError("stdin can be only one of the inputs; save the other to a file".to_owned())),
         }
     }
 
@@ -121,7 +121,7 @@ impl Input {
     }
 
     /// Once, however often it is replayed.
-    fn warn_of_damage(&self, error: &import::Error, progress: &Progress) {
+    fn warn_of_damage(&self, error: &import::ImportError, progress: &Progress) {
         let (damage, outcome) = match progress.has_begun {
             true => (Damage::Part, "is used only in part"),
             false => (Damage::Whole, "is left out"),
@@ -146,7 +146,7 @@ impl Progress {
         self.time = match event {
             Event::Start(capture) => Some(names.captures[capture].start),
             Event::Sample(sample) => Some(sample.time),
-            Event::Heap(event) => Some(event.time),
+            Event::Alloc(event) => Some(event.time),
             Event::Access(event) => Some(event.time),
             Event::End { .. } => None,
             _ => self.time,

@@ -12,8 +12,8 @@ use crate::output::file;
 use crate::output::outcomes::Outcomes;
 use crate::render::Format;
 use crate::render::views::incident;
-use crate::snapshot::file::{Snapshot, Taken};
-use crate::usage::Usage;
+use crate::snapshot::file::{Snapshot, SnapshotInfo};
+use crate::usage::UsageError;
 
 impl Plan {
     /// Removes the first snapshot, which is written from memory and not drawn from events.
@@ -22,9 +22,9 @@ impl Plan {
     }
 
     /// Fails now if an output can't show a stack alone.
-    pub fn expect_incident(&self) -> Result<(), Usage> {
+    pub fn expect_incident(&self) -> Result<(), UsageError> {
         match self.outputs.iter().find(|(_, format)| ![Format::Text, Format::Json].contains(format)) {
-            Some((_, format)) => Err(Usage(format!("--no-snapshot writes text or JSON, not {format}; change -o"))),
+            Some((_, format)) => Err(UsageError(format!("--no-snapshot writes text or JSON, not {format}; change -o"))),
             None => Ok(()),
         }
     }
@@ -39,10 +39,10 @@ impl Plan {
     }
 }
 
-/// Gives the size of the snapshot's file, which may be up to `room`. If that can't be written, the reports still are.
-pub fn deliver(snapshot: &Snapshot, mut plan: Plan, room: u64) -> Result<u64> {
+/// Gives the size of the snapshot's file, which may be up to `disk_left`. If that can't be written, the reports still are.
+pub fn deliver(snapshot: &Snapshot, mut plan: Plan, disk_left: u64) -> Result<u64> {
     log::info!("{}", incident::headline(&snapshot.taken));
-    let saved = plan.take_snapshot().map(|path| save(snapshot, &path, room)).transpose();
+    let saved = plan.take_snapshot().map(|path| save(snapshot, &path, disk_left)).transpose();
     let written: Vec<_> = plan.paths().iter().map(|path| path.display().to_string()).collect();
     let reported = if written.is_empty() && !plan.uses_stdout() { Ok(()) } else { plan.explain(snapshot).map(drop) };
     if reported.is_ok() && !written.is_empty() {
@@ -55,9 +55,9 @@ pub fn deliver(snapshot: &Snapshot, mut plan: Plan, room: u64) -> Result<u64> {
 }
 
 /// Gives the file's size. Unless it is written whole, what was at `path` stays.
-pub fn save(snapshot: &Snapshot, path: &Path, room: u64) -> Result<u64> {
+pub fn save(snapshot: &Snapshot, path: &Path, disk_left: u64) -> Result<u64> {
     let written = file::begin(path, file::PRIVATE).and_then(|(file, commit)| {
-        let mut out = Rationed { spare: spare_on_disk(&file), file, written: 0, room };
+        let mut out = Rationed { spare: spare_on_disk(&file), file, written: 0, disk_left };
         snapshot.write(&mut out)?;
         commit.finish().map(|()| out.written)
     });
@@ -76,7 +76,7 @@ pub fn save(snapshot: &Snapshot, path: &Path, room: u64) -> Result<u64> {
     Ok(size)
 }
 
-pub fn deliver_incident(taken: &Taken, plan: &Plan) -> Result<()> {
+pub fn deliver_incident(taken: &SnapshotInfo, plan: &Plan) -> Result<()> {
     let mut outcomes = Outcomes::default();
     for (path, format) in plan.files_first() {
         let render = if format == Format::Json { incident::write_json } else { incident::write_text };
@@ -101,13 +101,13 @@ fn spare_on_disk(file: &File) -> u64 {
 struct Rationed {
     file: File,
     written: u64,
-    room: u64,
+    disk_left: u64,
     spare: u64,
 }
 
 impl Write for Rationed {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.written + bytes.len() as u64 > self.room {
+        if self.written + bytes.len() as u64 > self.disk_left {
             return Err(io::Error::other("the snapshots would take more than --max-disk; raise it"));
         }
         if self.written + bytes.len() as u64 > self.spare {

@@ -17,7 +17,7 @@ pub use query::Query;
 
 use crate::model::Profile;
 use crate::output::file;
-use crate::render::Options;
+use crate::render::RenderOptions;
 use crate::render::formats::flamegraph;
 
 /// `phpbpf-<time>`, for files that the user hasn't named; numbered if this second has one already.
@@ -30,5 +30,5 @@ pub fn default_stem() -> String {
 }
 
 pub fn save_flamegraph(profile: &Profile, path: &Path) -> anyhow::Result<()> {
-    file::write(path, file::PUBLIC, |out| flamegraph::write(profile, &Options::default(), out))
+    file::write(path, file::PUBLIC, |out| flamegraph::write(profile, &RenderOptions::default(), out))
 }

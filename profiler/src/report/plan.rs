@@ -9,31 +9,31 @@ use super::{Input, Query};
 use crate::analysis::runtime::has_native_frames;
 use crate::model::{Metric, Profile};
 use crate::output::file;
-use crate::render::{Format, Options, View};
-use crate::usage::Usage;
+use crate::render::{Format, RenderOptions, View};
+use crate::usage::UsageError;
 
 #[derive(Debug)]
 pub struct Plan {
     pub(super) outputs: Vec<(PathBuf, Format)>,
     pub(super) query: Query,
-    pub(super) options: Options,
+    pub(super) options: RenderOptions,
 }
 
 impl Plan {
-    pub fn new(paths: &[PathBuf], format: Option<Format>, query: Query, options: Options) -> Result<Self, Usage> {
+    pub fn new(paths: &[PathBuf], format: Option<Format>, query: Query, options: RenderOptions) -> Result<Self, UsageError> {
         if format.is_some() && paths.len() > 1 {
-            return Err(Usage("--format needs a single -o; with several, each extension picks its format".to_owned()));
+            return Err(UsageError("--format needs a single -o; with several, each extension picks its format".to_owned()));
         }
         let mut outputs = Vec::new();
         for (index, path) in paths.iter().enumerate() {
             if paths[..index].iter().any(|earlier| std::path::absolute(earlier).ok() == std::path::absolute(path).ok())
             {
-                return Err(Usage(format!("-o {} is given twice; give each output its own path", path.display())));
+                return Err(UsageError(format!("-o {} is given twice; give each output its own path", path.display())));
             }
             file::check(path)?;
             let format = format.map_or_else(|| format_of(path), Ok)?;
             if format.is_binary() && file::is_stdout(path) && io::stdout().is_terminal() {
-                return Err(Usage(format!("{format} is binary and stdout is a terminal; name a file with -o")));
+                return Err(UsageError(format!("{format} is binary and stdout is a terminal; name a file with -o")));
             }
             outputs.push((path.clone(), format));
         }
@@ -47,10 +47,10 @@ impl Plan {
                 _ if view.has_tab() => "text, JSON or HTML",
                 _ => "text or JSON",
             };
-            return Err(Usage(format!("--view {view} needs a {formats} output; add `-o -`")));
+            return Err(UsageError(format!("--view {view} needs a {formats} output; add `-o -`")));
         }
         if query.reverse && !outputs.iter().any(|(_, format)| format.can_reverse(view)) {
-            return Err(Usage(
+            return Err(UsageError(
                 "--reverse needs an output with call paths: flamegraph, folded, speedscope, or --view tree".to_owned(),
             ));
         }
@@ -60,58 +60,58 @@ impl Plan {
     }
 
     /// Fails now if the reports could not be drawn from a capture of these metrics, the default first.
-    pub fn expect(&self, metrics: &[Metric]) -> Result<(), Usage> {
+    pub fn expect(&self, metrics: &[Metric]) -> Result<(), UsageError> {
         self.refuse_snapshot_flags()?;
         let metric = self.query.metric.or(metrics.first().copied()).unwrap_or(Metric::Cpu);
         if !metrics.contains(&metric) {
             let names: Vec<_> = metrics.iter().map(Metric::to_string).collect();
             let (source, names) = (metric.source(), names.join(", "));
             let cause = format!("this event has no {metric} metric, which comes from `phpbpf {source}`");
-            return Err(Usage(format!("{cause}; --metric can be {names}")));
+            return Err(UsageError(format!("{cause}; --metric can be {names}")));
         }
-        if let Some(mark) = self.query.selection.marks().next().filter(|_| !metric.is_of_heap()) {
-            return Err(Usage(format!("{mark} is a mark, which only `-e alloc` records; give an offset such as 5s")));
+        if let Some(mark) = self.query.selection.marks().next().filter(|_| !metric.needs_alloc_trace()) {
+            return Err(UsageError(format!("{mark} is a mark, which only `-e alloc` records; give an offset such as 5s")));
         }
-        self.check_view(metric.is_of_heap())?;
+        self.check_view(metric.needs_alloc_trace())?;
         self.check_metric(metric)
     }
 
-    pub(super) fn check_view(&self, has_traces: bool) -> Result<(), Usage> {
+    pub(super) fn check_view(&self, has_traces: bool) -> Result<(), UsageError> {
         match self.options.view {
-            view if view.is_of_heap() && !has_traces => {
-                Err(Usage(format!("--view {view} needs a trace of the allocator; record one with `-e alloc`")))
+            view if view.needs_alloc_trace() && !has_traces => {
+                Err(UsageError(format!("--view {view} needs a trace of the allocator; record one with `-e alloc`")))
             }
             _ => Ok(()),
         }
     }
 
-    pub(super) fn check_frames(&self, profile: &Profile) -> Result<(), Usage> {
+    pub(super) fn check_frames(&self, profile: &Profile) -> Result<(), UsageError> {
         if self.options.view == View::Runtime && !profile.total().is_zero() && !has_native_frames(profile) {
-            return Err(Usage(
+            return Err(UsageError(
                 "--view runtime needs C frames, and these samples have none; record with --native".into(),
             ));
         }
         Ok(())
     }
 
-    pub(super) fn check_metric(&self, metric: Metric) -> Result<(), Usage> {
+    pub(super) fn check_metric(&self, metric: Metric) -> Result<(), UsageError> {
         let view = self.options.view;
         if view == View::Runtime && metric != Metric::Cpu {
-            return Err(Usage(format!("--view runtime splits CPU time, not {metric}; drop --metric")));
+            return Err(UsageError(format!("--view runtime splits CPU time, not {metric}; drop --metric")));
         }
         if view == View::Access && metric != Metric::Accesses {
-            return Err(Usage(format!("--view {view} needs accesses, not {metric}; record them with `-e access`")));
+            return Err(UsageError(format!("--view {view} needs accesses, not {metric}; record them with `-e access`")));
         }
-        if view.is_of_heap() && !metric.is_of_heap() {
-            return Err(Usage(format!("--view {view} is about memory, not {metric}; use `--metric live`")));
+        if view.needs_alloc_trace() && !metric.needs_alloc_trace() {
+            return Err(UsageError(format!("--view {view} is about memory, not {metric}; use `--metric live`")));
         }
-        if view == View::Requests && (metric.is_of_heap() || metric == Metric::Accesses) {
-            return Err(Usage(format!("--view {view} is about time, not {metric}; use `--group-by url`")));
+        if view == View::Requests && (metric.needs_alloc_trace() || metric == Metric::Accesses) {
+            return Err(UsageError(format!("--view {view} is about time, not {metric}; use `--group-by url`")));
         }
         self.outputs
             .iter()
             .find_map(|(_, format)| format.objection_to(metric))
-            .map_or(Ok(()), |cause| Err(Usage(cause)))
+            .map_or(Ok(()), |cause| Err(UsageError(cause)))
     }
 
     /// Removes the first recording, for a caller that writes it as events arrive.
@@ -148,17 +148,17 @@ impl Plan {
         self.outputs.iter().map(|(path, _)| path.clone()).filter(|path| !file::is_stdout(path)).collect()
     }
 
-    pub(super) fn refuse_to_overwrite(&self, inputs: &[Input]) -> Result<(), Usage> {
+    pub(super) fn refuse_to_overwrite(&self, inputs: &[Input]) -> Result<(), UsageError> {
         match self.paths().iter().find(|path| inputs.iter().any(|input| input.is_at(path))) {
-            Some(path) => Err(Usage(format!("{} is an input too; choose another path with -o", path.display()))),
+            Some(path) => Err(UsageError(format!("{} is an input too; choose another path with -o", path.display()))),
             None => Ok(()),
         }
     }
 }
 
-fn format_of(path: &Path) -> Result<Format, Usage> {
+fn format_of(path: &Path) -> Result<Format, UsageError> {
     Format::of_path(path).or(file::is_stream(path).then_some(Format::Text)).ok_or_else(|| {
         let known: Vec<_> = Format::VARIANTS.iter().map(|format| format.extensions()[0]).collect();
-        Usage(format!("the name {} picks no format; use --format, or one of {}", path.display(), known.join(" ")))
+        UsageError(format!("the name {} picks no format; use --format, or one of {}", path.display(), known.join(" ")))
     })
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{anyhow, bail};
 
 use super::Input;
-use crate::analysis::access::{Accesses, Census};
+use crate::analysis::access::{Accesses, AccessEstimator};
 use crate::analysis::aggregate::Aggregator;
-use crate::analysis::allocations::ledger::{Labels, Ledger, Observer};
-use crate::analysis::select::{Selection, Selector, Survey, Window};
+use crate::analysis::allocations::ledger::{UnknownStacks, Ledger, Observer};
+use crate::analysis::select::{Selection, Selector, StreamIndex, TimeRange};
 use crate::analysis::shape::{Shape, Shaper};
-use crate::model::{About, Change, Dictionary, Event, HeapAbout, Metric, Profile, Sample, Text};
+use crate::model::{CaptureSummary, AllocChange, Dictionary, Event, AllocSummary, Metric, Profile, Sample, Text};
 use crate::recording::import;
 
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     /// Reads the inputs once through, if the query or `needs_metric` calls for it.
     pub fn new(query: &'a Query, inputs: &'a [Input], needs_metric: bool) -> anyhow::Result<Self> {
-        let (mut names, mut survey) = (Dictionary::default(), Survey::new(&query.selection));
+        let (mut names, mut survey) = (Dictionary::default(), StreamIndex::new(&query.selection));
         let needs_times = query.selection.needs_times();
         if needs_times || (needs_metric && query.metric.is_none()) {
             for input in inputs {
@@ -68,7 +68,7 @@ impl<'a> Scan<'a> {
         Ok(Self { query, inputs, names, selector: Selector::new(&query.selection, survey), metric })
     }
 
-    pub fn window(&self) -> Window {
+    pub fn window(&self) -> TimeRange {
         self.selector.window
     }
 
@@ -77,7 +77,7 @@ impl<'a> Scan<'a> {
         mut self,
         observer: &mut impl Observer,
         mut visit: impl FnMut(&Dictionary, Event, Source) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Found> {
+    ) -> anyhow::Result<ScanResult> {
         let mut ledger = Ledger::new(self.selector.bounds(&self.query.selection));
         let (mut held, mut watched) = (Vec::new(), Vec::new());
         for input in self.inputs {
@@ -91,9 +91,9 @@ impl<'a> Scan<'a> {
                         metrics.insert(sample.metric);
                         self.selector.keeps(names, sample)
                     }
-                    Event::Heap(heap) => {
-                        if matches!(heap.change, Change::Begin(_)) {
-                            metrics.extend(Metric::OF_HEAP);
+                    Event::Alloc(heap) => {
+                        if matches!(heap.change, AllocChange::Begin(_)) {
+                            metrics.extend(Metric::OF_ALLOC_TRACE);
                         }
                         self.selector.keeps_request(names, heap.thread, heap.request)
                     }
@@ -102,7 +102,7 @@ impl<'a> Scan<'a> {
                         self.selector.keeps_access(names, access)
                     }
                     Event::Responded(sent) => self.selector.keeps_request(names, sent.thread, sent.request),
-                    Event::Served(served) => self.selector.keeps_served(names, served),
+                    Event::Completed(completed) => self.selector.keeps_completed(names, completed),
                     other => {
                         was_cut |= matches!(other, Event::End { cut: true, .. });
                         true
@@ -122,7 +122,7 @@ impl<'a> Scan<'a> {
                     _ => {}
                 }
                 ledger.add(names, &event, observer);
-                let is_trace = matches!(event, Event::Heap(_) | Event::Access(_));
+                let is_trace = matches!(event, Event::Alloc(_) | Event::Access(_));
                 visit(names, event, if is_trace { Source::Trace } else { Source::Input })
             })?;
             if was_cut && !input.may_be_growing {
@@ -137,20 +137,20 @@ impl<'a> Scan<'a> {
         let lacks_metric = |metrics: &BTreeSet<_>| !metrics.is_empty() && !metrics.contains(&metric);
         let left_out = held.iter().filter(|(_, metrics)| lacks_metric(metrics));
         let left_out = left_out.map(|(name, metrics)| (Text::clone(name), list(metrics))).collect();
-        let has_traces = held.iter().any(|(_, metrics)| Metric::OF_HEAP.iter().all(|metric| metrics.contains(metric)));
-        let (labels, mut visited) = (Labels::new(&mut self.names), Ok(()));
-        let mut census = Census::new(&self.query.shape);
-        watched.into_iter().for_each(|access| census.add(&mut self.names, access));
+        let has_traces = held.iter().any(|(_, metrics)| Metric::OF_ALLOC_TRACE.iter().all(|metric| metrics.contains(metric)));
+        let (labels, mut visited) = (UnknownStacks::new(&mut self.names), Ok(()));
+        let mut estimator = AccessEstimator::new(&self.query.shape);
+        watched.into_iter().for_each(|access| estimator.add(&mut self.names, access));
         let mut derive = |sample| {
             if visited.is_ok() {
                 visited = visit(&self.names, Event::Sample(sample), Source::Derived);
             }
         };
-        let (heap, accesses) = (ledger.finish(labels, &mut derive), census.finish(&self.names, &mut derive));
+        let (heap, accesses) = (ledger.finish(labels, &mut derive), estimator.finish(&self.names, &mut derive));
         if heap.traces == 0 && self.query.selection.marks().next().is_some() {
             bail!("no request or script that is kept reaches --from and then --to; check their order");
         }
-        visited.map(|()| Found { metric, left_out, has_traces, heap, accesses })
+        visited.map(|()| ScanResult { metric, left_out, has_traces, heap, accesses })
     }
 }
 
@@ -164,14 +164,14 @@ pub enum Source {
 }
 
 /// What is known once the inputs have been read.
-pub struct Found {
+pub struct ScanResult {
     /// The one to report.
     pub metric: Metric,
     /// The name and the metrics of each input that has only others.
     pub left_out: Vec<(Text, String)>,
     /// Whether the inputs hold traces of an allocator, kept or not.
     pub has_traces: bool,
-    pub heap: HeapAbout,
+    pub heap: AllocSummary,
     pub accesses: Accesses,
 }
 
@@ -191,31 +191,31 @@ fn choose(asked: Option<Metric>, held: &[(&Text, BTreeSet<Metric>)]) -> anyhow::
 
 /// Sums each metric apart, since the one to report may be known only at the end.
 #[derive(Default)]
-pub struct Sums {
+pub struct MetricSums {
     by_metric: BTreeMap<Metric, Aggregator>,
     /// All but the samples, for a metric that has yet to appear.
-    about: About,
+    summary: CaptureSummary,
 }
 
-impl Sums {
+impl MetricSums {
     pub fn add(&mut self, names: &Dictionary, event: Event) {
         if let Event::Sample(sample) = event {
             self.of(sample.metric).add(names, event);
         } else {
-            self.about.note(names, event);
+            self.summary.note(names, event);
             self.by_metric.values_mut().for_each(|sums| sums.add(names, event));
         }
     }
 
-    pub fn profile(mut self, shaper: &Shaper, found: &Found) -> Profile {
+    pub fn profile(mut self, shaper: &Shaper, found: &ScanResult) -> Profile {
         let mut profile = self.of(found.metric).shaped_profile(shaper.names());
-        if found.metric.is_of_heap() {
-            profile.about.heap = found.heap.clone();
+        if found.metric.needs_alloc_trace() {
+            profile.summary.heap = found.heap.clone();
         }
         profile
     }
 
     fn of(&mut self, metric: Metric) -> &mut Aggregator {
-        self.by_metric.entry(metric).or_insert_with(|| Aggregator::after(self.about.clone(), metric))
+        self.by_metric.entry(metric).or_insert_with(|| Aggregator::after(self.summary.clone(), metric))
     }
 }

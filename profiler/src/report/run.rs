@@ -5,29 +5,29 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::query::{Scan, Source, Sums};
+use super::query::{Scan, Source, MetricSums};
 use super::{Input, Plan, Query};
-use crate::analysis::allocations::behaviour::{Findings, Study};
+use crate::analysis::allocations::behaviour::{AllocResults, AllocAnalysis};
 use crate::analysis::shape::{Shape, Shaper};
 use crate::analysis::traffic::TrafficMeter;
-use crate::model::{About, Dictionary, Event, Metric, Profile};
+use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile};
 use crate::output::file::{self, Commit};
 use crate::output::outcomes::Outcomes;
 use crate::render::views::memory::MemoryView;
-use crate::render::views::requests::Requests;
-use crate::render::{Format, Options, Renderer, Stream, View};
+use crate::render::views::requests::RequestsView;
+use crate::render::{Format, RenderOptions, Renderer, Stream, View};
 use crate::snapshot::retention::Digest;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 impl Plan {
     /// Merges the inputs into every output, and says what the reports cover.
-    pub fn run(self, inputs: Vec<Input>) -> anyhow::Result<About> {
+    pub fn run(self, inputs: Vec<Input>) -> anyhow::Result<CaptureSummary> {
         self.refuse_to_overwrite(&inputs)?;
         match (inputs.iter().find(|input| input.is_snapshot()), inputs.len()) {
             (Some(input), 1) => self.explain(&self.read_snapshot(input)?),
             (Some(input), _) => {
                 let name = &input.name;
-                Err(Usage(format!("{name} is a snapshot, which can't be merged; give it alone, or use `diff`")).into())
+                Err(UsageError(format!("{name} is a snapshot, which can't be merged; give it alone, or use `diff`")).into())
             }
             (None, _) => {
                 self.refuse_snapshot_flags()?;
@@ -37,11 +37,11 @@ impl Plan {
     }
 
     /// `digest` is of the snapshot that the inputs were drawn from, if they were.
-    pub(super) fn merge(&self, inputs: &[Input], digest: Option<&Digest>) -> anyhow::Result<About> {
+    pub(super) fn merge(&self, inputs: &[Input], digest: Option<&Digest>) -> anyhow::Result<CaptureSummary> {
         let mut outcomes = Outcomes::default();
         let merged = self.write_merged(inputs, digest, &mut outcomes);
-        let about = outcomes.keep(merged);
-        outcomes.finish().map(|()| about.unwrap_or_default())
+        let summary = outcomes.keep(merged);
+        outcomes.finish().map(|()| summary.unwrap_or_default())
     }
 
     /// Its own failure is that of every output that `outcomes` doesn't have.
@@ -50,7 +50,7 @@ impl Plan {
         inputs: &[Input],
         digest: Option<&Digest>,
         outcomes: &mut Outcomes,
-    ) -> anyhow::Result<About> {
+    ) -> anyhow::Result<CaptureSummary> {
         let needs_metric = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::OneMetric(_)));
         let scan = Scan::new(&self.query, inputs, needs_metric)?;
         scan.metric.map_or(Ok(()), |metric| self.check_metric(metric))?;
@@ -62,11 +62,11 @@ impl Plan {
         let has_sums = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::Sums(_)));
 
         let mut shaper = Shaper::new(self.query.shape.clone(), scan.window());
-        let mut sums = Sums::default();
+        let mut sums = MetricSums::default();
         let has = |wanted| self.outputs.iter().any(|&(_, format)| format == wanted);
-        let mut study = (self.options.view.is_of_heap() || has(Format::Html)).then(|| Study::new(&self.query.shape));
+        let mut analysis = (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
         let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
-        let mut found = scan.run(&mut study, |names, event, source| {
+        let mut found = scan.run(&mut analysis, |names, event, source| {
             let shaped = if source == Source::Trace { None } else { shaper.shape(names, event) };
             shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
             meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
@@ -109,13 +109,13 @@ impl Plan {
         }
 
         let accesses = std::mem::take(&mut found.accesses);
-        let findings = Findings { accesses, ..study.map(Study::finish).unwrap_or_default() };
+        let results = AllocResults { accesses, ..analysis.map(AllocAnalysis::finish).unwrap_or_default() };
         let recorded = streams.first().filter(|_| only_records && !found.left_out.is_empty());
         let recorded = recorded.map(|stream| stream.written.clone());
         for mut stream in streams {
             let path = stream.path;
-            if found.heap.traces > 0 || !findings.accesses.classes.is_empty() {
-                stream.stream.learn(&found.heap, &findings);
+            if found.heap.traces > 0 || !results.accesses.classes.is_empty() {
+                stream.stream.learn(&found.heap, &results);
             }
             digest.inspect(|digest| stream.stream.explore(digest));
             outcomes.note(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
@@ -124,13 +124,13 @@ impl Plan {
         self.check_frames(&profile)?;
         // Only the requests view still needs the shaper's tables, which can be large.
         let by_route = meter.map(|meter| (meter.finish(found.metric), shaper));
-        let requests = by_route.as_ref().map(|(traffic, shaper)| Requests {
+        let requests = by_route.as_ref().map(|(traffic, shaper)| RequestsView {
             traffic,
             metric: found.metric,
             names: shaper.names(),
         });
-        self.write_sums(&profile, &findings, requests.as_ref(), outcomes);
-        Ok(recorded.unwrap_or(profile.about))
+        self.write_sums(&profile, &results, requests.as_ref(), outcomes);
+        Ok(recorded.unwrap_or(profile.summary))
     }
 
     fn open<'a>(
@@ -155,26 +155,26 @@ impl Plan {
         };
         let lossless = Shape { lines: false, opcodes: true, ..self.query.shape.clone() };
         let shaper = is_recording.then(|| Shaper::new(lossless, scan.window()).keeping_waits());
-        Ok(Some(Streaming { path, stream, commit, only, shaper, written: About::default() }))
+        Ok(Some(Streaming { path, stream, commit, only, shaper, written: CaptureSummary::default() }))
     }
 
     fn write_sums(
         &self,
         profile: &Profile,
-        findings: &Findings,
-        requests: Option<&Requests<'_>>,
+        results: &AllocResults,
+        requests: Option<&RequestsView<'_>>,
         outcomes: &mut Outcomes,
     ) {
         let reversed = self.query.reversed().map(|groups| profile.reversed(groups));
         for (path, format) in self.files_first() {
-            let mode = self.mode(format, profile.about.is_snapshot());
+            let mode = self.mode(format, profile.summary.is_snapshot());
             let written = if let Some(view) = MemoryView::of(self.options.view).filter(|view| format.shows(view.view)) {
-                file::write(path, mode, |out| view.write(format, (profile, findings), &self.options, out))
+                file::write(path, mode, |out| view.write(format, (profile, results), &self.options, out))
             } else if let Some(requests) = requests.filter(|_| format.shows(View::Requests)) {
                 file::write(path, mode, |out| requests.write(format, profile, &self.options, out))
             } else if let Renderer::Sums(write) = format.renderer() {
                 let reversed = reversed.as_ref().filter(|_| format.can_reverse(self.options.view));
-                let options = Options { reversed: reversed.and(self.query.reversed()), ..self.options };
+                let options = RenderOptions { reversed: reversed.and(self.query.reversed()), ..self.options };
                 file::write(path, mode, |out| write(reversed.unwrap_or(profile), &options, out))
             } else {
                 continue;
@@ -199,7 +199,7 @@ struct Streaming<'a> {
     only: Option<Metric>,
     /// A recording has its own, which keeps opcodes and plain names for later reports to choose from.
     shaper: Option<Shaper>,
-    written: About,
+    written: CaptureSummary,
 }
 
 impl Streaming<'_> {

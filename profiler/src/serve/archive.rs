@@ -25,7 +25,7 @@ pub struct Retention {
 
 /// A stretch of the capture.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Span {
+pub struct Stretch {
     pub start: Time,
     pub length: Duration,
     pub samples: u64,
@@ -39,7 +39,7 @@ pub struct Archive {
     /// There is none after a failure.
     current: Option<(PathBuf, File)>,
     /// What couldn't be written, until a file says so.
-    gap: Option<Span>,
+    gap: Option<Stretch>,
     /// The size of all the files.
     pub size: u64,
     pub failures: u64,
@@ -88,7 +88,7 @@ impl Archive {
     }
 
     /// `bytes` hold `span`. After a failure the file is left as it is, and can be read up to there.
-    pub fn append(&mut self, bytes: &[u8], span: Span) {
+    pub fn append(&mut self, bytes: &[u8], span: Stretch) {
         let length = bytes.len() as u64;
         if self.current.is_some() && self.size + length > self.retention.max_disk && !self.make_room(length) {
             self.fail("there is no room within --max-disk".to_owned());
@@ -102,7 +102,7 @@ impl Archive {
             None => {}
         }
         if self.current.is_none() && (span.samples > 0 || !span.length.is_zero()) {
-            let gap = self.gap.get_or_insert(Span { start: span.start, ..Span::default() });
+            let gap = self.gap.get_or_insert(Stretch { start: span.start, ..Stretch::default() });
             gap.length += span.length;
             gap.samples += span.samples;
         }
@@ -170,7 +170,7 @@ impl Drop for Archive {
     }
 }
 
-impl Span {
+impl Stretch {
     /// It has no length, so that costs a second stay those of the time that was recorded.
     fn recording(self, capture: &Capture) -> io::Result<Vec<u8>> {
         let mut names = Dictionary::default();

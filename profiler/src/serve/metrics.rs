@@ -7,7 +7,7 @@ use std::time::Duration;
 use procfs::process::Process;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::http::Served;
+use super::http::ServerState;
 use super::lock;
 use super::push::{self, Protocol};
 use crate::model::{Loss, Losses};
@@ -18,17 +18,17 @@ const USUAL_LOSSES: [Loss; 6] =
 
 /// What the sampling loop has done.
 #[derive(Clone, Default)]
-pub struct Counts {
+pub struct SamplingStats {
     pub samples: u64,
     pub losses: Losses,
     pub program_time: Duration,
     /// Its size, and its failures.
     pub archive: Option<(u64, u64)>,
-    pub pushes: Vec<(Protocol, push::Counts)>,
+    pub pushes: Vec<(Protocol, push::PushStats)>,
 }
 
-pub fn render(served: &Served) -> String {
-    let (mut page, counts) = (Page(String::new()), lock(&served.counts).clone());
+pub fn render(state: &ServerState) -> String {
+    let (mut page, counts) = (Page(String::new()), lock(&state.counts).clone());
     let version = format!(r#"{{version="{}"}}"#, env!("CARGO_PKG_VERSION"));
     page.family("phpbpf_build_info", "The version of phpbpf.", [(version, 1)]);
     page.one("phpbpf_samples_total", "Samples of PHP that were kept.", counts.samples);
@@ -43,7 +43,7 @@ pub fn render(served: &Served) -> String {
     if !counts.pushes.is_empty() {
         page.pushes(&counts.pushes);
     }
-    if let Some(heap) = &served.heap {
+    if let Some(heap) = &state.heap {
         let (whole, cut) = heap.traces();
         let traces = [("whole", whole), ("cut", cut)].map(|(result, n)| (format!(r#"{{result="{result}"}}"#), n));
         page.family("phpbpf_alloc_traces_total", "Requests whose allocations were traced.", traces);
@@ -66,8 +66,8 @@ pub fn render(served: &Served) -> String {
 struct Page(String);
 
 impl Page {
-    fn pushes(&mut self, receivers: &[(Protocol, push::Counts)]) {
-        let mut each = |name: &str, help: &str, value: fn(&push::Counts) -> u64| {
+    fn pushes(&mut self, receivers: &[(Protocol, push::PushStats)]) {
+        let mut each = |name: &str, help: &str, value: fn(&push::PushStats) -> u64| {
             let series =
                 receivers.iter().map(|(to, counts)| (format!(r#"{{receiver="{}"}}"#, to.name()), value(counts)));
             self.family(name, help, series);

@@ -15,7 +15,7 @@ mod sampling;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use archive::{Archive, Retention};
-pub use heap::{Heap, Permissions};
+pub use heap::{HeapProfiler, TracingLimits};
 pub use http::{Address, Listener, Token};
 pub use sampling::run;
 

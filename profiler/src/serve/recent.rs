@@ -17,7 +17,7 @@ use crate::recording;
 const MAX_SIZE: u64 = 12 << 20;
 
 #[derive(Default)]
-pub struct Recent(Mutex<Parts>);
+pub struct RecentRecordings(Mutex<Parts>);
 
 #[derive(Default)]
 struct Parts {
@@ -37,7 +37,7 @@ struct Part {
     size: u64,
 }
 
-impl Recent {
+impl RecentRecordings {
     pub const LENGTH: Duration = Duration::from_secs(300);
 
     pub fn begin(&self, capture: Capture) {
@@ -91,7 +91,7 @@ impl Recent {
                     Event::Start(_) | Event::End { .. } => return Ok(()),
                     Event::Sample(sample) => time = sample.time,
                     Event::Responded(responded) => time = responded.time,
-                    Event::Served(served) => time = served.end,
+                    Event::Completed(completed) => time = completed.end,
                     _ => {}
                 }
                 if (since..until).contains(&time) { sink.accept(names, event) } else { Ok(()) }

@@ -4,8 +4,8 @@ use std::io;
 use std::time::Duration;
 
 use super::Archive;
-use super::archive::Span;
-use super::recent::Recent;
+use super::archive::Stretch;
+use super::recent::RecentRecordings;
 use crate::model::{Capture, Dictionary, Event, Sink, Time};
 use crate::recording::Writer;
 
@@ -14,8 +14,8 @@ use crate::recording::Writer;
 const PART_LENGTH: Duration = Duration::from_secs(300);
 const PART_SIZE: u64 = 4 << 20;
 
-pub struct Reel<'a> {
-    recent: &'a Recent,
+pub struct RollingRecorder<'a> {
+    recent: &'a RecentRecordings,
     pub archive: Option<Archive>,
     part: Option<Part>,
 }
@@ -29,8 +29,8 @@ struct Part {
     samples: u64,
 }
 
-impl<'a> Reel<'a> {
-    pub fn new(recent: &'a Recent, archive: Option<Archive>) -> Self {
+impl<'a> RollingRecorder<'a> {
+    pub fn new(recent: &'a RecentRecordings, archive: Option<Archive>) -> Self {
         Self { recent, archive, part: None }
     }
 
@@ -90,7 +90,7 @@ impl<'a> Reel<'a> {
         part.size += bytes.len() as u64;
         self.recent.append(&bytes, now);
         let start = std::mem::replace(&mut part.stored, now);
-        let span = Span { start, length: now.since(start), samples: std::mem::take(&mut part.samples) };
+        let span = Stretch { start, length: now.since(start), samples: std::mem::take(&mut part.samples) };
         if let Some(archive) = &mut self.archive {
             archive.append(&bytes, span);
         }
@@ -98,7 +98,7 @@ impl<'a> Reel<'a> {
     }
 }
 
-impl Sink for Reel<'_> {
+impl Sink for RollingRecorder<'_> {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         match event {
             Event::Start(capture) => self.begin(names.captures[capture].clone()),

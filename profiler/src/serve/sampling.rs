@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::http::Served;
-use super::metrics::Counts;
+use super::http::ServerState;
+use super::metrics::SamplingStats;
 use super::push::Pusher;
-use super::rolling::Reel;
-use super::{Archive, Heap, Listener, lock};
+use super::rolling::RollingRecorder;
+use super::{Archive, HeapProfiler, Listener, lock};
 use crate::capture::Session;
 use crate::model::words::count;
 use crate::model::{Dictionary, Event, Sink};
@@ -19,65 +19,65 @@ pub async fn run(
     session: &mut Session,
     listener: Listener,
     archive: Option<Archive>,
-    heap: Option<Heap>,
+    heap: Option<HeapProfiler>,
     pusher: Pusher,
 ) -> Result<()> {
-    let served = Arc::new(Served::new(heap));
-    if let Some(heap) = &served.heap {
+    let state = Arc::new(ServerState::new(heap));
+    if let Some(heap) = &state.heap {
         session.run_beside(heap.budget.clone());
         heap.activate().await?;
     }
-    let mut outlets = Outlets { reel: Reel::new(&served.recent, archive), pusher, counts: Counts::default() };
-    session.start(&mut outlets)?;
-    outlets.publish(session, &served)?;
-    let server = listener.serve(Arc::clone(&served))?;
+    let mut sinks = Sinks { recorder: RollingRecorder::new(&state.recent, archive), pusher, counts: SamplingStats::default() };
+    session.start(&mut sinks)?;
+    sinks.publish(session, &state)?;
+    let server = listener.serve(Arc::clone(&state))?;
 
-    let sampled = sample(session, &mut outlets, &served).await;
-    let finished = sampled.and_then(|()| session.finish(&mut outlets));
+    let sampled = sample(session, &mut sinks, &state).await;
+    let finished = sampled.and_then(|()| session.finish(&mut sinks));
     drop(server);
-    let Counts { samples, losses, .. } = &outlets.counts;
+    let SamplingStats { samples, losses, .. } = &sinks.counts;
     let losses = if losses.is_empty() { String::new() } else { format!("; {losses}") };
     log::info!("Stopped after {}{losses}", count(*samples, "sample"));
-    outlets.pusher.finish();
+    sinks.pusher.finish();
     finished
 }
 
-async fn sample(session: &mut Session, outlets: &mut Outlets<'_>, served: &Served) -> Result<()> {
+async fn sample(session: &mut Session, sinks: &mut Sinks<'_>, state: &ServerState) -> Result<()> {
     let mut ticks = 0u32;
-    while session.advance(outlets).await?.is_none() {
+    while session.advance(sinks).await?.is_none() {
         ticks = ticks.wrapping_add(1);
         if ticks.is_multiple_of(10) {
-            outlets.counts.program_time = session.program_time();
+            sinks.counts.program_time = session.program_time();
         }
-        session.follow_clock(outlets)?;
-        outlets.pusher.tick(session.names(), session.now());
-        outlets.publish(session, served)?;
+        session.follow_clock(sinks)?;
+        sinks.pusher.tick(session.names(), session.now());
+        sinks.publish(session, state)?;
         if let Some(forgotten) = session.forget_if_large() {
-            outlets.pusher.close_period(&forgotten, session.now());
-            outlets.reel.forget()?;
+            sinks.pusher.close_period(&forgotten, session.now());
+            sinks.recorder.forget()?;
         }
     }
     Ok(())
 }
 
-struct Outlets<'a> {
-    reel: Reel<'a>,
+struct Sinks<'a> {
+    recorder: RollingRecorder<'a>,
     pusher: Pusher,
-    counts: Counts,
+    counts: SamplingStats,
 }
 
-impl Outlets<'_> {
+impl Sinks<'_> {
     /// Makes all that has been accepted visible, and safe from a crash.
-    fn publish(&mut self, session: &Session, served: &Served) -> io::Result<()> {
-        self.reel.flush(session.now())?;
-        self.counts.archive = self.reel.archive.as_ref().map(|archive| (archive.size, archive.failures));
+    fn publish(&mut self, session: &Session, state: &ServerState) -> io::Result<()> {
+        self.recorder.flush(session.now())?;
+        self.counts.archive = self.recorder.archive.as_ref().map(|archive| (archive.size, archive.failures));
         self.counts.pushes = self.pusher.counts();
-        lock(&served.counts).clone_from(&self.counts);
+        lock(&state.counts).clone_from(&self.counts);
         Ok(())
     }
 }
 
-impl Sink for Outlets<'_> {
+impl Sink for Sinks<'_> {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         match event {
             Event::Sample(_) => self.counts.samples += 1,
@@ -85,6 +85,6 @@ impl Sink for Outlets<'_> {
             _ => {}
         }
         self.pusher.note(names, event);
-        self.reel.accept(names, event)
+        self.recorder.accept(names, event)
     }
 }

@@ -16,7 +16,7 @@ use nix::unistd::{self, Gid, Uid, User};
 use rustix::process::{PTracer, Pid, Signal, kill_process, set_ptracer};
 
 use super::stop::{Stop, Stoppers};
-use crate::linux::ptrace::Handle;
+use crate::linux::ptrace::PtraceHandle;
 use crate::linux::{process, user};
 
 /// Catches a mistyped command before an earlier recording is replaced.
@@ -46,7 +46,7 @@ impl Launched {
     }
 
     /// After it has been let go. What can't be seized is found by the next search, if it is PHP.
-    pub fn seize_again(&self, ptrace: &Handle) {
+    pub fn seize_again(&self, ptrace: &PtraceHandle) {
         for pid in process::with_descendants(&[self.pid()]).unwrap_or_default() {
             let _ = ptrace.seize(pid);
         }
@@ -73,7 +73,7 @@ fn is_in_foreground() -> bool {
 }
 
 /// Under sudo, the command runs as the user who ran that. With `ptrace`, it is seized from before its exec.
-pub fn launch(words: &[OsString], stdout_is_taken: bool, ptrace: Option<Handle>) -> Result<Launched> {
+pub fn launch(words: &[OsString], stdout_is_taken: bool, ptrace: Option<PtraceHandle>) -> Result<Launched> {
     let (program, arguments) = words.split_first().context("no command follows --")?;
     let mut command = Command::new(program);
     command.args(arguments);
@@ -109,7 +109,7 @@ pub fn launch(words: &[OsString], stdout_is_taken: bool, ptrace: Option<Handle>)
 }
 
 /// The child sends its pid, and waits for an answer, which a thread gives once it has been seized.
-fn seize_before_exec(command: &mut Command, ptrace: Handle) -> io::Result<JoinHandle<io::Result<()>>> {
+fn seize_before_exec(command: &mut Command, ptrace: PtraceHandle) -> io::Result<JoinHandle<io::Result<()>>> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
     let helper = Pid::from_raw(ptrace.pid() as i32).map_or(PTracer::None, PTracer::ProcessID);
     let wait = move || {

@@ -7,19 +7,19 @@ use anyhow::Result;
 use super::{CommandLine, Target};
 use crate::linux::cgroups::Placement;
 use crate::linux::process::{all_pids, is_kernel_thread, with_descendants};
-use crate::php::{Finder, Found};
+use crate::php::{Finder, PhpProcess};
 
 /// A PHP process in the target.
-pub struct Member {
-    pub found: Found,
+pub struct TargetProcess {
+    pub php: PhpProcess,
     pub command_line: CommandLine,
     pub placement: Placement,
 }
 
-impl Member {
-    pub fn of(found: Found) -> Self {
-        let command_line = command_line(found.pid).unwrap_or_default();
-        Self { command_line, placement: Placement::of(found.pid).unwrap_or_default(), found }
+impl TargetProcess {
+    pub fn of(php: PhpProcess) -> Self {
+        let command_line = command_line(php.pid).unwrap_or_default();
+        Self { command_line, placement: Placement::of(php.pid).unwrap_or_default(), php }
     }
 
     pub fn is_in(&self, target: &Target) -> bool {
@@ -28,7 +28,7 @@ impl Member {
 
     /// It is a server, not a script or a host that embeds PHP in a way of its own.
     pub fn serves_requests(&self) -> bool {
-        match self.found.binary.sapi {
+        match self.php.binary.sapi {
             "cli" => self.command_line.0.split(' ').any(|word| word.starts_with("-S")),
             sapi => ["fpm", "cgi", "apache", "litespeed"].contains(&sapi),
         }
@@ -37,7 +37,7 @@ impl Member {
 
 #[derive(Default)]
 pub struct Survey {
-    pub members: Vec<Member>,
+    pub members: Vec<TargetProcess>,
     /// Processes that this user may not look into, and that could be in the target.
     pub denied: Vec<u32>,
 }
@@ -46,8 +46,8 @@ pub fn survey(target: &Target, finder: &mut Finder) -> Result<Survey> {
     let mut survey = Survey::default();
     for pid in if target.pids.is_empty() { all_pids() } else { with_descendants(&target.pids)? } {
         match finder.process(pid) {
-            Ok((_, Some(found))) => {
-                survey.members.extend(Some(Member::of(found)).filter(|member| member.is_in(target)));
+            Ok((_, Some(php))) => {
+                survey.members.extend(Some(TargetProcess::of(php)).filter(|member| member.is_in(target)));
             }
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !is_kernel_thread(pid) => {
                 let may_be_meant = command_line(pid).is_none_or(|line| target.may_admit(&line));

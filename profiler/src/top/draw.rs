@@ -8,10 +8,10 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Row, Table};
 
 use super::plain::{FIGURE_WIDTH, FUNCTION_COLUMNS, cost_width, function_cells, process_cells, process_columns, share};
-use super::view::{Sort, Tab, View};
+use super::view::{Sort, Tab, Display};
 use crate::analysis::functions::callers_of;
 
-pub fn draw(frame: &mut Frame<'_>, view: &mut View) {
+pub fn draw(frame: &mut Frame<'_>, view: &mut Display) {
     let callers = view.show_callers && view.tab == Tab::Functions;
     let heights = [Length(1), Length(1), Fill(1), Percentage(if callers { 30 } else { 0 }), Length(1)];
     let [heading, tabs, table, below, keys] = Layout::vertical(heights).areas(frame.area());
@@ -32,7 +32,7 @@ pub fn draw(frame: &mut Frame<'_>, view: &mut View) {
     frame.render_widget(key_line(view), keys);
 }
 
-fn why_empty(view: &View) -> Option<&'static str> {
+fn why_empty(view: &Display) -> Option<&'static str> {
     let rows = match view.tab {
         Tab::Functions => view.functions.len(),
         Tab::Processes => view.processes.len(),
@@ -50,13 +50,13 @@ fn why_empty(view: &View) -> Option<&'static str> {
 }
 
 /// The subject gives way to the figures.
-fn heading_line(view: &View, width: u16) -> Line<'_> {
+fn heading_line(view: &Display, width: u16) -> Line<'_> {
     let (title, summary) = ("phpbpf ", format!(": {}", view.summary()));
     let room = width.saturating_sub((title.len() + summary.len()) as u16).max(16);
     Line::from(vec![title.bold(), tail(view.subject(), room).into(), summary.into()])
 }
 
-fn tab_line(view: &View) -> Line<'_> {
+fn tab_line(view: &Display) -> Line<'_> {
     let tab = |tab, name: &'static str| if view.tab == tab { name.bold().underlined() } else { name.dim() };
     let tabs = view.tabs().iter().zip(["Functions", "Processes", "URLs", "Waits"]);
     let mut spans: Vec<_> = tabs.flat_map(|(&each, name)| ["  ".into(), tab(each, name)]).skip(1).collect();
@@ -71,11 +71,11 @@ fn tab_line(view: &View) -> Line<'_> {
     spans.into()
 }
 
-fn key_line(view: &View) -> Line<'_> {
+fn key_line(view: &Display) -> Line<'_> {
     let enter = if view.tab == Tab::Functions { "callers" } else { "pick" };
     let keys: &[_] = match view {
-        View { status, .. } if !status.is_empty() => return Line::from(&**status).bold(),
-        View { typing: true, .. } => &[("Enter", "keep the filter"), ("Esc", "clear it")],
+        Display { status, .. } if !status.is_empty() => return Line::from(&**status).bold(),
+        Display { typing: true, .. } => &[("Enter", "keep the filter"), ("Esc", "clear it")],
         _ => &[
             ("q", "quit"),
             ("Tab", "view"),
@@ -117,7 +117,7 @@ fn short_name(name: &str, width: u16) -> String {
     }
 }
 
-fn functions(frame: &mut Frame<'_>, area: Rect, view: &mut View) {
+fn functions(frame: &mut Frame<'_>, area: Rect, view: &mut Display) {
     let widths = [Length(cost_width(view)), Length(cost_width(view)), Fill(3), Fill(2)];
     let [_, _, name_area, file_area] = Layout::horizontal(widths).spacing(1).areas(area);
     let whole = view.profile.total().value;
@@ -129,7 +129,7 @@ fn functions(frame: &mut Frame<'_>, area: Rect, view: &mut View) {
     frame.render_stateful_widget(table.row_highlight_style(Style::new().reversed()), area, &mut view.cursor);
 }
 
-fn processes(frame: &mut Frame<'_>, area: Rect, view: &mut View) {
+fn processes(frame: &mut Frame<'_>, area: Rect, view: &mut Display) {
     let rows = view.processes.iter().map(|cost| row(process_cells(view, cost), 3));
     let sorted = if view.sort == Sort::Name { 3 } else { 0 };
     let table = Table::new(rows, [Length(7), Length(cost_width(view)), Length(8), Fill(1), Fill(1)]).header(header(
@@ -140,7 +140,7 @@ fn processes(frame: &mut Frame<'_>, area: Rect, view: &mut View) {
     frame.render_stateful_widget(table.row_highlight_style(Style::new().reversed()), area, &mut view.cursor);
 }
 
-fn listing(frame: &mut Frame<'_>, area: Rect, view: &mut View) {
+fn listing(frame: &mut Frame<'_>, area: Rect, view: &mut Display) {
     let listing = view.listing();
     let widths: Vec<_> = vec![Length(FIGURE_WIDTH as u16); listing.figures].into_iter().chain([Fill(1); 2]).collect();
     let areas = Layout::horizontal(&widths).spacing(1).split(area);
@@ -153,7 +153,7 @@ fn listing(frame: &mut Frame<'_>, area: Rect, view: &mut View) {
     frame.render_stateful_widget(table.row_highlight_style(Style::new().reversed()), area, &mut view.cursor);
 }
 
-fn callers_of_selected(frame: &mut Frame<'_>, area: Rect, view: &View) {
+fn callers_of_selected(frame: &mut Frame<'_>, area: Rect, view: &Display) {
     let Some(callee) = view.selected_function() else { return };
     let (frames, callers) = (&view.profile.frames, callers_of(&view.profile, callee));
     let whole = callers.iter().map(|(_, weight)| weight.value).sum();

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::hottest::Hottest;
-use super::window::Moment;
+use super::window::WindowCosts;
 use crate::analysis::route::{RouteId, Routes};
 use crate::analysis::traffic::Lengths;
 use crate::model::words::percent;
@@ -29,23 +29,23 @@ struct RouteCost {
 }
 
 impl Listing {
-    pub fn of_urls(moment: &Moment, names: &Dictionary, routes: &mut Routes) -> Self {
+    pub fn of_urls(window: &WindowCosts, names: &Dictionary, routes: &mut Routes) -> Self {
         let mut costs = HashMap::<RouteId, RouteCost>::default();
-        for sample in &moment.samples {
+        for sample in &window.samples {
             let Some(url) = sample.request.url else { continue };
             let cost = costs.entry(routes.of(names, url)).or_default();
             *(if names.is_wait(sample.stack) { &mut cost.wait } else { &mut cost.cpu }) += sample.value;
             cost.hottest.add(names, sample);
         }
-        for served in &moment.served {
-            let Some(url) = served.request.url else { continue };
-            costs.entry(routes.of(names, url)).or_default().lengths.add(served.length());
+        for completed in &window.completed {
+            let Some(url) = completed.request.url else { continue };
+            costs.entry(routes.of(names, url)).or_default().lengths.add(completed.length());
         }
         let mut costs = Vec::from_iter(costs);
         costs.sort_by_key(|(route, cost)| (Reverse(cost.cpu + cost.wait), routes.name(*route)));
 
-        let whole = moment.samples.iter().map(|sample| sample.value).sum();
-        let load = |value| format!("{:.0}%", percent(value, moment.length.as_nanos() as u64));
+        let whole = window.samples.iter().map(|sample| sample.value).sum();
+        let load = |value| format!("{:.0}%", percent(value, window.length.as_nanos() as u64));
         let mut listing = Self {
             header: vec!["Share", "CPU", "Waiting", "Ended", "p95", "URL", "Hottest function"],
             figures: 5,
@@ -60,7 +60,7 @@ impl Listing {
             let name = routes.name(route).to_owned();
             listing.rows.push(vec![share, load(cpu), load(wait), ended, p95, name, hottest.name(names)]);
         }
-        if moment.metric != Metric::Wall {
+        if window.metric != Metric::Wall {
             listing.header.remove(2);
             listing.rows.iter_mut().for_each(|row| drop(row.remove(2)));
             listing.figures -= 1;
@@ -69,7 +69,7 @@ impl Listing {
     }
 
     /// `profile` has its waits named. `Threads` is how many were waiting there, on average.
-    pub fn of_waits(moment: &Moment, profile: &Profile) -> Self {
+    pub fn of_waits(window: &WindowCosts, profile: &Profile) -> Self {
         let mut costs = HashMap::<_, u64>::default();
         for (stack, weight) in profile.weighted() {
             let mut sites = profile.stacks.leaf_first(stack).map(|site| (&profile.frames[site.frame], site.line));
@@ -82,7 +82,7 @@ impl Listing {
         let mut costs = Vec::from_iter(costs);
         costs.sort_by_key(|&(key, value)| (Reverse(value), key));
         let rows = costs.into_iter().map(|((wait, from), value)| {
-            let threads = format!("{:.2}", percent(value, moment.length.as_nanos() as u64) / 100.0);
+            let threads = format!("{:.2}", percent(value, window.length.as_nanos() as u64) / 100.0);
             let from = from.map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
             vec![format!("{:.1}%", percent(value, whole)), threads, wait.to_string(), from]
         });

@@ -14,16 +14,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use self::screen::Screen;
-use self::view::{Action, View};
+use self::view::{KeyAction, Display};
 pub use self::window::Window;
 use crate::capture::Session;
-use crate::output::background::Outlet;
+use crate::output::background::BackgroundWriter;
 use crate::output::file;
 use crate::report::{default_stem, save_flamegraph};
 
 /// Prints the tables once in each `interval`, and once more at the end.
 pub async fn print(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
-    let (mut clock, mut out) = (Clock::new(interval), Outlet::new(file::begin("-".as_ref(), file::PUBLIC)?.0)?);
+    let (mut clock, mut out) = (Clock::new(interval), BackgroundWriter::new(file::begin("-".as_ref(), file::PUBLIC)?.0)?);
     loop {
         let stop = session.advance(window).await?;
         if stop.is_some() {
@@ -43,15 +43,15 @@ pub async fn print(session: &mut Session, window: &mut Window, interval: Duratio
 }
 
 pub fn print_tables(session: &Session, window: &mut Window, out: &mut impl Write) -> io::Result<()> {
-    let moment = window.moment(session.now());
-    out.write_all(plain::tables(&View::new(moment, session.names())).as_bytes())
+    let costs = window.costs(session.now());
+    out.write_all(plain::tables(&Display::new(costs, session.names())).as_bytes())
 }
 
 /// Takes over the terminal until the user quits or the capture ends.
 pub async fn show(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
     let mut screen = Screen::open()?;
     let mut clock = Clock::new(interval);
-    let mut view = View::new(window.moment(session.now()), session.names());
+    let mut view = Display::new(window.costs(session.now()), session.names());
     loop {
         screen.draw(&mut view)?;
         tokio::select! {
@@ -61,17 +61,17 @@ pub async fn show(session: &mut Session, window: &mut Window, interval: Duration
                 }
                 if !view.paused && clock.is_due() {
                     forget_if_large(session, window);
-                    view.update(window.moment(session.now()), session.names());
+                    view.update(window.costs(session.now()), session.names());
                     // A launched command writes over the screen.
                     if session.has_command() {
                         screen.clear()?;
                     }
                 }
             }
-            input = screen.input() => match input.map_or(Action::Quit, |input| view.handle(&input, session.names())) {
-                Action::None => {}
-                Action::Save => view.status = save(&view),
-                Action::Quit => {
+            input = screen.input() => match input.map_or(KeyAction::Quit, |input| view.handle(&input, session.names())) {
+                KeyAction::None => {}
+                KeyAction::Save => view.status = save(&view),
+                KeyAction::Quit => {
                     session.interrupt_command();
                     break;
                 }
@@ -81,7 +81,7 @@ pub async fn show(session: &mut Session, window: &mut Window, interval: Duration
     session.finish(window)
 }
 
-fn save(view: &View) -> String {
+fn save(view: &Display) -> String {
     let path = default_stem() + ".svg";
     match save_flamegraph(&view.profile, path.as_ref()) {
         Ok(()) => format!("Saved {path}"),

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::view::{ProcessCost, Tab, View, describe};
+use super::view::{ProcessCost, Tab, Display, describe};
 use crate::analysis::functions::FunctionCost;
 use crate::model::words::percent;
 use crate::model::{Frame, FrameKind};
@@ -12,7 +12,7 @@ const ROWS: usize = 20;
 /// Of a column of figures in the tables of URLs and waits.
 pub const FIGURE_WIDTH: usize = 8;
 
-pub fn process_columns(view: &View) -> [&'static str; 5] {
+pub fn process_columns(view: &Display) -> [&'static str; 5] {
     let time = if view.shows_waits() { "Wall" } else { "CPU" };
     let (amount, function) =
         if view.shows_memory() { ("Live", "Largest function") } else { (time, "Hottest function") };
@@ -20,7 +20,7 @@ pub fn process_columns(view: &View) -> [&'static str; 5] {
 }
 
 /// Of a column of costs.
-pub fn cost_width(view: &View) -> u16 {
+pub fn cost_width(view: &Display) -> u16 {
     if view.shows_memory() { 10 } else { 7 }
 }
 
@@ -28,14 +28,14 @@ pub fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", percent(part, whole))
 }
 
-pub fn function_cells(view: &View, row: &FunctionCost, whole: u64) -> [String; 4] {
+pub fn function_cells(view: &Display, row: &FunctionCost, whole: u64) -> [String; 4] {
     let frame = &view.profile.frames[row.frame];
     // Beside a large remainder from before the attach, a leak's share would hardly move.
     let cost = |value| if view.shows_memory() { view.amount(value) } else { share(value, whole) };
     [cost(row.own.value), cost(row.total.value), frame.name.to_string(), place(frame)]
 }
 
-pub fn process_cells(view: &View, row: &ProcessCost) -> [String; 5] {
+pub fn process_cells(view: &Display, row: &ProcessCost) -> [String; 5] {
     let amount = view.amount(row.value);
     [share(row.value, view.whole), amount, row.process.pid.to_string(), describe(&row.process), row.hottest.clone()]
 }
@@ -46,7 +46,7 @@ fn place(frame: &Frame) -> String {
     if named { format!("{}:{}", frame.file, frame.line) } else { String::new() }
 }
 
-pub fn tables(view: &View) -> String {
+pub fn tables(view: &Display) -> String {
     let mut text = format!("{}: {}\n", view.subject(), view.summary());
     if !view.functions.is_empty() {
         let (whole, width) = (view.profile.total().value, usize::from(cost_width(view)));

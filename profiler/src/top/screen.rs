@@ -12,35 +12,35 @@ use ratatui::crossterm::event::{self, Event};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::draw::draw;
-use super::view::View;
-use crate::output::background::Outlet;
+use super::view::Display;
+use crate::output::background::BackgroundWriter;
 
 const LONGEST_FRAME: Duration = Duration::from_millis(20);
 
 pub struct Screen {
     terminal: Terminal<CrosstermBackend<BufWriter<Shared>>>,
     /// A terminal that has been paused must not hold up the capture.
-    outlet: Rc<RefCell<Outlet>>,
+    writer: Rc<RefCell<BackgroundWriter>>,
     input: UnboundedReceiver<Event>,
 }
 
 /// The backend's way to the screen's outlet.
-struct Shared(Rc<RefCell<Outlet>>);
+struct Shared(Rc<RefCell<BackgroundWriter>>);
 
 impl Screen {
     pub fn open() -> io::Result<Self> {
-        let outlet = Rc::new(RefCell::new(Outlet::new(io::stdout().as_fd().try_clone_to_owned()?.into())?));
-        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(Shared(Rc::clone(&outlet)))))?;
+        let writer = Rc::new(RefCell::new(BackgroundWriter::new(io::stdout().as_fd().try_clone_to_owned()?.into())?));
+        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(Shared(Rc::clone(&writer)))))?;
         ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore()))?;
         let (sender, input) = unbounded_channel();
-        let screen = Self { terminal, outlet, input };
+        let screen = Self { terminal, writer, input };
         std::thread::Builder::new().name("keyboard".into()).spawn(move || forward_input(&sender))?;
         Ok(screen)
     }
 
     /// It draws nothing while the terminal has yet to take the last frame.
-    pub fn draw(&mut self, view: &mut View) -> io::Result<()> {
-        if !self.outlet.borrow_mut().is_written_within(LONGEST_FRAME)? {
+    pub fn draw(&mut self, view: &mut Display) -> io::Result<()> {
+        if !self.writer.borrow_mut().is_written_within(LONGEST_FRAME)? {
             return Ok(());
         }
         self.terminal.draw(|frame| draw(frame, view)).map(drop)
@@ -71,7 +71,7 @@ fn forward_input(sender: &UnboundedSender<Event>) -> io::Result<()> {
 impl Drop for Screen {
     fn drop(&mut self) {
         let _ = self.terminal.show_cursor();
-        let _ = self.outlet.borrow_mut().finish();
+        let _ = self.writer.borrow_mut().finish();
         let _ = ratatui::try_restore();
     }
 }

@@ -8,7 +8,7 @@ use ratatui::widgets::TableState;
 
 use super::hottest::Hottest;
 use super::listing::Listing;
-use super::window::Moment;
+use super::window::WindowCosts;
 use crate::analysis::aggregate::Aggregator;
 use crate::analysis::functions::{FunctionCost, function_costs};
 use crate::analysis::route::Routes;
@@ -30,7 +30,7 @@ pub enum Sort {
     Name,
 }
 
-pub enum Action {
+pub enum KeyAction {
     None,
     Save,
     Quit,
@@ -43,8 +43,8 @@ pub struct ProcessCost {
     pub hottest: String,
 }
 
-pub struct View {
-    moment: Moment,
+pub struct Display {
+    costs: WindowCosts,
     /// Of the chosen process and route, or of all.
     pub profile: Profile,
     pub functions: Vec<FunctionCost>,
@@ -67,11 +67,11 @@ pub struct View {
     pub status: String,
 }
 
-impl View {
-    pub fn new(moment: Moment, names: &Dictionary) -> Self {
+impl Display {
+    pub fn new(costs: WindowCosts, names: &Dictionary) -> Self {
         let mut view = Self {
-            profile: Profile::new(moment.metric),
-            moment,
+            profile: Profile::new(costs.metric),
+            costs,
             functions: Vec::new(),
             processes: Vec::new(),
             urls: Listing::default(),
@@ -94,11 +94,11 @@ impl View {
     }
 
     /// Moves on in time. A cursor that the user has moved stays on its row, wherever that is now.
-    pub fn update(&mut self, moment: Moment, names: &Dictionary) {
+    pub fn update(&mut self, costs: WindowCosts, names: &Dictionary) {
         let function = self.selected_function().map(|frame| self.profile.frames[frame].clone());
         let (pid, name) = (self.selected_pid(), self.selected_name());
         let follow = self.cursor.selected() != Some(0) || self.show_callers;
-        self.moment = moment;
+        self.costs = costs;
         self.compute(names);
         let row = match self.tab {
             Tab::Functions => {
@@ -133,7 +133,7 @@ impl View {
 
     /// Those that suit what is captured.
     pub fn tabs(&self) -> &'static [Tab] {
-        match self.moment.metric {
+        match self.costs.metric {
             Metric::Live => &[Tab::Functions, Tab::Processes],
             Metric::Wall => &[Tab::Functions, Tab::Processes, Tab::Urls, Tab::Waits],
             _ => &[Tab::Functions, Tab::Processes, Tab::Urls],
@@ -141,27 +141,27 @@ impl View {
     }
 
     pub fn shows_waits(&self) -> bool {
-        self.moment.metric == Metric::Wall
+        self.costs.metric == Metric::Wall
     }
 
     pub fn shows_memory(&self) -> bool {
-        self.moment.metric == Metric::Live
+        self.costs.metric == Metric::Live
     }
 
     /// Bytes, or time as a percentage of one core over the window.
     pub fn amount(&self, value: u64) -> String {
         if self.shows_memory() {
-            return self.moment.metric.unit().human(value);
+            return self.costs.metric.unit().human(value);
         }
-        format!("{:.0}%", percent(value, self.moment.length.as_nanos() as u64))
+        format!("{:.0}%", percent(value, self.costs.length.as_nanos() as u64))
     }
 
     pub fn subject(&self) -> &str {
-        &self.moment.capture.subject
+        &self.costs.capture.subject
     }
 
     pub fn summary(&self) -> String {
-        let Moment { samples, length, losses, .. } = &self.moment;
+        let WindowCosts { samples, length, losses, .. } = &self.costs;
         let losses = if losses.is_empty() { String::new() } else { format!("; so far {losses}") };
         if self.shows_memory() {
             return format!("{} live{losses}", self.amount(self.whole));
@@ -176,13 +176,13 @@ impl View {
         )
     }
 
-    pub fn handle(&mut self, input: &Input, names: &Dictionary) -> Action {
+    pub fn handle(&mut self, input: &Input, names: &Dictionary) -> KeyAction {
         let Some(key) = input.as_key_event().filter(|key| key.kind != KeyEventKind::Release) else {
-            return Action::None;
+            return KeyAction::None;
         };
         self.status.clear();
         match key.code {
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Action::Quit,
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return KeyAction::Quit,
             KeyCode::Up => self.cursor.select_previous(),
             KeyCode::Down => self.cursor.select_next(),
             KeyCode::PageUp => self.cursor.scroll_up_by(20),
@@ -192,8 +192,8 @@ impl View {
             KeyCode::Enter if self.typing => self.typing = false,
             KeyCode::Char('k') if !self.typing => self.cursor.select_previous(),
             KeyCode::Char('j') if !self.typing => self.cursor.select_next(),
-            KeyCode::Char('q') if !self.typing => return Action::Quit,
-            KeyCode::Char('w') if !self.typing => return Action::Save,
+            KeyCode::Char('q') if !self.typing => return KeyAction::Quit,
+            KeyCode::Char('w') if !self.typing => return KeyAction::Save,
             KeyCode::Char('p' | ' ') if !self.typing => self.paused ^= true,
             KeyCode::Char('/') if !self.typing => self.typing = true,
             KeyCode::Enter if self.tab == Tab::Functions => self.show_callers ^= true,
@@ -204,7 +204,7 @@ impl View {
                 }
             }
         }
-        Action::None
+        KeyAction::None
     }
 
     /// The keys that change which rows there are, or their order.
@@ -242,11 +242,11 @@ impl View {
     }
 
     fn compute(&mut self, names: &Dictionary) {
-        let mut aggregator = Aggregator::new(self.moment.metric);
+        let mut aggregator = Aggregator::new(self.costs.metric);
         let mut by_process = HashMap::<u32, (&Process, Hottest)>::default();
         let mut routes = Routes::default();
-        self.urls = Listing::of_urls(&self.moment, names, &mut routes);
-        for &sample in &self.moment.samples {
+        self.urls = Listing::of_urls(&self.costs, names, &mut routes);
+        for &sample in &self.costs.samples {
             let process = &names.processes[sample.thread.process];
             let route = sample.request.url.map(|url| routes.of(names, url));
             let is_on_route = |only: &str| route.is_some_and(|route| routes.name(route) == only);
@@ -259,11 +259,11 @@ impl View {
             own.add(names, &sample);
         }
         self.profile = aggregator.profile(names).with_named_waits().into_owned();
-        self.profile.about.captures = vec![self.moment.capture.clone()];
-        self.profile.about.duration = self.moment.length;
+        self.profile.summary.captures = vec![self.costs.capture.clone()];
+        self.profile.summary.duration = self.costs.length;
         self.functions = function_costs(&self.profile);
-        self.waits = Listing::of_waits(&self.moment, &self.profile);
-        let waits = self.moment.samples.iter().filter(|sample| names.is_wait(sample.stack));
+        self.waits = Listing::of_waits(&self.costs, &self.profile);
+        let waits = self.costs.samples.iter().filter(|sample| names.is_wait(sample.stack));
         self.waiting = waits.map(|sample| sample.value).sum();
         self.processes = (by_process.into_values())
             .map(|(process, own)| ProcessCost {

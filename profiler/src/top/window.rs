@@ -4,32 +4,32 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use crate::analysis::allocations::ledger::{Labels, Ledger};
-use crate::model::{About, Capture, Change, Dictionary, Event, HeapEvent, Metric, Sample, Served, Sink, Time};
+use crate::analysis::allocations::ledger::{UnknownStacks, Ledger};
+use crate::model::{CaptureSummary, Capture, AllocChange, Dictionary, Event, AllocEvent, Metric, Sample, CompletedRequest, Sink, Time};
 
 pub struct Window {
     length: Duration,
     samples: VecDeque<Sample>,
-    served: VecDeque<Served>,
+    completed: VecDeque<CompletedRequest>,
     heaps: Option<Heaps>,
     /// Of the whole capture.
-    pub about: About,
+    pub summary: CaptureSummary,
 }
 
 struct Heaps {
     ledger: Ledger,
-    labels: Labels,
+    labels: UnknownStacks,
     /// What the last trace held at its end. A worker has nothing else to show between requests.
     last: Vec<Sample>,
 }
 
 /// The window as it was at one time.
-pub struct Moment {
+pub struct WindowCosts {
     pub metric: Metric,
     pub capture: Capture,
     pub samples: Vec<Sample>,
     /// The requests that ended in it.
-    pub served: Vec<Served>,
+    pub completed: Vec<CompletedRequest>,
     pub length: Duration,
     /// Since the capture began.
     pub losses: String,
@@ -37,17 +37,17 @@ pub struct Moment {
 
 impl Window {
     pub fn new(length: Duration) -> Self {
-        Self { length, samples: VecDeque::new(), served: VecDeque::new(), heaps: None, about: About::default() }
+        Self { length, samples: VecDeque::new(), completed: VecDeque::new(), heaps: None, summary: CaptureSummary::default() }
     }
 
     /// Shows live memory instead of time.
     pub fn follow_heaps(&mut self, names: &mut Dictionary) {
-        self.heaps = Some(Heaps { ledger: Ledger::default(), labels: Labels::new(names), last: Vec::new() });
+        self.heaps = Some(Heaps { ledger: Ledger::default(), labels: UnknownStacks::new(names), last: Vec::new() });
     }
 
-    pub(super) fn moment(&mut self, now: Time) -> Moment {
+    pub(super) fn costs(&mut self, now: Time) -> WindowCosts {
         self.expire(now);
-        let capture = self.about.captures.last().cloned().unwrap_or_default();
+        let capture = self.summary.captures.last().cloned().unwrap_or_default();
         let length = now.since(capture.start).min(self.length);
         let (metric, samples) = match &self.heaps {
             Some(Heaps { ledger, labels, last }) => {
@@ -59,8 +59,8 @@ impl Window {
                 (metric, self.samples.iter().copied().filter(|sample| sample.metric == metric).collect())
             }
         };
-        let served = self.served.iter().copied().collect();
-        Moment { metric, capture, samples, served, length, losses: self.about.losses.to_string() }
+        let completed = self.completed.iter().copied().collect();
+        WindowCosts { metric, capture, samples, completed, length, losses: self.summary.losses.to_string() }
     }
 
     /// Gives the samples, whose ids are those of `old`, ids in the dictionary that has replaced it.
@@ -71,30 +71,30 @@ impl Window {
             sample.thread.process = names.processes.intern(old.processes[sample.thread.process].clone());
             sample.request.url = sample.request.url.map(|url| names.urls.intern(old.urls[url].clone()));
         }
-        for served in &mut self.served {
-            served.thread.process = names.processes.intern(old.processes[served.thread.process].clone());
-            served.request.url = served.request.url.map(|url| names.urls.intern(old.urls[url].clone()));
+        for completed in &mut self.completed {
+            completed.thread.process = names.processes.intern(old.processes[completed.thread.process].clone());
+            completed.request.url = completed.request.url.map(|url| names.urls.intern(old.urls[url].clone()));
         }
     }
 
     fn expire(&mut self, now: Time) {
         while self.samples.pop_front_if(|sample| now.since(sample.time) > self.length).is_some() {}
-        while self.served.pop_front_if(|served| now.since(served.end) > self.length).is_some() {}
+        while self.completed.pop_front_if(|completed| now.since(completed.end) > self.length).is_some() {}
     }
 }
 
 impl Sink for Window {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
-        self.about.note(names, event);
+        self.summary.note(names, event);
         if let Event::Sample(sample) = event {
             self.expire(sample.time);
             self.samples.push_back(sample);
-        } else if let Event::Served(served) = event {
-            self.expire(served.end);
-            self.served.push_back(served);
+        } else if let Event::Completed(completed) = event {
+            self.expire(completed.end);
+            self.completed.push_back(completed);
         }
         if let Some(Heaps { ledger, labels, last }) = &mut self.heaps {
-            if let Event::Heap(HeapEvent { change: Change::End, .. }) = event {
+            if let Event::Alloc(AllocEvent { change: AllocChange::End, .. }) = event {
                 *last = ledger.live(*labels);
             }
             ledger.add(names, &event, &mut ());

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use self::pace::Pace;
-use super::select::Window;
+use super::select::TimeRange;
 use super::shape::{Shape, Shaper};
 use crate::model::{
-    AccessEvent, AccessKind, Dictionary, Field, FieldId, Frame, FrameKind, Metric, Sample, Seen, StackId, Text,
+    AccessEvent, AccessKind, Dictionary, Field, FieldId, Frame, FrameKind, Metric, Sample, Observation, StackId, Text,
 };
 
 /// Estimates, by [`AccessKind`].
@@ -75,27 +75,27 @@ impl Tally {
     }
 }
 
-pub struct Census {
+pub struct AccessEstimator {
     shaper: Shaper,
     tallies: BTreeMap<FieldId, Tally>,
     /// What was seen, as samples that have yet to be weighted.
     hits: Vec<(FieldId, AccessKind, Sample)>,
 }
 
-impl Census {
+impl AccessEstimator {
     /// Of the shape, only the patterns apply.
     pub fn new(shape: &Shape) -> Self {
-        Self { shaper: Shaper::new(shape.patterns(), Window::default()), tallies: BTreeMap::new(), hits: Vec::new() }
+        Self { shaper: Shaper::new(shape.patterns(), TimeRange::default()), tallies: BTreeMap::new(), hits: Vec::new() }
     }
 
     pub fn add(&mut self, names: &mut Dictionary, AccessEvent { time, thread, request, field, seen }: AccessEvent) {
         let tally = self.tallies.entry(field).or_default();
         let (stack, reads, writes) = match seen {
-            Seen::Turn { uses, freed } => {
+            Observation::Turn { uses, freed } => {
                 tally.freed += u64::from(freed);
                 return tally.next_turn(Some((uses, 0.0)));
             }
-            Seen::Hits { stack, reads, writes } => (stack, reads, writes),
+            Observation::Hits { stack, reads, writes } => (stack, reads, writes),
         };
         let Some((_, accesses)) = &mut tally.open else { return };
         let write = if names.fields[field].is_refcount() { AccessKind::Refcount } else { AccessKind::Write };

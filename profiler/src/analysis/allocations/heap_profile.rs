@@ -42,8 +42,8 @@ impl HeapSums {
     /// Takes one request.
     pub fn add(&mut self, live: &Profile, allocated: &Profile) {
         self.requests += 1;
-        self.cut += u64::from(live.about.cut);
-        self.inexact += u64::from(live.about.is_inexact());
+        self.cut += u64::from(live.summary.cut);
+        self.inexact += u64::from(live.summary.is_inexact());
         let mut bounded = Profile::new(Metric::Live);
         absorb(&mut bounded, live, MAX_PATHS, |weight| weight);
         self.latest.truncate(LATEST - 1);

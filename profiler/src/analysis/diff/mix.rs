@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use crate::analysis::noise::Sampling;
-use crate::analysis::traffic::{Counts, Row, Traffic, shared_routes};
+use crate::analysis::traffic::{CountAccuracy, Row, Traffic, shared_routes};
 use crate::model::words::count;
 use crate::model::{Profile, StackId, Weight};
 
@@ -56,7 +56,7 @@ pub struct Mixed {
 impl<'a> Mix<'a> {
     /// `None` unless both sides counted requests that can be matched.
     pub fn of(traffic: [&'a Traffic; 2]) -> Option<Self> {
-        if traffic.iter().any(|traffic| traffic.counts == Counts::Inferred) {
+        if traffic.iter().any(|traffic| traffic.counts == CountAccuracy::Inferred) {
             return None;
         }
         let shared = shared_routes(traffic);

@@ -7,9 +7,9 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::checkout::{moved_directory, relocated};
 use super::functions::function_costs;
-use super::noise::{Difference, Judge, Sampling};
+use super::noise::{Difference, SignificanceTest, Sampling};
 use super::requests::Uncountable;
-use super::traffic::{Counts, RouteChange, Row, Traffic, route_changes};
+use super::traffic::{CountAccuracy, RouteChange, Row, Traffic, route_changes};
 use super::waiting::RUN_QUEUE;
 use crate::model::{Profile, Weight};
 use mix::{Mix, Mixed};
@@ -40,13 +40,13 @@ pub struct Side {
 
 impl Side {
     fn exposure(&self, per: Per) -> Result<f64, String> {
-        let duration = self.profile.about.duration;
+        let duration = self.profile.summary.duration;
         let metric = self.profile.metric;
         let exposure = match per {
             // It is the mean of one request already.
             Per::Request if metric.is_level() && self.requests.is_ok() => Ok(1.0),
-            Per::Second if metric.is_of_heap() => Err("tracing the allocator distorts time".to_owned()),
-            Per::Request if metric.is_of_heap() && self.requests.is_err() => {
+            Per::Second if metric.needs_alloc_trace() => Err("tracing the allocator distorts time".to_owned()),
+            Per::Request if metric.needs_alloc_trace() && self.requests.is_err() => {
                 Err("it is not a trace of requests".to_owned())
             }
             Per::Request => self.requests.map(|n| n as f64).map_err(|why| why.to_string()),
@@ -96,8 +96,8 @@ impl Diff {
         let mut notes = Vec::new();
         let is_sound = |&per: &Per| exposures(per).map_err(|why| notes.push(why + ".")).is_ok();
         let per = asked.or_else(|| [Per::Request, Per::Second].into_iter().find(is_sound)).unwrap_or(Per::Run);
-        let is_of_heap = sides[0].profile.metric.is_of_heap();
-        if is_of_heap {
+        let needs_alloc_trace = sides[0].profile.metric.needs_alloc_trace();
+        if needs_alloc_trace {
             // A run is the natural basis for a script's memory, and needs no excuse.
             notes.clear();
         }
@@ -124,20 +124,20 @@ impl Diff {
         let profiles = compared(&sides, mixed.as_ref());
         let costs = costs_by_name(profiles);
         let wholes = profiles.map(Profile::total);
-        let mut judge = Judge::new(exposures, sampling, wholes, costs.values().flatten().copied().chain([wholes]));
+        let mut test = SignificanceTest::new(exposures, sampling, wholes, costs.values().flatten().copied().chain([wholes]));
         if sides.iter().all(|side| !side.traffic.whole.is_empty()) {
-            judge = judge.with_half_the_budget();
+            test = test.with_half_the_budget();
         }
         let own: Vec<_> = costs.values().map(|&[own, _]| own).collect();
-        if !is_of_heap && is_even(&judge, sampling, wholes, &own) {
+        if !needs_alloc_trace && is_even(&test, sampling, wholes, &own) {
             notes.push("Every function changed by about the same factor, as on a slower or faster machine.".to_owned());
         }
         notes.extend(busy_host(&sides));
         let mut functions: Vec<_> = (costs.into_iter())
-            .map(|(name, [own, total])| FunctionChange { name, own: judge.change(own), total: judge.change(total) })
+            .map(|(name, [own, total])| FunctionChange { name, own: test.change(own), total: test.change(total) })
             .collect();
         functions.sort_by(|a, b| b.own.delta().abs().total_cmp(&a.own.delta().abs()).then(a.name.cmp(&b.name)));
-        Ok(Self { sides, per, notes, mixed, exposures, sampling, whole: judge.change(wholes), functions })
+        Ok(Self { sides, per, notes, mixed, exposures, sampling, whole: test.change(wholes), functions })
     }
 
     /// The stacks that the overall cost and the functions' are drawn from.
@@ -165,7 +165,7 @@ impl Diff {
         let is_over = |change: Difference| change.significant && change.percent().is_some_and(|rise| rise > percent);
         // A route's requests can be too short for any of the earlier ones to have had a sample.
         let has_risen = |cost: Difference| is_over(cost) || cost.significant && cost.before == 0.0;
-        if self.sides.iter().all(|side| side.traffic.counts != Counts::Inferred)
+        if self.sides.iter().all(|side| side.traffic.counts != CountAccuracy::Inferred)
             && let Some(route) = self.routes().into_iter().find(|route| has_risen(route.cost))
         {
             return Some((Regression::Route(route.rows[1].name()), route.cost));
@@ -232,9 +232,9 @@ fn busy_host(sides: &[Side; 2]) -> Option<String> {
 }
 
 /// Whether several functions changed, but none of them by more than its share of the whole.
-fn is_even(judge: &Judge, sampling: [Sampling; 2], wholes: [Weight; 2], own: &[[Weight; 2]]) -> bool {
-    let shares = Judge::new(wholes.map(|whole| whole.value.max(1) as f64), sampling, wholes, own.iter().copied());
-    own.iter().filter(|&&pair| judge.change(pair).significant).count() > 1
+fn is_even(test: &SignificanceTest, sampling: [Sampling; 2], wholes: [Weight; 2], own: &[[Weight; 2]]) -> bool {
+    let shares = SignificanceTest::new(wholes.map(|whole| whole.value.max(1) as f64), sampling, wholes, own.iter().copied());
+    own.iter().filter(|&&pair| test.change(pair).significant).count() > 1
         && !own.iter().any(|&pair| shares.change(pair).significant)
 }
 

@@ -4,14 +4,14 @@
 //! works for whoever called it. The search ends at the first PHP frame: a destructor that the
 //! collector calls is PHP code like any other.
 
-use super::{Part, extensions, symbols};
-use crate::model::{Frame, FrameKind, Home, Pseudo};
+use super::{RuntimePart, extensions, symbols};
+use crate::model::{Frame, FrameKind, CodeLocation, Pseudo};
 
-const CUT: Part<'_> = Part::Unattributed("the C stack is cut or missing");
-const UNNAMED: Part<'_> = Part::Unattributed("unnamed code that the VM calls");
+const CUT: RuntimePart<'_> = RuntimePart::Unattributed("the C stack is cut or missing");
+const UNNAMED: RuntimePart<'_> = RuntimePart::Unattributed("unnamed code that the VM calls");
 
 /// The part, and whether only a caller vouches for it.
-pub fn judge<'a>(leaf_first: impl Iterator<Item = &'a Frame> + Clone) -> (Part<'a>, bool) {
+pub fn classify<'a>(leaf_first: impl Iterator<Item = &'a Frame> + Clone) -> (RuntimePart<'a>, bool) {
     let stack = leaf_first.filter(|frame| frame.kind != FrameKind::Opcode);
     let is_gap = |frame: &Frame| *frame.name == *Pseudo::NativeGap.name();
     let calls = stack.clone().take_while(|frame| frame.kind == FrameKind::Native);
@@ -20,28 +20,28 @@ pub fn judge<'a>(leaf_first: impl Iterator<Item = &'a Frame> + Clone) -> (Part<'
     let Some(leaf) = calls.clone().next() else {
         // The PHP frames that follow `execute_ex` are the leaf when it is running itself.
         let has_c_frames = stack.clone().any(|frame| frame.home().is_some());
-        return (if has_c_frames && !is_cut { Part::Vm } else { CUT }, false);
+        return (if has_c_frames && !is_cut { RuntimePart::Vm } else { CUT }, false);
     };
     let is_inferred = match leaf.home() {
-        Some((Home::Kernel, _)) => return (Part::Kernel, false),
-        Some((Home::Library, file)) => return (Part::Library(file), false),
-        Some((Home::Php | Home::Extension, _)) => leaf.is_unnamed(),
-        Some((Home::Generated, _)) => true,
+        Some((CodeLocation::Kernel, _)) => return (RuntimePart::Kernel, false),
+        Some((CodeLocation::Library, file)) => return (RuntimePart::Library(file), false),
+        Some((CodeLocation::Php | CodeLocation::Extension, _)) => leaf.is_unnamed(),
+        Some((CodeLocation::Generated, _)) => true,
         None => return (CUT, false),
     };
 
     // A tail call hides its caller, so what the VM seems to call can be the allocator's slow path or a
     // destructor. Only a name on the way there rules that out.
     let mut is_blind = true;
-    let vm = |is_blind| if is_blind { (UNNAMED, false) } else { (Part::Vm, is_inferred) };
+    let vm = |is_blind| if is_blind { (UNNAMED, false) } else { (RuntimePart::Vm, is_inferred) };
     for (depth, frame) in calls.enumerate() {
         match frame.home() {
-            Some((Home::Extension, file)) => {
-                let extension = Part::Extension(file.strip_suffix(".so").unwrap_or(file));
+            Some((CodeLocation::Extension, file)) => {
+                let extension = RuntimePart::Extension(file.strip_suffix(".so").unwrap_or(file));
                 return (extension, is_inferred && depth > 0);
             }
-            Some((Home::Php, _)) if !frame.is_unnamed() => match symbols::part_of(&frame.name) {
-                Some(Part::Vm) => return vm(is_blind && depth > 0),
+            Some((CodeLocation::Php, _)) if !frame.is_unnamed() => match symbols::part_of(&frame.name) {
+                Some(RuntimePart::Vm) => return vm(is_blind && depth > 0),
                 Some(part) => return (part, is_inferred),
                 None => is_blind = false,
             },
@@ -49,10 +49,10 @@ pub fn judge<'a>(leaf_first: impl Iterator<Item = &'a Frame> + Clone) -> (Part<'
         }
     }
     match caller.map(|caller| (caller.kind, &*caller.name)) {
-        Some((FrameKind::Internal, name)) => (Part::Extension(extensions::of(name)), is_inferred),
+        Some((FrameKind::Internal, name)) => (RuntimePart::Extension(extensions::of(name)), is_inferred),
         _ if is_cut => (CUT, false),
         Some((FrameKind::Function | FrameKind::Script, _)) => vm(is_blind),
-        _ => (Part::Lifecycle, is_inferred),
+        _ => (RuntimePart::Lifecycle, is_inferred),
     }
 }
 
@@ -65,13 +65,13 @@ mod tests {
         let frame = |name: &str| match (name.split_at(1), name.split_once(':')) {
             (("$", name), _) => Frame::bare(FrameKind::Function, name),
             (("*", name), _) => Frame::bare(FrameKind::Internal, name),
-            (("?", _), _) => Frame::unnamed(Home::Php, "/bin/php", 16),
+            (("?", _), _) => Frame::unnamed(CodeLocation::Php, "/bin/php", 16),
             (("!", _), _) => Pseudo::NativeGap.into(),
             (_, Some((home, file))) => Frame::native(home.parse().unwrap(), file, "f"),
-            _ => Frame::native(Home::Php, "/bin/php", name),
+            _ => Frame::native(CodeLocation::Php, "/bin/php", name),
         };
         let frames: Vec<_> = stack.split(' ').map(frame).collect();
-        let (part, is_inferred) = judge(frames.iter().rev());
+        let (part, is_inferred) = classify(frames.iter().rev());
         format!("{part:?}{}", if is_inferred { "~" } else { "" })
     }
 

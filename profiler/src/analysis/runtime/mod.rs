@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use crate::model::{FrameId, Profile, Weight};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Part<'a> {
+pub enum RuntimePart<'a> {
     Vm,
     Allocator,
     /// Reference counting and destruction.
@@ -29,7 +29,7 @@ pub enum Part<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct PartCost<'a> {
-    pub part: Part<'a>,
+    pub part: RuntimePart<'a>,
     pub own: Weight,
     /// How much of that ran in code with no name, and is known only by its caller.
     pub inferred: Weight,
@@ -49,7 +49,7 @@ pub fn part_costs(profile: &Profile) -> Vec<PartCost<'_>> {
     for (stack, weight) in profile.weighted() {
         let Some((_, leaf)) = profile.stacks.pop(stack) else { continue };
         let (part, is_inferred) =
-            classify::judge(profile.stacks.leaf_first(stack).map(|site| &profile.frames[site.frame]));
+            classify::classify(profile.stacks.leaf_first(stack).map(|site| &profile.frames[site.frame]));
         let (own, inferred) = Default::default();
         let cost = costs.entry(part).or_insert(PartCost { part, own, inferred, costliest: leaf.frame });
         cost.own += weight;
@@ -64,6 +64,6 @@ pub fn part_costs(profile: &Profile) -> Vec<PartCost<'_>> {
         }
     }
     let mut costs: Vec<_> = costs.into_values().collect();
-    costs.sort_by_key(|cost| (matches!(cost.part, Part::Unattributed(_)), Reverse(cost.own.value), cost.part));
+    costs.sort_by_key(|cost| (matches!(cost.part, RuntimePart::Unattributed(_)), Reverse(cost.own.value), cost.part));
     costs
 }

@@ -15,7 +15,7 @@ pub use row::{Costs, Row};
 
 use super::route::{MAX_ROUTES, RouteId, Routes};
 use crate::model::{
-    Dictionary, Event, Loss, Method, Metric, Request, Responded, Sample, Served, Text, Thread, Time, Weight,
+    Dictionary, Event, Loss, Method, Metric, Request, Responded, Sample, CompletedRequest, Text, Thread, Time, Weight,
 };
 
 /// A count of requests is still a fair basis for costs if it misses one in this many.
@@ -23,7 +23,7 @@ const MISSED_REQUESTS: u64 = 50;
 
 /// How far the number of requests that were seen whole can be trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Counts {
+pub enum CountAccuracy {
     #[default]
     Exact,
     /// Some requests went uncounted.
@@ -65,7 +65,7 @@ pub struct Traffic {
     pub whole: Vec<Row>,
     /// Those known only by their samples: under way when a capture began or ended, or not counted.
     pub partial: Vec<Row>,
-    pub counts: Counts,
+    pub counts: CountAccuracy,
     /// What the samples measure.
     pub metrics: BTreeSet<Metric>,
     /// How many requests began during the captures, if they were counted.
@@ -81,11 +81,11 @@ impl TrafficMeter {
                 // Either part of wall time may happen to have no sample.
                 self.metrics.extend([Metric::Cpu, Metric::Wait].into_iter().filter(|_| capture.marks_waits));
             }
-            Event::Sample(sample) if !sample.metric.is_of_heap() => self.sample(names, &sample),
+            Event::Sample(sample) if !sample.metric.needs_alloc_trace() => self.sample(names, &sample),
             Event::Responded(Responded { thread, request, time }) => {
                 self.open(names, thread, request, time).responded = Some(time);
             }
-            Event::Served(served) => self.served(names, &served),
+            Event::Completed(completed) => self.completed(names, &completed),
             Event::Lost(Loss::Uncounted | Loss::Request, _) => self.has_lost = true,
             Event::End { .. } => {
                 let mut open = Vec::from_iter(self.open.drain());
@@ -104,9 +104,9 @@ impl TrafficMeter {
             rows
         };
         let counts = match () {
-            () if self.has_calls => Counts::Inferred,
-            () if self.has_lost || self.missed > 0 => Counts::AtLeast,
-            () => Counts::Exact,
+            () if self.has_calls => CountAccuracy::Inferred,
+            () if self.has_lost || self.missed > 0 => CountAccuracy::AtLeast,
+            () => CountAccuracy::Exact,
         };
         let is_counted = !(self.whole.is_empty() || self.has_calls || self.has_lost);
         Traffic {
@@ -138,29 +138,29 @@ impl TrafficMeter {
         open
     }
 
-    fn served(&mut self, names: &Dictionary, served: &Served) {
-        self.move_on(names, served.thread, served.request);
-        let open = self.open.remove(&served.thread);
-        let Some(url) = served.request.url else { return };
-        let mut key = (served.method, self.routes.of(names, url));
+    fn completed(&mut self, names: &Dictionary, completed: &CompletedRequest) {
+        self.move_on(names, completed.thread, completed.request);
+        let open = self.open.remove(&completed.thread);
+        let Some(url) = completed.request.url else { return };
+        let mut key = (completed.method, self.routes.of(names, url));
         // A client can make up methods too.
         if key.1 == RouteId::OTHER || self.whole.len() >= 2 * MAX_ROUTES && !self.whole.contains_key(&key) {
             key = (Method::default(), RouteId::OTHER);
         }
         let new = || Row { method: key.0.text(), route: Text::new(self.routes.name(key.1)), ..Row::default() };
         let row = self.whole.entry(key).or_insert_with(new);
-        row.lengths.add(served.length());
-        if let Some(responded) = served.responded {
-            row.after_response.lengths.add(served.end.since(responded));
+        row.lengths.add(completed.length());
+        if let Some(responded) = completed.responded {
+            row.after_response.lengths.add(completed.end.since(responded));
             open.iter().for_each(|open| row.after_response.costs.merge(&open.costs_after));
         }
-        row.peak = row.peak.max(served.peak);
+        row.peak = row.peak.max(completed.peak);
         if let Some(open) = &open {
             row.costs.merge(&open.costs);
             row.squares.add(&open.costs);
         }
-        self.begun += u64::from(served.request.start >= self.capture_start);
-        self.has_calls |= !served.is_exact;
+        self.begun += u64::from(completed.request.start >= self.capture_start);
+        self.has_calls |= !completed.is_exact;
     }
 
     /// Closes the thread's request if it is in another now.

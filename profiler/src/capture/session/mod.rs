@@ -17,23 +17,23 @@ use super::sources::access::Watcher;
 use super::sources::alloc::{Budget, Tracer};
 use super::sources::wall::sleepers::Sleepers;
 use super::tracker::hooks::{HookPrograms, Hooks, has_requests};
-use super::tracker::{Follower, find_members};
-use super::{Counting, Options};
+use super::tracker::{ProcessTracker, find_members};
+use super::{Counting, CaptureOptions};
 use crate::bpf::programs::{Loaded, Programs};
 use crate::linux::host;
-use crate::linux::ptrace::{Handle, Notice, Ptracer, StopReason};
+use crate::linux::ptrace::{PtraceHandle, PtraceEvent, Ptracer, StopReason};
 use crate::model::{Capture, Dictionary, Event, Loss, Sink, Text, Time};
 use crate::parallel::both;
 use crate::snapshot::file::Snapshot;
 use crate::target::launch::{self, Launched};
 use crate::target::stop::{Stop, Stoppers};
-use crate::target::survey::Member;
+use crate::target::survey::TargetProcess;
 
 /// In nanoseconds of CPU. Counting a request takes a hundredth of this.
 const SHORTEST_COUNTED: u64 = 2_000_000;
 
 pub struct Session {
-    options: Options,
+    options: CaptureOptions,
     tracer: Option<Tracer>,
     watcher: Option<Watcher>,
     /// Holds each process of a launched command at its exec until it has its hooks, so that even the first
@@ -45,7 +45,7 @@ pub struct Session {
     stoppers: Stoppers,
     tick: Interval,
     /// The PHP processes that were in the target at the start, and how many of them can be profiled.
-    members: Vec<Member>,
+    members: Vec<TargetProcess>,
     attached: usize,
     /// The dictionary's size at the first look after it was started afresh.
     kept: Option<(usize, usize)>,
@@ -59,7 +59,7 @@ impl Session {
     pub const TICK: Duration = Duration::from_millis(500);
 
     /// Does all that can fail for want of privileges or a target. It needs a tokio runtime.
-    pub fn attach(options: Options) -> Result<Self> {
+    pub fn attach(options: CaptureOptions) -> Result<Self> {
         host::require_capture()?;
         let target = &options.target;
         launch::check(&target.command)?;
@@ -74,7 +74,7 @@ impl Session {
             );
         }
         let Loaded { mut programs, tables, ring, counters, probed, waits } = loaded?;
-        let mut follower = Follower::new(tables, finder);
+        let mut tracker = ProcessTracker::new(tables, finder);
         if needs.counts || options.has_events() {
             let mut load = |wanted: bool, name| wanted.then(|| programs.for_hook(name)).transpose();
             let hooks = HookPrograms {
@@ -82,17 +82,17 @@ impl Session {
                 throws: load(options.exceptions, "on_throw")?,
                 collector: load(options.collections, "on_collector")?,
             };
-            follower.hooks = Some(Hooks::new(hooks, target.clone()));
+            tracker.hooks = Some(Hooks::new(hooks, target.clone()));
         }
         let mut stoppers = Stoppers::new()?;
         if !target.pids.is_empty() {
-            follower.select_families(&target.pids)?;
+            tracker.select_families(&target.pids)?;
             target.pids.iter().try_for_each(|&pid| stoppers.watch(pid))?;
         } else if target.command.is_empty() && host::pid_namespace().is_some() {
             log::warn!("{}", host::IN_PID_NAMESPACE);
         }
-        follower.learn_installed(target.command.first().map(Path::new));
-        let attached = follower.attach(target, &members)?;
+        tracker.learn_installed(target.command.first().map(Path::new));
+        let attached = tracker.attach(target, &members)?;
         let tracing = options.tracing.clone().zip(probed);
         let tracer =
             tracing.map(|(tracing, probed)| Tracer::new(tracing, target.clone(), probed, &members)).transpose()?;
@@ -106,7 +106,7 @@ impl Session {
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         release_free_memory();
         Ok(Self {
-            intake: Intake::new(ring, counters, decoder, follower)?,
+            intake: Intake::new(ring, counters, decoder, tracker)?,
             sleepers: options.wall.then_some(Sleepers(waits)),
             exec_watch: (options.has_events() && !target.command.is_empty()).then(Ptracer::new).transpose()?,
             options,
@@ -129,7 +129,7 @@ impl Session {
         let capture = self.describe();
         let started = host::monotonic();
         let members = std::mem::take(&mut self.members);
-        if let Some(hooks) = &mut self.intake.follower.hooks {
+        if let Some(hooks) = &mut self.intake.tracker.hooks {
             hooks.is_capturing = true;
         }
         match &mut self.tracer {
@@ -151,15 +151,15 @@ impl Session {
         }
         if self.has_command() {
             // The child inherits the selection at the fork, so it is followed from its first instruction.
-            self.intake.follower.select(std::process::id())?;
+            self.intake.tracker.select(std::process::id())?;
             let launched =
                 launch::launch(&self.options.target.command, self.options.stdout_is_taken, self.ptrace().cloned());
-            self.intake.follower.deselect(std::process::id());
+            self.intake.tracker.deselect(std::process::id());
             let pid = self.command.insert(launched?).pid();
             self.stoppers.watch(pid)?;
             // PHP's built-in server is known by its arguments, not its executable, and needs its hooks at once.
-            if self.intake.follower.hooks.is_some() {
-                self.intake.follower.look_at(pid, None);
+            if self.intake.tracker.hooks.is_some() {
+                self.intake.tracker.look_at(pid, None);
             }
         }
         Ok(())
@@ -189,7 +189,7 @@ impl Session {
     /// Feeds events to `sink` until the next tick, or until the capture should stop. It is safe to cancel.
     pub async fn advance(&mut self, sink: &mut impl Sink) -> io::Result<Option<Stop>> {
         loop {
-            let time_left = self.tracer.as_ref().and_then(Tracer::time_left).or(self.intake.follower.next_look());
+            let time_left = self.tracer.as_ref().and_then(Tracer::time_left).or(self.intake.tracker.next_look());
             let notice = async {
                 match &mut self.tracer {
                     Some(tracer) => Some(tracer.next().await),
@@ -210,11 +210,11 @@ impl Session {
                 ready = self.intake.ready() => ready.map(|()| (None, false))?,
             };
             self.intake.drain_batch(sink)?;
-            self.intake.follower.hook_new_servers();
+            self.intake.tracker.hook_new_servers();
             match &notice {
-                Some(Notice::LetGo) => self.seize_command(),
-                Some(Notice::Stopped(stopped)) if self.exec_watch.is_some() && stopped.reason == StopReason::Exec => {
-                    self.intake.follower.look_at(stopped.tid, None);
+                Some(PtraceEvent::LetGo) => self.seize_command(),
+                Some(PtraceEvent::Stopped(stopped)) if self.exec_watch.is_some() && stopped.reason == StopReason::Exec => {
+                    self.intake.tracker.look_at(stopped.tid, None);
                 }
                 _ => {}
             }
@@ -255,7 +255,7 @@ impl Session {
         self.review_counting();
         self.exec_watch = None;
         self.watcher.iter_mut().try_for_each(|watcher| watcher.end_turn(time, &mut self.intake, sink))?;
-        self.intake.follower.unhook();
+        self.intake.tracker.unhook();
         match &mut self.tracer {
             Some(tracer) => tracer.finish(&mut self.intake, sink)?,
             None => self.programs.stop_sampling()?,
@@ -266,7 +266,7 @@ impl Session {
         Ok(sink.accept(self.names(), Event::End { time, cut: false })?)
     }
 
-    fn ptrace(&self) -> Option<&Handle> {
+    fn ptrace(&self) -> Option<&PtraceHandle> {
         self.tracer.as_ref().map(Tracer::ptrace).or(self.exec_watch.as_ref().map(Ptracer::handle))
     }
 
@@ -289,8 +289,8 @@ impl Session {
 
     /// Says if requests can't be counted, and stops counting those that are too short for it to be cheap.
     fn review_counting(&mut self) {
-        let Intake { decoder, follower, .. } = &mut self.intake;
-        let Some(hooks) = &mut follower.hooks else { return };
+        let Intake { decoder, tracker, .. } = &mut self.intake;
+        let Some(hooks) = &mut tracker.hooks else { return };
         decoder.losses.add(Loss::Unwatched, std::mem::take(&mut hooks.unwatched));
         decoder.losses.add(Loss::Uncounted, std::mem::take(&mut hooks.served_unhooked));
         let (counted, cpu) = (decoder.requests.counted, decoder.cpu_samples * self.options.period());
@@ -303,7 +303,7 @@ impl Session {
                 "requests can't be counted with hardware breakpoints ({error}), so their counts are estimates"
             );
         } else if is_optional && counted >= 2000 && cpu / counted < SHORTEST_COUNTED {
-            follower.unhook();
+            tracker.unhook();
             decoder.requests.stop_counting();
             decoder.losses.add(Loss::Uncounted, 1);
             log::info!("Requests take under 2 ms of CPU, so they are no longer counted; --count-requests keeps on");

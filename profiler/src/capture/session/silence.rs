@@ -30,17 +30,17 @@ impl Session {
     fn has_unsampled_php(&mut self) -> bool {
         let mut target = Target { command: Vec::new(), ..self.options.target.clone() };
         // The programs apply no filter but that of a process tree.
-        if target.is_everything() && (self.intake.follower.has_met_php || self.intake.php_starts() > 0) {
+        if target.is_everything() && (self.intake.tracker.has_met_php || self.intake.php_starts() > 0) {
             return true;
         }
         target.pids.extend(self.command.as_ref().map(|command| command.pid()));
-        !self.intake.follower.members(&target).is_empty()
+        !self.intake.tracker.members(&target).is_empty()
     }
 
     /// Why a PHP in the target couldn't be profiled.
     pub fn refusal(&self) -> Option<String> {
         let refusal = self.tracer.as_ref().and_then(|tracer| tracer.refusal.clone());
-        refusal.or_else(|| self.intake.follower.refusal.clone()).or_else(|| self.watcher.as_ref()?.refusal())
+        refusal.or_else(|| self.intake.tracker.refusal.clone()).or_else(|| self.watcher.as_ref()?.refusal())
     }
 
     /// Why PHP that [was there](Self::require_php) has given nothing.

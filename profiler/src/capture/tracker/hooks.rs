@@ -13,9 +13,9 @@ use profiler_common::maps::Engine;
 use crate::linux::debug_registers::{self, Condition};
 use crate::linux::task::Task;
 use crate::linux::{host, limits, perf, process};
-use crate::php::{Found, collector, response};
+use crate::php::{PhpProcess, collector, response};
 use crate::target::Target;
-use crate::target::survey::Member;
+use crate::target::survey::TargetProcess;
 
 /// The programs for the hooks that are wanted.
 pub struct HookPrograms {
@@ -82,9 +82,9 @@ impl Hooks {
         }
     }
 
-    pub fn wants(&self, member: &Member) -> bool {
+    pub fn wants(&self, member: &TargetProcess) -> bool {
         // A master that has just been reloaded has no title yet, and its first workers must inherit the hooks.
-        let is_reloaded = || member.serves_requests() && self.sets.values().any(|set| set.owner == member.found.pid);
+        let is_reloaded = || member.serves_requests() && self.sets.values().any(|set| set.owner == member.php.pid);
         (self.has_events() || has_requests(member)) && (member.is_in(&self.target) || is_reloaded())
     }
 
@@ -95,7 +95,7 @@ impl Hooks {
 
     /// Hooks `pid`, which is `member` or its parent, and says so in its engine. Gives the numbers of the sets that
     /// had to be closed for it, whose other holders need new ones.
-    pub fn attach(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> Vec<u64> {
+    pub fn attach(&mut self, pid: u32, member: &TargetProcess, engine: &mut Engine) -> Vec<u64> {
         // A process keeps its registers taken across an exec, as php-fpm's master makes at each reload.
         let mut closed = self.close_those_of(&[pid]);
         engine.lacks_register = 0;
@@ -113,11 +113,11 @@ impl Hooks {
         }
         // One that has just ended has lost its engine, and so only seems to have had no hooks.
         if !Task::of(pid).has_ended() {
-            let is_late = self.is_capturing && pid == member.found.pid && engine.has(Engine::INSPECTED);
+            let is_late = self.is_capturing && pid == member.php.pid && engine.has(Engine::INSPECTED);
             self.unwatched += u64::from(!failures.events.is_empty() || is_late && self.has_events());
             self.served_unhooked += u64::from(is_late && member.serves_requests());
         }
-        self.report(failures, &member.found, engine);
+        self.report(failures, &member.php, engine);
         self.last += 1;
         self.sets.insert(self.last, Set { owner: pid, _registers: registers });
         engine.hooks = self.last;
@@ -132,12 +132,12 @@ impl Hooks {
         self.sets.extract_if(|_, set| owners.contains(&set.owner)).map(|(number, _)| number).collect()
     }
 
-    fn take_registers(&mut self, pid: u32, member: &Member, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
+    fn take_registers(&mut self, pid: u32, member: &TargetProcess, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
         let counts = self.programs.requests.is_some() && has_requests(member);
         let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0;
         let has_room = counts && engine.has(Engine::READY) && (engine.lacks_register == 0 || can_watch);
-        engine.response_end = has_room.then(|| self.response_end(&member.found)).flatten().unwrap_or(0);
-        let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.found));
+        engine.response_end = has_room.then(|| self.response_end(&member.php)).flatten().unwrap_or(0);
+        let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.php));
         (engine.collecting, engine.collections) = collector.unwrap_or_default();
 
         let mut registers = Vec::new();
@@ -163,26 +163,26 @@ impl Hooks {
         (registers, failures)
     }
 
-    fn response_end(&mut self, found: &Found) -> Option<u64> {
-        ["fpm", "litespeed"].contains(&found.binary.sapi).then_some(())?;
-        let address = match self.response_ends.entry(found.id) {
+    fn response_end(&mut self, php: &PhpProcess) -> Option<u64> {
+        ["fpm", "litespeed"].contains(&php.binary.sapi).then_some(())?;
+        let address = match self.response_ends.entry(php.id) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => *unknown.insert(response::find_end(found.open_binary().ok()?)),
+            Entry::Vacant(unknown) => *unknown.insert(response::find_end(php.open_binary().ok()?)),
         };
-        Some(address?.wrapping_add(found.bias))
+        Some(address?.wrapping_add(php.bias))
     }
 
-    fn report(&mut self, failures: Failures, found: &Found, engine: &Engine) {
+    fn report(&mut self, failures: Failures, php: &PhpProcess, engine: &Engine) {
         self.uncounted = self.uncounted.take().or(failures.requests);
         let is_late = self.programs.throws.is_some() && engine.has(Engine::PENDING);
         if is_late && !std::mem::replace(&mut self.warned_of_pending, true) {
             log::warn!(
                 "{} can be examined only as it runs, so its first exceptions may be missed",
-                found.binary.describe()
+                php.binary.describe()
             );
         }
         for (what, error) in failures.events {
-            let refusal = format!("can't watch the {what} of {}: {error}", found.binary.describe());
+            let refusal = format!("can't watch the {what} of {}: {error}", php.binary.describe());
             if self.refusal.as_ref() != Some(&refusal) {
                 log::warn!("{}", self.refusal.insert(refusal));
             }
@@ -224,8 +224,8 @@ fn request_conditions(engine: &Engine) -> Vec<Condition> {
 }
 
 /// A host that embeds PHP may serve requests in any way.
-pub fn has_requests(member: &Member) -> bool {
-    member.found.embedded || member.serves_requests()
+pub fn has_requests(member: &TargetProcess) -> bool {
+    member.php.embedded || member.serves_requests()
 }
 
 /// A thread that has ended is no failure.

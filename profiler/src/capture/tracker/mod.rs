@@ -16,14 +16,14 @@ use profiler_common::maps::{Engine, FileKey, Opcache};
 
 use self::hooks::Hooks;
 use self::starting::Starting;
-use crate::bpf::programs::{Plain, Tables};
+use crate::bpf::programs::{Plain, ProcessMaps};
 use crate::linux::process;
 use crate::linux::thread_pointers::thread_pointers;
 use crate::linux::user::{GET_ACCESS, can_read_any_process};
 use crate::model::Text;
-use crate::php::{Binary, Finder, Found, Overrides, Refusal, Sighting};
+use crate::php::{Binary, Finder, PhpProcess, Overrides, Refusal, Hints};
 use crate::target::Target;
-use crate::target::survey::{self, Member};
+use crate::target::survey::{self, TargetProcess};
 
 /// Where php-fpm is, when it isn't on PATH.
 const SERVER_DIRECTORIES: [&str; 3] = ["/usr/sbin", "/usr/local/sbin", "/usr/lib/cgi-bin"];
@@ -31,8 +31,8 @@ const SERVER_DIRECTORIES: [&str; 3] = ["/usr/sbin", "/usr/local/sbin", "/usr/lib
 /// `BPF_EXIST`
 const ONLY_IF_PRESENT: u64 = 2;
 
-pub struct Follower {
-    tables: Tables,
+pub struct ProcessTracker {
+    tables: ProcessMaps,
     finder: Finder,
     /// While requests are counted.
     pub hooks: Option<Hooks>,
@@ -49,8 +49,8 @@ pub struct Follower {
     pub has_met_php: bool,
 }
 
-impl Follower {
-    pub fn new(tables: Tables, finder: Finder) -> Self {
+impl ProcessTracker {
+    pub fn new(tables: ProcessMaps, finder: Finder) -> Self {
         Self {
             tables,
             finder,
@@ -113,8 +113,8 @@ impl Follower {
     }
 
     /// Attaches to the processes that are running, and says how many can be profiled.
-    pub fn attach(&mut self, target: &Target, members: &[Member]) -> Result<usize> {
-        let accepted = members.iter().filter(|member| self.look_from_outside(&member.found)).count();
+    pub fn attach(&mut self, target: &Target, members: &[TargetProcess]) -> Result<usize> {
+        let accepted = members.iter().filter(|member| self.look_remotely(&member.php)).count();
         if accepted == 0
             && !target.pids.is_empty()
             && let Some(refusal) = &self.refusal
@@ -126,20 +126,20 @@ impl Follower {
 
     /// Under ZTS a thread pointer leads to the globals. One that the programs send comes too late for a
     /// wait that has begun, and for an idle server's next request.
-    fn look_from_outside(&mut self, found: &Found) -> bool {
-        let pointers = if found.binary.threaded { thread_pointers(found.pid) } else { Vec::new() };
-        pointers.into_iter().any(|pointer| self.look_at(found.pid, Some(pointer)) && self.engine(found.pid).is_some())
-            || self.look_at(found.pid, None)
+    fn look_remotely(&mut self, php: &PhpProcess) -> bool {
+        let pointers = if php.binary.threaded { thread_pointers(php.pid) } else { Vec::new() };
+        pointers.into_iter().any(|pointer| self.look_at(php.pid, Some(pointer)) && self.engine(php.pid).is_some())
+            || self.look_at(php.pid, None)
     }
 
     /// Examines a process, at the start or because the programs ask. False unless it can be profiled.
     pub fn look_at(&mut self, pid: u32, thread_pointer: Option<u64>) -> bool {
-        let engine = self.examine(pid, Sighting { thread_pointer, started: false });
+        let engine = self.examine(pid, Hints { thread_pointer, started: false });
         // Hooking one can close the hooks of others, so each gets a single turn.
         let mut seen = HashSet::default();
         while let Some(other) = self.unhooked.pop() {
             if seen.insert(other) {
-                self.examine(other, Sighting::default());
+                self.examine(other, Hints::default());
             }
         }
         let is_php = engine.is_some_and(|engine| engine.has(Engine::READY | Engine::PENDING));
@@ -149,9 +149,9 @@ impl Follower {
 
     /// A server that has just exec'd may have forked before it had hooks to pass on.
     pub fn hook_workers(&mut self, master: u32) {
-        let has_hooks = |tables: &Tables, pid| tables.engines.get(&pid, 0).map(|engine| engine.0.hooks != 0).ok();
+        let has_hooks = |tables: &ProcessMaps, pid| tables.engines.get(&pid, 0).map(|engine| engine.0.hooks != 0).ok();
         if has_hooks(&self.tables, master) != Some(true) {
-            if self.hooks.is_some() && self.find(master).is_some_and(|found| found.binary.sapi == "fpm") {
+            if self.hooks.is_some() && self.find(master).is_some_and(|php| php.binary.sapi == "fpm") {
                 self.starting.add(master);
             }
             return;
@@ -172,7 +172,7 @@ impl Follower {
     /// Hooks each php-fpm that has just started, once it has a worker in the target.
     pub fn hook_new_servers(&mut self) {
         for worker in self.starting.new_workers() {
-            let member = self.find(worker).map(Member::of);
+            let member = self.find(worker).map(TargetProcess::of);
             let is_wanted = self.hooks.as_ref().zip(member).is_some_and(|(hooks, member)| hooks.wants(&member));
             if is_wanted && self.look_at(worker, None) {
                 process::parent_of(worker).into_iter().for_each(|master| self.hook_workers(master));
@@ -192,30 +192,30 @@ impl Follower {
         self.change_engines(|engine| (engine.response_end != 0).then_some(Engine { response_end: 0, ..engine }));
     }
 
-    pub fn find(&mut self, pid: u32) -> Option<Found> {
+    pub fn find(&mut self, pid: u32) -> Option<PhpProcess> {
         self.finder.process(pid).ok()?.1
     }
 
-    pub fn members(&mut self, target: &Target) -> Vec<Member> {
+    pub fn members(&mut self, target: &Target) -> Vec<TargetProcess> {
         survey::survey(target, &mut self.finder).map(|survey| survey.members).unwrap_or_default()
     }
 
     /// Tells the programs what a process shows now, and gives that.
-    pub fn examine(&mut self, pid: u32, sighting: Sighting) -> Option<Engine> {
+    pub fn examine(&mut self, pid: u32, hints: Hints) -> Option<Engine> {
         let before = process::stat(pid);
-        let (executable, found) = self.finder.process(pid).ok()?;
-        if found.as_ref().is_none_or(|found| found.embedded) {
+        let (executable, php) = self.finder.process(pid).ok()?;
+        if php.as_ref().is_none_or(|php| php.embedded) {
             let _ = self.tables.binaries.insert(Plain(executable), Plain(Engine::default()), 0);
         }
-        let Some(found) = found else {
+        let Some(php) = php else {
             let _ = self.tables.engines.remove(&pid);
             return None;
         };
         let parent = before.as_ref().and_then(process::forked_from);
         let inherited = parent.and_then(|parent| self.engine(parent)).unwrap_or_default().opcache;
-        let engine = self.inspect(&found, inherited, sighting);
-        if !found.embedded {
-            self.publish(executable, found.id);
+        let engine = self.inspect(&php, inherited, hints);
+        if !php.embedded {
+            self.publish(executable, php.id);
         }
         let (engine, before) = engine.zip(before)?;
 
@@ -228,19 +228,19 @@ impl Follower {
 
         // A thread that runs no PHP must not undo what one that does has shown.
         let current = self.tables.engines.get(&pid, 0).map_or(Engine::default(), |engine| engine.0);
-        let best = if !engine.has(Engine::INSPECTED) && found.binary.threaded && current.has(Engine::INSPECTED) {
+        let best = if !engine.has(Engine::INSPECTED) && php.binary.threaded && current.has(Engine::INSPECTED) {
             current
         } else {
             engine
         };
         let hooks = self.hooks.as_ref().filter(|_| current.hooks == 0);
-        let member = hooks.and_then(|hooks| Some(Member::of(found.clone())).filter(|member| hooks.wants(member)));
+        let member = hooks.and_then(|hooks| Some(TargetProcess::of(php.clone())).filter(|member| hooks.wants(member)));
         let to_hook = member.as_ref();
         self.set_engine(pid, best, to_hook, before.startcode);
         if engine.has(Engine::INSPECTED) && !current.has(Engine::INSPECTED) {
             let opcache = if engine.opcache.size == 0 { "without opcache" } else { "with opcache" };
             let jit = if engine.has(Engine::JIT) { " and a JIT buffer" } else { "" };
-            log::debug!("process {pid} runs {opcache}{jit}: {}", found.binary.describe());
+            log::debug!("process {pid} runs {opcache}{jit}: {}", php.binary.describe());
         }
         // A server's master runs no script, so it is never inspected itself; its later workers inherit this.
         let parent = before.ppid as u32;
@@ -248,7 +248,7 @@ impl Follower {
         let is_news = engine.has(Engine::INSPECTED) && !known.has(Engine::INSPECTED);
         // Under --pid or a command, the programs take any process that has an engine to be selected.
         let is_followed = self.tables.selected.get(&parent, 0).is_ok() == self.tables.selected.get(&pid, 0).is_ok();
-        if (is_news || to_hook.is_some() && known.hooks == 0) && is_followed && self.is_forked_from(&found, parent) {
+        if (is_news || to_hook.is_some() && known.hooks == 0) && is_followed && self.is_forked_from(&php, parent) {
             self.set_engine(
                 parent,
                 if known.has(Engine::INSPECTED) { known } else { engine },
@@ -260,33 +260,33 @@ impl Follower {
     }
 
     /// The process's engine: an empty one if its binary is refused, and `None` if it can't be read.
-    fn inspect(&mut self, found: &Found, opcache: Opcache, sighting: Sighting) -> Option<Engine> {
-        let known = match self.templates.get(&found.id) {
+    fn inspect(&mut self, php: &PhpProcess, opcache: Opcache, hints: Hints) -> Option<Engine> {
+        let known = match self.templates.get(&php.id) {
             Some(None) => return Some(Engine::default()),
             Some(&Some(known)) => Ok(known),
-            None => found.binary.engine(found.id),
+            None => php.binary.engine(php.id),
         };
-        match known.and_then(|known| found.inspect(Engine { opcache, ..known }, sighting)) {
+        match known.and_then(|known| php.inspect(Engine { opcache, ..known }, hints)) {
             Ok(running) => {
-                log::debug!("process {}: {:x?}", found.pid, running.engine);
-                if found.binary.version.is_some_and(|version| !version.is_tested()) {
-                    self.warn_once(format!("{} has a layout that no test has run against", found.binary.describe()));
+                log::debug!("process {}: {:x?}", php.pid, running.engine);
+                if php.binary.version.is_some_and(|version| !version.is_tested()) {
+                    self.warn_once(format!("{} has a layout that no test has run against", php.binary.describe()));
                 }
                 // Where a library's thread-local storage is depends on its host.
-                if !(found.embedded && found.binary.threaded) {
-                    self.templates.insert(found.id, Some(found.template(running.engine)));
+                if !(php.embedded && php.binary.threaded) {
+                    self.templates.insert(php.id, Some(php.template(running.engine)));
                 }
                 Some(running.engine)
             }
             Err(Refusal::Unreadable(error)) if error.kind() != std::io::ErrorKind::PermissionDenied => None,
             Err(refusal) => {
-                let message = format!("can't profile {}: {refusal}", found.binary.describe());
+                let message = format!("can't profile {}: {refusal}", php.binary.describe());
                 self.refusal = Some(message.clone());
                 self.warn_once(message);
                 if matches!(refusal, Refusal::Unreadable(_)) {
                     return None;
                 }
-                self.templates.insert(found.id, None);
+                self.templates.insert(php.id, None);
                 Some(Engine::default())
             }
         }
@@ -308,7 +308,7 @@ impl Follower {
     }
 
     /// If the process has exec'd or ended meanwhile, the hook that removes its entry has already run.
-    fn set_engine(&mut self, pid: u32, mut engine: Engine, to_hook: Option<&Member>, start_code: u64) {
+    fn set_engine(&mut self, pid: u32, mut engine: Engine, to_hook: Option<&TargetProcess>, start_code: u64) {
         let current = self.tables.engines.get(&pid, 0).map_or(Engine::default(), |current| current.0);
         (engine.hooks, engine.collecting, engine.collections) =
             (current.hooks, current.collecting, current.collections);
@@ -351,14 +351,14 @@ impl Follower {
     }
 
     /// The same binary at the same randomised address. A binary that isn't position-independent gives no such sign.
-    fn is_forked_from(&mut self, child: &Found, parent: u32) -> bool {
-        let same = |found: Found| (found.id, found.bias) == (child.id, child.bias) && found.bias != 0;
-        self.finder.process(parent).is_ok_and(|(_, found)| found.is_some_and(same))
+    fn is_forked_from(&mut self, child: &PhpProcess, parent: u32) -> bool {
+        let same = |php: PhpProcess| (php.id, php.bias) == (child.id, child.bias) && php.bias != 0;
+        self.finder.process(parent).is_ok_and(|(_, php)| php.is_some_and(same))
     }
 }
 
 /// The PHP processes that are in the target now. A `--pid` must have one.
-pub fn find_members(target: &Target, overrides: Overrides) -> Result<(Finder, Vec<Member>)> {
+pub fn find_members(target: &Target, overrides: Overrides) -> Result<(Finder, Vec<TargetProcess>)> {
     let mut finder = Finder::new(overrides);
     if !target.command.is_empty() {
         return Ok((finder, Vec::new()));

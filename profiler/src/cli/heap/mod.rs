@@ -19,7 +19,7 @@ use crate::snapshot::file::Snapshot;
 use crate::snapshot::take::{read_core, take_now};
 use crate::target::Target;
 use crate::target::survey::survey;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 /// Snapshot a heap: what is in it, and who holds it
 ///
@@ -59,10 +59,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let target = Target { command: args.command.clone(), ..args.target.target() };
     match (&args.core, target.is_everything()) {
-        (None, true) => bail!(Usage(
+        (None, true) => bail!(UsageError(
             "a snapshot pauses PHP, so it needs a target: add --pid, --pool or another, a command, or --core".into()
         )),
-        (Some(_), false) => bail!(Usage("--core reads a file, not a process; drop the target".into())),
+        (Some(_), false) => bail!(UsageError("--core reads a file, not a process; drop the target".into())),
         _ => {}
     }
     let stem = default_stem();

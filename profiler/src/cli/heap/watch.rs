@@ -13,7 +13,7 @@ use crate::output::messages;
 use crate::php::Finder;
 use crate::render::views::incident;
 use crate::report::{Plan, keep};
-use crate::snapshot::take::{Caught, Threshold, Triggers, Watch};
+use crate::snapshot::take::{Caught, Threshold, SnapshotConditions, SnapshotWatch};
 use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
@@ -67,7 +67,7 @@ fn cooldown(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
     let flags = &args.watch;
-    let triggers = Triggers { teardown: !flags.is_asked(), limit: flags.on_limit, above: flags.above };
+    let conditions = SnapshotConditions { teardown: !flags.is_asked(), limit: flags.on_limit, above: flags.above };
     let plan = || match flags.no_snapshot {
         true => args.output.plan(&["-".into()]).and_then(|plan| Ok(plan.expect_incident().map(|()| plan)?)),
         false => args.plan(stem),
@@ -76,8 +76,8 @@ pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
     let (finder, subject) = (Finder::new(args.target.overrides()), target.describe());
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut watch = Watch::start(target, finder, triggers, flags.duration, stdout_is_taken)?;
-        let mut keeper = Keeper { room: flags.max_disk, count: 0, writer: None };
+        let mut watch = SnapshotWatch::start(target, finder, conditions, flags.duration, stdout_is_taken)?;
+        let mut keeper = Keeper { disk_left: flags.max_disk, count: 0, writer: None };
         let watched = collect(&mut watch, &mut keeper, flags, plan).await;
         let refusal = watch.refusal.take();
         let has_seen_php = watch.has_seen_php;
@@ -85,7 +85,7 @@ pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
         let outcome = keeper.wait().and(watched).and_then(|()| match refusal {
             _ if keeper.count > 0 => Ok(()),
             Some(refusal) => bail!("no snapshot was taken: {refusal}"),
-            None if triggers.teardown => bail!("no snapshot was taken: no script of {subject} came to its end"),
+            None if conditions.teardown => bail!("no snapshot was taken: no script of {subject} came to its end"),
             None if !has_seen_php && !args.command.is_empty() => bail!("no snapshot was taken: {subject} ran no PHP"),
             None if !has_seen_php => {
                 bail!("no snapshot was taken: no process matched ({subject}); `phpbpf ps` lists what is running")
@@ -103,7 +103,7 @@ pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
 }
 
 async fn collect(
-    watch: &mut Watch,
+    watch: &mut SnapshotWatch,
     keeper: &mut Keeper,
     flags: &WatchArgs,
     plan: impl Fn() -> Result<Plan>,
@@ -136,7 +136,7 @@ async fn collect(
 /// Writes on a thread of its own, so that no process waits for a snapshot to be compressed or analysed.
 struct Keeper {
     /// What is left of `--max-disk`, when there is no writer.
-    room: u64,
+    disk_left: u64,
     count: u32,
     /// The latest, which first waits for the one before it. It gives the room that is left.
     writer: Option<JoinHandle<Result<u64>>>,
@@ -146,12 +146,12 @@ impl Keeper {
     fn keep(&mut self, caught: Caught, mut plan: Plan) -> Result<()> {
         self.count += 1;
         plan.number(self.count);
-        let (room, previous) = (self.room, self.writer.take());
+        let (disk_left, previous) = (self.disk_left, self.writer.take());
         self.writer = Some(thread::Builder::new().spawn(move || {
-            let room = previous.map_or(Ok(room), join)?;
+            let disk_left = previous.map_or(Ok(disk_left), join)?;
             match caught {
-                Caught::Snapshot(snapshot) => keep::deliver(&snapshot, plan, room).map(|size| room - size),
-                Caught::Stack(taken) => keep::deliver_incident(&taken, &plan).map(|()| room),
+                Caught::Snapshot(snapshot) => keep::deliver(&snapshot, plan, disk_left).map(|size| disk_left - size),
+                Caught::Stack(taken) => keep::deliver_incident(&taken, &plan).map(|()| disk_left),
             }
         })?);
         Ok(())
@@ -165,7 +165,7 @@ impl Keeper {
     }
 
     fn wait(&mut self) -> Result<()> {
-        self.room = self.writer.take().map_or(Ok(self.room), join)?;
+        self.disk_left = self.writer.take().map_or(Ok(self.disk_left), join)?;
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use crate::linux::task::{SystemCall, Task};
 pub const SYSTEM_CALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 /// How a thread has changed.
-pub enum Report {
+pub enum WaitStatus {
     Ended,
     /// With a `PTRACE_EVENT_*`, or 0 if the signal is about to be delivered.
     Stopped {
@@ -197,15 +197,15 @@ fn request(request: i64, tid: u32, address: usize, data: usize) -> io::Result<()
 /// A thread that has stopped or ended. It is reported again until it is resumed or [`collect`]ed.
 ///
 /// Collecting a stop makes the kernel forget its signal, which would be lost if the tracer were killed just then.
-pub fn peek() -> Option<(u32, Report)> {
+pub fn peek() -> Option<(u32, WaitStatus)> {
     wait(libc::P_ALL, 0, libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT)
 }
 
-pub fn collect(tid: u32, report: &Report) {
-    wait(libc::P_PID, tid, if matches!(report, Report::Ended) { libc::WEXITED } else { libc::WSTOPPED });
+pub fn collect(tid: u32, report: &WaitStatus) {
+    wait(libc::P_PID, tid, if matches!(report, WaitStatus::Ended) { libc::WEXITED } else { libc::WSTOPPED });
 }
 
-fn wait(kind: libc::idtype_t, tid: u32, what: i32) -> Option<(u32, Report)> {
+fn wait(kind: libc::idtype_t, tid: u32, what: i32) -> Option<(u32, WaitStatus)> {
     // SAFETY: `siginfo_t` is plain data, and `waitid` fills in the fields that are read, or leaves them zero.
     let (tid, code, status) = unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
@@ -213,7 +213,7 @@ fn wait(kind: libc::idtype_t, tid: u32, what: i32) -> Option<(u32, Report)> {
         (info.si_pid() as u32, info.si_code, info.si_status())
     };
     let has_ended = matches!(code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED);
-    let report = if has_ended { Report::Ended } else { Report::Stopped { signal: status & 0xff, event: status >> 8 } };
+    let report = if has_ended { WaitStatus::Ended } else { WaitStatus::Stopped { signal: status & 0xff, event: status >> 8 } };
     (tid != 0).then_some((tid, report))
 }
 

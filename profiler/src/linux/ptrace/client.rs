@@ -8,19 +8,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::link::{LET_GO, Link};
-use super::protocol::{self, Call, Command, Event};
+use super::link::{LET_GO, HelperLink};
+use super::protocol::{self, Order, Command, HelperEvent};
 use super::{StopReason, Trigger};
 use crate::linux::task::Registers;
 use crate::linux::uprobes::ProbeSet;
 
 /// Its notices must be taken promptly, or the helper lets everything go. It does that too when this is dropped.
 pub struct Ptracer {
-    handle: Handle,
+    handle: PtraceHandle,
     events: AsyncFd<OwnedFd>,
 }
 
-pub enum Notice {
+pub enum PtraceEvent {
     Stopped(Stopped),
     /// The helper has let every thread go, and taken out every trigger and probe. A new one is ready.
     LetGo,
@@ -28,7 +28,7 @@ pub enum Notice {
 
 /// Gives orders to one helper.
 #[derive(Clone)]
-pub struct Handle(Arc<Link>);
+pub struct PtraceHandle(Arc<HelperLink>);
 
 /// The thread stays stopped until this is dropped, unless the helper lets everything go first.
 pub struct Stopped {
@@ -37,32 +37,32 @@ pub struct Stopped {
     /// At a trigger.
     pub registers: Option<Registers>,
     pub thread_pointer: Option<u64>,
-    link: Arc<Link>,
+    link: Arc<HelperLink>,
 }
 
 /// It is on one thread, and goes when this is dropped.
 pub struct StopTrigger {
     id: u64,
-    link: Arc<Link>,
+    link: Arc<HelperLink>,
 }
 
 impl Ptracer {
     /// It needs a tokio runtime.
     pub fn new() -> io::Result<Self> {
-        let (link, events) = Link::spawn()?;
+        let (link, events) = HelperLink::spawn()?;
         rustix::io::ioctl_fionbio(&events, true)?;
         // SAFETY: an `OwnedFd` keeps its descriptor until it is dropped.
         let events = unsafe { AsyncFd::register_with_interest(events, Interest::READABLE) }?;
-        Ok(Self { handle: Handle(Arc::new(link)), events })
+        Ok(Self { handle: PtraceHandle(Arc::new(link)), events })
     }
 
-    /// It is good until [`Notice::LetGo`].
-    pub fn handle(&self) -> &Handle {
+    /// It is good until [`PtraceEvent::LetGo`].
+    pub fn handle(&self) -> &PtraceHandle {
         &self.handle
     }
 
     /// It is safe to cancel.
-    pub async fn next(&mut self) -> io::Result<Notice> {
+    pub async fn next(&mut self) -> io::Result<PtraceEvent> {
         loop {
             if let Some(notice) = self.try_next()? {
                 return Ok(notice);
@@ -71,13 +71,13 @@ impl Ptracer {
         }
     }
 
-    pub fn try_next(&mut self) -> io::Result<Option<Notice>> {
+    pub fn try_next(&mut self) -> io::Result<Option<PtraceEvent>> {
         loop {
             match protocol::receive(self.events.get_ref()) {
-                Ok((Event::Ping, _)) => self.handle.0.tell(&Command::Pong),
-                Ok((Event::Stop { tid, reason, registers, thread_pointer }, _)) => {
+                Ok((HelperEvent::Ping, _)) => self.handle.0.tell(&Command::Pong),
+                Ok((HelperEvent::Stop { tid, reason, registers, thread_pointer }, _)) => {
                     let link = Arc::clone(&self.handle.0);
-                    return Ok(Some(Notice::Stopped(Stopped { tid, reason, registers, thread_pointer, link })));
+                    return Ok(Some(PtraceEvent::Stopped(Stopped { tid, reason, registers, thread_pointer, link })));
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
                 Err(_) => {
@@ -85,7 +85,7 @@ impl Ptracer {
                     self.handle.0.close()?;
                     log::warn!("PHP ran on unwatched for a while: {LET_GO}");
                     *self = Self::new()?;
-                    return Ok(Some(Notice::LetGo));
+                    return Ok(Some(PtraceEvent::LetGo));
                 }
             }
         }
@@ -103,28 +103,28 @@ impl Drop for Ptracer {
     }
 }
 
-impl Handle {
+impl PtraceHandle {
     /// Takes hold of a thread and its future descendants, without stopping it.
     pub fn seize(&self, tid: u32) -> io::Result<()> {
-        self.0.call(Call::Seize(tid), &[])
+        self.0.call(Order::Seize(tid), &[])
     }
 
     /// The thread must be seized.
     pub fn stop_at(&self, tid: u32, trigger: Trigger) -> io::Result<StopTrigger> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
-        self.0.call(Call::AddTrigger { id, tid, trigger }, &[])?;
+        self.0.call(Order::AddTrigger { id, tid, trigger }, &[])?;
         Ok(StopTrigger { id, link: Arc::clone(&self.0) })
     }
 
     /// Waits a moment for the probes that a process had to be out, and says whether they are.
     pub fn has_no_probes(&self, pid: u32) -> bool {
-        self.0.call(Call::AwaitNoProbes(pid), &[]).is_ok()
+        self.0.call(Order::AwaitNoProbes(pid), &[]).is_ok()
     }
 
     /// The process must be seized. The helper takes them out if it execs or ends, and out of each child.
     pub fn add_probes(&self, pid: u32, set: ProbeSet, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-        self.0.call(Call::AddProbes(pid, set), descriptors)
+        self.0.call(Order::AddProbes(pid, set), descriptors)
     }
 
     /// They come out in the background. Where that is quick, a process that stops meanwhile waits for it.
@@ -132,7 +132,7 @@ impl Handle {
         self.0.tell(&Command::RemoveProbes(pid));
     }
 
-    /// Whether a failure is only because the helper has let everything go. [`Notice::LetGo`] is then on its way.
+    /// Whether a failure is only because the helper has let everything go. [`PtraceEvent::LetGo`] is then on its way.
     pub fn has_let_go(&self) -> bool {
         self.0.is_broken() || self.0.send(&Command::Pong, &[]).is_err()
     }
@@ -145,7 +145,7 @@ impl Handle {
 impl Stopped {
     /// Lets the thread run on. It fails if that has happened already, which spoils what was read of it.
     pub fn resume(self) -> io::Result<()> {
-        self.link.call(Call::Confirm(self.tid), &[])
+        self.link.call(Order::Confirm(self.tid), &[])
     }
 }
 

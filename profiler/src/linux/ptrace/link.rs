@@ -10,12 +10,12 @@ use std::sync::{Mutex, PoisonError};
 use rustix::net::Shutdown;
 
 use super::HELPER_COMMAND;
-use super::protocol::{self, Call, Command, HELPER_NAME, Reply};
+use super::protocol::{self, Order, Command, HELPER_NAME, Reply};
 use crate::linux::task::Task;
 
 pub const LET_GO: &str = "it was let go, since phpbpf was stopped, blocked or short of CPU";
 
-pub struct Link {
+pub struct HelperLink {
     commands: OwnedFd,
     /// Replies come in the order of the calls.
     one_call: Mutex<()>,
@@ -24,7 +24,7 @@ pub struct Link {
     helper: Mutex<Child>,
 }
 
-impl Link {
+impl HelperLink {
     /// Also gives the socket on which the helper's events come.
     pub fn spawn() -> io::Result<(Self, OwnedFd)> {
         let (commands, their_commands) = protocol::socket_pair()?;
@@ -60,7 +60,7 @@ impl Link {
         let _ = self.send(command, &[]);
     }
 
-    pub fn call(&self, call: Call, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    pub fn call(&self, call: Order, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         let _turn = self.one_call.lock().unwrap_or_else(PoisonError::into_inner);
         self.send(&Command::Call(call), descriptors)?;
         let (reply, _) = protocol::receive::<Reply>(&self.commands).map_err(|_| self.broke())?;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rustix::net::sockopt::{self, Timeout};
 
-use super::link::Link;
-use super::protocol::{self, Call, Command, Outcome};
+use super::link::HelperLink;
+use super::protocol::{self, Order, Command, Outcome};
 use crate::linux::task::{Registers, Task};
 
 /// How long a thread has to get a CPU, or to come out of the kernel, and stop.
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// It starts its helper when it first needs one. Several threads can use it at once.
 #[derive(Default)]
-pub struct Pauser(Mutex<Option<Arc<Link>>>);
+pub struct Pauser(Mutex<Option<Arc<HelperLink>>>);
 
 impl Pauser {
     /// What `read` gives, with the thread stopped. A system call that it was in goes on afterwards.
@@ -29,7 +29,7 @@ impl Pauser {
         let result = match protocol::receive::<Outcome<Registers>>(&ours) {
             Ok((Ok(registers), _)) => {
                 let value = read(registers);
-                link.call(Call::Confirm(task.tid), &[]).map(|()| value)
+                link.call(Order::Confirm(task.tid), &[]).map(|()| value)
             }
             Ok((Err(failure), _)) => return Err(failure.into()),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::ErrorKind::TimedOut.into()),
@@ -39,14 +39,14 @@ impl Pauser {
         result
     }
 
-    fn link(&self) -> io::Result<Arc<Link>> {
+    fn link(&self) -> io::Result<Arc<HelperLink>> {
         let mut current = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(broken) = current.take_if(|link| link.is_broken()) {
             broken.close()?;
         }
         let link = match current.take() {
             Some(link) => link,
-            None => Arc::new(Link::spawn()?.0),
+            None => Arc::new(HelperLink::spawn()?.0),
         };
         Ok(Arc::clone(current.insert(link)))
     }

@@ -34,7 +34,7 @@ pub enum Trigger {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     /// This has a [`Reply`].
-    Call(Call),
+    Call(Order),
     /// Stop the thread once. An `Outcome<Registers>` goes to the socket that is attached.
     Pause(u32),
     Resume(u32),
@@ -44,7 +44,7 @@ pub enum Command {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Call {
+pub enum Order {
     Seize(u32),
     AddTrigger {
         id: u64,
@@ -60,11 +60,11 @@ pub enum Call {
 }
 
 pub type Reply = Outcome<()>;
-pub type Outcome<T> = Result<T, Failure>;
+pub type Outcome<T> = Result<T, HelperError>;
 
 /// An `io::Error` of the helper's.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Failure {
+pub enum HelperError {
     Os(i32),
     /// As when a thread has no debug register left.
     Busy(String),
@@ -72,7 +72,7 @@ pub enum Failure {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Event {
+pub enum HelperEvent {
     Stop { tid: u32, reason: StopReason, registers: Option<Registers>, thread_pointer: Option<u64> },
     Ping,
 }
@@ -87,7 +87,7 @@ pub enum StopReason {
     Ended,
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for HelperError {
     fn from(error: io::Error) -> Self {
         match error.raw_os_error() {
             Some(number) => Self::Os(number),
@@ -97,12 +97,12 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl From<Failure> for io::Error {
-    fn from(failure: Failure) -> Self {
+impl From<HelperError> for io::Error {
+    fn from(failure: HelperError) -> Self {
         match failure {
-            Failure::Os(number) => Self::from_raw_os_error(number),
-            Failure::Busy(message) => Self::new(io::ErrorKind::ResourceBusy, message),
-            Failure::Other(message) => Self::other(message),
+            HelperError::Os(number) => Self::from_raw_os_error(number),
+            HelperError::Busy(message) => Self::new(io::ErrorKind::ResourceBusy, message),
+            HelperError::Other(message) => Self::other(message),
         }
     }
 }

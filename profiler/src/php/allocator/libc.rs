@@ -3,7 +3,7 @@
 use profiler_common::probes::{Action, HeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
-use super::{Probes, Untraceable};
+use super::{FileProbes, Untraceable};
 use crate::linux::mappings::Mapping;
 use crate::model::EntryPoint;
 use crate::php::image::{FileCode, Image};
@@ -26,7 +26,7 @@ const FUNCTIONS: [(&str, Probe); 7] = {
 };
 
 /// In the library that provides them: a replacement such as jemalloc if there is one, or else libc.
-pub fn probes(pid: u32, code: &FileCode) -> Result<(Probes, &Mapping), Untraceable> {
+pub fn probes(pid: u32, code: &FileCode) -> Result<(FileProbes, &Mapping), Untraceable> {
     let rank = |part: &Mapping| {
         let name = part.path.file_name()?.to_string_lossy();
         ["malloc", "libc.so", "libc-", "ld-musl"].iter().position(|mark| name.contains(mark))
@@ -43,7 +43,7 @@ pub fn probes(pid: u32, code: &FileCode) -> Result<(Probes, &Mapping), Untraceab
         // `aligned_alloc` can be another name for `memalign`.
         calls.dedup_by_key(|&mut (address, _)| address);
         let returns = calls.iter().filter(|(_, probe)| probe.action != Action::Free as u8).map(|&(address, _)| address);
-        return Ok((Probes { returns: returns.collect(), image, calls, heap: HeapLayout::default() }, part));
+        return Ok((FileProbes { returns: returns.collect(), image, calls, heap: HeapLayout::default() }, part));
     }
     Err(Untraceable::NotExported("malloc".to_owned()))
 }

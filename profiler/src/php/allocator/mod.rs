@@ -17,7 +17,7 @@ use profiler_common::probes::{Action, HeapLayout, Probe};
 
 pub use self::baseline::Baseline;
 pub use self::messages::{Message, find_message};
-use super::Found;
+use super::PhpProcess;
 use super::image::{FileCode, Image};
 use crate::linux::mappings::{Mapping, mappings};
 use crate::linux::memory::Memory;
@@ -38,7 +38,7 @@ pub enum Untraceable {
 
 /// The probes in one file, at the file's addresses.
 #[derive(Debug)]
-pub struct Probes {
+pub struct FileProbes {
     pub image: Image,
     pub calls: Vec<(u64, Probe)>,
     /// The functions whose results are needed.
@@ -48,8 +48,8 @@ pub struct Probes {
 
 /// All the probes for one process.
 #[derive(Default)]
-pub struct Plan {
-    pub files: Vec<Arc<Probes>>,
+pub struct ProbePlan {
+    pub files: Vec<Arc<FileProbes>>,
     /// At the process's addresses.
     pub calls: Vec<(u64, Probe)>,
     returns: Vec<u64>,
@@ -58,7 +58,7 @@ pub struct Plan {
     pub any_thread: bool,
 }
 
-impl Plan {
+impl ProbePlan {
     /// Of every probe, in the process.
     pub fn addresses(&self) -> Vec<u64> {
         self.calls.iter().map(|&(address, _)| address).chain(self.returns.iter().copied()).collect()
@@ -66,40 +66,40 @@ impl Plan {
 }
 
 /// Works out each file's probes once.
-pub struct Planner {
+pub struct ProbePlanner {
     malloc: bool,
-    php: HashMap<u32, Arc<Probes>>,
+    php: HashMap<u32, Arc<FileProbes>>,
 }
 
-impl Planner {
+impl ProbePlanner {
     /// For libc's allocator if `malloc`, and otherwise for PHP's.
     pub fn new(malloc: bool) -> Self {
         Self { malloc, php: HashMap::default() }
     }
 
     /// The address at which the process begins each request.
-    pub fn request_start(&mut self, found: &Found) -> Result<u64, Untraceable> {
-        let probes = self.in_php(found, &FileCode::of(found.pid)?)?.0;
-        Ok(exported(&probes.image, REQUEST_START)?.wrapping_add(found.bias))
+    pub fn request_start(&mut self, php: &PhpProcess) -> Result<u64, Untraceable> {
+        let probes = self.in_php(php, &FileCode::of(php.pid)?)?.0;
+        Ok(exported(&probes.image, REQUEST_START)?.wrapping_add(php.bias))
     }
 
     /// Whether PHP's `module_initialized` is set. By then opcache has copied any code that it is going to.
-    pub fn has_started(&mut self, found: &Found) -> Option<bool> {
-        let image = &self.in_php(found, &FileCode::of(found.pid).ok()?).ok()?.0.image;
+    pub fn has_started(&mut self, php: &PhpProcess) -> Option<bool> {
+        let image = &self.in_php(php, &FileCode::of(php.pid).ok()?).ok()?.0.image;
         let getter = image.symbol(HAS_STARTED)?;
         let flag = arch::first_global(&image.code(getter, 32), getter)?;
-        Some(Memory::open(found.pid).ok()?.get::<u8>(flag.wrapping_add(found.bias), 0u32)? == 1)
+        Some(Memory::open(php.pid).ok()?.get::<u8>(flag.wrapping_add(php.bias), 0u32)? == 1)
     }
 
-    pub fn plan(&mut self, found: &Found) -> Result<Plan, Untraceable> {
-        let code = FileCode::of(found.pid)?;
-        let mut parts = vec![self.in_php(found, &code)?];
+    pub fn plan(&mut self, php: &PhpProcess) -> Result<ProbePlan, Untraceable> {
+        let code = FileCode::of(php.pid)?;
+        let mut parts = vec![self.in_php(php, &code)?];
         if self.malloc {
-            let (probes, part) = libc::probes(found.pid, &code)?;
+            let (probes, part) = libc::probes(php.pid, &code)?;
             parts.push((Arc::new(probes), part));
         }
-        let any_thread = self.malloc || found.binary.threaded || found.embedded;
-        let mut plan = Plan { heap: parts[0].0.heap, any_thread, ..Plan::default() };
+        let any_thread = self.malloc || php.binary.threaded || php.embedded;
+        let mut plan = ProbePlan { heap: parts[0].0.heap, any_thread, ..ProbePlan::default() };
         for (probes, part) in parts {
             let live = |address| probes.image.offset(address).and_then(|offset| code.address(part, offset));
             let live = |address| live(address).ok_or(Untraceable::Remapped);
@@ -114,21 +114,21 @@ impl Planner {
         Ok(plan)
     }
 
-    fn in_php<'a>(&mut self, found: &Found, code: &'a FileCode) -> Result<(Arc<Probes>, &'a Mapping), Untraceable> {
-        let start = found.binary.start_code.wrapping_add(found.bias);
+    fn in_php<'a>(&mut self, php: &PhpProcess, code: &'a FileCode) -> Result<(Arc<FileProbes>, &'a Mapping), Untraceable> {
+        let start = php.binary.start_code.wrapping_add(php.bias);
         // If all of its code has been moved, the next code in memory is another file's.
-        let mappings = mappings(found.pid)?;
+        let mappings = mappings(php.pid)?;
         let header =
             mappings.iter().rfind(|part| part.addresses.start <= start && part.offset == 0 && part.is_of_file());
         let is_php = |part: &&Mapping| header.is_some_and(|header| header.inode == part.inode);
         let part = code.0.iter().find(|part| part.addresses.end > start).filter(is_php).ok_or(Untraceable::Remapped)?;
-        if let Some(probes) = self.php.get(&found.id) {
+        if let Some(probes) = self.php.get(&php.id) {
             return Ok((Arc::clone(probes), part));
         }
         let prefixes = ["_emalloc", "_efree", "_erealloc", "zend_mm_shutdown", "zend_memory_usage", "php_request_s"];
         let wanted = |name: &str| name == HAS_STARTED || prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let image = Image::new(part.open(found.pid)?, wanted)?;
-        let mut probes = Probes { image, calls: Vec::new(), returns: Vec::new(), heap: HeapLayout::default() };
+        let image = Image::new(part.open(php.pid)?, wanted)?;
+        let mut probes = FileProbes { image, calls: Vec::new(), returns: Vec::new(), heap: HeapLayout::default() };
         if !self.malloc {
             zend::add_probes(&mut probes)?;
         }
@@ -140,7 +140,7 @@ impl Planner {
             probes.calls.push((exported(&probes.image, name)?.wrapping_add(offset), Probe::new(action)));
         }
         let probes = Arc::new(probes);
-        self.php.insert(found.id, Arc::clone(&probes));
+        self.php.insert(php.id, Arc::clone(&probes));
         Ok((probes, part))
     }
 }

@@ -7,10 +7,10 @@ use profiler_common::probes::{Action, BINS, HeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
 use super::code::{field_read, heap_check};
-use super::{Baseline, PAST_BREAKPOINT, Probes, Untraceable, exported};
+use super::{Baseline, PAST_BREAKPOINT, FileProbes, Untraceable, exported};
 use crate::model::EntryPoint;
 
-pub fn add_probes(Probes { image, calls, returns, heap }: &mut Probes) -> Result<(), Untraceable> {
+pub fn add_probes(FileProbes { image, calls, returns, heap }: &mut FileProbes) -> Result<(), Untraceable> {
     let unknown = |name: &str| Untraceable::UnknownCode(name.to_owned());
     let general = [("", EntryPoint::General), ("_large", EntryPoint::Large), ("_huge", EntryPoint::Huge)];
     let general = general.map(|(suffix, entry)| (suffix.to_owned(), entry, 0));

@@ -6,15 +6,15 @@ mod thread_state;
 
 use profiler_common::maps::Engine;
 
-pub use thread_state::{Moment, Reader};
+pub use thread_state::{ThreadState, ThreadReader};
 
-use super::Found;
+use super::PhpProcess;
 use crate::linux::task::{SystemCall, Task};
 
 /// A thread that was off the CPU for the whole time that it was read.
 #[derive(Clone, Debug)]
-pub struct Asleep {
-    pub moment: Moment,
+pub struct SleepingThread {
+    pub thread_state: ThreadState,
     /// `None` if it is blocked on something else, such as a page fault or a stop signal.
     pub call: Option<SystemCall>,
     /// How many times the thread had left the CPU, as [`Task::switches`] counts.
@@ -22,11 +22,11 @@ pub struct Asleep {
 }
 
 /// Reads a thread without stopping it. `None` if it ran meanwhile, or is gone. `engine` is the
-/// process's, from [`Found::inspect`].
-pub fn sleeping(found: &Found, engine: &Engine, tid: u32) -> Option<Asleep> {
-    let reader = Reader::new(found, engine).ok()?;
-    Task { pid: found.pid, tid }.while_asleep(|blocked| {
-        let moment = reader.moment(tid, blocked.registers)?;
-        Some(Asleep { moment, call: blocked.call, switches: blocked.switches })
+/// process's, from [`PhpProcess::inspect`].
+pub fn sleeping(php: &PhpProcess, engine: &Engine, tid: u32) -> Option<SleepingThread> {
+    let reader = ThreadReader::new(php, engine).ok()?;
+    Task { pid: php.pid, tid }.while_asleep(|blocked| {
+        let thread_state = reader.thread_state(tid, blocked.registers)?;
+        Some(SleepingThread { thread_state, call: blocked.call, switches: blocked.switches })
     })?
 }

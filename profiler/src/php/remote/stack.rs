@@ -10,7 +10,7 @@ use crate::linux::memory::Memory;
 use crate::model::{Frame, Pseudo};
 use crate::php::naming;
 
-pub struct Walked {
+pub struct RemoteStack {
     /// The root first.
     pub frames: Vec<(Frame, u32)>,
     /// The `zend_execute_data` of each frame; 0 where that isn't known.
@@ -18,7 +18,7 @@ pub struct Walked {
     pub ending: Ending,
 }
 
-struct Outside<'a> {
+struct RemoteHost<'a> {
     memory: &'a Memory,
     class_line: u32,
     /// A name's id is its index here, plus one.
@@ -27,9 +27,9 @@ struct Outside<'a> {
     sites: Vec<(Site, u64)>,
 }
 
-pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> Walked {
+pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> RemoteStack {
     let class_line = layout.class_line;
-    let mut host = Outside { memory, class_line, names: Vec::new(), known: HashMap::default(), sites: Vec::new() };
+    let mut host = RemoteHost { memory, class_line, names: Vec::new(), known: HashMap::default(), sites: Vec::new() };
     let mut walk = Walk::new(*layout, start);
     for _ in 0..STEPS * STEPS {
         let (address, depth) = (walk.start.frame, host.sites.len());
@@ -42,7 +42,7 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> Walked {
         }
     }
 
-    let Outside { names, mut sites, .. } = host;
+    let RemoteHost { names, mut sites, .. } = host;
     // Of a chain of generators that was cut, it is the inner end that is missing.
     while walk.ending != Ending::Root && sites.pop_if(|(site, _)| site.delegating != 0).is_some() {}
     sites.split_mut(|(site, _)| site.delegating == 0).for_each(<[_]>::reverse);
@@ -52,10 +52,10 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> Walked {
         Some(((frame, site.line), address))
     };
     let (frames, addresses) = sites.iter().rev().filter_map(named).unzip();
-    Walked { frames, addresses, ending: walk.ending }
+    RemoteStack { frames, addresses, ending: walk.ending }
 }
 
-impl Outside<'_> {
+impl RemoteHost<'_> {
     /// From the record that the BPF programs would send, so that both give the same names.
     fn frame(&self, function: Function) -> Option<Frame> {
         let mut name = Name { kind: function.kind as u32, line: function.line, ..Name::zeroed() };
@@ -80,7 +80,7 @@ impl Outside<'_> {
     }
 }
 
-impl Host for Outside<'_> {
+impl Host for RemoteHost<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
         self.memory.read(address, into).is_some()
     }

@@ -15,11 +15,11 @@ use crate::linux::memory::Memory;
 use crate::linux::process;
 use crate::linux::task::{Registers, Task};
 use crate::model::{Frame, Pseudo, Text, Time};
-use crate::php::storage::{self, Thread};
-use crate::php::{Found, request};
+use crate::php::storage::{self, ZtsThread};
+use crate::php::{PhpProcess, request};
 
 #[derive(Clone, Debug)]
-pub struct Moment {
+pub struct ThreadState {
     pub phase: Phase,
     /// Each with its line, the root first. As in a sample, the root can be a [`Pseudo`] frame.
     pub frames: Vec<(Frame, u32)>,
@@ -39,17 +39,17 @@ pub struct Moment {
 }
 
 /// Reads the threads of one process. Under ZTS it takes milliseconds to make, and knows only the threads of that time.
-pub struct Reader {
+pub struct ThreadReader {
     pub memory: Memory,
     pub layout: Layout,
     pub engine: Engine,
     pid: u32,
-    threads: HashMap<u32, Thread>,
+    threads: HashMap<u32, ZtsThread>,
 }
 
-impl Moment {
+impl ThreadState {
     fn stackless(phase: Phase) -> Self {
-        let mut moment = Self {
+        let mut thread_state = Self {
             phase,
             frames: Vec::new(),
             addresses: Vec::new(),
@@ -60,8 +60,8 @@ impl Moment {
             request_start: Time(0),
             globals: (0, 0),
         };
-        moment.add_root(Ending::Root);
-        moment
+        thread_state.add_root(Ending::Root);
+        thread_state
     }
 
     fn add_root(&mut self, ending: Ending) {
@@ -78,23 +78,23 @@ impl Moment {
     }
 }
 
-impl Reader {
-    pub fn new(found: &Found, engine: &Engine) -> io::Result<Self> {
-        let tids = || Task::all(found.pid).into_iter().filter_map(|task| Some((task.inner_tid()?, task.tid))).collect();
-        Self::of(Memory::open(found.pid)?, found, engine, tids)
+impl ThreadReader {
+    pub fn new(php: &PhpProcess, engine: &Engine) -> io::Result<Self> {
+        let tids = || Task::all(php.pid).into_iter().filter_map(|task| Some((task.inner_tid()?, task.tid))).collect();
+        Self::of(Memory::open(php.pid)?, php, engine, tids)
     }
 
     /// `tids` is as for [`storage::find`].
     pub fn of(
         memory: Memory,
-        found: &Found,
+        php: &PhpProcess,
         engine: &Engine,
         tids: impl FnOnce() -> HashMap<u32, u32>,
     ) -> io::Result<Self> {
-        let layout = found.binary.version.ok_or(io::ErrorKind::Unsupported)?.layout();
+        let layout = php.binary.version.ok_or(io::ErrorKind::Unsupported)?.layout();
         let threads =
-            if found.binary.threaded { storage::find(&memory, found, &layout, &tids()) } else { HashMap::default() };
-        Ok(Self { memory, layout, engine: *engine, pid: found.pid, threads })
+            if php.binary.threaded { storage::find(&memory, php, &layout, &tids()) } else { HashMap::default() };
+        Ok(Self { memory, layout, engine: *engine, pid: php.pid, threads })
     }
 
     /// Under ZTS, the address of each extension's globals in a thread.
@@ -102,39 +102,39 @@ impl Reader {
         self.threads.get(&tid).map_or_else(Vec::new, |thread| thread.resources(&self.memory))
     }
 
-    /// Under ZTS, that of a thread that has run PHP, for [`Found::inspect`].
+    /// Under ZTS, that of a thread that has run PHP, for [`PhpProcess::inspect`].
     pub fn a_thread_pointer(&self) -> Option<u64> {
         self.threads.values().map(|thread| thread.handle).max().filter(|_| cfg!(target_arch = "x86_64"))
     }
 
     /// `None` if the process is gone. The caller sees to it that the thread doesn't run.
-    pub fn moment(&self, tid: u32, registers: Registers) -> Option<Moment> {
+    pub fn thread_state(&self, tid: u32, registers: Registers) -> Option<ThreadState> {
         let Self { memory, layout, engine, .. } = self;
         let (executor, sapi) = self.globals(tid);
         if executor == 0 {
-            return Some(Moment::stackless(Phase::Outside));
+            return Some(ThreadState::stackless(Phase::Outside));
         }
         let byte = |offset: u32| memory.get::<u8>(executor, offset).map(u32::from);
         let word = |offset: u32| memory.get::<u64>(executor, offset);
         if byte(layout.eg_exception_op + OPLINE_OPCODE)? != OPCODE_HANDLE_EXCEPTION {
-            return Some(Moment::stackless(before_any_request(tid)));
+            return Some(ThreadState::stackless(before_any_request(tid)));
         }
 
         let (frame, active) = (word(layout.eg_frame)?, byte(layout.eg_active)? != 0);
         let in_shutdown = layout.eg_flags != 0 && byte(layout.eg_flags)? & EG_IN_SHUTDOWN != 0;
         let is_parked = active && !in_shutdown && frame == 0;
         if !phase::owns_globals(engine, tid == self.pid, word(layout.eg_bailout)?, registers.sp, is_parked) {
-            return Some(Moment::stackless(Phase::Outside));
+            return Some(ThreadState::stackless(Phase::Outside));
         }
 
-        let mut moment = if frame == 0 {
+        let mut thread_state = if frame == 0 {
             let is_script = memory.get::<u32>(sapi, layout.sg_argc) != Some(0);
             let has_thrown = phase::has_thrown(
                 memory.get(executor, layout.eg_object_count)?,
                 word(layout.eg_opline_before_exception)?,
             );
             let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
-            Moment::stackless(phase.unwrap_or_else(|| before_any_request(tid)))
+            ThreadState::stackless(phase.unwrap_or_else(|| before_any_request(tid)))
         } else {
             let interpreting = registers.ip.wrapping_sub(engine.interpreter) < engine.interpreter_size.into();
             let start = Start {
@@ -149,21 +149,21 @@ impl Reader {
                 repetitive: 0,
                 trust: Trust { process: 1, request: 1, shared: 1, shared_start: 0, shared_size: u64::MAX },
             };
-            let stack::Walked { frames, addresses, ending } = stack::walk(memory, layout, start);
+            let stack::RemoteStack { frames, addresses, ending } = stack::walk(memory, layout, start);
             let phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
-            let mut moment = Moment { frames, addresses, ..Moment::stackless(phase) };
-            moment.add_root(ending);
-            moment
+            let mut thread_state = ThreadState { frames, addresses, ..ThreadState::stackless(phase) };
+            thread_state.add_root(ending);
+            thread_state
         };
-        (moment.globals, moment.in_request) = ((executor, sapi), frame != 0 || active);
-        if moment.in_request && sapi != 0 {
+        (thread_state.globals, thread_state.in_request) = ((executor, sapi), frame != 0 || active);
+        if thread_state.in_request && sapi != 0 {
             let start = memory.get::<f64>(sapi, layout.sg_request_time);
-            moment.request_start = Time((start.unwrap_or_default() * 1e6) as u64);
+            thread_state.request_start = Time((start.unwrap_or_default() * 1e6) as u64);
             if let Some((method, url)) = request::method_and_url(memory, engine.flags, sapi) {
-                (moment.method, moment.path, moment.url) = (Some(method.text()), Some(request::path_of(&url)), url);
+                (thread_state.method, thread_state.path, thread_state.url) = (Some(method.text()), Some(request::path_of(&url)), url);
             }
         }
-        Some(moment)
+        Some(thread_state)
     }
 
     /// The addresses of a thread's executor and SAPI globals; 0 for those that it lacks.

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use profiler_common::layout::*;
 use profiler_common::values::*;
 
-pub use value::{Entry, Value};
+pub use value::{ArrayEntry, Value};
 
 use crate::linux::memory::Memory;
 use crate::model::Text;
@@ -70,13 +70,13 @@ impl<'a> Values<'a> {
     }
 
     /// As many of the `zval`s that are set as there is room for, and whether that was all of them.
-    fn entries(&mut self, zvals: impl IntoIterator<Item = (Key, u64)>) -> (Vec<Entry>, bool) {
+    fn entries(&mut self, zvals: impl IntoIterator<Item = (Key, u64)>) -> (Vec<ArrayEntry>, bool) {
         let mut entries = Vec::new();
         for (key, zval) in zvals {
             if self.path.len() > MAX_DEPTH || entries.len() == MAX_ENTRIES || self.left == 0 {
                 return (entries, false);
             }
-            entries.extend(self.zval(zval).map(|value| Entry { key: self.key(key), value }));
+            entries.extend(self.zval(zval).map(|value| ArrayEntry { key: self.key(key), value }));
         }
         (entries, true)
     }

@@ -16,8 +16,8 @@ pub enum Value {
     Int { value: i64 },
     Float { value: f64 },
     String { value: String, length: u64, cut: bool },
-    Array { count: u32, entries: Vec<Entry> },
-    Object { class: String, id: u32, properties: Vec<Entry>, cut: bool },
+    Array { count: u32, entries: Vec<ArrayEntry> },
+    Object { class: String, id: u32, properties: Vec<ArrayEntry>, cut: bool },
     Enum { class: String, case: String },
     Resource { id: u32 },
     Recursion,
@@ -25,7 +25,7 @@ pub enum Value {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Entry {
+pub struct ArrayEntry {
     pub key: Value,
     pub value: Value,
 }
@@ -66,7 +66,7 @@ impl fmt::Display for Value {
             }
             Self::Array { count, entries } => {
                 let is_list = (0..).zip(entries).all(|(value, entry)| entry.key == Self::Int { value });
-                let shown = entries.iter().map(|Entry { key, value }| match is_list {
+                let shown = entries.iter().map(|ArrayEntry { key, value }| match is_list {
                     true => value.to_string(),
                     false => format!("{key} => {value}"),
                 });
@@ -74,7 +74,7 @@ impl fmt::Display for Value {
                 write!(f, "[{}]", shown.chain(rest).collect::<Vec<_>>().join(", "))
             }
             Self::Object { class, id, properties, cut } => {
-                let shown = properties.iter().map(|Entry { key, value }| match key {
+                let shown = properties.iter().map(|ArrayEntry { key, value }| match key {
                     Self::String { value: name, .. } => format!("{name}: {value}"),
                     _ => format!("{key}: {value}"),
                 });

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Error, Import};
+use super::{ImportError, Import};
 use crate::model::{Capture, Metric, Sink, StackId, Text, Time, Weight};
 
 /// Rounding would distort the shares of a smaller total.
@@ -34,9 +34,9 @@ impl Count {
 }
 
 #[derive(Default)]
-pub struct Counts(IndexMap<StackId, Count, foldhash::fast::RandomState>);
+pub struct ImportedCounts(IndexMap<StackId, Count, foldhash::fast::RandomState>);
 
-impl Counts {
+impl ImportedCounts {
     pub fn add(&mut self, stack: StackId, count: Count) {
         let sum = self.0.entry(stack).or_default();
         sum.whole = sum.whole.saturating_add(count.whole);
@@ -44,7 +44,7 @@ impl Counts {
     }
 
     /// Starts the capture, and emits a sample for each stack.
-    pub fn start_and_emit(self, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+    pub fn start_and_emit(self, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
         let factor = self.factor();
         if factor > 1.0 {
             import.subject = Text::new(format!("{}{SCALED}{factor}", import.subject));
@@ -78,11 +78,11 @@ impl Counts {
 }
 
 /// Counts can be added up or compared only if they were multiplied alike.
-pub fn check_factors<'a>(captures: impl IntoIterator<Item = &'a Capture>) -> Result<(), Error> {
+pub fn check_factors<'a>(captures: impl IntoIterator<Item = &'a Capture>) -> Result<(), ImportError> {
     let mut factors = captures.into_iter().map(subject_and_factor);
     let Some((first, factor)) = factors.next() else { return Ok(()) };
     let Some((second, other)) = factors.find(|&(_, other)| other != factor) else { return Ok(()) };
-    Err(Error::File(format!(
+    Err(ImportError::File(format!(
         "to keep their fractions, the counts of {first} had to be multiplied by {factor} and those of {second} by \
          {other}; write both in a smaller unit"
     )))

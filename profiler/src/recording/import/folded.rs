@@ -4,9 +4,9 @@ use std::io::BufRead;
 
 use foldhash::HashMap;
 
-use super::counts::{Count, Counts};
+use super::counts::{Count, ImportedCounts};
 use super::lines::{self, Line};
-use super::{Error, Import, check_depth, frame};
+use super::{ImportError, Import, check_depth, frame};
 use crate::model::{Event, FrameId, Loss, Sink, StackId, Time};
 
 /// Most of the lines must be stacks, since prose and logs can end in a number too.
@@ -17,11 +17,11 @@ pub fn recognises(head: &[u8]) -> bool {
 }
 
 /// Nothing is emitted before the last line has been read, so a refusal costs only the table of stacks.
-pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let mut reader = Reader::default();
     lines::for_each(input, |line| reader.line(&line, import))?;
     if reader.stacks > 1 && reader.with_two_counts == reader.stacks {
-        return Err(Error::Line(1, "each stack has two counts; give `phpbpf diff` a file for each".to_owned()));
+        return Err(ImportError::Line(1, "each stack has two counts; give `phpbpf diff` a file for each".to_owned()));
     }
     reader.points.check()?;
     reader.counts.start_and_emit(import)?;
@@ -32,7 +32,7 @@ pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(
 #[derive(Default)]
 struct Reader {
     frames: HashMap<Box<[u8]>, FrameId>,
-    counts: Counts,
+    counts: ImportedCounts,
     points: Points,
     skipped: u64,
     stacks: u64,
@@ -40,7 +40,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
         if is_comment(line.text) {
             return Ok(());
         }
@@ -76,7 +76,7 @@ impl Reader {
 /// Among counts such as `310`, `1.520` may be one and a half or fifteen hundred. Any other use of a point settles it.
 #[derive(Default)]
 struct Points {
-    doubt: Option<Error>,
+    doubt: Option<ImportError>,
     has_bare: bool,
     are_decimal: bool,
 }
@@ -93,7 +93,7 @@ impl Points {
         }
     }
 
-    fn check(self) -> Result<(), Error> {
+    fn check(self) -> Result<(), ImportError> {
         self.doubt.filter(|_| self.has_bare && !self.are_decimal).map_or(Ok(()), Err)
     }
 }

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use serde::Deserialize;
 
-use super::{Error, Import, check_depth, frame, lines};
+use super::{ImportError, Import, check_depth, frame, lines};
 use crate::model::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 /// Query strings, cookies and peeked values are private, and are left behind.
@@ -34,7 +34,7 @@ pub fn recognises(head: &[u8]) -> bool {
     lines::of(head).any(|line| line.starts_with(br#"{"call_frames":"#))
 }
 
-pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let time = |seconds: Option<f64>| Time((seconds.unwrap_or(0.0) * 1e6).round() as u64);
     let (mut end, mut skipped) = (None, 0);
     lines::for_each(input, |line| {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use regex::bytes::Regex;
 
 use super::lines::{self, Line, number, split_first};
-use super::{Error, Import, check_depth, frame, read_whole};
+use super::{ImportError, Import, check_depth, frame, read_whole};
 use crate::model::{Event, Frame, FrameId, FrameKind, Metric, Sink, StackId, Time, Weight};
 
 const SYMBOLS: &[u8] = b"--- symbol";
@@ -22,11 +22,11 @@ pub fn recognises(head: &[u8]) -> bool {
     first == SYMBOLS || first.starts_with(GPERFTOOLS) || first.starts_with(JEMALLOC)
 }
 
-fn damaged(what: &str) -> Error {
-    Error::File(format!("it is a damaged pprof heap profile: {what}; dump it again"))
+fn damaged(what: &str) -> ImportError {
+    ImportError::File(format!("it is a damaged pprof heap profile: {what}; dump it again"))
 }
 
-pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let file = read_whole(input, "a pprof heap profile")?;
     let (text, binary) = split_binary(&file);
     let mut reader = Reader::default();
@@ -75,7 +75,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
         let text = line.text;
         match self.section {
             _ if text.is_empty() || text.starts_with(b"#") => {}
@@ -103,7 +103,7 @@ impl Reader {
         Ok(())
     }
 
-    fn preamble(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+    fn preamble(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
         let interval = |digits| number::<u64>(digits).ok_or_else(|| line.refuse("the sampling interval is no number"));
         if let Some(digits) = line.text.strip_prefix(JEMALLOC) {
             self.interval = interval(digits)?;
@@ -146,7 +146,7 @@ impl Reader {
     }
 
     /// After the header, each record is a value, a depth and that many addresses.
-    fn words(&mut self, bytes: &[u8], import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+    fn words(&mut self, bytes: &[u8], import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
         let cut = || damaged("it ends inside a record");
         let (mut words, rest) = bytes.as_chunks::<8>();
         let period = u64::from_le_bytes(words.split_off(..5).ok_or_else(cut)?[BINARY.len()]);
@@ -158,7 +158,7 @@ impl Reader {
                 // This is the trailer, after which the mappings can follow.
                 return Ok(());
             }
-            check_depth(addresses.len()).map_err(Error::File)?;
+            check_depth(addresses.len()).map_err(ImportError::File)?;
             let stack = self.stack(addresses.iter().map(|&word| u64::from_le_bytes(word)), import)?;
             // The form was made for CPU time. php-memprof gives it no period, and puts bytes in it.
             if period == 0 {
@@ -171,7 +171,7 @@ impl Reader {
         if rest.is_empty() { Ok(()) } else { Err(cut()) }
     }
 
-    fn stack_in(&mut self, line: &Line<'_>, text: &[u8], import: &mut Import<'_, impl Sink>) -> Result<StackId, Error> {
+    fn stack_in(&mut self, line: &Line<'_>, text: &[u8], import: &mut Import<'_, impl Sink>) -> Result<StackId, ImportError> {
         let words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let addresses: Option<Vec<_>> = words.map(address).collect();
         let addresses = addresses.ok_or_else(|| line.refuse("a stack is not a list of addresses"))?;
@@ -183,7 +183,7 @@ impl Reader {
         &mut self,
         leaf_first: impl DoubleEndedIterator<Item = u64>,
         import: &mut Import<'_, impl Sink>,
-    ) -> Result<StackId, Error> {
+    ) -> Result<StackId, ImportError> {
         let mut stack = StackId::EMPTY;
         for address in leaf_first.rev() {
             // A caller's symbol can be listed under the byte before its return address.
@@ -202,7 +202,7 @@ fn address(word: &[u8]) -> Option<u64> {
 }
 
 /// What is in use, and what was allocated.
-fn costs_in(line: &Line<'_>, text: &[u8]) -> Result<[Weight; 2], Error> {
+fn costs_in(line: &Line<'_>, text: &[u8]) -> Result<[Weight; 2], ImportError> {
     static COSTS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)^\s*(\d+):\s*(\d+)\s*\[\s*(\d+):\s*(\d+)\s*\]\s*$").expect("the pattern is constant")
     });

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::Error;
+use super::ImportError;
 use crate::model::Text;
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -21,18 +21,18 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    pub fn refuse(&self, cause: impl AsRef<str>) -> Error {
-        Error::Line(self.number, format!("{}: {}; fix or delete it", cause.as_ref(), quote(self.text)))
+    pub fn refuse(&self, cause: impl AsRef<str>) -> ImportError {
+        ImportError::Line(self.number, format!("{}: {}; fix or delete it", cause.as_ref(), quote(self.text)))
     }
 }
 
-pub fn for_each(mut input: impl BufRead, mut visit: impl FnMut(Line<'_>) -> Result<(), Error>) -> Result<(), Error> {
+pub fn for_each(mut input: impl BufRead, mut visit: impl FnMut(Line<'_>) -> Result<(), ImportError>) -> Result<(), ImportError> {
     let (mut buffer, mut number) = (Vec::new(), 0);
     loop {
         buffer.clear();
         match input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut buffer)? as u64 {
             0 => return Ok(()),
-            length if length > MAX_LINE => return Err(Error::Line(number + 1, "it is over 4 MiB long".to_owned())),
+            length if length > MAX_LINE => return Err(ImportError::Line(number + 1, "it is over 4 MiB long".to_owned())),
             _ => {}
         }
         let ended = buffer.strip_suffix(b"\n");

@@ -38,13 +38,13 @@ const MAX_NAME_BYTES: usize = 64 << 20;
 const GZIP: &[u8] = &[0x1f, 0x8b];
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ImportError {
     #[error("line {0}: {1}")]
     Line(u64, String),
     #[error("{0}")]
     File(String),
     #[error(transparent)]
-    Recording(#[from] super::reader::Error),
+    Recording(#[from] super::reader::ReadError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -60,7 +60,7 @@ enum Kind {
 }
 
 /// Feeds every event to `sink`. `name` stands for the subject where a file doesn't give one.
-pub fn read(input: impl Read, name: &Text, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), Error> {
+pub fn read(input: impl Read, name: &Text, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), ImportError> {
     let (kind, input) = recognise(input)?;
     let mut import = Import { subject: name.clone(), names, sink, name_bytes: 0 };
     match kind {
@@ -75,12 +75,12 @@ pub fn read(input: impl Read, name: &Text, names: &mut Dictionary, sink: &mut im
 }
 
 /// Fails if input that begins with these [`HEAD`] bytes can't be read, however it goes on.
-pub fn check_head(head: &[u8]) -> Result<(), Error> {
+pub fn check_head(head: &[u8]) -> Result<(), ImportError> {
     if head.starts_with(GZIP) { Ok(()) } else { kind_of(head).map(drop) }
 }
 
 /// Fails if a file of `size` bytes unpacks to too many. That shows far sooner if nothing is parsed.
-pub fn check_unpacked(mut input: impl Read, size: u64) -> Result<(), Error> {
+pub fn check_unpacked(mut input: impl Read, size: u64) -> Result<(), ImportError> {
     let mut magic = [0; GZIP.len()];
     if size.saturating_mul(BEST_GZIP_RATIO) < MAX_UNPACKED || input.read_exact(&mut magic).is_err() || magic != GZIP {
         return Ok(());
@@ -94,10 +94,10 @@ pub fn check_unpacked(mut input: impl Read, size: u64) -> Result<(), Error> {
     }
     // Damage is reported when the file is read.
     let _ = io::copy(&mut unpacked, &mut io::BufWriter::with_capacity(1 << 20, io::sink()));
-    if unpacked.limit() == 0 { Err(Error::File(TOO_LARGE.to_owned())) } else { Ok(()) }
+    if unpacked.limit() == 0 { Err(ImportError::File(TOO_LARGE.to_owned())) } else { Ok(()) }
 }
 
-fn recognise<'a>(input: impl Read + 'a) -> Result<(Kind, impl BufRead + 'a), Error> {
+fn recognise<'a>(input: impl Read + 'a) -> Result<(Kind, impl BufRead + 'a), ImportError> {
     let mut input: Box<dyn Read + 'a> = Box::new(input);
     let mut head = Vec::new();
     input.by_ref().take(HEAD as u64).read_to_end(&mut head)?;
@@ -109,8 +109,8 @@ fn recognise<'a>(input: impl Read + 'a) -> Result<(Kind, impl BufRead + 'a), Err
     Ok((kind_of(&head)?, BufReader::with_capacity(64 << 10, io::Cursor::new(head).chain(input))))
 }
 
-fn kind_of(head: &[u8]) -> Result<Kind, Error> {
-    let refuse = |cause: &str| Err(Error::File(cause.to_owned()));
+fn kind_of(head: &[u8]) -> Result<Kind, ImportError> {
+    let refuse = |cause: &str| Err(ImportError::File(cause.to_owned()));
     let text = head.strip_prefix(lines::BOM).unwrap_or(head);
     match head {
         [] => refuse("it is empty; check that the profiler wrote to it"),
@@ -128,7 +128,7 @@ fn kind_of(head: &[u8]) -> Result<Kind, Error> {
             let (index, line) = first.unwrap_or_default();
             let formats =
                 "phpbpf reads its own recordings, phpspy and reli traces, folded stacks, pprof and speedscope";
-            Err(Error::Line(index as u64 + 1, format!("{} begins no known format; {formats}", lines::quote(line))))
+            Err(ImportError::Line(index as u64 + 1, format!("{} begins no known format; {formats}", lines::quote(line))))
         }
     }
 }
@@ -155,12 +155,12 @@ struct Import<'a, S> {
 }
 
 impl<S: Sink> Import<'_, S> {
-    fn emit(&mut self, event: Event) -> Result<(), Error> {
+    fn emit(&mut self, event: Event) -> Result<(), ImportError> {
         Ok(self.sink.accept(self.names, event)?)
     }
 
     /// One with no time and no request.
-    fn sample(&mut self, thread: Thread, stack: StackId, metric: Metric, weight: Weight) -> Result<(), Error> {
+    fn sample(&mut self, thread: Thread, stack: StackId, metric: Metric, weight: Weight) -> Result<(), ImportError> {
         let Weight { value, count } = weight;
         self.emit(Event::Sample(Sample {
             time: Time(0),
@@ -173,7 +173,7 @@ impl<S: Sink> Import<'_, S> {
         }))
     }
 
-    fn frame(&mut self, frame: Frame) -> Result<FrameId, Error> {
+    fn frame(&mut self, frame: Frame) -> Result<FrameId, ImportError> {
         let bytes = frame.name.len() + frame.file.len();
         let known = self.names.frames.len();
         let id = self.names.frames.intern(frame);
@@ -190,12 +190,12 @@ impl<S: Sink> Import<'_, S> {
     }
 
     /// The stack on which `caller` has called `site`.
-    fn call(&mut self, caller: StackId, site: Site) -> Result<StackId, Error> {
+    fn call(&mut self, caller: StackId, site: Site) -> Result<StackId, ImportError> {
         let stack = self.names.stacks.push(caller, site);
         if stack.index() > MAX_PATHS { Err(too_many("20 million distinct call paths")) } else { Ok(stack) }
     }
 
-    fn start(&mut self, start: Time) -> Result<(), Error> {
+    fn start(&mut self, start: Time) -> Result<(), ImportError> {
         let capture =
             self.names.captures.intern(Capture { start, subject: self.subject.clone(), ..Capture::default() });
         self.emit(Event::Start(capture))
@@ -207,15 +207,15 @@ impl<S: Sink> Import<'_, S> {
     }
 }
 
-fn too_many(what: &str) -> Error {
-    Error::File(format!("it has over {what}; report on a part of it"))
+fn too_many(what: &str) -> ImportError {
+    ImportError::File(format!("it has over {what}; report on a part of it"))
 }
 
 /// `format` is what the file is, in words.
-fn read_whole(input: impl Read, format: &str) -> Result<Vec<u8>, Error> {
+fn read_whole(input: impl Read, format: &str) -> Result<Vec<u8>, ImportError> {
     let mut file = Vec::new();
     if input.take(MAX_WHOLE + 1).read_to_end(&mut file)? as u64 > MAX_WHOLE {
-        return Err(Error::File(format!("it is {format} with over 128 MiB of data; profile for a shorter time")));
+        return Err(ImportError::File(format!("it is {format} with over 128 MiB of data; profile for a shorter time")));
     }
     Ok(file)
 }

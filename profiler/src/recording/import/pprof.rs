@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{Error, Import, check_depth, frame, read_whole, scale};
+use super::{ImportError, Import, check_depth, frame, read_whole, scale};
 use crate::model::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
 use crate::recording::pprof::{self, SAMPLE_FIELD};
 
@@ -42,20 +42,20 @@ fn field<'a>(rest: &mut &'a [u8]) -> Option<(u32, Option<&'a [u8]>)> {
     }
 }
 
-fn damaged(what: impl std::fmt::Display) -> Error {
-    Error::File(format!("it is a damaged pprof profile: {what}"))
+fn damaged(what: impl std::fmt::Display) -> ImportError {
+    ImportError::File(format!("it is a damaged pprof profile: {what}"))
 }
 
-fn too_large(limit: &str) -> Error {
-    Error::File(format!("it is a pprof profile with over {limit}; profile for a shorter time"))
+fn too_large(limit: &str) -> ImportError {
+    ImportError::File(format!("it is a pprof profile with over {limit}; profile for a shorter time"))
 }
 
-fn samples(mut file: &[u8]) -> impl Iterator<Item = Result<pprof::Sample, Error>> {
+fn samples(mut file: &[u8]) -> impl Iterator<Item = Result<pprof::Sample, ImportError>> {
     let bodies = std::iter::from_fn(move || field(&mut file)).filter(|&(number, _)| number == SAMPLE_FIELD);
     bodies.map(|(_, body)| pprof::Sample::decode(body.unwrap_or_default()).map_err(damaged))
 }
 
-pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let file = read_whole(input, "a pprof profile")?;
     let (mut rest, mut entries) = (&file[..], 0);
     while !rest.is_empty() {
@@ -76,7 +76,7 @@ pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), 
         let sample = sample?;
         all = all.saturating_add(counted.map_or(Ok(0), |count| value(&sample, count))?);
         let depth = sample.locations.iter().map(|id| sites_at(id).map(Vec::len)).sum::<Result<usize, _>>()?;
-        check_depth(depth).map_err(Error::File)?;
+        check_depth(depth).map_err(ImportError::File)?;
         frames += depth;
         if frames > MAX_FRAMES {
             return Err(too_large("200 million frames"));
@@ -100,7 +100,7 @@ pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), 
         for &Column { index, metric, scale, count } in &columns {
             let total = value(&sample, index)?.saturating_mul(scale);
             let count = count.map(|count| value(&sample, count)).transpose()?;
-            if metric.is_of_heap() {
+            if metric.needs_alloc_trace() {
                 let count = if metric.counts_blocks() { count.unwrap_or(0) } else { total };
                 import.sample(thread, stack, metric, Weight { value: total, count })?;
                 continue;
@@ -116,14 +116,14 @@ pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), 
     import.emit(Event::End { time: Time(start.0 + duration), cut: false })
 }
 
-fn string(profile: &pprof::Profile, index: i64) -> Result<&[u8], Error> {
+fn string(profile: &pprof::Profile, index: i64) -> Result<&[u8], ImportError> {
     let string = usize::try_from(index).ok().and_then(|index| profile.strings.get(index));
     string.map(Vec::as_slice).ok_or_else(|| damaged(format!("string {index} is missing")))
 }
 
-fn value(sample: &pprof::Sample, column: usize) -> Result<u64, Error> {
+fn value(sample: &pprof::Sample, column: usize) -> Result<u64, ImportError> {
     let value = *sample.values.get(column).ok_or_else(|| damaged("a sample lacks a value"))?;
-    u64::try_from(value).map_err(|_| Error::File("it has negative values, as a difference of profiles does".into()))
+    u64::try_from(value).map_err(|_| ImportError::File("it has negative values, as a difference of profiles does".into()))
 }
 
 /// One of a sample's values.
@@ -136,10 +136,10 @@ struct Column {
     count: Option<usize>,
 }
 
-fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, Error> {
+fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, ImportError> {
     let word = |index| string(profile, index).map(|text| Text::new(&text[..text.len().min(64)]));
     let types = profile.sample_types.iter().take(64).map(|kind| Ok((word(kind.name)?, word(kind.unit)?)));
-    let types = types.collect::<Result<Vec<_>, Error>>()?;
+    let types = types.collect::<Result<Vec<_>, ImportError>>()?;
     let count_named =
         |names: &[&str]| types.iter().position(|(name, unit)| names.contains(&&**name) && &**unit == "count");
     let samples = count_named(&["samples", "sample", pprof::BLOCKS]);
@@ -167,7 +167,7 @@ fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, Error> {
         let types: Vec<_> = types.iter().map(|(name, unit)| format!("{name}/{unit}")).collect();
         let cause = format!("it is a pprof profile of [{}], none of them a metric here", types.join(", "));
         columns.push(Column {
-            index: samples.ok_or(Error::File(cause))?,
+            index: samples.ok_or(ImportError::File(cause))?,
             metric: Metric::Samples,
             scale: 1,
             count: None,
@@ -177,7 +177,7 @@ fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, Error> {
 }
 
 /// Each location's frames, the outermost first.
-fn locations(profile: &pprof::Profile, import: &mut Import<'_, impl Sink>) -> Result<HashMap<u64, Vec<Site>>, Error> {
+fn locations(profile: &pprof::Profile, import: &mut Import<'_, impl Sink>) -> Result<HashMap<u64, Vec<Site>>, ImportError> {
     let line_number = |line: i64| u32::try_from(line).unwrap_or(0);
     let has_files = profile.functions.iter().any(|function| function.file != 0);
     let (mut functions, mut text) = (HashMap::default(), 0);

@@ -8,8 +8,8 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use strum::VariantArray;
 
-use super::counts::{Count, Counts};
-use super::{Error, Import, check_depth, frame, lines, read_whole, scale};
+use super::counts::{Count, ImportedCounts};
+use super::{ImportError, Import, check_depth, frame, lines, read_whole, scale};
 use crate::model::{Event, Frame, Metric, Sink, Site, StackId, Text, Time, Unit, Weight};
 
 #[derive(Deserialize)]
@@ -80,14 +80,14 @@ pub fn recognises(head: &[u8]) -> bool {
     is_object && (has(b"www.speedscope.app") || has(b"\"shared\"") && has(b"\"frames\""))
 }
 
-fn damaged(what: impl fmt::Display) -> Error {
-    Error::File(format!("it is a damaged speedscope file: {what}; export it again"))
+fn damaged(what: impl fmt::Display) -> ImportError {
+    ImportError::File(format!("it is a damaged speedscope file: {what}; export it again"))
 }
 
-pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), Error> {
+pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let file = parse(&read_whole(input, "a speedscope file")?)?;
     let sites = sites(&file, import)?;
-    let mut counts = Counts::default();
+    let mut counts = ImportedCounts::default();
     let mut measured = Vec::new();
     for profile in &file.profiles {
         let stacks = stacks(profile, &sites, import)?;
@@ -125,13 +125,13 @@ pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), 
     import.emit(Event::End { time: Time(0), cut: false })
 }
 
-fn parse(bytes: &[u8]) -> Result<File, Error> {
+fn parse(bytes: &[u8]) -> Result<File, ImportError> {
     let json = bytes.strip_prefix(lines::BOM).unwrap_or(bytes);
     serde_json::from_slice(json).map_err(|error| damaged(Text::new(error.to_string())))
 }
 
 /// By the number of the frame.
-fn sites(file: &File, import: &mut Import<'_, impl Sink>) -> Result<Vec<Site>, Error> {
+fn sites(file: &File, import: &mut Import<'_, impl Sink>) -> Result<Vec<Site>, ImportError> {
     // Profilers give the line that was running, and phpbpf the line of the declaration.
     let is_ours = file.exporter.as_deref() == Some("phpbpf");
     let site = |function: &Function| {
@@ -146,11 +146,11 @@ fn sites(file: &File, import: &mut Import<'_, impl Sink>) -> Result<Vec<Site>, E
 }
 
 /// One for each weight.
-fn stacks(profile: &Profile, sites: &[Site], import: &mut Import<'_, impl Sink>) -> Result<Vec<StackId>, Error> {
+fn stacks(profile: &Profile, sites: &[Site], import: &mut Import<'_, impl Sink>) -> Result<Vec<StackId>, ImportError> {
     if profile.kind != "sampled" {
         let kind = lines::quote(profile.kind.as_bytes());
         let cause = format!("it is a speedscope file with a profile of type {kind}, and only \"sampled\" can be read");
-        return Err(Error::File(format!("{cause}; open it in speedscope, or have the profiler write folded stacks")));
+        return Err(ImportError::File(format!("{cause}; open it in speedscope, or have the profiler write folded stacks")));
     }
     let Samples { frames, depths } = &profile.samples;
     if depths.len() != profile.weights.len() {
@@ -167,7 +167,7 @@ fn stacks(profile: &Profile, sites: &[Site], import: &mut Import<'_, impl Sink>)
 }
 
 /// The metric, and the factor that gives its unit. A file has only the unit, unless its name is one of our titles.
-fn measure(profile: &Profile) -> Result<(Metric, u64), Error> {
+fn measure(profile: &Profile) -> Result<(Metric, u64), ImportError> {
     let name = profile.name.as_deref().unwrap_or_default();
     let titled = Metric::VARIANTS.iter().copied().filter(|metric| name.starts_with(metric.title()));
     let unit = if profile.unit == "none" { "count" } else { &profile.unit };

@@ -96,7 +96,7 @@ fn lay_out<'t, 'a, const N: usize>(
     width: impl Fn(&Node<'a, N>) -> u64,
 ) -> (Vec<String>, Places<'t, 'a, N>) {
     let (mut lines, mut places) = (Vec::new(), Places::default());
-    let mut path = folded::Path::default();
+    let mut path = folded::FoldedPath::default();
     // The label and right edge of each box that has begun and not ended, the root's aside.
     let mut open: Vec<(String, u64)> = Vec::new();
     let mut x = 0;

@@ -7,12 +7,12 @@ use std::io::{self, Write};
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Frame, FrameId, FrameKind, Profile, StackId, Weight};
-use crate::render::{Options, heading};
+use crate::render::{RenderOptions, heading};
 
 /// By caller, line and callee. No callee is the line's own cost, and no caller marks an outermost frame.
 type Costs = BTreeMap<(Option<FrameId>, u32, Option<FrameId>), Weight>;
 
-pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let (costs, unit, metric) = (costs(profile), profile.metric.unit(), profile.metric);
     let own = costs.iter().filter(|((.., callee), _)| callee.is_none());
     let total = own.fold(0u64, |sum, (_, weight)| sum.saturating_add(unit.printed(weight.value)));

@@ -14,7 +14,7 @@ const DEFAULT_LENGTH: u64 = 1_000_000;
 /// A sample whose value is not a time reaches back to the one before, if that is this near.
 const MAX_REACH: u64 = 50_000_000;
 
-pub struct Trace {
+pub struct ChromeTrace {
     out: Events,
     metric: Metric,
     tracks: IndexMap<Thread, Track, foldhash::fast::RandomState>,
@@ -50,7 +50,7 @@ impl Events {
     }
 }
 
-impl Trace {
+impl ChromeTrace {
     pub fn new(mut out: Out, metric: Metric) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
         Ok(Self { out: Events { out, is_first: true }, metric, tracks: IndexMap::default(), named: HashSet::default() })
@@ -120,7 +120,7 @@ impl Track {
     }
 }
 
-impl Sink for Trace {
+impl Sink for ChromeTrace {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         match event {
             Event::Sample(sample) => self.sample(names, &sample),
@@ -137,7 +137,7 @@ impl Sink for Trace {
     }
 }
 
-impl Stream for Trace {
+impl Stream for ChromeTrace {
     fn finish(mut self: Box<Self>, _: &Dictionary) -> io::Result<()> {
         self.out.out.write_all(b"\n]}\n")?;
         self.out.out.flush()

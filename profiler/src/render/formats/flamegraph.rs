@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use super::boxes::{self, Look, Page, Rgb};
-use crate::analysis::origin::Origin;
+use crate::analysis::origin::CodeOrigin;
 use crate::analysis::tree::{CallTree, Node};
 use crate::model::words::{count, percent};
 use crate::model::{Frame, Profile, Unit};
-use crate::render::{Options, heading};
+use crate::render::{RenderOptions, heading};
 
 const APPLICATION: Rgb = [240, 160, 80];
 const PACKAGE: Rgb = [120, 190, 130];
@@ -24,7 +24,7 @@ const LEGEND: [(&str, Rgb); 5] = [
     ("waiting", WAITING),
 ];
 
-pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let tree = CallTree::new([profile]);
     let (unit, whole) = (profile.metric.unit(), tree.root().total[0].value);
     let look = |node: &Node<'_, 1>| {
@@ -33,7 +33,7 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
             _ if profile.metric.shows_count() && weight.count > 0 => {
                 format!("{} in {}", unit.human(weight.value), count(weight.count, profile.metric.counted()))
             }
-            Unit::Count if profile.metric.is_of_heap() => count(weight.value, "allocation"),
+            Unit::Count if profile.metric.needs_alloc_trace() => count(weight.value, "allocation"),
             Unit::Count if weight.value == weight.count => count(weight.count, profile.metric.counted()),
             _ => unit.human(weight.value),
         };
@@ -46,12 +46,12 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
 
 fn colour(frame: &Frame) -> Rgb {
     let base = match frame.origin() {
-        Origin::Application => APPLICATION,
-        Origin::Package(_) => PACKAGE,
-        Origin::BuiltIn => BUILT_IN,
-        Origin::Native => NATIVE,
-        Origin::Waiting => WAITING,
-        Origin::Label => LABEL,
+        CodeOrigin::Application => APPLICATION,
+        CodeOrigin::Package(_) => PACKAGE,
+        CodeOrigin::BuiltIn => BUILT_IN,
+        CodeOrigin::Native => NATIVE,
+        CodeOrigin::Waiting => WAITING,
+        CodeOrigin::Label => LABEL,
     };
     // A shade for each name tells neighbours apart, and is the same in every graph.
     let shade = frame.name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 37;

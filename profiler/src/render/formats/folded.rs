@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use crate::analysis::tree::CallTree;
 use crate::model::Profile;
-use crate::render::Options;
+use crate::render::RenderOptions;
 
-pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let tree = CallTree::new([profile]);
-    let mut path = Path::default();
+    let mut path = FoldedPath::default();
     for node in tree.walk(|_| true, |node| node.name()).skip(1) {
         let stack = path.enter(node.depth, &escape(node.name()));
         if !node.own[0].is_zero() {
@@ -20,12 +20,12 @@ pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<
 
 /// The folded stack of the node that a depth-first walk has reached.
 #[derive(Default)]
-pub struct Path {
+pub struct FoldedPath {
     text: String,
     ends: Vec<usize>,
 }
 
-impl Path {
+impl FoldedPath {
     /// The outermost frame has depth 1.
     pub fn enter(&mut self, depth: usize, name: &str) -> &str {
         self.ends.truncate(depth.saturating_sub(1));

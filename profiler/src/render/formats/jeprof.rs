@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use crate::analysis::allocations::heap_profile::HeapProfile;
 use crate::model::{FrameId, Profile, StackId, Stacks, Weight};
-use crate::render::Options;
+use crate::render::RenderOptions;
 
-pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "--- symbol\nbinary=php")?;
     for (id, frame) in profile.frames.iter() {
         // Readers take a caller's address for a return address, and may look up the byte before it.

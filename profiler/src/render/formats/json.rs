@@ -9,17 +9,17 @@ use serde_json::{Value, json};
 use super::memprof;
 use crate::analysis::breakdown::{hot_lines, origin_costs};
 use crate::analysis::functions::function_costs;
-use crate::analysis::origin::Origin;
+use crate::analysis::origin::CodeOrigin;
 use crate::analysis::tree::CallTree;
 use crate::model::{Profile, Weight};
-use crate::render::{Options, View, heading};
+use crate::render::{RenderOptions, View, heading};
 
-pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let mut object = Object::begin(out)?;
+pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
+    let mut object = JsonObject::begin(out)?;
     object.field("view", options.view.to_string())?;
     object.field("metric", profile.metric.to_string())?;
     object.field("unit", profile.metric.unit().printed_name())?;
-    for (key, value) in about(profile) {
+    for (key, value) in summary(profile) {
         object.field(key, value)?;
     }
     match options.view {
@@ -30,40 +30,40 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
     object.end()
 }
 
-pub fn about(profile: &Profile) -> Vec<(&'static str, Value)> {
-    let (metric, total, heap) = (profile.metric, profile.total(), &profile.about.heap);
+pub fn summary(profile: &Profile) -> Vec<(&'static str, Value)> {
+    let (metric, total, heap) = (profile.metric, profile.total(), &profile.summary.heap);
     let mut fields =
         vec![("title", json!(heading::title(profile))), ("total", json!(metric.unit().printed(total.value)))];
-    if metric.is_of_heap() {
+    if metric.needs_alloc_trace() {
         fields.extend([
             ("blocks", json!(total.count)),
             ("mean_of", json!((metric.is_level() && heap.is_mean).then_some(heap.held_in))),
             ("standard_error", json!(heap.errors.get(&metric).map(|error| error.round() as u64))),
         ]);
     } else {
-        fields.push(("samples", json!(profile.about.samples)));
+        fields.push(("samples", json!(profile.summary.samples)));
     }
     [fields, coverage(profile)].concat()
 }
 
 /// What was captured, whatever the view.
 pub fn coverage(profile: &Profile) -> Vec<(&'static str, Value)> {
-    let about = &profile.about;
-    let losses = about.losses.iter().map(|(loss, n)| (loss.to_string(), json!(n)));
+    let summary = &profile.summary;
+    let losses = summary.losses.iter().map(|(loss, n)| (loss.to_string(), json!(n)));
     let mut fields = vec![
         ("start", json!(heading::start(profile).map(|start| start.to_string()))),
-        ("seconds", json!(Some(about.duration.as_secs_f64()).filter(|&seconds| seconds > 0.0))),
-        ("processes", json!(about.processes())),
+        ("seconds", json!(Some(summary.duration.as_secs_f64()).filter(|&seconds| seconds > 0.0))),
+        ("processes", json!(summary.processes())),
         ("losses", Value::Object(losses.collect())),
-        ("cut", json!(about.cut)),
+        ("cut", json!(summary.cut)),
     ];
-    if profile.metric.is_of_heap() {
+    if profile.metric.needs_alloc_trace() {
         fields.extend([
-            ("allocations", json!(about.heap.allocations)),
-            ("traced_requests", json!(about.heap.requests)),
-            ("sample_bytes", json!(about.heap.sample_bytes)),
-            ("drift", json!(about.heap.drift)),
-            ("inexact", json!(about.is_inexact())),
+            ("allocations", json!(summary.heap.allocations)),
+            ("traced_requests", json!(summary.heap.requests)),
+            ("sample_bytes", json!(summary.heap.sample_bytes)),
+            ("drift", json!(summary.heap.drift)),
+            ("inexact", json!(summary.is_inexact())),
         ]);
     }
     fields
@@ -79,19 +79,19 @@ fn costed(profile: &Profile, mut row: Value, own: Weight, total: Weight) -> Valu
     row
 }
 
-fn origin(origin: Origin<'_>) -> Value {
+fn origin(origin: CodeOrigin<'_>) -> Value {
     let (kind, package) = match origin {
-        Origin::Application => ("application", None),
-        Origin::Package(name) => ("package", Some(name)),
-        Origin::BuiltIn => ("built-in", None),
-        Origin::Native => ("native", None),
-        Origin::Waiting => ("waiting", None),
-        Origin::Label => ("label", None),
+        CodeOrigin::Application => ("application", None),
+        CodeOrigin::Package(name) => ("package", Some(name)),
+        CodeOrigin::BuiltIn => ("built-in", None),
+        CodeOrigin::Native => ("native", None),
+        CodeOrigin::Waiting => ("waiting", None),
+        CodeOrigin::Label => ("label", None),
     };
     json!({ "origin": kind, "package": package })
 }
 
-fn functions(profile: &Profile, object: &mut Object<'_>) -> io::Result<()> {
+fn functions(profile: &Profile, object: &mut JsonObject<'_>) -> io::Result<()> {
     let (frames, lines) = (&profile.frames, hot_lines(profile));
     let known = |line: u32| (line != 0).then_some(line);
     let functions = function_costs(profile).into_iter().map(|cost| {
@@ -99,7 +99,7 @@ fn functions(profile: &Profile, object: &mut Object<'_>) -> io::Result<()> {
         let lines = lines.get(&cost.frame).into_iter().flatten().map(|(site, weight)| {
             let own = profile.metric.unit().printed(weight.value);
             let mut row = json!({ "file": &*frames[site.frame].file, "line": known(site.line), "self": own });
-            if profile.metric.is_of_heap() {
+            if profile.metric.needs_alloc_trace() {
                 row["self_blocks"] = json!(weight.count);
             }
             row
@@ -117,7 +117,7 @@ fn functions(profile: &Profile, object: &mut Object<'_>) -> io::Result<()> {
 }
 
 /// A flat list, because most JSON readers refuse to nest as deeply as PHP recurses.
-fn tree(profile: &Profile, options: &Options, object: &mut Object<'_>) -> io::Result<()> {
+fn tree(profile: &Profile, options: &RenderOptions, object: &mut JsonObject<'_>) -> io::Result<()> {
     let tree = CallTree::new([profile]);
     let mut callers = Vec::new();
     let nodes = tree.walk(|_| true, |node| (Reverse(node.total[0].value), node.name())).skip(1);
@@ -133,9 +133,9 @@ fn tree(profile: &Profile, options: &Options, object: &mut Object<'_>) -> io::Re
 }
 
 /// The top-level object, written a field or a row to a line so that no table is held twice.
-pub struct Object<'a>(&'a mut dyn Write);
+pub struct JsonObject<'a>(&'a mut dyn Write);
 
-impl<'a> Object<'a> {
+impl<'a> JsonObject<'a> {
     pub fn begin(out: &'a mut dyn Write) -> io::Result<Self> {
         out.write_all(b"{\n  \"version\": 1")?;
         Ok(Self(out))

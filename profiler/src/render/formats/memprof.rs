@@ -5,13 +5,13 @@ use std::io;
 
 use serde_json::{Map, Value, json};
 
-use super::json::Object;
+use super::json::JsonObject;
 use crate::analysis::tree::{CallTree, Node};
 
 /// Each call nests two objects, and some JSON readers stop at 128. Deeper calls count as their caller's own.
 const MAX_DEPTH: usize = 60;
 
-pub fn write(tree: &CallTree<'_>, object: &mut Object<'_>) -> io::Result<()> {
+pub fn write(tree: &CallTree<'_>, object: &mut JsonObject<'_>) -> io::Result<()> {
     let nodes: Vec<_> = tree.walk(|node| node.depth <= MAX_DEPTH, |node| Reverse(node.total[0].value)).collect();
     // Backwards, each node comes just after its callees.
     let mut callees = vec![Map::new(); MAX_DEPTH + 2];

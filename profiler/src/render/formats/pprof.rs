@@ -9,7 +9,7 @@ use prost::Message;
 use crate::analysis::allocations::heap_profile::HeapProfile;
 use crate::model::{FrameId, Metric, Profile, Site, StackId, TableOf, Unit};
 use crate::recording::pprof::{self, Function, Line, Location, Mapping, SAMPLE_FIELD, Sample, ValueType};
-use crate::render::{Options, heading};
+use crate::render::{RenderOptions, heading};
 
 /// What a profile's values are. Each type is a name and a unit.
 struct Legend<'a> {
@@ -20,7 +20,7 @@ struct Legend<'a> {
     comments: Vec<String>,
 }
 
-pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let (name, total) = (profile.metric.to_string(), profile.total());
     let unit = match profile.metric.unit() {
         Unit::Nanoseconds => "nanoseconds",
@@ -109,7 +109,7 @@ fn tables(profile: &Profile, legend: &Legend<'_>, sites: &TableOf<Site>) -> ppro
         locations: locations.collect(),
         functions: functions.collect(),
         time_nanos: heading::start(profile).and_then(|start| start.as_nanosecond().try_into().ok()).unwrap_or(0),
-        duration_nanos: profile.about.duration.as_nanos().try_into().unwrap_or(0),
+        duration_nanos: profile.summary.duration.as_nanos().try_into().unwrap_or(0),
         period_type: Some(default),
         period: signed(legend.period),
         comments: legend.comments.iter().map(|comment| string(comment)).collect(),

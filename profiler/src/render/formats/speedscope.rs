@@ -6,12 +6,12 @@ use serde_json::json;
 
 use crate::analysis::tree::CallTree;
 use crate::model::{Profile, TableOf, Unit};
-use crate::render::{Options, heading};
+use crate::render::{RenderOptions, heading};
 
 /// speedscope recognises its files by this. Nothing fetches it.
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
-pub fn write(profile: &Profile, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let (title, unit) = (json!(heading::title(profile)), profile.metric.unit());
     let unit_name = if unit == Unit::Count { "none" } else { unit.printed_name() };
     write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"phpbpf","name":{title},"profiles":[{{"#)?;

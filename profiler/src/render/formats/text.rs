@@ -5,11 +5,11 @@ use std::io::{self, Write};
 
 use crate::analysis::breakdown::{hot_lines, origin_costs};
 use crate::analysis::functions::{FunctionCost, function_costs};
-use crate::analysis::origin::Origin;
+use crate::analysis::origin::CodeOrigin;
 use crate::analysis::tree::CallTree;
 use crate::model::words::{count, percent};
 use crate::model::{Metric, Profile, Site, Text, Unit, Weight};
-use crate::render::{Options, View, heading};
+use crate::render::{RenderOptions, View, heading};
 
 pub const DEFAULT_ROWS: usize = 30;
 const FUNCTIONS_WITH_LINES: usize = 10;
@@ -19,7 +19,7 @@ const TREE_RESOLUTION: u64 = 200;
 /// Deeper calls are numbered, not indented further.
 const MAX_INDENT: usize = 40;
 
-pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     if options.view == View::Runtime {
         return crate::render::views::runtime::text(profile, options.brief.is_some(), out);
     }
@@ -126,7 +126,7 @@ impl Page<'_> {
 
     fn packages(&mut self, rows: usize) -> io::Result<()> {
         let costs = origin_costs(self.profile);
-        if !costs.iter().any(|cost| matches!(cost.origin, Origin::Package(_))) {
+        if !costs.iter().any(|cost| matches!(cost.origin, CodeOrigin::Package(_))) {
             return Ok(());
         }
         writeln!(self.out)?;

@@ -6,7 +6,7 @@ use serde_json::json;
 use strum::{Display, EnumString, VariantNames};
 
 use super::phpspy::{name_and_file, seconds};
-use crate::model::{Dictionary, Frame, FrameKind, Peeked, Sample, Text, Time};
+use crate::model::{Dictionary, Frame, FrameKind, PeekedVariable, Sample, Text, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -18,7 +18,7 @@ pub enum Template {
 }
 
 /// A sample and the dictionary's notes, with the leaves that aren't calls set apart.
-pub struct Trace<'a> {
+pub struct LiveTrace<'a> {
     names: &'a Dictionary,
     sample: &'a Sample,
     /// Each with its line, the leaf first.
@@ -29,7 +29,7 @@ pub struct Trace<'a> {
     wait: Option<&'a str>,
 }
 
-impl<'a> Trace<'a> {
+impl<'a> LiveTrace<'a> {
     pub fn new(names: &'a Dictionary, sample: &'a Sample) -> Self {
         let mut trace = Self { names, sample, calls: Vec::new(), opcode: None, wait: None };
         for site in names.stacks.leaf_first(sample.stack) {
@@ -71,7 +71,7 @@ impl<'a> Trace<'a> {
             writeln!(out, "# ts = {}", seconds(request.start))?;
         }
         notes.heap.iter().try_for_each(|(size, peak)| writeln!(out, "# mem {size} {peak}"))?;
-        for Peeked { name, value, .. } in notes.variables.iter().filter(|peeked| peeked.place.is_none()) {
+        for PeekedVariable { name, value, .. } in notes.variables.iter().filter(|peeked| peeked.place.is_none()) {
             writeln!(out, "# glopeek globals.{name} = {value}")?;
         }
         self.wait.iter().try_for_each(|kind| writeln!(out, "# wait = {kind}"))?;
@@ -110,7 +110,7 @@ impl<'a> Trace<'a> {
     }
 
     /// The index of the call that has a local variable, unless `--depth` has cut it off.
-    fn call_of(&self, peeked: &Peeked) -> Option<usize> {
+    fn call_of(&self, peeked: &PeekedVariable) -> Option<usize> {
         let (above, line) = peeked.place?;
         let code = self.calls.iter().enumerate().filter(|(_, (frame, _))| frame.line != 0);
         code.skip(above as usize).find(|(_, (frame, _))| frame.line == line).map(|(index, _)| index)

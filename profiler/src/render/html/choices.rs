@@ -9,7 +9,7 @@ const TRACKED: usize = 10_000;
 const LISTED: usize = 100;
 
 /// A position among the tracked keys, or the one after them that all later keys share.
-pub type Slot = u16;
+pub type ChoiceSlot = u16;
 
 #[derive(Debug)]
 pub struct Choices<K>(IndexSet<K, foldhash::fast::RandomState>);
@@ -27,13 +27,13 @@ pub struct Menu {
 }
 
 impl<K: Copy + Hash + Eq> Choices<K> {
-    pub fn slot(&mut self, key: K) -> Slot {
+    pub fn slot(&mut self, key: K) -> ChoiceSlot {
         let has_room = self.0.len() < TRACKED;
         let index = if has_room { self.0.insert_full(key).0 } else { self.0.get_index_of(&key).unwrap_or(TRACKED) };
-        index as Slot
+        index as ChoiceSlot
     }
 
-    pub fn menu(&self, costs: impl Iterator<Item = (Slot, f64)>, label: impl Fn(K) -> String, rest: &str) -> Menu {
+    pub fn menu(&self, costs: impl Iterator<Item = (ChoiceSlot, f64)>, label: impl Fn(K) -> String, rest: &str) -> Menu {
         let mut totals = vec![0.0; TRACKED + 1];
         costs.for_each(|(slot, cost)| totals[usize::from(slot)] += cost);
         let mut ranked: Vec<_> = self.0.iter().copied().enumerate().collect();
@@ -52,7 +52,7 @@ impl<K: Copy + Hash + Eq> Choices<K> {
 }
 
 impl Menu {
-    pub fn entry(&self, slot: Slot) -> u16 {
+    pub fn entry(&self, slot: ChoiceSlot) -> u16 {
         self.entries[usize::from(slot)]
     }
 }

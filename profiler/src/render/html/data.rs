@@ -5,25 +5,25 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::explorer::Explorer;
-use super::header::Header;
-use super::sections::Section;
-use super::sites::{self, Frames, Numbered, Sites};
-use super::sums::Sums;
+use super::header::PageHeader;
+use super::sections::PageSection;
+use super::sites::{self, SortedFrames, Numbered, SiteTree};
+use super::sums::PageSums;
 use crate::analysis::route::RouteId;
-use crate::model::{About, Dictionary, Metric, Process, Unit};
+use crate::model::{CaptureSummary, Dictionary, Metric, Process, Unit};
 use crate::render::heading;
 
 #[derive(Serialize)]
 pub struct Data<'a> {
-    about: Header,
-    frames: Frames<'a>,
-    sites: Sites,
+    about: PageHeader,
+    frames: SortedFrames<'a>,
+    sites: SiteTree,
     buckets: Buckets,
     processes: Vec<String>,
     urls: Vec<String>,
     metrics: Vec<Columns>,
-    memory: Vec<Section>,
-    requests: Vec<Section>,
+    memory: Vec<PageSection>,
+    requests: Vec<PageSection>,
     explorer: Option<Explorer>,
 }
 
@@ -53,10 +53,10 @@ type Place = (u32, u16, u16, i64);
 impl<'a> Data<'a> {
     pub fn new(
         names: &'a Dictionary,
-        about: &About,
-        sums: Sums,
+        summary: &CaptureSummary,
+        sums: PageSums,
         opening: Option<Metric>,
-        [memory, requests]: [Vec<Section>; 2],
+        [memory, requests]: [Vec<PageSection>; 2],
     ) -> Self {
         let mut values: Vec<_> = sums.values.iter().map(|(&key, &value)| (key, value)).collect();
         // The order of a hash map must not reach the output, through rounding or otherwise.
@@ -90,7 +90,7 @@ impl<'a> Data<'a> {
         let width = sums.width();
         let offset = width.saturating_mul(first.try_into().unwrap_or(0));
         Self {
-            about: Header::new(about),
+            about: PageHeader::new(summary),
             frames,
             sites,
             buckets: Buckets { count: last - first + 1, width, offset },
@@ -98,7 +98,7 @@ impl<'a> Data<'a> {
             urls: urls.labels,
             metrics: rows
                 .into_iter()
-                .map(|(metric, rows)| Columns::new(metric, heading::basis(about, metric), rows))
+                .map(|(metric, rows)| Columns::new(metric, heading::basis(summary, metric), rows))
                 .collect(),
             memory,
             requests,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::sections::Section;
+use super::sections::PageSection;
 use crate::render::sheet::Sheet;
 use crate::render::views::snapshot::{self, retainers};
 use crate::snapshot::retention::Digest;
@@ -15,8 +15,8 @@ pub struct Explorer {
     pub facts: Vec<(&'static str, String)>,
     #[serde(skip)]
     pub warnings: Vec<String>,
-    summary: Vec<Section>,
-    classes: Vec<Section>,
+    summary: Vec<PageSection>,
+    classes: Vec<PageSection>,
     whole: u64,
     retainers: Vec<Row>,
 }
@@ -37,10 +37,10 @@ impl Explorer {
         let taken = &digest.taken;
         let notes = snapshot::cause(taken).into_iter().chain(snapshot::findings(digest)).collect();
         let mut summary = vec![
-            Section::plain("Findings", Sheet { notes, tables: vec![snapshot::stack(digest, None)] }),
-            Section::plain("Totals", snapshot::figures(digest)),
+            PageSection::plain("Findings", Sheet { notes, tables: vec![snapshot::stack(digest, None)] }),
+            PageSection::plain("Totals", snapshot::figures(digest)),
         ];
-        summary.extend((!digest.cycles.is_empty()).then(|| Section::plain("Cycles", snapshot::cycles(digest, ROWS))));
+        summary.extend((!digest.cycles.is_empty()).then(|| PageSection::plain("Cycles", snapshot::cycles(digest, ROWS))));
         let rows = digest.retainers.iter().map(|retainer| Row {
             parent: retainer.parent,
             depth: retainer.depth,
@@ -54,7 +54,7 @@ impl Explorer {
             facts: vec![("PHP", taken.process.php_version.to_string()), ("Explained", snapshot::explained(digest))],
             warnings: snapshot::warnings(digest).into_iter().map(|warning| format!("Warning: {warning}.")).collect(),
             summary,
-            classes: vec![Section::plain("Classes", snapshot::classes(digest, usize::MAX))],
+            classes: vec![PageSection::plain("Classes", snapshot::classes(digest, usize::MAX))],
             whole: digest.whole(),
             retainers: rows.collect(),
         }

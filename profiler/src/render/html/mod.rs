@@ -12,29 +12,29 @@ mod sums;
 
 use std::io::{self, Write};
 
-use super::views::requests::Requests;
+use super::views::requests::RequestsView;
 use super::{Out, Stream};
-use crate::analysis::allocations::behaviour::Findings;
+use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::traffic::TrafficMeter;
-use crate::model::{About, Dictionary, Event, HeapAbout, Metric, Sink};
+use crate::model::{CaptureSummary, Dictionary, Event, AllocSummary, Metric, Sink};
 use crate::snapshot::retention::Digest;
 use data::Data;
 use explorer::Explorer;
-use sums::Sums;
+use sums::PageSums;
 
 /// Takes shaped events of every metric.
 #[derive(Debug, Default)]
-pub struct Report {
-    about: About,
-    sums: Sums,
+pub struct HtmlReport {
+    summary: CaptureSummary,
+    sums: PageSums,
     /// The metric on which the page opens.
     opening: Option<Metric>,
-    memory: Vec<sections::Section>,
+    memory: Vec<sections::PageSection>,
     explorer: Option<Explorer>,
     meter: TrafficMeter,
 }
 
-impl Report {
+impl HtmlReport {
     pub fn new() -> Self {
         Self::default()
     }
@@ -42,21 +42,21 @@ impl Report {
     pub fn finish(self, names: &Dictionary, out: &mut dyn Write) -> io::Result<()> {
         let opening = self.opening.or(Metric::default_of(&self.sums.metrics));
         let metric = opening.unwrap_or(Metric::Cpu);
-        let requests = sections::requests(&Requests { traffic: &self.meter.finish(metric), metric, names });
+        let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
         page::write(
-            &Data::new(names, &self.about, self.sums, opening, [self.memory, requests]).with(self.explorer),
+            &Data::new(names, &self.summary, self.sums, opening, [self.memory, requests]).with(self.explorer),
             out,
         )
     }
 }
 
-impl Sink for Report {
+impl Sink for HtmlReport {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         // These are the capture's samples of wall time over again.
         let is_derived = matches!(event, Event::Sample(sample) if matches!(sample.metric, Metric::Cpu | Metric::Wait))
-            && self.about.captures.last().is_some_and(|capture| capture.marks_waits);
+            && self.summary.captures.last().is_some_and(|capture| capture.marks_waits);
         if !is_derived {
-            self.about.note(names, event);
+            self.summary.note(names, event);
         }
         self.meter.add(names, event);
         match event {
@@ -69,10 +69,10 @@ impl Sink for Report {
 }
 
 pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> {
-    Ok(Box::new(ReportTo(Report { opening, ..Report::new() }, out)))
+    Ok(Box::new(ReportTo(HtmlReport { opening, ..HtmlReport::new() }, out)))
 }
 
-struct ReportTo(Report, Out);
+struct ReportTo(HtmlReport, Out);
 
 impl Sink for ReportTo {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
@@ -81,9 +81,9 @@ impl Sink for ReportTo {
 }
 
 impl Stream for ReportTo {
-    fn learn(&mut self, heap: &HeapAbout, findings: &Findings) {
-        self.0.about.heap = heap.clone();
-        self.0.memory = sections::memory(&self.0.about, findings);
+    fn learn(&mut self, heap: &AllocSummary, results: &AllocResults) {
+        self.0.summary.heap = heap.clone();
+        self.0.memory = sections::memory(&self.0.summary, results);
     }
 
     fn explore(&mut self, digest: &Digest) {

@@ -2,18 +2,18 @@
 
 use serde::Serialize;
 
-use crate::analysis::allocations::behaviour::Findings;
-use crate::model::About;
+use crate::analysis::allocations::behaviour::AllocResults;
+use crate::model::CaptureSummary;
 use crate::render::View;
 use crate::render::formats::text::DEFAULT_ROWS;
 use crate::render::sheet::Sheet;
 use crate::render::views::memory::VIEWS;
-use crate::render::views::requests::{self, Requests};
+use crate::render::views::requests::{self, RequestsView};
 
 const ROUTES: usize = 100;
 
 #[derive(Debug, Serialize)]
-pub struct Section {
+pub struct PageSection {
     title: &'static str,
     /// An SVG, or nothing.
     chart: String,
@@ -21,24 +21,24 @@ pub struct Section {
     sheet: Sheet,
 }
 
-impl Section {
+impl PageSection {
     pub fn plain(title: &'static str, sheet: Sheet) -> Self {
         Self { title, chart: String::new(), sheet }
     }
 }
 
-pub fn requests(requests: &Requests<'_>) -> Vec<Section> {
-    let section = || Section::plain(requests::TITLE, requests.sheet(ROUTES));
+pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
+    let section = || PageSection::plain(requests::TITLE, requests.sheet(ROUTES));
     (!requests.traffic.is_empty()).then(section).into_iter().collect()
 }
 
-pub fn memory(about: &About, findings: &Findings) -> Vec<Section> {
+pub fn memory(summary: &CaptureSummary, results: &AllocResults) -> Vec<PageSection> {
     let has_data =
-        |view: View| if view.is_of_heap() { about.heap.traces > 0 } else { !findings.accesses.classes.is_empty() };
-    let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| Section {
+        |view: View| if view.needs_alloc_trace() { summary.heap.traces > 0 } else { !results.accesses.classes.is_empty() };
+    let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| PageSection {
         title: view.title,
-        chart: (view.chart)(&[], findings),
-        sheet: (view.sheet)(about, findings, DEFAULT_ROWS),
+        chart: (view.chart)(&[], results),
+        sheet: (view.sheet)(summary, results, DEFAULT_ROWS),
     });
     sections.collect()
 }

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use crate::analysis::origin::Origin;
+use crate::analysis::origin::CodeOrigin;
 use crate::model::{Dictionary, Frame, FrameId, Site, StackId};
 
 /// In order of name, so that the page sorts by comparing numbers.
 #[derive(Default, Serialize)]
-pub struct Frames<'a> {
+pub struct SortedFrames<'a> {
     name: Vec<&'a str>,
     file: Vec<&'a str>,
     line: Vec<u32>,
@@ -16,15 +16,15 @@ pub struct Frames<'a> {
 
 /// The tree of stacks in preorder, where depth alone gives the shape. The root has frame -1.
 #[derive(Default, Serialize)]
-pub struct Sites {
+pub struct SiteTree {
     depth: Vec<u32>,
     frame: Vec<i64>,
     line: Vec<u32>,
 }
 
 pub struct Numbered<'a> {
-    pub frames: Frames<'a>,
-    pub sites: Sites,
+    pub frames: SortedFrames<'a>,
+    pub sites: SiteTree,
     /// Each stack's position in `sites`, by [`StackId::index`].
     pub positions: Vec<u32>,
 }
@@ -46,7 +46,7 @@ pub fn number(names: &Dictionary, costly: impl Iterator<Item = StackId>) -> Numb
     calls.iter().for_each(|(stack, caller, _)| sizes[caller.index()] += sizes[stack.index()]);
 
     let count = calls.len() + 1;
-    let mut sites = Sites { depth: vec![0; count], frame: vec![-1; count], line: vec![0; count] };
+    let mut sites = SiteTree { depth: vec![0; count], frame: vec![-1; count], line: vec![0; count] };
     let mut positions = vec![0; used.len()];
     let mut next_callee = vec![1; used.len()];
     for &(stack, caller, Site { frame, line }) in calls.iter().rev() {
@@ -62,11 +62,11 @@ pub fn number(names: &Dictionary, costly: impl Iterator<Item = StackId>) -> Numb
     Numbered { frames, sites, positions }
 }
 
-fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (Frames<'_>, Vec<u32>) {
+fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (SortedFrames<'_>, Vec<u32>) {
     let mut seen = vec![false; names.frames.len()];
     let mut ids: Vec<_> = used.filter(|id| !std::mem::replace(&mut seen[id.index()], true)).collect();
     ids.sort_by_cached_key(|&id| (names.frames[id].name.to_lowercase(), id));
-    let (mut frames, mut numbers) = (Frames::default(), vec![0; seen.len()]);
+    let (mut frames, mut numbers) = (SortedFrames::default(), vec![0; seen.len()]);
     for id in ids {
         let frame = &names.frames[id];
         numbers[id.index()] = frames.name.len() as u32;
@@ -81,11 +81,11 @@ fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (Fr
 /// A position in `ORIGINS` of js/data.js.
 fn origin(frame: &Frame) -> u8 {
     match frame.origin() {
-        Origin::Application => 0,
-        Origin::Package(_) => 1,
-        Origin::BuiltIn => 2,
-        Origin::Native => 3,
-        Origin::Waiting => 4,
-        Origin::Label => 5,
+        CodeOrigin::Application => 0,
+        CodeOrigin::Package(_) => 1,
+        CodeOrigin::BuiltIn => 2,
+        CodeOrigin::Native => 3,
+        CodeOrigin::Waiting => 4,
+        CodeOrigin::Label => 5,
     }
 }

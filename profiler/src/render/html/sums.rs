@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::choices::{Choices, Slot};
+use super::choices::{Choices, ChoiceSlot};
 use crate::analysis::route::{RouteId, Routes};
 use crate::model::{Dictionary, Metric, ProcessId, Sample, StackId, Time};
 
@@ -19,18 +19,18 @@ const FEWEST_BUCKETS: i64 = 32;
 const MOST_PARTS: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Key {
+pub struct SumKey {
     pub metric: Metric,
     pub stack: StackId,
-    pub process: Slot,
-    pub url: Slot,
+    pub process: ChoiceSlot,
+    pub url: ChoiceSlot,
     /// Counted from the start of the first capture, which a merged one may precede.
     pub bucket: Option<i64>,
 }
 
 #[derive(Debug, Default)]
-pub struct Sums {
-    pub values: HashMap<Key, u64>,
+pub struct PageSums {
+    pub values: HashMap<SumKey, u64>,
     pub processes: Choices<ProcessId>,
     pub urls: Choices<Option<RouteId>>,
     pub routes: Routes,
@@ -42,7 +42,7 @@ pub struct Sums {
     widenings: u32,
 }
 
-impl Sums {
+impl PageSums {
     pub fn start_at(&mut self, time: Time) {
         self.origin = self.origin.or((time.0 != 0).then_some(time));
     }
@@ -58,7 +58,7 @@ impl Sums {
     }
 
     fn add_part(&mut self, sample: &Sample, route: Option<RouteId>) {
-        let key = Key {
+        let key = SumKey {
             metric: sample.metric,
             stack: sample.stack,
             process: self.processes.slot(sample.thread.process),
@@ -79,7 +79,7 @@ impl Sums {
         NARROWEST.saturating_mul(1 << self.widenings)
     }
 
-    fn add_value(&mut self, key: Key, value: u64) {
+    fn add_value(&mut self, key: SumKey, value: u64) {
         let sum = self.values.entry(key).or_default();
         *sum = sum.saturating_add(value);
     }
@@ -95,7 +95,7 @@ impl Sums {
         self.widenings += times;
         self.span = self.span.map(|(first, last)| (first >> times, last >> times));
         for (key, value) in std::mem::take(&mut self.values) {
-            self.add_value(Key { bucket: key.bucket.map(|bucket| bucket >> times), ..key }, value);
+            self.add_value(SumKey { bucket: key.bucket.map(|bucket| bucket >> times), ..key }, value);
         }
     }
 }
@@ -104,11 +104,11 @@ impl Sums {
 mod tests {
     use proptest::prelude::*;
 
-    use super::{MOST_BUCKETS, Sums};
+    use super::{MOST_BUCKETS, PageSums};
     use crate::model::{Dictionary, Id, Metric, Request, Sample, StackId, Thread, Time};
 
-    fn sums(times: impl IntoIterator<Item = u64>) -> Sums {
-        let mut sums = Sums::default();
+    fn sums(times: impl IntoIterator<Item = u64>) -> PageSums {
+        let mut sums = PageSums::default();
         for time in times {
             let (thread, request) = (Thread { process: Id::at(0), tid: 0 }, Request::default());
             sums.add(

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::change::{amount, change_data, relative, signed};
 use super::diff_routes;
 use crate::analysis::diff::{Diff, FunctionChange, Per};
-use crate::analysis::noise::{Difference, Judge};
+use crate::analysis::noise::{Difference, SignificanceTest};
 use crate::analysis::tree::{CallTree, Node};
 use crate::model::Unit;
 use crate::model::words::count;
 use crate::render::formats::boxes::{self, Look, Page, Rgb};
-use crate::render::formats::json::{self, Object};
+use crate::render::formats::json::{self, JsonObject};
 use crate::render::formats::text::DEFAULT_ROWS;
-use crate::render::{Format, Options, View, heading};
+use crate::render::{Format, RenderOptions, View, heading};
 
 /// How many of the changes inside the noise the table shows.
 const NOISY_ROWS: usize = 5;
@@ -22,7 +22,7 @@ const SLOWER: Rgb = [235, 85, 75];
 const FASTER: Rgb = [80, 150, 235];
 const NOISE: Rgb = [215, 215, 215];
 
-type Writer = fn(&Diff, &Options, &mut dyn Write) -> io::Result<()>;
+type Writer = fn(&Diff, &RenderOptions, &mut dyn Write) -> io::Result<()>;
 
 /// `None` for a format that can't show a comparison.
 pub fn writer(format: Format) -> Option<Writer> {
@@ -40,7 +40,7 @@ fn unit(diff: &Diff) -> Unit {
 
 pub(super) fn title(diff: &Diff) -> String {
     let [before, after] = &diff.sides;
-    let per = if after.profile.about.is_snapshot() { String::new() } else { format!(" per {}", diff.per) };
+    let per = if after.profile.summary.is_snapshot() { String::new() } else { format!(" per {}", diff.per) };
     format!("{}{per}, from {} to {}", after.profile.metric.title(), before.name, after.name)
 }
 
@@ -51,12 +51,12 @@ pub fn describe(diff: &Diff, change: Difference) -> String {
     format!("{before} to {after}, {}{noise}", relative(change))
 }
 
-fn text(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", title(diff))?;
     for (label, side) in ["Before", "After "].iter().zip(&diff.sides) {
-        let requests = side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.is_of_heap());
+        let requests = side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.needs_alloc_trace());
         // The summary has the number of those that were seen whole.
-        let requests = requests.filter(|&n| n != side.profile.about.served);
+        let requests = requests.filter(|&n| n != side.profile.summary.completed);
         let requests = requests.map(|n| format!("; {} began", count(n, "request"))).unwrap_or_default();
         writeln!(out, "{label}  {}{requests}", heading::summary(&side.profile))?;
     }
@@ -107,9 +107,9 @@ fn text(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn data(diff: &Diff, _: &Options, out: &mut dyn Write) -> io::Result<()> {
+fn data(diff: &Diff, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let change = |change| change_data(unit(diff), change);
-    let mut object = Object::begin(out)?;
+    let mut object = JsonObject::begin(out)?;
     object.field("metric", diff.sides[1].profile.metric.to_string())?;
     object.field("unit", unit(diff).printed_name())?;
     object.field("per", diff.per.to_string())?;
@@ -117,7 +117,7 @@ fn data(diff: &Diff, _: &Options, out: &mut dyn Write) -> io::Result<()> {
     object.field("notes", diff.notes.clone())?;
     for (key, side) in ["before", "after"].into_iter().zip(&diff.sides) {
         let facts = [("file", json!(side.name)), ("requests", json!(side.requests.ok()))];
-        object.field(key, facts.into_iter().chain(json::about(&side.profile)).collect::<Value>())?;
+        object.field(key, facts.into_iter().chain(json::summary(&side.profile)).collect::<Value>())?;
     }
     object.field("overall", change(diff.whole))?;
     object.rows("routes", diff.routes().iter().map(|route| diff_routes::data(route, unit(diff))))?;
@@ -130,11 +130,11 @@ fn data(diff: &Diff, _: &Options, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Widths are the costs after. A box is coloured if its cost, callees included, has changed.
-fn flamegraph(diff: &Diff, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+fn flamegraph(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let profiles = diff.profiles();
     let reversed = options.reversed.map(|groups| profiles.map(|profile| profile.reversed(groups)));
     let tree = CallTree::new(reversed.as_ref().map_or(profiles, <[_; 2]>::each_ref));
-    let judge = Judge::new(
+    let judge = SignificanceTest::new(
         diff.exposures,
         diff.sampling,
         tree.root().total,

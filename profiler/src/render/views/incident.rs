@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use serde_json::json;
 
 use crate::model::Unit;
-use crate::snapshot::file::{Call, Cause, Taken};
+use crate::snapshot::file::{StackEntry, Cause, SnapshotInfo};
 
 /// "Process 12 hit memory_limit of 128.0 MiB, asking for 4.0 KiB, at /app/a.php:3, serving /cart"
-pub fn headline(taken: &Taken) -> String {
+pub fn headline(taken: &SnapshotInfo) -> String {
     let bytes = |bytes| Unit::Bytes.human(bytes);
     let what = match taken.cause {
         Cause::Now => "was copied".to_owned(),
@@ -24,10 +24,10 @@ pub fn headline(taken: &Taken) -> String {
     format!("{}{url}", format!("Process {} {what}{place}", taken.process.pid).trim_end_matches(','))
 }
 
-pub fn write_text(taken: &Taken, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_text(taken: &SnapshotInfo, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", headline(taken))?;
-    for same in taken.stack.chunk_by(Call::eq) {
-        let Call { frame, line } = &same[0];
+    for same in taken.stack.chunk_by(StackEntry::eq) {
+        let StackEntry { frame, line } = &same[0];
         let source = if frame.has_source() { format!(" ({}:{line})", frame.file) } else { String::new() };
         let times = if same.len() > 1 { format!(", {} times", same.len()) } else { String::new() };
         writeln!(out, "    {}{source}{times}", frame.name)?;
@@ -36,8 +36,8 @@ pub fn write_text(taken: &Taken, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// On one line, so that several make a stream.
-pub fn write_json(taken: &Taken, out: &mut dyn Write) -> io::Result<()> {
-    let call = |Call { frame, line }: &Call| json!({"function": *frame.name, "file": *frame.file, "line": line});
+pub fn write_json(taken: &SnapshotInfo, out: &mut dyn Write) -> io::Result<()> {
+    let call = |StackEntry { frame, line }: &StackEntry| json!({"function": *frame.name, "file": *frame.file, "line": line});
     let incident = json!({
         "pid": taken.process.pid,
         "tid": taken.tid,

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::analysis::traffic::{Counts, Row, Traffic};
+use crate::analysis::traffic::{CountAccuracy, Row, Traffic};
 use crate::model::words::{count, percent};
 use crate::model::{Dictionary, Metric, Profile, Text, Unit, Weight};
-use crate::render::formats::json::{self, Object};
+use crate::render::formats::json::{self, JsonObject};
 use crate::render::formats::text::DEFAULT_ROWS;
 use crate::render::sheet::{Sheet, Table};
-use crate::render::{Format, Options, View, heading};
+use crate::render::{Format, RenderOptions, View, heading};
 
 pub const TITLE: &str = "Requests";
 /// Text shows the end of a hottest path, and JSON all of it.
@@ -19,17 +19,17 @@ const PATH_FRAMES: usize = 4;
 /// A cost drawn from fewer samples has a standard error of over 20%, and is marked.
 const FEW_SAMPLES: u64 = 25;
 
-pub struct Requests<'a> {
+pub struct RequestsView<'a> {
     pub traffic: &'a Traffic,
     /// Ranks the routes, and picks their hottest paths.
     pub metric: Metric,
     pub names: &'a Dictionary,
 }
 
-impl Requests<'_> {
+impl RequestsView<'_> {
     /// `format` is text or JSON.
-    pub fn write(&self, format: Format, profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-        let title = heading::title_of(TITLE, &profile.about);
+    pub fn write(&self, format: Format, profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
+        let title = heading::title_of(TITLE, &profile.summary);
         if format == Format::Json {
             return self.data(&title, profile, out);
         }
@@ -45,9 +45,9 @@ impl Requests<'_> {
         let (whole, after): (Vec<_>, Vec<_>) = whole.iter().map(Row::split).unzip();
         let after: Vec<_> = after.into_iter().flatten().collect();
         let (count_mark, length_mark) = match self.traffic.counts {
-            Counts::Exact => ("", ""),
-            Counts::AtLeast => ("≥", ""),
-            Counts::Inferred => ("~", "~"),
+            CountAccuracy::Exact => ("", ""),
+            CountAccuracy::AtLeast => ("≥", ""),
+            CountAccuracy::Inferred => ("~", "~"),
         };
         let figures = |row: &Row| {
             let length = |percent| format!("{length_mark}{}", Unit::Nanoseconds.human(row.lengths.percentile(percent)));
@@ -95,9 +95,9 @@ impl Requests<'_> {
             return vec!["No requests were seen. For a queue worker, record with --request-function.".to_owned()];
         }
         let counted = (!whole.is_empty()).then_some(match counts {
-            Counts::Exact => "Counts, lengths and peak heap are measured.",
-            Counts::AtLeast => "Not every request was counted, so counts are lower bounds.",
-            Counts::Inferred => {
+            CountAccuracy::Exact => "Counts, lengths and peak heap are measured.",
+            CountAccuracy::AtLeast => "Not every request was counted, so counts are lower bounds.",
+            CountAccuracy::Inferred => {
                 "Counts and lengths are estimates (~): two calls with no sample or wait between them count as one."
             }
         });
@@ -138,15 +138,15 @@ impl Requests<'_> {
     }
 
     fn data(&self, title: &str, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-        let mut object = Object::begin(out)?;
+        let mut object = JsonObject::begin(out)?;
         object.field("view", View::Requests.to_string())?;
         object.field("metric", self.metric.to_string())?;
         object.field("title", title)?;
         json::coverage(profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
         let counts = match self.traffic.counts {
-            Counts::Exact => "exact",
-            Counts::AtLeast => "at_least",
-            Counts::Inferred => "inferred",
+            CountAccuracy::Exact => "exact",
+            CountAccuracy::AtLeast => "at_least",
+            CountAccuracy::Inferred => "inferred",
         };
         object.field("counts", counts)?;
         object.field("notes", self.notes())?;

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use crate::analysis::runtime::{Part, part_costs};
+use crate::analysis::runtime::{RuntimePart, part_costs};
 use crate::model::{Profile, Weight};
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::heading;
 use crate::render::sheet::{Sheet, Table};
 
@@ -16,18 +16,18 @@ const INFERRED: &str = "Inferred is the share that ran in code with no symbol, a
                         Install PHP's debug symbols to name it.";
 
 /// The key in JSON, the words in text, and the name that goes with either.
-fn describe(part: Part<'_>) -> (&'static str, &'static str, Option<&str>) {
+fn describe(part: RuntimePart<'_>) -> (&'static str, &'static str, Option<&str>) {
     match part {
-        Part::Vm => ("vm", "VM", None),
-        Part::Allocator => ("allocator", "allocator", None),
-        Part::Counting => ("refcounting", "reference counting and destruction", None),
-        Part::Collector => ("collector", "cycle collector", None),
-        Part::Compiler => ("compiler", "compiler", None),
-        Part::Lifecycle => ("lifecycle", "start-up, shutdown and the SAPI", None),
-        Part::Extension(name) => ("extension", "extension", Some(name)),
-        Part::Library(name) => ("library", "library", Some(name)),
-        Part::Kernel => ("kernel", "kernel", None),
-        Part::Unattributed(reason) => ("unattributed", "not attributed:", Some(reason)),
+        RuntimePart::Vm => ("vm", "VM", None),
+        RuntimePart::Allocator => ("allocator", "allocator", None),
+        RuntimePart::Counting => ("refcounting", "reference counting and destruction", None),
+        RuntimePart::Collector => ("collector", "cycle collector", None),
+        RuntimePart::Compiler => ("compiler", "compiler", None),
+        RuntimePart::Lifecycle => ("lifecycle", "start-up, shutdown and the SAPI", None),
+        RuntimePart::Extension(name) => ("extension", "extension", Some(name)),
+        RuntimePart::Library(name) => ("library", "library", Some(name)),
+        RuntimePart::Kernel => ("kernel", "kernel", None),
+        RuntimePart::Unattributed(reason) => ("unattributed", "not attributed:", Some(reason)),
     }
 }
 
@@ -56,7 +56,7 @@ pub fn text(profile: &Profile, is_brief: bool, out: &mut dyn Write) -> io::Resul
     Ok(())
 }
 
-pub fn data(profile: &Profile, object: &mut Object<'_>) -> io::Result<()> {
+pub fn data(profile: &Profile, object: &mut JsonObject<'_>) -> io::Result<()> {
     let printed = |weight: Weight| profile.metric.unit().printed(weight.value);
     object.field("note", INLINED.replace('\n', " "))?;
     let parts = part_costs(profile).into_iter().map(|cost| {

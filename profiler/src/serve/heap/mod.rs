@@ -12,11 +12,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::lock;
 use crate::analysis::allocations::heap_profile::HeapSums;
-use crate::capture::Options;
+use crate::capture::CaptureOptions;
 use crate::capture::sources::alloc::Budget;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Permissions {
+pub struct TracingLimits {
     /// The percentage of the time that one worker may have probes.
     pub budget: f64,
     /// Requests are traced from the start.
@@ -27,7 +27,7 @@ pub struct Permissions {
 
 /// What to trace.
 #[derive(Clone)]
-pub struct Order {
+pub struct TraceOptions {
     /// Request after request, and not only the next.
     pub all: bool,
     pub url: Option<Regex>,
@@ -36,7 +36,7 @@ pub struct Order {
     pub cumulative: bool,
 }
 
-impl Order {
+impl TraceOptions {
     /// Probes cost the same at any rate, and few requests are traced, so it is finer than jemalloc's 19.
     pub const LG_SAMPLE: u32 = 12;
 
@@ -46,9 +46,9 @@ impl Order {
 }
 
 #[derive(Clone, Default)]
-pub struct State {
+pub struct TracingState {
     /// The last order that was taken up, and what has come of it.
-    pub profile: Option<(Order, HeapSums)>,
+    pub profile: Option<(TraceOptions, HeapSums)>,
     pub is_active: bool,
     /// Why it ended early, or why some process can't be traced.
     pub trouble: Option<String>,
@@ -58,49 +58,49 @@ pub struct State {
 }
 
 /// No order stops the tracing. The answer comes once it has started, or every process has been let go.
-type Command = (Option<Order>, oneshot::Sender<Result<()>>);
+type Command = (Option<TraceOptions>, oneshot::Sender<Result<()>>);
 
-pub struct Heap {
-    pub permissions: Permissions,
+pub struct HeapProfiler {
+    pub limits: TracingLimits,
     pub budget: Budget,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<TracingState>>,
     commands: Option<mpsc::Sender<Command>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Heap {
+impl HeapProfiler {
     /// `sampling` gives the target.
-    pub fn new(permissions: Permissions, sampling: &Options) -> Result<Self> {
-        let (budget, state) = (Budget::new(permissions.budget), Arc::<Mutex<State>>::default());
+    pub fn new(limits: TracingLimits, sampling: &CaptureOptions) -> Result<Self> {
+        let (budget, state) = (Budget::new(limits.budget), Arc::<Mutex<TracingState>>::default());
         let (commands, inbox) = mpsc::channel(1);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let tracing =
             tracing::Tracing { sampling: sampling.clone(), budget: budget.clone(), state: Arc::clone(&state), inbox };
         let thread = thread::Builder::new().name("heap".into()).spawn(move || runtime.block_on(tracing.run()))?;
-        Ok(Self { permissions, budget, state, commands: Some(commands), thread: Some(thread) })
+        Ok(Self { limits, budget, state, commands: Some(commands), thread: Some(thread) })
     }
 
     /// Starts the tracing of `--alloc-active`.
     pub async fn activate(&self) -> Result<()> {
-        let Permissions { active, accumulates, .. } = self.permissions;
-        self.obey(active.then_some(Order {
+        let TracingLimits { active, accumulates, .. } = self.limits;
+        self.set_tracing(active.then_some(TraceOptions {
             all: true,
             url: None,
-            lg_sample: Order::LG_SAMPLE,
+            lg_sample: TraceOptions::LG_SAMPLE,
             cumulative: accumulates,
         }))
         .await
     }
 
     /// Ends the tracing that is under way, and takes up the order if there is one.
-    pub async fn obey(&self, order: Option<Order>) -> Result<()> {
+    pub async fn set_tracing(&self, options: Option<TraceOptions>) -> Result<()> {
         const GONE: &str = "allocation tracing has ended; restart phpbpf";
         let (reply, answer) = oneshot::channel();
-        self.commands.as_ref().context(GONE)?.send((order, reply)).await.ok().context(GONE)?;
+        self.commands.as_ref().context(GONE)?.send((options, reply)).await.ok().context(GONE)?;
         answer.await.context(GONE)?
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> TracingState {
         lock(&self.state).clone()
     }
 
@@ -112,7 +112,7 @@ impl Heap {
 }
 
 /// No process is left with probes.
-impl Drop for Heap {
+impl Drop for HeapProfiler {
     fn drop(&mut self) {
         self.commands = None;
         self.thread.take().map(JoinHandle::join);

@@ -3,12 +3,12 @@
 use std::io;
 
 use crate::analysis::aggregate::Aggregator;
-use crate::analysis::allocations::ledger::{Labels, Ledger};
-use crate::model::{About, Change, Dictionary, Event, Metric, Profile, Sink};
+use crate::analysis::allocations::ledger::{UnknownStacks, Ledger};
+use crate::model::{CaptureSummary, AllocChange, Dictionary, Event, Metric, Profile, Sink};
 
 /// One request is traced at a time.
 #[derive(Default)]
-pub struct Requests {
+pub struct TracedRequests {
     open: Option<Trace>,
     ended: Vec<Trace>,
 }
@@ -16,15 +16,15 @@ pub struct Requests {
 #[derive(Default)]
 struct Trace {
     ledger: Ledger,
-    about: About,
+    summary: CaptureSummary,
 }
 
-impl Requests {
+impl TracedRequests {
     /// Of each request that has ended since the last call, `live` and `allocated`.
     pub fn take(&mut self, names: &mut Dictionary) -> Vec<[Profile; 2]> {
-        let profiles = self.ended.drain(..).map(|Trace { ledger, about }| {
-            let mut sums = [Metric::Live, Metric::Allocated].map(|metric| Aggregator::after(about.clone(), metric));
-            ledger.finish(Labels::new(names), |sample| {
+        let profiles = self.ended.drain(..).map(|Trace { ledger, summary }| {
+            let mut sums = [Metric::Live, Metric::Allocated].map(|metric| Aggregator::after(summary.clone(), metric));
+            ledger.finish(UnknownStacks::new(names), |sample| {
                 sums.iter_mut().for_each(|sums| sums.add(names, Event::Sample(sample)));
             });
             sums.map(|sums| sums.profile(names))
@@ -33,21 +33,21 @@ impl Requests {
     }
 }
 
-impl Sink for Requests {
+impl Sink for TracedRequests {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         match event {
             // Losses are reported at the next tick, when the request may have ended.
             Event::Lost(..) => {
-                self.open.iter_mut().chain(&mut self.ended).for_each(|trace| trace.about.note(names, event))
+                self.open.iter_mut().chain(&mut self.ended).for_each(|trace| trace.summary.note(names, event))
             }
-            Event::Heap(heap) => {
+            Event::Alloc(heap) => {
                 let trace = self.open.get_or_insert_default();
                 trace.ledger.add(names, &event, &mut ());
-                trace.about.note(names, event);
+                trace.summary.note(names, event);
                 match heap.change {
-                    Change::Begin(_) => trace.about.cut = true,
-                    Change::Teardown => trace.about.cut = false,
-                    Change::End => self.ended.extend(self.open.take()),
+                    AllocChange::Begin(_) => trace.summary.cut = true,
+                    AllocChange::Teardown => trace.summary.cut = false,
+                    AllocChange::End => self.ended.extend(self.open.take()),
                     _ => {}
                 }
             }

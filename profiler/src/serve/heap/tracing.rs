@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::mpsc;
 
-use super::requests::Requests;
-use super::{Command, Order, State};
+use super::requests::TracedRequests;
+use super::{Command, TraceOptions, TracingState};
 use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::sources::alloc::{self, Budget};
-use crate::capture::{Counting, Options, Session, release_free_memory};
+use crate::capture::{Counting, CaptureOptions, Session, release_free_memory};
 use crate::model::Dictionary;
 use crate::serve::lock;
 
@@ -18,27 +18,27 @@ use crate::serve::lock;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Tracing {
-    pub sampling: Options,
+    pub sampling: CaptureOptions,
     pub budget: Budget,
-    pub state: Arc<Mutex<State>>,
+    pub state: Arc<Mutex<TracingState>>,
     pub inbox: mpsc::Receiver<Command>,
 }
 
 impl Tracing {
     pub async fn run(mut self) {
         let mut next = None;
-        while let Some((order, reply)) = if next.is_some() { next.take() } else { self.inbox.recv().await } {
+        while let Some((options, reply)) = if next.is_some() { next.take() } else { self.inbox.recv().await } {
             // If it can't start, the last profile stays.
-            let started = order.map(|order| Ok((self.attach(&order)?, order))).transpose();
-            let Ok(Some((session, order))) = started else {
+            let started = options.map(|options| Ok((self.attach(&options)?, options))).transpose();
+            let Ok(Some((session, options))) = started else {
                 let _ = reply.send(started.map(drop));
                 continue;
             };
-            let profile = Some((order.clone(), HeapSums::new(order.sample_bytes(), order.cumulative)));
+            let profile = Some((options.clone(), HeapSums::new(options.sample_bytes(), options.cumulative)));
             self.update(|state| (state.profile, state.is_active, state.trouble) = (profile, true, None));
             let _ = reply.send(Ok(()));
 
-            if let Err(error) = self.trace(session, &order, &mut next).await {
+            if let Err(error) = self.trace(session, &options, &mut next).await {
                 log::warn!("allocation tracing has stopped: {error:#}");
                 self.update(|state| state.trouble = Some(format!("{error:#}")));
             }
@@ -47,31 +47,31 @@ impl Tracing {
         }
     }
 
-    fn attach(&self, order: &Order) -> Result<Session> {
-        let tracing = alloc::Options {
+    fn attach(&self, options: &TraceOptions) -> Result<Session> {
+        let tracing = alloc::AllocOptions {
             malloc: false,
-            sample_bytes: order.sample_bytes(),
+            sample_bytes: options.sample_bytes(),
             max_processes: 1,
-            urls: order.url.iter().cloned().collect(),
-            requests: (!order.all).then_some(1),
+            urls: options.url.iter().cloned().collect(),
+            requests: (!options.all).then_some(1),
             one_in: None,
             snapshot: false,
             budget: Some(self.budget.clone()),
         };
-        let mut session = Session::attach(Options {
+        let mut session = Session::attach(CaptureOptions {
             tracing: Some(tracing),
             cpu: false,
             counting: Counting::Never,
-            duration: (!order.all).then_some(PATIENCE),
+            duration: (!options.all).then_some(PATIENCE),
             ..self.sampling.clone()
         })?;
-        session.start(&mut Requests::default())?;
+        session.start(&mut TracedRequests::default())?;
         Ok(session)
     }
 
     /// Goes on until the order is carried out, or the `next` comes.
-    async fn trace(&mut self, mut session: Session, order: &Order, next: &mut Option<Command>) -> Result<()> {
-        let mut requests = Requests::default();
+    async fn trace(&mut self, mut session: Session, options: &TraceOptions, next: &mut Option<Command>) -> Result<()> {
+        let mut requests = TracedRequests::default();
         loop {
             tokio::select! {
                 stop = session.advance(&mut requests) => if stop?.is_some() { break },
@@ -80,7 +80,7 @@ impl Tracing {
             self.publish(&mut session, &mut requests);
             if is_large(session.names()) && self.budget.account().is_idle() {
                 drop(session);
-                session = self.attach(order)?;
+                session = self.attach(options)?;
             }
         }
         session.finish(&mut requests)?;
@@ -88,18 +88,18 @@ impl Tracing {
         Ok(())
     }
 
-    fn publish(&self, session: &mut Session, requests: &mut Requests) {
+    fn publish(&self, session: &mut Session, requests: &mut TracedRequests) {
         for [live, allocated] in requests.take(session.names_mut()) {
             // The sums grow outside the lock, which HTTP's thread takes.
             let mut grown = lock(&self.state).clone();
-            *(if live.about.cut { &mut grown.cut } else { &mut grown.whole }) += 1;
+            *(if live.summary.cut { &mut grown.cut } else { &mut grown.whole }) += 1;
             grown.profile.iter_mut().for_each(|(_, sums)| sums.add(&live, &allocated));
             self.update(|state| *state = grown);
         }
         self.update(|state| state.trouble = session.refusal());
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut TracingState)) {
         change(&mut lock(&self.state));
     }
 }

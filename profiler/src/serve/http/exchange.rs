@@ -27,15 +27,15 @@ const HEADERS: [(&str, &str); 5] = [
     ("cross-origin-opener-policy", "same-origin"),
 ];
 
-pub type Request = hyper::Request<Incoming>;
-pub type Answer = Result<Reply, Refusal>;
+pub type HttpRequest = hyper::Request<Incoming>;
+pub type HttpResult = Result<HttpReply, HttpError>;
 
-pub struct Reply {
+pub struct HttpReply {
     kind: &'static str,
     body: Bytes,
 }
 
-impl Reply {
+impl HttpReply {
     pub fn new(kind: &'static str, body: impl Into<Bytes>) -> Self {
         Self { kind, body: body.into() }
     }
@@ -45,9 +45,9 @@ impl Reply {
     }
 }
 
-pub struct Refusal(StatusCode, String);
+pub struct HttpError(StatusCode, String);
 
-impl Refusal {
+impl HttpError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self(status, message.into())
     }
@@ -57,16 +57,16 @@ impl Refusal {
     }
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for HttpError {
     fn from(error: anyhow::Error) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
     }
 }
 
-pub fn response(answer: Answer) -> Response<Full<Bytes>> {
+pub fn response(answer: HttpResult) -> Response<Full<Bytes>> {
     let (status, reply) = match answer {
         Ok(reply) => (StatusCode::OK, reply),
-        Err(Refusal(status, message)) => (status, Reply::text(format!("error: {}\n", Text::new(message)))),
+        Err(HttpError(status, message)) => (status, HttpReply::text(format!("error: {}\n", Text::new(message)))),
     };
     let mut response = Response::new(Full::new(reply.body));
     *response.status_mut() = status;
@@ -85,22 +85,22 @@ pub fn response(answer: Answer) -> Response<Full<Bytes>> {
     response
 }
 
-pub async fn read(body: Incoming) -> Result<Bytes, Refusal> {
-    let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
+pub async fn read(body: Incoming) -> Result<Bytes, HttpError> {
+    let too_large = || HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());
     }
     match tokio::time::timeout(BODY_TIME, Limited::new(body, MAX_BODY).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Refusal::bad(format!("cannot read the body: {error}"))),
-        Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")),
+        Ok(Err(error)) => Err(HttpError::bad(format!("cannot read the body: {error}"))),
+        Err(_) => Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")),
     }
 }
 
-pub struct Query(Vec<(String, String)>);
+pub struct Parameters(Vec<(String, String)>);
 
-impl Query {
+impl Parameters {
     pub fn new(query: Option<&str>) -> Self {
         Self(Vec::new()).with_form(query.unwrap_or_default().as_bytes())
     }
@@ -116,35 +116,35 @@ impl Query {
     }
 
     /// Where a slip would have the wrong thing done.
-    pub fn allow_only(&self, keys: &[&str]) -> Result<(), Refusal> {
+    pub fn allow_only(&self, keys: &[&str]) -> Result<(), HttpError> {
         match self.0.iter().find(|(name, _)| !keys.contains(&&**name)) {
-            Some((name, _)) => Err(Refusal::bad(format!("{name:.40} is no parameter; there are {}", keys.join(", ")))),
+            Some((name, _)) => Err(HttpError::bad(format!("{name:.40} is no parameter; there are {}", keys.join(", ")))),
             None => Ok(()),
         }
     }
 
     /// Whether it is the second of the two, where the first is the default.
-    pub fn either(&self, key: &str, [usual, other]: [&str; 2]) -> Result<bool, Refusal> {
+    pub fn either(&self, key: &str, [usual, other]: [&str; 2]) -> Result<bool, HttpError> {
         match self.get(key).unwrap_or(usual) {
             value if value == usual || value == other => Ok(value == other),
-            _ => Err(Refusal::bad(format!("{key} must be {usual} or {other}"))),
+            _ => Err(HttpError::bad(format!("{key} must be {usual} or {other}"))),
         }
     }
 
-    pub fn number(&self, key: &str, range: RangeInclusive<u32>) -> Result<Option<u32>, Refusal> {
-        let wrong = || Refusal::bad(format!("{key} must be a whole number from {} to {}", range.start(), range.end()));
+    pub fn number(&self, key: &str, range: RangeInclusive<u32>) -> Result<Option<u32>, HttpError> {
+        let wrong = || HttpError::bad(format!("{key} must be a whole number from {} to {}", range.start(), range.end()));
         self.get(key).map(|value| value.parse().ok().filter(|n| range.contains(n)).ok_or_else(wrong)).transpose()
     }
 
-    pub fn pattern(&self, key: &str) -> Result<Option<Regex>, Refusal> {
+    pub fn pattern(&self, key: &str) -> Result<Option<Regex>, HttpError> {
         let Some(pattern) = self.get(key) else { return Ok(None) };
         if pattern.len() > MAX_PATTERN {
-            return Err(Refusal::bad(format!("{key} is over {MAX_PATTERN} bytes; use a shorter pattern")));
+            return Err(HttpError::bad(format!("{key} is over {MAX_PATTERN} bytes; use a shorter pattern")));
         }
         let built = RegexBuilder::new(pattern).size_limit(MAX_COMPILED).dfa_size_limit(MAX_COMPILED).build();
         built.map(Some).map_err(|error| {
             let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-            Refusal::bad(format!("{key} is not a regular expression that can be used: {cause}"))
+            HttpError::bad(format!("{key} is not a regular expression that can be used: {cause}"))
         })
     }
 }

@@ -9,7 +9,7 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use sha2::{Digest, Sha256};
 
-use super::exchange::Refusal;
+use super::exchange::HttpError;
 use super::peer::Peer;
 use crate::linux::user;
 
@@ -56,7 +56,7 @@ impl Guard {
         Self { token, owners }
     }
 
-    pub fn admit(&self, request: &Parts, peer: &Peer) -> Result<(), Refusal> {
+    pub fn admit(&self, request: &Parts, peer: &Peer) -> Result<(), HttpError> {
         if request.uri.path() == "/healthz" {
             return Ok(());
         }
@@ -64,13 +64,13 @@ impl Guard {
         let Some(cause) = self.why_token_is_needed(request, peer) else { return Ok(()) };
         let Some(token) = &self.token else {
             let fix = "to let others in, give phpbpf a token with --token-file";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, format!("{cause}; {fix}")));
+            return Err(HttpError::new(StatusCode::FORBIDDEN, format!("{cause}; {fix}")));
         };
         if header(request, "authorization").and_then(|given| token.is_in(given)) == Some(true) {
             return Ok(());
         }
         let fix = "send the token, as `Authorization: Bearer TOKEN` or as the password in http://x:TOKEN@HOST/";
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("{cause}; {fix}")))
+        Err(HttpError::new(StatusCode::UNAUTHORIZED, format!("{cause}; {fix}")))
     }
 
     fn why_token_is_needed(&self, request: &Parts, peer: &Peer) -> Option<String> {
@@ -94,25 +94,25 @@ impl Guard {
     }
 }
 
-fn refuse_other_origins(request: &Parts) -> Result<(), Refusal> {
+fn refuse_other_origins(request: &Parts) -> Result<(), HttpError> {
     let host = header(request, "host");
     let is_ours = |origin: &str| origin.split_once("://").map(|(_, authority)| authority) == host;
     // Whoever wrote a link to the report can't see where it leads.
     let follows_link = request.uri.path() == "/" && header(request, "sec-fetch-dest") == Some("document");
     let is_foreign = header(request, "sec-fetch-site").is_some_and(|site| !["none", "same-origin"].contains(&site));
     if is_foreign && !follows_link || !header(request, "origin").is_none_or(is_ours) {
-        return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from web pages of other origins are refused"));
+        return Err(HttpError::new(StatusCode::FORBIDDEN, "requests from web pages of other origins are refused"));
     }
     Ok(())
 }
 
 /// For a request that does something. Over plain HTTP a browser may not say which page sent it, and adds a password
 /// that it remembers; but no page can hide that it is in a browser.
-pub fn refuse_browsers(request: &Parts) -> Result<(), Refusal> {
+pub fn refuse_browsers(request: &Parts) -> Result<(), HttpError> {
     let is_browser = header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"))
         || ["origin", "referer", "sec-fetch-site"].iter().any(|name| request.headers.contains_key(*name));
     match is_browser {
-        true => Err(Refusal::new(StatusCode::FORBIDDEN, "a browser can't start or stop tracing; use curl")),
+        true => Err(HttpError::new(StatusCode::FORBIDDEN, "a browser can't start or stop tracing; use curl")),
         false => Ok(()),
     }
 }

@@ -7,79 +7,79 @@ use regex::Regex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::Served;
-use super::exchange::{Answer, Query, Refusal, Reply};
+use super::ServerState;
+use super::exchange::{HttpResult, Parameters, HttpError, HttpReply};
 use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::sources::alloc::Budget;
 use crate::model::words::count;
-use crate::serve::Heap;
-use crate::serve::heap::Order;
+use crate::serve::HeapProfiler;
+use crate::serve::heap::TraceOptions;
 
 /// How long a client that asks for a profile waits for the first request to be traced.
 const PATIENCE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(50);
 
-fn heap(served: &Served) -> Result<&Heap, Refusal> {
+fn heap(server: &ServerState) -> Result<&HeapProfiler, HttpError> {
     let off = "allocation tracing is off, since it slows the traced request; run `phpbpf serve --allow-alloc`";
-    served.heap.as_ref().ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, off))
+    server.heap.as_ref().ok_or_else(|| HttpError::new(StatusCode::FORBIDDEN, off))
 }
 
-pub async fn start(served: &Served, query: Query) -> Answer {
-    let heap = heap(served)?;
+pub async fn start(server: &ServerState, query: Parameters) -> HttpResult {
+    let heap = heap(server)?;
     query.allow_only(&["requestType", "url", "lgSample", "profileType"])?;
-    let order = Order {
+    let options = TraceOptions {
         all: query.either("requestType", ["next", "all"])?,
         url: query.pattern("url")?,
-        lg_sample: query.number("lgSample", 0..=40)?.unwrap_or(Order::LG_SAMPLE),
+        lg_sample: query.number("lgSample", 0..=40)?.unwrap_or(TraceOptions::LG_SAMPLE),
         cumulative: query.either("profileType", ["current", "cumulative"])?,
     };
-    if order.all && order.url.is_some() {
-        return Err(Refusal::bad("url picks the next request; leave it out, or use requestType=next"));
+    if options.all && options.url.is_some() {
+        return Err(HttpError::bad("url picks the next request; leave it out, or use requestType=next"));
     }
-    if order.cumulative && !heap.permissions.accumulates {
-        return Err(Refusal::new(
+    if options.cumulative && !heap.limits.accumulates {
+        return Err(HttpError::new(
             StatusCode::FORBIDDEN,
             "a cumulative profile needs `phpbpf serve --alloc-accumulate`",
         ));
     }
-    let what = match &order.url {
-        _ if order.all => "as many requests as the budget allows".to_owned(),
+    let what = match &options.url {
+        _ if options.all => "as many requests as the budget allows".to_owned(),
         Some(url) => format!("the next request whose path matches {url}"),
         None => "the next request".to_owned(),
     };
-    let waits = !order.all && !heap.budget.account().is_open(Budget::now(), false);
-    let _seat = served.seat()?;
-    heap.obey(Some(order)).await.map_err(|error| Refusal::new(StatusCode::CONFLICT, format!("{error:#}")))?;
-    Ok(Reply::text(format!("OK: tracing {what}{}\n", if waits { ", once the budget has room" } else { "" })))
+    let waits = !options.all && !heap.budget.account().is_open(Budget::now(), false);
+    let _waiter_permit = server.waiter_permit()?;
+    heap.set_tracing(Some(options)).await.map_err(|error| HttpError::new(StatusCode::CONFLICT, format!("{error:#}")))?;
+    Ok(HttpReply::text(format!("OK: tracing {what}{}\n", if waits { ", once the budget has room" } else { "" })))
 }
 
-pub async fn stop(served: &Served) -> Answer {
-    let heap = heap(served)?;
-    heap.obey(None).await?;
+pub async fn stop(server: &ServerState) -> HttpResult {
+    let heap = heap(server)?;
+    heap.set_tracing(None).await?;
     let requests = heap.state().profile.map_or(0, |(_, sums)| sums.requests);
-    Ok(Reply::text(format!("OK: stopped, with a profile of {}\n", count(requests, "request"))))
+    Ok(HttpReply::text(format!("OK: stopped, with a profile of {}\n", count(requests, "request"))))
 }
 
-pub fn status(served: &Served) -> Answer {
-    let status = served.heap.as_ref().map_or(json!({"enabled": false, "state": "off"}), |heap| {
+pub fn status(server: &ServerState) -> HttpResult {
+    let status = server.heap.as_ref().map_or(json!({"enabled": false, "state": "off"}), |heap| {
         let (state, account, now) = (heap.state(), heap.budget.account(), Budget::now());
-        let (order, sums) = state.profile.unzip();
-        let word = |is: fn(&Order) -> bool, words: [&'static str; 2]| order.as_ref().map(|o| words[usize::from(is(o))]);
+        let (options, sums) = state.profile.unzip();
+        let word = |is: fn(&TraceOptions) -> bool, words: [&'static str; 2]| options.as_ref().map(|o| words[usize::from(is(o))]);
         json!({
             "enabled": true,
-            "active": heap.permissions.active,
-            "accumulate": heap.permissions.accumulates,
-            "state": match &order {
+            "active": heap.limits.active,
+            "accumulate": heap.limits.accumulates,
+            "state": match &options {
                 None => "idle",
                 Some(_) if !state.is_active => "stopped",
                 Some(_) if !account.is_idle() => "tracing",
-                Some(order) if account.is_open(now, order.all) => "waiting for a request",
+                Some(options) if account.is_open(now, options.all) => "waiting for a request",
                 Some(_) => "waiting for the budget",
             },
-            "requestType": word(|order| order.all, ["next", "all"]),
-            "profileType": word(|order| order.cumulative, ["current", "cumulative"]),
-            "url": order.as_ref().and_then(|order| order.url.as_ref().map(Regex::as_str)),
-            "lgSample": order.as_ref().map(|order| order.lg_sample),
+            "requestType": word(|options| options.all, ["next", "all"]),
+            "profileType": word(|options| options.cumulative, ["current", "cumulative"]),
+            "url": options.as_ref().and_then(|options| options.url.as_ref().map(Regex::as_str)),
+            "lgSample": options.as_ref().map(|options| options.lg_sample),
             "requests": sums.as_ref().map_or(0, |sums| sums.requests),
             "requestsCut": sums.as_ref().map_or(0, |sums| sums.cut),
             "budgetSeconds": account.allowed().as_secs_f64(),
@@ -87,27 +87,27 @@ pub fn status(served: &Served) -> Answer {
             "error": state.trouble,
         })
     });
-    Ok(Reply::new("application/json", format!("{status:#}\n")))
+    Ok(HttpReply::new("application/json", format!("{status:#}\n")))
 }
 
 /// The profile so far. If its first request is still to come, that is waited for.
-pub async fn latest(served: &Served) -> Result<(Order, HeapSums), Refusal> {
-    let (heap, deadline) = (heap(served)?, Instant::now() + PATIENCE);
-    let mut seat = None;
+pub async fn latest(server: &ServerState) -> Result<(TraceOptions, HeapSums), HttpError> {
+    let (heap, deadline) = (heap(server)?, Instant::now() + PATIENCE);
+    let mut waiter_permit = None;
     loop {
         let state = heap.state();
         let cause = match (state.profile, state.trouble) {
-            (Some((order, sums)), _) if sums.requests > 0 => return Ok((order, sums)),
+            (Some((options, sums)), _) if sums.requests > 0 => return Ok((options, sums)),
             _ if state.is_active && Instant::now() < deadline => None,
             (_, Some(trouble)) => Some(trouble),
             _ if state.is_active => Some("no request has been traced so far; see /hhprof/status".to_owned()),
             _ => Some("ask for one with /hhprof/start, or run with --alloc-active".to_owned()),
         };
         if let Some(cause) = cause {
-            return Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no heap profile yet: {cause}")));
+            return Err(HttpError::new(StatusCode::NOT_FOUND, format!("there is no heap profile yet: {cause}")));
         }
-        if seat.is_none() {
-            seat = Some(served.seat()?);
+        if waiter_permit.is_none() {
+            waiter_permit = Some(server.waiter_permit()?);
         }
         sleep(POLL).await;
     }

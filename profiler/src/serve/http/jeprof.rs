@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use hyper::body::Incoming;
 
-use super::exchange::{self, Answer, Query, Reply};
-use super::{Served, hhprof};
+use super::exchange::{self, HttpResult, Parameters, HttpReply};
+use super::{ServerState, hhprof};
 use crate::model::{Frame, FrameKind};
 use crate::render::formats::jeprof;
 use crate::serve::lock;
@@ -23,9 +23,9 @@ const NOTHING: &str = "()";
 
 /// An address is a hash of the name, so it means the same in every profile and `jeprof --base` works.
 #[derive(Default)]
-pub struct Symbols(HashMap<u64, Box<str>>);
+pub struct SymbolTable(HashMap<u64, Box<str>>);
 
-impl Symbols {
+impl SymbolTable {
     fn address_of(&mut self, frame: &Frame) -> u64 {
         let prefix = if frame.kind == FrameKind::Label { "" } else { "PHP::" };
         let name = jeprof::escape(&format!("{prefix}{}", frame.name));
@@ -35,31 +35,31 @@ impl Symbols {
     }
 }
 
-pub async fn heap(served: &Arc<Served>) -> Answer {
-    let (_, sums) = hhprof::latest(served).await?;
-    let profile = served.draw(move |served| {
+pub async fn heap(state: &Arc<ServerState>) -> HttpResult {
+    let (_, sums) = hhprof::latest(state).await?;
+    let profile = state.render(move |state| {
         let (heap, mut bytes) = (sums.profile(), Vec::new());
         let addresses: Vec<_> = {
-            let mut symbols = lock(&served.symbols);
+            let mut symbols = lock(&state.symbols);
             if symbols.0.len() > MAX_SYMBOLS {
-                *symbols = Symbols::default();
+                *symbols = SymbolTable::default();
             }
             heap.live.frames.iter().map(|(_, frame)| symbols.address_of(frame)).collect()
         };
         jeprof::write_bare(&heap, |frame| addresses[frame.index()], &mut bytes)?;
         Ok(bytes)
     });
-    Ok(Reply::text(profile.await?))
+    Ok(HttpReply::text(profile.await?))
 }
 
 /// jeprof asks this first, and takes none for a stripped binary.
-pub fn count(served: &Served) -> Reply {
-    Reply::text(format!("num_symbols: {}\n", lock(&served.symbols).0.len().max(1)))
+pub fn count(state: &ServerState) -> HttpReply {
+    HttpReply::text(format!("num_symbols: {}\n", lock(&state.symbols).0.len().max(1)))
 }
 
-pub async fn symbols(served: &Arc<Served>, query: &Query, body: Incoming) -> Answer {
+pub async fn symbols(state: &Arc<ServerState>, query: &Parameters, body: Incoming) -> HttpResult {
     let (retain, exclude, body) = (query.pattern("retain")?, query.pattern("exclude")?, exchange::read(body).await?);
-    let lines = served.draw(move |served| {
+    let lines = state.render(move |state| {
         let (words, mut lines) = (String::from_utf8_lossy(&body), String::new());
         let words = words.split(['+', ' ', '\n', '\r']);
         let mut addresses: Vec<_> =
@@ -67,7 +67,7 @@ pub async fn symbols(served: &Arc<Served>, query: &Query, body: Incoming) -> Ans
         addresses.sort_unstable();
         addresses.dedup();
         for address in addresses {
-            let name = lock(&served.symbols).0.get(&(address / SPAN)).cloned();
+            let name = lock(&state.symbols).0.get(&(address / SPAN)).cloned();
             if let Some(name) = name.filter(|name| retain.as_ref().is_none_or(|retain| retain.is_match(name))) {
                 let is_excluded = exclude.as_ref().is_some_and(|exclude| exclude.is_match(&name));
                 writeln!(lines, "{address:#018x}\t{}", if is_excluded { NOTHING } else { &name })?;
@@ -75,5 +75,5 @@ pub async fn symbols(served: &Arc<Served>, query: &Query, body: Incoming) -> Ans
         }
         Ok(lines)
     });
-    Ok(Reply::text(lines.await?))
+    Ok(HttpReply::text(lines.await?))
 }

@@ -16,7 +16,7 @@ use rustix::fs::{Mode, fchmod};
 use super::guard::Guard;
 use crate::linux::user;
 use crate::serve::Token;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 #[derive(Clone, Debug)]
 pub enum Address {
@@ -58,7 +58,7 @@ impl Listener {
         let (socket, name, file) = match address {
             Address::Tcp(address) if token.is_none() && !address.ip().is_loopback() => {
                 let fix = "put one in a file and add --token-file, or set PHPBPF_TOKEN";
-                return Err(Usage(format!("other hosts can reach {address}, so it needs a token; {fix}")).into());
+                return Err(UsageError(format!("other hosts can reach {address}, so it needs a token; {fix}")).into());
             }
             Address::Tcp(address) => {
                 let socket = TcpListener::bind(address).with_context(|| cannot(address))?;

@@ -16,14 +16,14 @@ use std::time::Duration;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use self::exchange::{Answer, Query, Refusal, Reply, Request};
+use self::exchange::{HttpResult, Parameters, HttpError, HttpReply, HttpRequest};
 use self::guard::Guard;
 pub use self::guard::Token;
 pub use self::listener::{Address, Listener};
 use self::peer::Peer;
-use super::Heap;
-use super::metrics::{self, Counts};
-use super::recent::Recent;
+use super::HeapProfiler;
+use super::metrics::{self, SamplingStats};
+use super::recent::RecentRecordings;
 use crate::capture::release_free_memory;
 use crate::model::Time;
 
@@ -31,44 +31,44 @@ use crate::model::Time;
 const STALL: Duration = Duration::from_secs(10);
 
 /// What the endpoints draw on.
-pub struct Served {
-    pub recent: Recent,
-    pub counts: Mutex<Counts>,
+pub struct ServerState {
+    pub recent: RecentRecordings,
+    pub counts: Mutex<SamplingStats>,
     /// Under `--allow-alloc`.
-    pub heap: Option<Heap>,
-    symbols: Mutex<jeprof::Symbols>,
+    pub heap: Option<HeapProfiler>,
+    symbols: Mutex<jeprof::SymbolTable>,
     /// One report is drawn at a time.
-    easel: Arc<Semaphore>,
+    render_permit: Arc<Semaphore>,
     /// For those who wait for a profile, who mustn't take every connection.
-    seats: Semaphore,
+    waiter_permits: Semaphore,
 }
 
-impl Served {
-    pub fn new(heap: Option<Heap>) -> Self {
+impl ServerState {
+    pub fn new(heap: Option<HeapProfiler>) -> Self {
         let (recent, counts, symbols) = Default::default();
-        Self { recent, counts, heap, symbols, easel: Arc::new(Semaphore::new(1)), seats: Semaphore::new(8) }
+        Self { recent, counts, heap, symbols, render_permit: Arc::new(Semaphore::new(1)), waiter_permits: Semaphore::new(8) }
     }
 
     /// The time up to which every sample can be had, and how long ago that was.
-    fn progress(&self) -> Result<(Time, Duration), Refusal> {
+    fn progress(&self) -> Result<(Time, Duration), HttpError> {
         let progress = self.recent.progress().filter(|&(_, age)| age < STALL);
-        progress.ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the capture has stalled"))
+        progress.ok_or_else(|| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the capture has stalled"))
     }
 
-    fn seat(&self) -> Result<SemaphorePermit<'_>, Refusal> {
+    fn waiter_permit(&self) -> Result<SemaphorePermit<'_>, HttpError> {
         let full = "too many clients are waiting for a profile; try again when one has finished";
-        self.seats.try_acquire().map_err(|_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, full))
+        self.waiter_permits.try_acquire().map_err(|_| HttpError::new(StatusCode::TOO_MANY_REQUESTS, full))
     }
 
     /// Does what takes time and memory, on another thread.
-    async fn draw<T: Send + 'static>(
+    async fn render<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (turn, served) = (Arc::clone(&self.easel).acquire_owned().await, Arc::clone(self));
+    ) -> Result<T, HttpError> {
+        let (turn, state) = (Arc::clone(&self.render_permit).acquire_owned().await, Arc::clone(self));
         let drawn = tokio::task::spawn_blocking(move || {
             // A client that hangs up doesn't end the work, so neither does it end the turn.
-            let (_turn, drawn) = (turn, work(&served));
+            let (_turn, drawn) = (turn, work(&state));
             release_free_memory();
             drawn
         });
@@ -76,7 +76,7 @@ impl Served {
     }
 }
 
-async fn route(served: &Arc<Served>, guard: &Guard, peer: &Peer, request: Request) -> Answer {
+async fn route(state: &Arc<ServerState>, guard: &Guard, peer: &Peer, request: HttpRequest) -> HttpResult {
     let (head, body) = request.into_parts();
     guard.admit(&head, peer)?;
     let path = head.uri.path();
@@ -86,7 +86,7 @@ async fn route(served: &Arc<Served>, guard: &Guard, peer: &Peer, request: Reques
         || head.method == Method::HEAD && !changes
         || head.method == Method::POST && takes_post)
     {
-        return Err(Refusal::new(
+        return Err(HttpError::new(
             StatusCode::METHOD_NOT_ALLOWED,
             format!("{} isn't served here; use GET", head.method),
         ));
@@ -94,22 +94,22 @@ async fn route(served: &Arc<Served>, guard: &Guard, peer: &Peer, request: Reques
     if changes {
         guard::refuse_browsers(&head)?;
     }
-    let query = Query::new(head.uri.query());
+    let query = Parameters::new(head.uri.query());
     match path {
-        "/" => page::report(served, &query).await,
-        "/healthz" => served.progress().map(|_| Reply::text("ok\n")),
-        "/metrics" => Ok(Reply::new("text/plain; version=0.0.4; charset=utf-8", metrics::render(served))),
-        "/debug/pprof/profile" => go::profile(served, &query).await,
-        "/debug/pprof/heap" => go::heap(served, &query, false).await,
-        "/debug/pprof/allocs" => go::heap(served, &query, true).await,
-        "/hhprof/start" => hhprof::start(served, query.with_form(&exchange::read(body).await?)).await,
-        "/hhprof/status" => hhprof::status(served),
-        "/hhprof/stop" => hhprof::stop(served).await,
-        "/pprof/cmdline" => Ok(Reply::text("php\n")),
-        "/pprof/heap" => jeprof::heap(served).await,
-        "/pprof/symbol" if head.method == Method::POST => jeprof::symbols(served, &query, body).await,
-        "/pprof/symbol" => Ok(jeprof::count(served)),
-        _ => Err(Refusal::new(
+        "/" => page::report(state, &query).await,
+        "/healthz" => state.progress().map(|_| HttpReply::text("ok\n")),
+        "/metrics" => Ok(HttpReply::new("text/plain; version=0.0.4; charset=utf-8", metrics::render(state))),
+        "/debug/pprof/profile" => go::profile(state, &query).await,
+        "/debug/pprof/heap" => go::heap(state, &query, false).await,
+        "/debug/pprof/allocs" => go::heap(state, &query, true).await,
+        "/hhprof/start" => hhprof::start(state, query.with_form(&exchange::read(body).await?)).await,
+        "/hhprof/status" => hhprof::status(state),
+        "/hhprof/stop" => hhprof::stop(state).await,
+        "/pprof/cmdline" => Ok(HttpReply::text("php\n")),
+        "/pprof/heap" => jeprof::heap(state).await,
+        "/pprof/symbol" if head.method == Method::POST => jeprof::symbols(state, &query, body).await,
+        "/pprof/symbol" => Ok(jeprof::count(state)),
+        _ => Err(HttpError::new(
             StatusCode::NOT_FOUND,
             "no such page; there are /, /metrics, /healthz, /debug/pprof/{profile,heap,allocs}, \
              /hhprof/{start,status,stop} and /pprof/{heap,symbol,cmdline}",

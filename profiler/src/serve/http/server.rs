@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use super::guard::Guard;
 use super::listener::Socket;
 use super::peer::Peer;
-use super::{Served, exchange, route};
+use super::{ServerState, exchange, route};
 use crate::serve::Listener;
 
 /// Further clients wait in the kernel's queue.
@@ -44,7 +44,7 @@ impl Acceptor {
 }
 
 impl Listener {
-    pub fn serve(self, served: Arc<Served>) -> io::Result<Server> {
+    pub fn serve(self, state: Arc<ServerState>) -> io::Result<Server> {
         let Self { socket, guard, name, file } = self;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let acceptor = {
@@ -56,7 +56,7 @@ impl Listener {
         };
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("http".into()).spawn(move || {
-            runtime.spawn(accept(acceptor, served, Arc::new(guard)));
+            runtime.spawn(accept(acceptor, state, Arc::new(guard)));
             let _ = runtime.block_on(stopped);
             drop(file);
         })?;
@@ -74,10 +74,10 @@ impl Drop for Server {
     }
 }
 
-async fn accept(acceptor: Acceptor, served: Arc<Served>, guard: Arc<Guard>) {
+async fn accept(acceptor: Acceptor, state: Arc<ServerState>, guard: Arc<Guard>) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-        let client = Client { served: Arc::clone(&served), guard: Arc::clone(&guard), _place: place };
+        let client = Client { state: Arc::clone(&state), guard: Arc::clone(&guard), _place: place };
         match acceptor.accept().await {
             Ok((peer, stream)) => drop(tokio::spawn(client.attend(peer, stream))),
             // Out of descriptors or memory, for now.
@@ -91,7 +91,7 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 struct Client {
-    served: Arc<Served>,
+    state: Arc<ServerState>,
     guard: Arc<Guard>,
     _place: OwnedSemaphorePermit,
 }
@@ -100,7 +100,7 @@ impl Client {
     async fn attend(self, peer: Peer, stream: Box<dyn Stream>) {
         let answered = Notify::new();
         let service = service_fn(|request| async {
-            let answer = route(&self.served, &self.guard, &peer, request).await;
+            let answer = route(&self.state, &self.guard, &peer, request).await;
             answered.notify_one();
             Ok::<_, Infallible>(exchange::response(answer))
         });

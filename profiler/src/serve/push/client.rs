@@ -14,7 +14,7 @@ use ureq::{Agent, Body, SendBody};
 use super::queue::Dropped;
 use super::{Credentials, Protocol};
 use crate::model::Text;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 /// What is common to the receivers.
 pub struct Connection {
@@ -32,7 +32,7 @@ pub struct Client {
     tenant: Option<HeaderValue>,
 }
 
-pub struct Failure {
+pub struct PushError {
     pub verdict: Verdict,
     pub cause: String,
 }
@@ -75,7 +75,7 @@ impl Client {
         Ok(Self { protocol, agent, url, credentials, tenant: common.tenant.clone() })
     }
 
-    pub(super) fn send(&mut self, body: &[u8]) -> Result<(), Failure> {
+    pub(super) fn send(&mut self, body: &[u8]) -> Result<(), PushError> {
         let mut request = self.agent.post(&self.url).header("content-length", body.len());
         for (name, value) in self.protocol.headers() {
             request = request.header(name, value);
@@ -88,19 +88,19 @@ impl Client {
         match request.send(SendBody::from_reader(&mut unsent)) {
             Ok(response) => self.judge(response),
             Err(error) if unsent.is_empty() => {
-                Err(Failure { verdict: Verdict::Drop(Dropped::Unanswered), cause: format!("no answer: {error}") })
+                Err(PushError { verdict: Verdict::Drop(Dropped::Unanswered), cause: format!("no answer: {error}") })
             }
             Err(error) => {
                 let mut cause = error.to_string();
                 if cause.contains("UnknownIssuer") {
                     cause += "; name its certificate authority with --push-ca-file";
                 }
-                Err(Failure { verdict: Verdict::Retry(Duration::ZERO), cause })
+                Err(PushError { verdict: Verdict::Retry(Duration::ZERO), cause })
             }
         }
     }
 
-    fn judge(&self, response: Response<Body>) -> Result<(), Failure> {
+    fn judge(&self, response: Response<Body>) -> Result<(), PushError> {
         let (head, body) = response.into_parts();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let mut answer = Vec::new();
@@ -123,19 +123,19 @@ impl Client {
         };
         let words = Text::new(words[..words.len().min(300)].trim_ascii());
         let colon = if words.is_empty() { "" } else { ": " };
-        Err(Failure { verdict, cause: format!("it answered {}{colon}{words}", head.status) })
+        Err(PushError { verdict, cause: format!("it answered {}{colon}{words}", head.status) })
     }
 }
 
 /// The protocol's path is added unless it is there. No message repeats the URL, which may hold a secret.
-fn endpoint(protocol: Protocol, url: &str) -> Result<Uri, Usage> {
+fn endpoint(protocol: Protocol, url: &str) -> Result<Uri, UsageError> {
     let flag = protocol.name();
-    let malformed = || Usage(format!("--{flag} takes a URL such as https://HOST:PORT, with no query"));
+    let malformed = || UsageError(format!("--{flag} takes a URL such as https://HOST:PORT, with no query"));
     let base = url.trim_end_matches('/').trim_end_matches(protocol.path());
     let url: Uri = format!("{base}{}", protocol.path()).parse().map_err(|_| malformed())?;
     let authority = url.authority().ok_or_else(malformed)?;
     if authority.as_str().contains('@') {
-        return Err(Usage(format!("any user can read --{flag}'s URL; put its credentials in --{flag}-auth-file")));
+        return Err(UsageError(format!("any user can read --{flag}'s URL; put its credentials in --{flag}-auth-file")));
     }
     let has_bad_port = authority.as_str() != authority.host() && authority.port_u16().is_none();
     let is_http = matches!(url.scheme_str(), Some("http" | "https"));

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::period::Series;
 use crate::model::Text;
-use crate::usage::Usage;
+use crate::usage::UsageError;
 
 pub const SERVICE: &str = "service_name";
 pub const HOST: &str = "host";
@@ -19,15 +19,15 @@ const MAX_LENGTH: usize = 1024;
 
 /// One `--label`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Label(String, String);
+pub struct UserLabel(String, String);
 
-impl Label {
+impl UserLabel {
     pub fn service(name: &str) -> Result<Self, String> {
         format!("{SERVICE}={name}").parse()
     }
 }
 
-impl FromStr for Label {
+impl FromStr for UserLabel {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -47,19 +47,19 @@ impl FromStr for Label {
 }
 
 /// Those that the user gave. They win over what is detected.
-pub struct Labels(BTreeMap<String, String>);
+pub struct UserLabels(BTreeMap<String, String>);
 
 /// All of one series, sorted by name.
 pub type LabelSet = BTreeMap<String, String>;
 
-impl Labels {
+impl UserLabels {
     /// Of two with one name, the later counts.
-    pub fn new(given: impl IntoIterator<Item = Label>) -> Result<Self, Usage> {
-        let given: BTreeMap<_, _> = given.into_iter().map(|Label(name, value)| (name, value)).collect();
+    pub fn new(given: impl IntoIterator<Item = UserLabel>) -> Result<Self, UsageError> {
+        let given: BTreeMap<_, _> = given.into_iter().map(|UserLabel(name, value)| (name, value)).collect();
         if given.keys().filter(|name| ![SERVICE, HOST, POOL, CONTAINER, POD].contains(&name.as_str())).count()
             > MAX_GIVEN
         {
-            return Err(Usage(format!("receivers limit a profile's labels; give --label at most {MAX_GIVEN} times")));
+            return Err(UsageError(format!("receivers limit a profile's labels; give --label at most {MAX_GIVEN} times")));
         }
         Ok(Self(given))
     }
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn given_labels_win_and_detected_ones_are_cut_or_left_out() {
-        let given = Labels::new(["host=node-1", "query=a=b"].map(|text| text.parse().unwrap())).unwrap();
+        let given = UserLabels::new(["host=node-1", "query=a=b"].map(|text| text.parse().unwrap())).unwrap();
         let (pool, container, pod) = (Text::new("€".repeat(1000)), Text::default(), Text::new("shop-0"));
         let labels = given.of(&Text::new("web1"), &Series { pool, container, pod });
         let expected = [("host", "node-1"), ("pod", "shop-0"), ("pool", &"€".repeat(341)), ("query", "a=b")];

@@ -19,20 +19,20 @@ use anyhow::{Context, Result};
 
 pub use client::{Client, Connection};
 pub use credentials::Credentials;
-pub use labels::{Label, Labels};
+pub use labels::{UserLabel, UserLabels};
 pub use protocol::Protocol;
-pub use queue::Counts;
+pub use queue::PushStats;
 
 use crate::model::{Capture, Dictionary, Event, Metric, Time};
 use period::Period;
-use queue::{Parcel, Queue};
+use queue::{Payload, Queue};
 
 /// How long the end of a run waits for the receivers.
-const FAREWELL: Duration = Duration::from_secs(5);
+const FINAL_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Pusher {
     queues: Vec<(Protocol, Arc<Queue>)>,
-    labels: Labels,
+    labels: UserLabels,
     interval: Duration,
     /// Its start is that of the open period.
     capture: Capture,
@@ -41,7 +41,7 @@ pub struct Pusher {
 
 impl Pusher {
     /// With no client it does nothing. Each one's queue holds at most `queue_bytes`.
-    pub fn start(clients: Vec<Client>, labels: Labels, interval: Duration, queue_bytes: usize) -> Result<Self> {
+    pub fn start(clients: Vec<Client>, labels: UserLabels, interval: Duration, queue_bytes: usize) -> Result<Self> {
         let mut queues = Vec::new();
         for client in clients {
             let queue = Arc::new(Queue::new(queue_bytes));
@@ -77,24 +77,24 @@ impl Pusher {
             for (part, mut profile) in split::parts(names, &stacks).enumerate() {
                 // Pyroscope takes profiles of one series and one millisecond for replicas, and keeps one.
                 let start = Time(self.capture.start.0 + 1000 * part as u64);
-                profile.about.captures = vec![Capture { start, ..self.capture.clone() }];
-                (profile.about.duration, profile.about.end) = (now.since(start), now);
-                profile.about.samples = profile.total().count;
+                profile.summary.captures = vec![Capture { start, ..self.capture.clone() }];
+                (profile.summary.duration, profile.summary.end) = (now.since(start), now);
+                profile.summary.samples = profile.total().count;
                 for (protocol, queue) in &self.queues {
-                    queue.push(Parcel::new(protocol.encode(&profile, &labels), profile.about.samples));
+                    queue.push(Payload::new(protocol.encode(&profile, &labels), profile.summary.samples));
                 }
             }
         }
         self.capture.start = now;
     }
 
-    pub fn counts(&self) -> Vec<(Protocol, Counts)> {
+    pub fn counts(&self) -> Vec<(Protocol, PushStats)> {
         self.queues.iter().map(|(protocol, queue)| (*protocol, queue.counts())).collect()
     }
 
     /// Gives what is queued a last chance, and says what became of it all.
     pub fn finish(self) {
-        let deadline = Instant::now() + FAREWELL;
+        let deadline = Instant::now() + FINAL_WAIT;
         self.queues.iter().for_each(|(_, queue)| queue.close());
         for (protocol, queue) in &self.queues {
             log::info!("Pushed to {protocol}: {}", queue.settle(deadline));

@@ -6,7 +6,7 @@ use prost::Message;
 
 use super::labels::LabelSet;
 use crate::model::Profile;
-use crate::render::{self, Options};
+use crate::render::{self, RenderOptions};
 
 #[derive(Message)]
 struct Request {
@@ -40,7 +40,7 @@ struct RawSample {
 
 pub fn encode(profile: &Profile, labels: &LabelSet, id: u128) -> io::Result<Vec<u8>> {
     let mut pprof = Vec::new();
-    render::formats::pprof::write(profile, &Options::default(), &mut pprof)?;
+    render::formats::pprof::write(profile, &RenderOptions::default(), &mut pprof)?;
     let mut labels = labels.clone();
     // Each profile stands alone, and is not a running total to subtract the last one from.
     labels.extend([("__name__".into(), "process_cpu".into()), ("__delta__".into(), "false".into())]);

@@ -10,13 +10,13 @@ use strum::{EnumCount, IntoStaticStr, VariantArray};
 use crate::model::words::count;
 
 /// One encoded profile.
-pub struct Parcel {
+pub struct Payload {
     pub body: Box<[u8]>,
     pub made: Instant,
     samples: u64,
 }
 
-impl Parcel {
+impl Payload {
     pub fn new(body: Vec<u8>, samples: u64) -> Self {
         Self { body: body.into(), made: Instant::now(), samples }
     }
@@ -37,7 +37,7 @@ pub enum Dropped {
 
 /// Every profile is in one of `sent`, `queued` and `dropped`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct PushStats {
     pub sent: u64,
     /// With the one that is being sent.
     pub queued: u64,
@@ -46,7 +46,7 @@ pub struct Counts {
     pub retries: u64,
 }
 
-impl Counts {
+impl PushStats {
     pub fn dropped(&self) -> impl Iterator<Item = (&'static str, u64)> {
         Dropped::VARIANTS.iter().map(<&str>::from).zip(self.dropped)
     }
@@ -64,7 +64,7 @@ impl Counts {
 }
 
 /// "12 profiles; dropped 2 with 180 samples (queue_full 1, refused 1)"
-impl fmt::Display for Counts {
+impl fmt::Display for PushStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", count(self.sent, "profile"))?;
         let reasons: Vec<_> = self.dropped().filter(|&(_, n)| n > 0).map(|(why, n)| format!("{why} {n}")).collect();
@@ -85,22 +85,22 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Parcel>,
+    waiting: VecDeque<Payload>,
     bytes: usize,
     /// The samples in the parcel that the sender holds.
     taken: Option<u64>,
     closed: bool,
-    counts: Counts,
+    counts: PushStats,
 }
 
 impl State {
-    fn pop(&mut self) -> Option<Parcel> {
-        self.waiting.pop_front().inspect(|parcel| self.bytes -= parcel.body.len())
+    fn pop(&mut self) -> Option<Payload> {
+        self.waiting.pop_front().inspect(|payload| self.bytes -= payload.body.len())
     }
 
     fn drop_waiting(&mut self) {
-        while let Some(parcel) = self.pop() {
-            self.counts.conclude(parcel.samples, Err(Dropped::Shutdown));
+        while let Some(payload) = self.pop() {
+            self.counts.conclude(payload.samples, Err(Dropped::Shutdown));
         }
     }
 
@@ -121,24 +121,24 @@ impl Queue {
     }
 
     /// The oldest make room. The newest is always kept, whatever its size.
-    pub fn push(&self, parcel: Parcel) {
+    pub fn push(&self, payload: Payload) {
         let mut state = self.state();
-        while state.bytes + parcel.body.len() > self.capacity
+        while state.bytes + payload.body.len() > self.capacity
             && let Some(oldest) = state.pop()
         {
             state.counts.conclude(oldest.samples, Err(Dropped::QueueFull));
         }
-        state.bytes += parcel.body.len();
+        state.bytes += payload.body.len();
         state.counts.queued += 1;
-        state.waiting.push_back(parcel);
+        state.waiting.push_back(payload);
         self.changed.notify_all();
     }
 
     /// Waits for the oldest parcel, which must then be [concluded](Self::conclude). `None` is the end.
-    pub fn take(&self) -> Option<Parcel> {
+    pub fn take(&self) -> Option<Payload> {
         let state = self.changed.wait_while(self.state(), |state| state.waiting.is_empty() && !state.closed);
         let mut state = state.unwrap_or_else(PoisonError::into_inner);
-        state.pop().inspect(|parcel| state.taken = Some(parcel.samples))
+        state.pop().inspect(|payload| state.taken = Some(payload.samples))
     }
 
     /// A receiver that fails a last attempt isn't troubled with the rest.
@@ -167,7 +167,7 @@ impl Queue {
     }
 
     /// Waits for the queue to empty, and counts what is left at the deadline as dropped.
-    pub fn settle(&self, deadline: Instant) -> Counts {
+    pub fn settle(&self, deadline: Instant) -> PushStats {
         let patience = deadline.saturating_duration_since(Instant::now());
         let waited = self.changed.wait_timeout_while(self.state(), patience, |state| state.counts.queued > 0);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
@@ -176,7 +176,7 @@ impl Queue {
         state.counts
     }
 
-    pub fn counts(&self) -> Counts {
+    pub fn counts(&self) -> PushStats {
         self.state().counts
     }
 }
@@ -188,7 +188,7 @@ mod tests {
     #[test]
     fn the_oldest_make_room_and_each_is_counted_once() {
         let queue = Queue::new(250);
-        (1..=5).for_each(|n| queue.push(Parcel::new(vec![n; 100], n.into())));
+        (1..=5).for_each(|n| queue.push(Payload::new(vec![n; 100], n.into())));
         assert_eq!(queue.take().unwrap().body[0], 4);
         queue.conclude(Ok(()));
         assert_eq!(queue.take().unwrap().body[0], 5);

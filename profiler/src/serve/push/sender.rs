@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::Client;
-use super::client::{Failure, Verdict};
-use super::queue::{Dropped, Parcel, Queue};
+use super::client::{PushError, Verdict};
+use super::queue::{Dropped, Payload, Queue};
 
 const RETRIES: u32 = 10;
 /// It doubles with each retry, so that they span about eight minutes.
@@ -15,8 +15,8 @@ const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 pub fn run(client: Client, queue: &Queue) {
     let mut sender = Sender { client, queue, warned: None, is_failing: false };
-    while let Some(parcel) = queue.take() {
-        queue.conclude(sender.deliver(&parcel));
+    while let Some(payload) = queue.take() {
+        queue.conclude(sender.deliver(&payload));
     }
 }
 
@@ -29,11 +29,11 @@ struct Sender<'a> {
 }
 
 impl Sender<'_> {
-    fn deliver(&mut self, parcel: &Parcel) -> Result<(), Dropped> {
+    fn deliver(&mut self, payload: &Payload) -> Result<(), Dropped> {
         let mut retries = 0;
-        while parcel.made.elapsed() < MAX_AGE {
+        while payload.made.elapsed() < MAX_AGE {
             let is_last_chance = self.queue.is_closed();
-            let outcome = self.client.send(&parcel.body);
+            let outcome = self.client.send(&payload.body);
             self.tell(outcome.as_ref().err());
             let asked = match outcome.map_err(|failure| failure.verdict) {
                 Ok(()) => return Ok(()),
@@ -54,9 +54,9 @@ impl Sender<'_> {
         Err(Dropped::Expired)
     }
 
-    fn tell(&mut self, failure: Option<&Failure>) {
+    fn tell(&mut self, failure: Option<&PushError>) {
         let protocol = self.client.protocol;
-        let Some(Failure { verdict, cause }) = failure else {
+        let Some(PushError { verdict, cause }) = failure else {
             if std::mem::take(&mut self.is_failing) {
                 log::info!("Pushing to {protocol} works again");
             }

@@ -13,7 +13,7 @@ use profiler_common::values::{CHUNK, PAGE};
 
 /// A block that is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
+pub struct UsedBlock {
     /// Below [`Allocator::places`].
     pub index: usize,
     pub start: u64,
@@ -21,7 +21,7 @@ pub struct Block {
     pub size: u64,
 }
 
-impl Block {
+impl UsedBlock {
     pub fn end(self) -> u64 {
         self.start.saturating_add(self.size)
     }
@@ -29,7 +29,7 @@ impl Block {
 
 /// Every byte of the chunks and huge blocks is in exactly one of the first six.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
+pub struct AllocatorUsage {
     pub small: u64,
     pub large: u64,
     pub huge: u64,
@@ -45,7 +45,7 @@ pub struct Usage {
     pub faults: u64,
 }
 
-impl Usage {
+impl AllocatorUsage {
     /// What `memory_get_usage()` gives.
     pub fn used(&self) -> u64 {
         self.small + self.large + self.huge
@@ -63,14 +63,14 @@ struct Run {
 
 #[derive(Default)]
 pub struct Allocator {
-    pub usage: Usage,
+    pub usage: AllocatorUsage,
     /// The `zend_mm_huge_list` entries, which are small blocks themselves.
     pub huge_entries: Vec<u64>,
     /// Where each chunk starts in `pages`.
     chunks: HashMap<u64, usize>,
     pages: Vec<Run>,
     /// By address.
-    huge: Vec<Block>,
+    huge: Vec<UsedBlock>,
     /// By the index of a block.
     is_free: Vec<bool>,
 }
@@ -83,7 +83,7 @@ impl Allocator {
 
     /// The block in use that `address` is in.
     #[inline]
-    pub fn block(&self, address: u64) -> Option<Block> {
+    pub fn block(&self, address: u64) -> Option<UsedBlock> {
         self.place(address).filter(|block| !self.is_free[block.index])
     }
 
@@ -101,7 +101,7 @@ impl Allocator {
     }
 
     /// The blocks in use in one bin, by address.
-    pub fn blocks_of(&self, size: u32) -> impl Iterator<Item = Block> {
+    pub fn blocks_of(&self, size: u32) -> impl Iterator<Item = UsedBlock> {
         let mut chunks: Vec<_> = self.chunks.iter().collect();
         chunks.sort_unstable();
         let blocks = chunks.into_iter().flat_map(move |(&chunk, &first)| {
@@ -113,7 +113,7 @@ impl Allocator {
     }
 
     #[inline]
-    fn place(&self, address: u64) -> Option<Block> {
+    fn place(&self, address: u64) -> Option<UsedBlock> {
         let Some(&first) = self.chunks.get(&(address / CHUNK)) else { return self.huge_block(address) };
         let offset = (address % CHUNK) as u32;
         let run = self.pages[first + (offset / PAGE_SIZE) as usize];
@@ -121,7 +121,7 @@ impl Allocator {
         (number < run.blocks.into()).then(|| run.block(address / CHUNK, number))
     }
 
-    fn huge_block(&self, address: u64) -> Option<Block> {
+    fn huge_block(&self, address: u64) -> Option<UsedBlock> {
         let index = self.huge.partition_point(|block| block.start <= address).checked_sub(1)?;
         Some(self.huge[index]).filter(|block| address < block.end())
     }
@@ -129,9 +129,9 @@ impl Allocator {
 
 impl Run {
     #[inline]
-    fn block(self, chunk: u64, number: u32) -> Block {
+    fn block(self, chunk: u64, number: u32) -> UsedBlock {
         let offset = u32::from(self.first_page) * PAGE_SIZE + number * self.block_size;
-        Block {
+        UsedBlock {
             index: self.first_block + number as usize,
             start: chunk * CHUNK + u64::from(offset),
             size: self.block_size.into(),

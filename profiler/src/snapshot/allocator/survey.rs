@@ -5,7 +5,7 @@ use profiler_common::heap::PAGE_SIZE;
 use profiler_common::probes::BINS;
 use profiler_common::values::{CHUNK, PAGE, at};
 
-use super::{Allocator, Block, Run};
+use super::{Allocator, UsedBlock, Run};
 use crate::snapshot::file::{HeapOffsets, Regions};
 
 const PAGES: usize = (CHUNK / PAGE) as usize;
@@ -115,7 +115,7 @@ impl Allocator {
         for (start, size) in blocks {
             let is_apart = self.huge.last().is_none_or(|last| last.end() <= start) && !self.covers(start);
             if is_apart && start.is_multiple_of(CHUNK) && memory.bytes(start, size).is_some() {
-                self.huge.push(Block { index: self.places(), start, size });
+                self.huge.push(UsedBlock { index: self.places(), start, size });
                 self.is_free.push(false);
                 self.usage.huge += size;
             } else {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::layouts::NamedOffsets;
-use super::{Call, Cause, Flaw, Layouts, Regions, Roots, Sites, Snapshot, Taken};
+use super::{StackEntry, Cause, Flaw, Layouts, Regions, Roots, AllocationSites, Snapshot, SnapshotInfo};
 use crate::model::{Frame, FrameKind, Process, Site, StackId, Text, Time};
 
 /// An address and the number of a stack.
@@ -93,7 +93,7 @@ impl Header {
         }
         let [name, php_version, pool, container, pod, host, url] =
             [self.name, self.php_version, self.pool, self.container, self.pod, self.host, self.url].map(Text::new);
-        let taken = Taken {
+        let taken = SnapshotInfo {
             process: Process { pid: self.pid, name, php_version, pool, container, pod },
             tid: self.tid,
             threaded: self.threaded,
@@ -101,7 +101,7 @@ impl Header {
             time: Time(self.time_us),
             cause: self.cause,
             url,
-            stack: self.stack.into_iter().map(|(frame, line)| Call { frame: frame.into(), line }).collect(),
+            stack: self.stack.into_iter().map(|(frame, line)| StackEntry { frame: frame.into(), line }).collect(),
             pause: Duration::from_micros(self.pause_us),
             flaws: self.flaws,
         };
@@ -126,7 +126,7 @@ impl From<StoredFrame> for Frame {
 }
 
 impl StoredSites {
-    fn of(Sites { dictionary, blocks }: &Sites) -> Self {
+    fn of(AllocationSites { dictionary, blocks }: &AllocationSites) -> Self {
         let stacks = dictionary.stacks.iter().map(|(_, caller, site)| (caller.index(), site.frame.index(), site.line));
         Self {
             frames: dictionary.frames.iter().map(|(_, frame)| StoredFrame::of(frame)).collect(),
@@ -135,8 +135,8 @@ impl StoredSites {
         }
     }
 
-    fn with_blocks(self, blocks: &[u8]) -> Option<Sites> {
-        let mut sites = Sites::default();
+    fn with_blocks(self, blocks: &[u8]) -> Option<AllocationSites> {
+        let mut sites = AllocationSites::default();
         let frames: Vec<_> =
             self.frames.into_iter().map(|frame| sites.dictionary.frames.intern(frame.into())).collect();
         let mut stacks = vec![StackId::EMPTY];

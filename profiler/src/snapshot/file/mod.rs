@@ -3,7 +3,7 @@
 //! It holds the allocator's chunks and huge blocks whole, and what PHP's structures point to outside them:
 //! the binary's data, `malloc`'s memory and opcache's. Its contents are untrusted.
 
-mod about;
+mod info;
 mod container;
 mod header;
 mod layouts;
@@ -15,21 +15,21 @@ mod tests;
 
 use bytemuck::Pod;
 
-pub use about::{Call, Cause, Flaw, Taken};
+pub use info::{StackEntry, Cause, Flaw, SnapshotInfo};
 pub use container::MAGIC;
 pub use layouts::Layouts;
 pub use regions::{Region, Regions};
-pub use roots::{HeapOffsets, Roots, Symbols};
-pub use sites::Sites;
+pub use roots::{HeapOffsets, Roots, ExportedVariables};
+pub use sites::AllocationSites;
 
 #[derive(Debug)]
 pub struct Snapshot {
-    pub taken: Taken,
+    pub taken: SnapshotInfo,
     pub layouts: Layouts,
     pub roots: Roots,
     pub regions: Regions,
     /// Only where allocations were traced up to the snapshot.
-    pub sites: Option<Sites>,
+    pub sites: Option<AllocationSites>,
 }
 
 impl Snapshot {

@@ -25,12 +25,12 @@ pub struct Roots {
     pub c_stack: (u64, u64),
     /// Under ZTS, the start of every extension's globals for this thread.
     pub thread_resources: Vec<u64>,
-    pub symbols: Symbols,
+    pub symbols: ExportedVariables,
 }
 
 /// Where each variable that PHP exports starts and ends, such as `zend_ce_closure` or `module_registry`.
 /// A static build has none.
-pub type Symbols = BTreeMap<String, (u64, u64)>;
+pub type ExportedVariables = BTreeMap<String, (u64, u64)>;
 
 /// The fields of the `zend_mm_heap`. They move within a patch series, so they are worked out from the
 /// live heap. `size` is always at 16, and `peak` at 24.

@@ -5,14 +5,14 @@ use foldhash::HashMap;
 use crate::model::{Dictionary, Site, StackId};
 
 #[derive(Debug, Default)]
-pub struct Sites {
+pub struct AllocationSites {
     /// Only its frames and stacks are filled in.
     pub dictionary: Dictionary,
     /// By address. A block that was allocated before tracing began isn't here.
     pub blocks: Vec<(u64, StackId)>,
 }
 
-impl Sites {
+impl AllocationSites {
     /// Keeps only as much of `names` as the blocks refer to.
     pub fn new(names: &Dictionary, mut blocks: Vec<(u64, StackId)>) -> Self {
         let (mut dictionary, mut copied) = (Dictionary::default(), HashMap::default());

@@ -12,17 +12,17 @@ fn sample() -> Snapshot {
     let stack = names.stacks.intern([site, site]);
     let region = |start, length: u32| Region { start, bytes: (0..length).map(|n| (n * n / 7) as u8).collect() };
     Snapshot {
-        taken: Taken {
+        taken: SnapshotInfo {
             cause: Cause::Limit { limit: 1 << 27, asked: 4096 },
             url: Text::new("/cart"),
-            stack: vec![Call { frame, line: 4 }],
+            stack: vec![StackEntry { frame, line: 4 }],
             flaws: vec![Flaw::Torn],
-            ..Taken::default()
+            ..SnapshotInfo::default()
         },
         layouts: Layouts::of("8.2".parse().unwrap()).unwrap(),
         roots: Roots { executor: 0x1000, heap: 0x20_0040, ..Roots::default() },
         regions: Regions::new(vec![region(0x20_0000, 3000), region(0x1000, 100), region(0x2000, 50)]),
-        sites: Some(Sites::new(&names, vec![(0x20_0200, stack), (0x20_0100, stack)])),
+        sites: Some(AllocationSites::new(&names, vec![(0x20_0200, stack), (0x20_0100, stack)])),
     }
 }
 

@@ -3,7 +3,7 @@
 use strum::VariantArray;
 
 use super::label::{CAPACITY, Packed};
-use super::{Call, Edge, Graph, Kind, Label, NameId, NodeId, Scalar, TYPE_BITS, Totals, Type, TypeId};
+use super::{FramePosition, Edge, Graph, NodeKind, EdgeLabel, NameId, NodeId, Scalar, TYPE_BITS, HeapTotals, Type, TypeId};
 use crate::model::Text;
 
 /// Nodes are added at any time, and opened in the same order. Edges leave the node that is open, which at
@@ -18,8 +18,8 @@ impl Builder {
     pub fn new() -> Self {
         let mut builder = Self { graph: Graph::default(), late: Vec::new() };
         builder.name("");
-        builder.graph.types.extend(Kind::VARIANTS.iter().map(|&kind| Type { kind, name: NameId::NONE }));
-        builder.add(Kind::Root, NameId::NONE, 0, 0);
+        builder.graph.types.extend(NodeKind::VARIANTS.iter().map(|&kind| Type { kind, name: NameId::NONE }));
+        builder.add(NodeKind::Root, NameId::NONE, 0, 0);
         builder.open_next();
         builder
     }
@@ -39,7 +39,7 @@ impl Builder {
     }
 
     /// The address loses its low three bits.
-    pub fn add(&mut self, kind: Kind, name: NameId, address: u64, size: u64) -> NodeId {
+    pub fn add(&mut self, kind: NodeKind, name: NameId, address: u64, size: u64) -> NodeId {
         let node = self.graph.identities.len() as NodeId;
         let type_id = self.type_id(Type { kind, name });
         self.graph.identities.push(address >> 3 << TYPE_BITS | u64::from(type_id));
@@ -83,14 +83,14 @@ impl Builder {
     }
 
     /// One for each reference that PHP counts, so that garbage can be told from what C code holds.
-    pub fn edge(&mut self, label: Label, target: NodeId) {
+    pub fn edge(&mut self, label: EdgeLabel, target: NodeId) {
         let label = Packed::new(label, &mut self.graph.wide_keys);
         self.graph.edges.push(Edge { target, label });
     }
 
     /// An edge from any node. It costs more where that isn't the open one.
     #[inline]
-    pub fn edge_from(&mut self, source: NodeId, label: Label, target: NodeId) {
+    pub fn edge_from(&mut self, source: NodeId, label: EdgeLabel, target: NodeId) {
         if source == self.open() {
             return self.edge(label, target);
         }
@@ -98,7 +98,7 @@ impl Builder {
     }
 
     /// A variable of the open frame.
-    pub fn scalar(&mut self, label: Label, value: Scalar) {
+    pub fn scalar(&mut self, label: EdgeLabel, value: Scalar) {
         let (node, label) = (self.open(), Packed::new(label, &mut self.graph.wide_keys));
         self.graph.scalars.push((node, label, value));
     }
@@ -106,10 +106,10 @@ impl Builder {
     /// Where the open frame is in its code.
     pub fn call(&mut self, file: NameId, line: u32) {
         let node = self.open();
-        self.graph.calls.push(Call { node, file, line });
+        self.graph.calls.push(FramePosition { node, file, line });
     }
 
-    pub fn finish(mut self, totals: Totals) -> Graph {
+    pub fn finish(mut self, totals: HeapTotals) -> Graph {
         let end = self.graph.edges.len() as u32;
         self.graph.starts.resize(self.graph.identities.len() + 1, end);
         self.merge_late();

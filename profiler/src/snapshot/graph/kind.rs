@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum Kind {
+pub enum NodeKind {
     Root,
     /// A call, named after its function. It owns its part of the VM stack.
     Frame,
@@ -25,7 +25,7 @@ pub enum Kind {
     Unreadable,
 }
 
-impl Kind {
+impl NodeKind {
     /// Whether the node's address is that of a reference count.
     pub fn is_counted(self) -> bool {
         matches!(self, Self::Object | Self::Array | Self::String | Self::Reference | Self::Resource)

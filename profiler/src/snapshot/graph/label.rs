@@ -4,7 +4,7 @@ use super::{NameId, NodeId};
 
 /// Names are bare: `seen`, with no `$` and no mangling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Label {
+pub enum EdgeLabel {
     /// Adds nothing to a path: from a reference to its value, or to a frame, class or function,
     /// which has a name of its own. The root's edges to frames go innermost first.
     Through,
@@ -42,45 +42,45 @@ const WEAK: u32 = 12;
 pub(super) struct Packed(u32);
 
 impl Packed {
-    pub fn new(label: Label, wide_keys: &mut Vec<i64>) -> Self {
+    pub fn new(label: EdgeLabel, wide_keys: &mut Vec<i64>) -> Self {
         let (tag, payload) = match label {
-            Label::Through => (0, 0),
-            Label::Property(name) => (1, name.0),
-            Label::DynamicProperty(string) => (2, string),
-            Label::Index(index) if (0..CAPACITY as i64).contains(&index) => (3, index as u32),
-            Label::Key(string) => (4, string),
-            Label::KeyItself => (5, 0),
-            Label::Variable(name) => (6, name.0),
-            Label::Argument(position) => (7, position),
-            Label::Static(name) => (8, name.0),
-            Label::Constant(name) => (9, name.0),
-            Label::Internal(name) => (10, name.0),
-            Label::Index(index) => {
+            EdgeLabel::Through => (0, 0),
+            EdgeLabel::Property(name) => (1, name.0),
+            EdgeLabel::DynamicProperty(string) => (2, string),
+            EdgeLabel::Index(index) if (0..CAPACITY as i64).contains(&index) => (3, index as u32),
+            EdgeLabel::Key(string) => (4, string),
+            EdgeLabel::KeyItself => (5, 0),
+            EdgeLabel::Variable(name) => (6, name.0),
+            EdgeLabel::Argument(position) => (7, position),
+            EdgeLabel::Static(name) => (8, name.0),
+            EdgeLabel::Constant(name) => (9, name.0),
+            EdgeLabel::Internal(name) => (10, name.0),
+            EdgeLabel::Index(index) => {
                 wide_keys.push(index);
                 (WIDE_INDEX, wide_keys.len() as u32 - 1)
             }
-            Label::Weak(name) => (WEAK, name.0),
+            EdgeLabel::Weak(name) => (WEAK, name.0),
         };
         Self(tag << PAYLOAD_BITS | payload.min(CAPACITY as u32 - 1))
     }
 
-    pub fn unpack(self, wide_keys: &[i64]) -> Label {
+    pub fn unpack(self, wide_keys: &[i64]) -> EdgeLabel {
         let payload = self.0 & (CAPACITY as u32 - 1);
         let name = NameId(payload);
         match self.0 >> PAYLOAD_BITS {
-            0 => Label::Through,
-            1 => Label::Property(name),
-            2 => Label::DynamicProperty(payload),
-            3 => Label::Index(payload.into()),
-            4 => Label::Key(payload),
-            5 => Label::KeyItself,
-            6 => Label::Variable(name),
-            7 => Label::Argument(payload),
-            8 => Label::Static(name),
-            9 => Label::Constant(name),
-            10 => Label::Internal(name),
-            WIDE_INDEX => Label::Index(wide_keys[payload as usize]),
-            _ => Label::Weak(name),
+            0 => EdgeLabel::Through,
+            1 => EdgeLabel::Property(name),
+            2 => EdgeLabel::DynamicProperty(payload),
+            3 => EdgeLabel::Index(payload.into()),
+            4 => EdgeLabel::Key(payload),
+            5 => EdgeLabel::KeyItself,
+            6 => EdgeLabel::Variable(name),
+            7 => EdgeLabel::Argument(payload),
+            8 => EdgeLabel::Static(name),
+            9 => EdgeLabel::Constant(name),
+            10 => EdgeLabel::Internal(name),
+            WIDE_INDEX => EdgeLabel::Index(wide_keys[payload as usize]),
+            _ => EdgeLabel::Weak(name),
         }
     }
 

@@ -15,9 +15,9 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 pub use builder::Builder;
-pub use kind::Kind;
-pub use label::Label;
-pub use totals::Totals;
+pub use kind::NodeKind;
+pub use label::EdgeLabel;
+pub use totals::HeapTotals;
 
 use crate::model::Text;
 
@@ -36,7 +36,7 @@ impl NameId {
 /// What nodes are counted by: an object's class, a frame's function, or only a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub name: NameId,
 }
 
@@ -58,9 +58,9 @@ impl Edge {
     }
 }
 
-/// Where a [`Kind::Frame`] is in its code.
+/// Where a [`NodeKind::Frame`] is in its code.
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
+pub struct FramePosition {
     pub node: NodeId,
     pub file: NameId,
     pub line: u32,
@@ -90,9 +90,9 @@ pub struct Graph {
     types: IndexSet<Type, foldhash::fast::RandomState>,
     names: IndexSet<Text, foldhash::fast::RandomState>,
     /// Both in the order of their nodes.
-    calls: Vec<Call>,
+    calls: Vec<FramePosition>,
     scalars: Vec<(NodeId, label::Packed, Scalar)>,
-    pub totals: Totals,
+    pub totals: HeapTotals,
 }
 
 impl Graph {
@@ -121,7 +121,7 @@ impl Graph {
         self.types[self.type_id(node) as usize]
     }
 
-    pub fn kind(&self, node: NodeId) -> Kind {
+    pub fn kind(&self, node: NodeId) -> NodeKind {
         self.type_of(node).kind
     }
 
@@ -142,15 +142,15 @@ impl Graph {
         self.edges(node).iter().filter(|edge| !edge.is_weak()).map(|edge| edge.target)
     }
 
-    pub fn label(&self, edge: Edge) -> Label {
+    pub fn label(&self, edge: Edge) -> EdgeLabel {
         edge.label.unpack(&self.wide_keys)
     }
 
-    pub fn call(&self, frame: NodeId) -> Option<Call> {
+    pub fn call(&self, frame: NodeId) -> Option<FramePosition> {
         self.calls.binary_search_by_key(&frame, |call| call.node).ok().map(|index| self.calls[index])
     }
 
-    pub fn scalars(&self, node: NodeId) -> impl Iterator<Item = (Label, Scalar)> {
+    pub fn scalars(&self, node: NodeId) -> impl Iterator<Item = (EdgeLabel, Scalar)> {
         let from = &self.scalars[self.scalars.partition_point(|scalar| scalar.0 < node)..];
         let own = from.iter().take_while(move |scalar| scalar.0 == node);
         own.map(|&(_, label, scalar)| (label.unpack(&self.wide_keys), scalar))

@@ -2,7 +2,7 @@
 
 /// Every byte of `chunks + huge` is reached, unreached, free, or the allocator's bookkeeping.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
+pub struct HeapTotals {
     /// `heap->size`, which `memory_get_usage()` returns.
     pub usage: u64,
     /// `heap->real_size`, which `memory_get_usage(true)` returns and `memory_limit` is compared with.

@@ -6,11 +6,11 @@ use strum::VariantArray;
 
 use super::dominators::Dominators;
 use crate::model::Text;
-use crate::snapshot::graph::{Graph, Kind};
+use crate::snapshot::graph::{Graph, NodeKind};
 
 #[derive(Debug)]
 pub struct KindSum {
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub count: u64,
     pub bytes: u64,
 }
@@ -25,7 +25,7 @@ pub struct Class {
 
 /// Nodes that lie outside the heap, such as opcache's, aren't counted.
 pub fn by_kind(graph: &Graph) -> Vec<KindSum> {
-    let mut sums: Vec<_> = Kind::VARIANTS.iter().map(|&kind| KindSum { kind, count: 0, bytes: 0 }).collect();
+    let mut sums: Vec<_> = NodeKind::VARIANTS.iter().map(|&kind| KindSum { kind, count: 0, bytes: 0 }).collect();
     for node in graph.nodes() {
         let (sum, size) = (&mut sums[graph.kind(node) as usize], graph.size(node));
         sum.count += u64::from(size > 0);
@@ -45,7 +45,7 @@ pub fn by_class(graph: &Graph, dominators: &Dominators) -> Vec<Class> {
         *bytes += graph.size(node);
     }
     let types = graph.types().zip(own).zip(retained);
-    let mut classes: Vec<_> = (types.filter(|((of, (count, _)), _)| of.kind == Kind::Object && *count > 0))
+    let mut classes: Vec<_> = (types.filter(|((of, (count, _)), _)| of.kind == NodeKind::Object && *count > 0))
         .map(|((of, (count, own)), retained)| Class { name: graph.name(of.name).clone(), count, own, retained })
         .collect();
     classes.sort_by(|a, b| b.retained.cmp(&a.retained).then_with(|| a.name.cmp(&b.name)));

@@ -6,7 +6,7 @@ use profiler_common::values::{ARRAY_COUNT, ARRAY_DATA, ARRAY_MASK, OBJECT_HANDLE
 
 use crate::model::Text;
 use crate::snapshot::file::Snapshot;
-use crate::snapshot::graph::{Graph, Kind, NodeId, Type};
+use crate::snapshot::graph::{Graph, NodeKind, NodeId, Type};
 
 /// `GC_IMMUTABLE`, in the second half of a `zend_refcounted_h`. On a string it is `IS_STR_INTERNED`.
 const IMMUTABLE: u64 = 1 << (32 + 6);
@@ -21,7 +21,7 @@ pub struct Contents<'a> {
 }
 
 impl<'a> Contents<'a> {
-    fn field<T: bytemuck::Pod>(self, node: NodeId, kind: Kind, offset: u32) -> Option<T> {
+    fn field<T: bytemuck::Pod>(self, node: NodeId, kind: NodeKind, offset: u32) -> Option<T> {
         (self.graph.kind(node) == kind).then(|| self.snapshot.get(self.graph.address(node), offset))?
     }
 
@@ -36,13 +36,13 @@ impl<'a> Contents<'a> {
 
     /// What `spl_object_id()` returns.
     pub fn object_id(self, node: NodeId) -> Option<u32> {
-        self.field(node, Kind::Object, OBJECT_HANDLE)
+        self.field(node, NodeKind::Object, OBJECT_HANDLE)
     }
 
     /// Of a string in bytes, or of an array in elements.
     pub fn length(self, node: NodeId) -> Option<u64> {
-        let elements = || self.field::<u32>(node, Kind::Array, ARRAY_COUNT).map(u64::from);
-        self.field(node, Kind::String, STRING_LENGTH).or_else(elements)
+        let elements = || self.field::<u32>(node, NodeKind::Array, ARRAY_COUNT).map(u64::from);
+        self.field(node, NodeKind::String, STRING_LENGTH).or_else(elements)
     }
 
     /// The start of a string, if private data is shown.
@@ -61,7 +61,7 @@ impl<'a> Contents<'a> {
     }
 
     fn bytes(self, node: NodeId, most: u64) -> Option<&'a [u8]> {
-        (self.graph.kind(node) == Kind::String).then(|| self.bytes_at(self.graph.address(node), most))?
+        (self.graph.kind(node) == NodeKind::String).then(|| self.bytes_at(self.graph.address(node), most))?
     }
 
     fn bytes_at(self, string: u64, most: u64) -> Option<&'a [u8]> {
@@ -83,14 +83,14 @@ impl<'a> Contents<'a> {
 
     /// Where the block of an array's table starts: `HT_GET_DATA_ADDR`.
     pub(super) fn table(self, node: NodeId) -> Option<u64> {
-        let mask: u32 = self.field(node, Kind::Array, ARRAY_MASK)?;
-        self.field::<u64>(node, Kind::Array, ARRAY_DATA)?.checked_sub(4 * u64::from(mask.wrapping_neg()))
+        let mask: u32 = self.field(node, NodeKind::Array, ARRAY_MASK)?;
+        self.field::<u64>(node, NodeKind::Array, ARRAY_DATA)?.checked_sub(4 * u64::from(mask.wrapping_neg()))
     }
 
     /// An object's class, or else the kind: "Entry", "string".
     pub fn type_name(self, of: Type) -> &'a str {
         match (of.kind, &**self.graph.name(of.name)) {
-            (Kind::Object, class) if !class.is_empty() => class,
+            (NodeKind::Object, class) if !class.is_empty() => class,
             (kind, _) => kind.into(),
         }
     }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::orphans::Orphans;
 use super::step::Step;
 use super::{Contents, Standing};
-use crate::snapshot::graph::{Edge, Graph, Kind, NodeId};
+use crate::snapshot::graph::{Edge, Graph, NodeKind, NodeId};
 
 /// Longer loops are told apart only by their first steps.
 const MAX_STEPS: usize = 8;
@@ -57,7 +57,7 @@ pub fn find(contents: Contents<'_>, orphans: &Orphans) -> (Vec<Cycle>, Vec<NodeI
         cycle.example = cycle.example.or_else(|| contents.object_id(start));
         for &(node, _) in &queue {
             cycle.bytes += graph.size(node);
-            cycle.objects += u64::from(graph.kind(node) == Kind::Object);
+            cycle.objects += u64::from(graph.kind(node) == NodeKind::Object);
         }
     }
     let named = shapes.into_iter().map(|((start, steps), cycle)| {
@@ -95,7 +95,7 @@ fn finishing_order(graph: &Graph, orphans: &Orphans) -> (Vec<NodeId>, Vec<bool>)
     let (mut order, mut is_seen, mut stack) = (Vec::new(), vec![false; graph.nodes().len()], Vec::new());
     let mut is_new =
         |node| orphans.standing(node) == Standing::Garbage && !std::mem::replace(&mut is_seen[node as usize], true);
-    for start in orphans.garbage().filter(|&node| graph.kind(node) == Kind::Object).chain(orphans.garbage()) {
+    for start in orphans.garbage().filter(|&node| graph.kind(node) == NodeKind::Object).chain(orphans.garbage()) {
         stack.extend(is_new(start).then_some((start, 0u32)));
         while let Some((node, next)) = stack.last_mut() {
             let Some(edge) = graph.edges(*node).get(*next as usize) else {

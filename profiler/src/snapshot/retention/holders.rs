@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Digest, Group, Retainer};
-use crate::snapshot::graph::Kind;
+use super::{Digest, NodeGroup, Retainer};
+use crate::snapshot::graph::NodeKind;
 
 /// A holder has at least one part in this many of the heap.
 const LEAST_PART: u64 = 20;
@@ -31,7 +31,7 @@ pub enum Bulk<'a> {
 impl Holder<'_> {
     /// Whether it is the frames of a function that has called itself very often.
     pub fn is_recursion(&self) -> bool {
-        matches!(self.at.commonest, Some((_, Kind::Frame, calls)) if calls >= DEEP) && self.at.depth == 0
+        matches!(self.at.commonest, Some((_, NodeKind::Frame, calls)) if calls >= DEEP) && self.at.depth == 0
     }
 }
 
@@ -44,7 +44,7 @@ impl Digest {
         let least_of_engine = LEAST_OF_ENGINE.max(self.whole() / LEAST_PART_OF_ENGINE);
         let is_start = |&top: &usize| match list[top].group {
             None => list[top].depth == 0,
-            Some(Group::Engine) => list[top].depth == 1 && list[top].total >= least_of_engine,
+            Some(NodeGroup::Engine) => list[top].depth == 1 && list[top].total >= least_of_engine,
             Some(_) => false,
         };
         let mut waiting: Vec<_> = (0..list.len()).filter(is_start).filter(is_large).collect();

@@ -6,15 +6,15 @@ use profiler_common::values::OBJECT_SLOTS;
 use super::Contents;
 use super::paths::{PathId, Paths};
 use crate::model::Site;
-use crate::snapshot::file::Sites;
-use crate::snapshot::graph::{Kind, NodeId};
+use crate::snapshot::file::AllocationSites;
+use crate::snapshot::graph::{NodeKind, NodeId};
 
 /// `sizeof(zend_array)`.
 const ARRAY_HEADER: u64 = 56;
 /// `handlers` and `properties` are the two words before an object's slots.
 const OBJECT_HANDLERS: u32 = OBJECT_SLOTS - 16;
 
-pub fn by_path(paths: &Paths<'_>, sites: &Sites) -> HashMap<(PathId, Site), u64> {
+pub fn by_path(paths: &Paths<'_>, sites: &AllocationSites) -> HashMap<(PathId, Site), u64> {
     let (mut by_stack, mut by_site) = (HashMap::<_, u64>::default(), HashMap::default());
     for node in paths.contents.graph.nodes() {
         for (block, bytes) in blocks(paths.contents, node).into_iter().filter(|&(_, bytes)| bytes > 0) {
@@ -39,6 +39,6 @@ fn blocks(contents: Contents<'_>, node: NodeId) -> [(u64, u64); 2] {
     }
     // A built-in class keeps its own fields in front of the object: `zend_object_handlers.offset` says how many.
     let front = || contents.snapshot.get::<u32>(contents.snapshot.get(address, OBJECT_HANDLERS)?, 0u32);
-    let front = (contents.graph.kind(node) == Kind::Object).then(front).flatten().unwrap_or(0);
+    let front = (contents.graph.kind(node) == NodeKind::Object).then(front).flatten().unwrap_or(0);
     [(address.wrapping_sub(front.into()), size), (0, 0)]
 }

@@ -23,20 +23,20 @@ pub use holders::{Bulk, Holder};
 pub use orphans::Standing;
 pub use references::{Inspected, Reference};
 pub use retainers::Retainer;
-pub use stack::Run;
-pub use step::Group;
+pub use stack::CallRun;
+pub use step::NodeGroup;
 
-use super::file::{Snapshot, Taken};
-use super::graph::{Graph, NodeId, Totals};
+use super::file::{Snapshot, SnapshotInfo};
+use super::graph::{Graph, NodeId, HeapTotals};
 use dominators::Dominators;
 use orphans::Orphans;
 use paths::Paths;
 
 /// What most views show. It is small, and outlives the snapshot.
 pub struct Digest {
-    pub taken: Taken,
-    pub totals: Totals,
-    pub stack: Vec<Run>,
+    pub taken: SnapshotInfo,
+    pub totals: HeapTotals,
+    pub stack: Vec<CallRun>,
     /// Each of these has the largest first.
     pub kinds: Vec<KindSum>,
     pub classes: Vec<Class>,
@@ -51,7 +51,7 @@ impl Digest {
         self.totals.reached + self.totals.unreached
     }
 
-    pub fn bytes_under(&self, group: Group) -> u64 {
+    pub fn bytes_under(&self, group: NodeGroup) -> u64 {
         self.retainers.iter().find(|retainer| retainer.group == Some(group)).map_or(0, |heading| heading.total)
     }
 }

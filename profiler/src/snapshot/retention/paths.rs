@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 
 use super::step::Step;
-use super::{Contents, Group};
-use crate::snapshot::graph::{Edge, Kind, Label, NodeId, ROOT, Type, TypeId};
+use super::{Contents, NodeGroup};
+use crate::snapshot::graph::{Edge, NodeKind, EdgeLabel, NodeId, ROOT, Type, TypeId};
 
 pub type PathId = u32;
 pub const TOP: PathId = 0;
@@ -26,7 +26,7 @@ const MAX_DIMENSIONS: usize = 6;
 const MAX_VARIETY: usize = 64;
 
 #[derive(Default)]
-pub struct Path<'a> {
+pub struct RetainingPath<'a> {
     pub parent: PathId,
     pub step: Step<'a>,
     depth: u8,
@@ -47,7 +47,7 @@ pub struct Path<'a> {
 pub struct Paths<'a> {
     pub contents: Contents<'a>,
     /// A parent comes before its children.
-    pub all: Vec<Path<'a>>,
+    pub all: Vec<RetainingPath<'a>>,
     by_node: Vec<PathId>,
     children: HashMap<(PathId, Step<'a>), PathId>,
     /// Where a step from a node of some type has led, folds included.
@@ -60,9 +60,9 @@ pub struct Paths<'a> {
     queue: VecDeque<NodeId>,
 }
 
-impl Path<'_> {
+impl RetainingPath<'_> {
     fn count_in(&mut self, of: Type, node: NodeId) {
-        if of.kind == Kind::Reference {
+        if of.kind == NodeKind::Reference {
             return;
         }
         self.count += 1;
@@ -83,7 +83,7 @@ impl<'a> Paths<'a> {
         let graph = contents.graph;
         let mut paths = Self {
             contents,
-            all: vec![Path::default()],
+            all: vec![RetainingPath::default()],
             by_node: vec![UNCLAIMED; graph.nodes().len()],
             children: HashMap::default(),
             known: HashMap::default(),
@@ -92,23 +92,23 @@ impl<'a> Paths<'a> {
             code: TOP,
             queue: VecDeque::new(),
         };
-        paths.code = paths.child(TOP, Step::Group(Group::Code));
+        paths.code = paths.child(TOP, Step::Group(NodeGroup::Code));
         paths.by_node[ROOT as usize] = TOP;
-        let engine = paths.child(TOP, Step::Group(Group::Engine));
+        let engine = paths.child(TOP, Step::Group(NodeGroup::Engine));
         paths.all[engine as usize].own = graph.size(ROOT);
 
         let roots = graph.edges(ROOT).iter().copied().filter(|edge| !edge.is_weak());
-        let (frames, rest): (Vec<_>, Vec<_>) = roots.partition(|edge| graph.kind(edge.target) == Kind::Frame);
+        let (frames, rest): (Vec<_>, Vec<_>) = roots.partition(|edge| graph.kind(edge.target) == NodeKind::Frame);
         let (internal, named): (Vec<_>, Vec<_>) = rest.into_iter().partition(|&edge| {
-            matches!(graph.label(edge), Label::Internal(_) | Label::KeyItself)
-                || graph.kind(edge.target) == Kind::Internal
+            matches!(graph.label(edge), EdgeLabel::Internal(_) | EdgeLabel::KeyItself)
+                || graph.kind(edge.target) == NodeKind::Internal
         });
         let turns = [&named[..]].into_iter().chain(frames.rchunks(1)).map(|edges| (edges, TOP));
         for (edges, from) in turns.chain([(&internal[..], engine)]) {
             edges.iter().for_each(|&edge| paths.follow(ROOT, from, edge));
             paths.drain();
         }
-        for (group, starts) in [(Group::Unowned, unowned), (Group::Garbage, garbage)] {
+        for (group, starts) in [(NodeGroup::Unowned, unowned), (NodeGroup::Garbage, garbage)] {
             let group = paths.child(TOP, Step::Group(group));
             for &start in starts {
                 if paths.of(start) == UNCLAIMED {
@@ -137,11 +137,11 @@ impl<'a> Paths<'a> {
         // A method's name says what class it is in.
         steps.dedup_by(|outer, inner| {
             let kinds = [*outer, *inner].map(|step| if let Step::Named(of) = step { Some(of.kind) } else { None });
-            matches!(kinds, [Some(Kind::Class | Kind::Function), Some(Kind::Function)])
+            matches!(kinds, [Some(NodeKind::Class | NodeKind::Function), Some(NodeKind::Function)])
         });
         if let Some(start) = steps.iter().position(|step| step.starts_afresh()) {
             steps.truncate(start + 1);
-        } else if let [.., _, Step::Group(Group::Engine)] = steps[..] {
+        } else if let [.., _, Step::Group(NodeGroup::Engine)] = steps[..] {
             // The part's own name is in brackets.
             steps.pop();
         }
@@ -174,7 +174,7 @@ impl<'a> Paths<'a> {
             return self.note_other(claimed, from, step);
         }
         let path = step.map_or(from, |step| self.take(from, step, graph.type_id(source)));
-        self.claim(edge.target, path, step.is_some() || graph.kind(source) == Kind::Reference);
+        self.claim(edge.target, path, step.is_some() || graph.kind(source) == NodeKind::Reference);
     }
 
     /// `is_named` says whether the path names the node, or only something that the node is a part of.
@@ -218,7 +218,7 @@ impl<'a> Paths<'a> {
         let is_code = self.lineage(from).last() == Some(self.code);
         let path = match step {
             _ if step.starts_afresh() => self.child(TOP, step),
-            Step::Named(Type { kind: Kind::Class | Kind::Function, .. }) if !is_code => self.child(self.code, step),
+            Step::Named(Type { kind: NodeKind::Class | NodeKind::Function, .. }) if !is_code => self.child(self.code, step),
             _ => self.fold(from, step, owner).unwrap_or_else(|| self.child(from, step)),
         };
         if self.known.len() < 4 * MAX_PATHS {
@@ -243,7 +243,7 @@ impl<'a> Paths<'a> {
         if let Some(&child) = self.children.get(&(parent, step)) {
             return child;
         }
-        let Path { depth, step: previous, .. } = self.all[parent as usize];
+        let RetainingPath { depth, step: previous, .. } = self.all[parent as usize];
         let is_full = depth >= MAX_DEPTH || self.all.len() >= MAX_PATHS << u8::from(depth < SHORT);
         match step {
             _ if previous == Step::Rest && parent != TOP => return parent,
@@ -252,7 +252,7 @@ impl<'a> Paths<'a> {
             _ => {}
         }
         let child = self.all.len() as PathId;
-        self.all.push(Path { parent, step, depth: depth + 1, ..Path::default() });
+        self.all.push(RetainingPath { parent, step, depth: depth + 1, ..RetainingPath::default() });
         self.all[parent as usize].children += 1;
         self.children.insert((parent, step), child);
         child

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::step::Step;
 use super::{Analysis, Standing};
-use crate::snapshot::graph::{Kind, NodeId};
+use crate::snapshot::graph::{NodeKind, NodeId};
 
 pub struct Inspected {
     pub id: u32,
@@ -38,11 +38,11 @@ impl Analysis<'_> {
         let node = graph.nodes().find(|&node| contents.object_id(node) == Some(id))?;
         // A variable that is bound with `&` holds the object through a `zend_reference`.
         let is_alias =
-            |&alias: &NodeId| graph.kind(alias) == Kind::Reference && graph.held_by(alias).any(|to| to == node);
+            |&alias: &NodeId| graph.kind(alias) == NodeKind::Reference && graph.held_by(alias).any(|to| to == node);
         let targets: HashSet<_> = graph.nodes().filter(is_alias).chain([node]).collect();
 
         let mut found = IndexMap::<_, (NodeId, u64)>::new();
-        for source in graph.nodes().filter(|&source| graph.kind(source) != Kind::Reference) {
+        for source in graph.nodes().filter(|&source| graph.kind(source) != NodeKind::Reference) {
             for &edge in graph.edges(source).iter().filter(|edge| targets.contains(&edge.target)) {
                 let way = (self.paths.of(source), Step::exact(contents, source, edge), edge.is_weak());
                 found.entry(way).or_insert((source, 0)).1 += 1;
@@ -52,8 +52,8 @@ impl Analysis<'_> {
             path: self.paths.text(path, step),
             count,
             holder: match graph.kind(source) {
-                Kind::Root => "global",
-                Kind::Internal => "engine",
+                NodeKind::Root => "global",
+                NodeKind::Internal => "engine",
                 _ => contents.type_name(graph.type_of(source)),
             }
             .to_owned(),

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use super::dominators::Dominators;
 use super::paths::{PathId, Paths, TOP};
 use super::step::Step;
-use super::{Group, lines};
+use super::{NodeGroup, lines};
 use crate::model::{Site, Weight};
-use crate::snapshot::file::{Call, Sites};
-use crate::snapshot::graph::Kind;
+use crate::snapshot::file::{StackEntry, AllocationSites};
+use crate::snapshot::graph::NodeKind;
 
 /// A path with less than one part in this many of the heap counts as part of its parent.
 const RESOLUTION: u64 = 100_000;
@@ -21,7 +21,7 @@ pub struct Retainer {
     pub parent: Option<usize>,
     pub depth: usize,
     /// The heading that it is, or is under. A path that starts at a variable has none.
-    pub group: Option<Group>,
+    pub group: Option<NodeGroup>,
     /// `Audit::$seen[*]->note`
     pub path: String,
     /// What the path adds to its parent's: `->note`. Empty if it doesn't just go on from that.
@@ -37,7 +37,7 @@ pub struct Retainer {
     /// How many values the path leads to.
     pub count: u64,
     /// Their commonest type, with its kind and how many have it.
-    pub commonest: Option<(String, Kind, u64)>,
+    pub commonest: Option<(String, NodeKind, u64)>,
     /// The id of one of that type, if it is a class; and where it is declared, if it is a closure.
     pub example: Option<u32>,
     pub source: Option<String>,
@@ -45,11 +45,11 @@ pub struct Retainer {
     /// Another path to most of them.
     pub also: Option<String>,
     /// The lines that allocated the total, and the own bytes; the largest first.
-    pub lines: Vec<(Call, u64)>,
-    pub own_lines: Vec<(Call, u64)>,
+    pub lines: Vec<(StackEntry, u64)>,
+    pub own_lines: Vec<(StackEntry, u64)>,
 }
 
-pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&Sites>) -> Vec<Retainer> {
+pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&AllocationSites>) -> Vec<Retainer> {
     let (graph, all) = (paths.contents.graph, &paths.all);
     let mut retained = dominators.retained_by(graph, all.len(), |node| paths.of(node) as usize);
     let mut totals: Vec<_> = all.iter().map(|path| Weight { value: path.own, count: path.nodes }).collect();
@@ -83,7 +83,7 @@ pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&Sites>) -
         }
     }
     sites.into_iter().for_each(|sites| add_lines(&mut list, paths, &positions, sites));
-    for (group, bytes) in [(Group::Unreached, graph.totals.unreached), (Group::Other, own[TOP as usize].value)] {
+    for (group, bytes) in [(NodeGroup::Unreached, graph.totals.unreached), (NodeGroup::Other, own[TOP as usize].value)] {
         insert_heading(&mut list, group, bytes);
     }
     list
@@ -94,8 +94,8 @@ fn describe(paths: &Paths<'_>, id: PathId, parent: Option<&Retainer>) -> Retaine
     let is_first =
         matches!(path.step, Step::Named(_)) || matches!(paths.all[path.parent as usize].step, Step::Group(_));
     let mut name = parent.filter(|_| !is_first).map_or_else(String::new, |parent| match &parent.commonest {
-        Some((class, Kind::Object, count)) if *count == parent.count => class.clone(),
-        Some((_, Kind::Object, _)) => "object".to_owned(),
+        Some((class, NodeKind::Object, count)) if *count == parent.count => class.clone(),
+        Some((_, NodeKind::Object, _)) => "object".to_owned(),
         _ => parent.name.clone(),
     });
     path.step.append_to(&mut name, contents);
@@ -116,7 +116,7 @@ fn describe(paths: &Paths<'_>, id: PathId, parent: Option<&Retainer>) -> Retaine
     }
 }
 
-fn add_lines(list: &mut [Retainer], paths: &Paths<'_>, positions: &HashMap<PathId, usize>, sites: &Sites) {
+fn add_lines(list: &mut [Retainer], paths: &Paths<'_>, positions: &HashMap<PathId, usize>, sites: &AllocationSites) {
     let mut sums = vec![[HashMap::<Site, u64>::default(), HashMap::default()]; list.len()];
     for ((path, site), bytes) in lines::by_path(paths, sites) {
         for (above, &position) in paths.lineage(path).filter_map(|path| positions.get(&path)).enumerate() {
@@ -130,14 +130,14 @@ fn add_lines(list: &mut [Retainer], paths: &Paths<'_>, positions: &HashMap<PathI
         [retainer.lines, retainer.own_lines] = sums.map(|sums| {
             let mut sums = Vec::from_iter(sums);
             sums.sort_by_key(|&(site, bytes)| (Reverse(bytes), site.frame, site.line));
-            let call = |site: Site| Call { frame: sites.dictionary.frames[site.frame].clone(), line: site.line };
+            let call = |site: Site| StackEntry { frame: sites.dictionary.frames[site.frame].clone(), line: site.line };
             sums.into_iter().map(|(site, bytes)| (call(site), bytes)).collect()
         });
     }
 }
 
 /// Adds bytes that have no path, at their place by size.
-fn insert_heading(list: &mut Vec<Retainer>, group: Group, bytes: u64) {
+fn insert_heading(list: &mut Vec<Retainer>, group: NodeGroup, bytes: u64) {
     if bytes == 0 {
         return;
     }

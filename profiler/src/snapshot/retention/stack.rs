@@ -1,8 +1,8 @@
 //! The whole stack, with recursion folded.
 
 use crate::model::{Frame, FrameKind, Pseudo};
-use crate::snapshot::file::{Call, Taken};
-use crate::snapshot::graph::{Graph, Kind, ROOT};
+use crate::snapshot::file::{StackEntry, SnapshotInfo};
+use crate::snapshot::graph::{Graph, NodeKind, ROOT};
 
 /// The longest round of mutual recursion that is recognised.
 const MAX_PERIOD: usize = 16;
@@ -11,35 +11,35 @@ const KEPT: usize = 512;
 
 /// Calls that follow one another, once or several times over.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Run {
+pub struct CallRun {
     /// The position of the first call, counted from the innermost.
     pub start: usize,
-    pub calls: Vec<Call>,
+    pub calls: Vec<StackEntry>,
     pub times: usize,
 }
 
-impl Run {
+impl CallRun {
     pub fn end(&self) -> usize {
         self.start + self.calls.len() * self.times
     }
 }
 
 /// The innermost first. Where the snapshot's own stack is cut, the graph still has every frame.
-pub fn runs(graph: &Graph, taken: &Taken) -> Vec<Run> {
-    let frames = || graph.held_by(ROOT).filter(|&node| graph.kind(node) == Kind::Frame);
+pub fn runs(graph: &Graph, taken: &SnapshotInfo) -> Vec<CallRun> {
+    let frames = || graph.held_by(ROOT).filter(|&node| graph.kind(node) == NodeKind::Frame);
     let is_cut = taken.stack.iter().any(|call| call.frame == Pseudo::Truncated.into());
     if !is_cut || frames().count() < taken.stack.len() {
-        return fold(&taken.stack, Call::clone);
+        return fold(&taken.stack, StackEntry::clone);
     }
     let place = |node| graph.call(node).map(|call| (call.file, call.line)).unwrap_or_default();
     let calls: Vec<_> = frames().map(|node| (graph.type_of(node).name, place(node))).collect();
     fold(&calls, |&(name, (file, line))| {
         let (name, file) = (graph.name(name).clone(), graph.name(file).clone());
-        Call { frame: Frame { kind: FrameKind::Function, name, file, line: 0 }, line }
+        StackEntry { frame: Frame { kind: FrameKind::Function, name, file, line: 0 }, line }
     })
 }
 
-pub(super) fn fold<T: Eq>(calls: &[T], describe: impl Fn(&T) -> Call) -> Vec<Run> {
+pub(super) fn fold<T: Eq>(calls: &[T], describe: impl Fn(&T) -> StackEntry) -> Vec<CallRun> {
     let (mut runs, mut start) = (Vec::new(), 0);
     while start < calls.len() {
         let rest = &calls[start..];
@@ -52,7 +52,7 @@ pub(super) fn fold<T: Eq>(calls: &[T], describe: impl Fn(&T) -> Call) -> Vec<Run
     if runs.len() > 2 * KEPT {
         runs.drain(KEPT..runs.len() - KEPT);
     }
-    let run = |(start, period, times): (usize, usize, usize)| Run {
+    let run = |(start, period, times): (usize, usize, usize)| CallRun {
         start,
         calls: calls[start..start + period].iter().map(&describe).collect(),
         times,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Contents;
 use crate::model::Text;
-use crate::snapshot::graph::{Edge, Kind, Label, NameId, NodeId, Type};
+use crate::snapshot::graph::{Edge, NodeKind, EdgeLabel, NameId, NodeId, Type};
 
 /// Longer keys are cut.
 const MAX_KEY: u64 = 60;
@@ -35,14 +35,14 @@ pub enum Step<'a> {
     /// To any node of a type, from no holder that is known.
     Instance(Type),
     /// No node: it gathers paths.
-    Group(Group),
+    Group(NodeGroup),
     /// All further steps.
     #[default]
     Rest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
-pub enum Group {
+pub enum NodeGroup {
     #[strum(to_string = "[code]")]
     Code,
     #[strum(to_string = "[engine]")]
@@ -64,32 +64,32 @@ impl<'a> Step<'a> {
         let graph = contents.graph;
         let owner = graph.type_of(source);
         Some(match graph.label(edge) {
-            Label::Through => match graph.type_of(edge.target) {
+            EdgeLabel::Through => match graph.type_of(edge.target) {
                 target if target.kind.is_counted() || target.name == NameId::NONE => return None,
                 target => Self::Named(target),
             },
-            Label::Property(name) => Self::Property(name),
-            Label::DynamicProperty(name) => Self::Dynamic(contents.identifier(name, MAX_KEY)),
-            Label::Key(key) if contents.shows_values && graph.edges(source).len() <= MAX_RECORD => {
+            EdgeLabel::Property(name) => Self::Property(name),
+            EdgeLabel::DynamicProperty(name) => Self::Dynamic(contents.identifier(name, MAX_KEY)),
+            EdgeLabel::Key(key) if contents.shows_values && graph.edges(source).len() <= MAX_RECORD => {
                 contents.string(key, MAX_KEY).map_or(Self::Element, Self::Key)
             }
-            Label::Key(_) | Label::Index(_) => Self::Element,
-            Label::KeyItself => Self::Keys,
-            Label::Variable(name) if contents.type_name(owner) == "Closure" => Self::Captured(name),
-            Label::Static(name) if contents.type_name(owner) == "Closure" => Self::ClosureStatic(name),
-            Label::Variable(name) => Self::Variable(name),
-            Label::Argument(position) => Self::Argument(position),
-            Label::Static(name) => Self::Static(owner, name),
-            Label::Constant(name) => Self::Constant(owner, name),
-            Label::Internal(name) | Label::Weak(name) => Self::Internal(name),
+            EdgeLabel::Key(_) | EdgeLabel::Index(_) => Self::Element,
+            EdgeLabel::KeyItself => Self::Keys,
+            EdgeLabel::Variable(name) if contents.type_name(owner) == "Closure" => Self::Captured(name),
+            EdgeLabel::Static(name) if contents.type_name(owner) == "Closure" => Self::ClosureStatic(name),
+            EdgeLabel::Variable(name) => Self::Variable(name),
+            EdgeLabel::Argument(position) => Self::Argument(position),
+            EdgeLabel::Static(name) => Self::Static(owner, name),
+            EdgeLabel::Constant(name) => Self::Constant(owner, name),
+            EdgeLabel::Internal(name) | EdgeLabel::Weak(name) => Self::Internal(name),
         })
     }
 
     /// With the element's key, unless that may be private.
     pub fn exact(contents: Contents<'a>, source: NodeId, edge: Edge) -> Option<Self> {
         match contents.graph.label(edge) {
-            Label::Index(index) => Some(contents.index(source, index).map_or(Self::Element, Self::Index)),
-            Label::Key(key) => Some(contents.string(key, MAX_KEY).map_or(Self::Element, Self::Key)),
+            EdgeLabel::Index(index) => Some(contents.index(source, index).map_or(Self::Element, Self::Index)),
+            EdgeLabel::Key(key) => Some(contents.string(key, MAX_KEY).map_or(Self::Element, Self::Key)),
             _ => Self::of(contents, source, edge),
         }
     }
@@ -126,12 +126,12 @@ impl<'a> Step<'a> {
             Self::ClosureStatic(variable) => write!(path, " static ${}", name(variable)),
             Self::Argument(position) => write!(path, ": argument #{}", u64::from(position) + 1),
             Self::Static(owner, property) => write!(path, "{}::${}", title(owner, contents), name(property)),
-            Self::Constant(owner, constant) if owner.kind == Kind::Class => {
+            Self::Constant(owner, constant) if owner.kind == NodeKind::Class => {
                 write!(path, "{}::{}", name(owner.name), name(constant))
             }
             Self::Constant(_, constant) => write!(path, "{}", name(constant)),
-            Self::Named(of) if of.kind == Kind::Frame => write!(path, "{}{}", joint(" in "), title(of, contents)),
-            Self::Named(of) if of.kind != Kind::Internal => write!(path, "{}{}", joint(" "), title(of, contents)),
+            Self::Named(of) if of.kind == NodeKind::Frame => write!(path, "{}{}", joint(" in "), title(of, contents)),
+            Self::Named(of) if of.kind != NodeKind::Internal => write!(path, "{}{}", joint(" "), title(of, contents)),
             Self::Internal(slot) | Self::Named(Type { name: slot, .. }) if at_start => write!(path, "[{}]", name(slot)),
             Self::Internal(slot) | Self::Named(Type { name: slot, .. }) => write!(path, " ({})", name(slot)),
             Self::Instance(of) => write!(path, "{}{}", joint(" "), contents.type_name(of)),
@@ -144,6 +144,6 @@ impl<'a> Step<'a> {
 /// A function's name takes parentheses. A script's is its path, and a closure's has braces already.
 fn title(of: Type, contents: Contents<'_>) -> String {
     let name = contents.graph.name(of.name);
-    let is_call = matches!(of.kind, Kind::Frame | Kind::Function) && !name.contains(['/', '{', '.']);
+    let is_call = matches!(of.kind, NodeKind::Frame | NodeKind::Function) && !name.contains(['/', '{', '.']);
     format!("{name}{}", if is_call { "()" } else { "" })
 }

@@ -6,12 +6,12 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::dominators::Dominators;
 use super::{Analysis, Digest, Retainer, stack};
 use crate::model::{Frame, FrameKind};
-use crate::snapshot::file::{Call, Layouts, Regions, Roots, Snapshot, Taken};
-use crate::snapshot::graph::{Builder, Graph, Kind, Label, NameId, NodeId, ROOT, Totals};
+use crate::snapshot::file::{StackEntry, Layouts, Regions, Roots, Snapshot, SnapshotInfo};
+use crate::snapshot::graph::{Builder, Graph, NodeKind, EdgeLabel, NameId, NodeId, ROOT, HeapTotals};
 
 /// The root comes before `nodes`, which are a kind, a name and a size. An edge is written as in PHP:
 /// `$name`, `->name` or `[]`; or is `weak`, or empty.
-fn graph(nodes: &[(Kind, &str, u64)], edges: impl IntoIterator<Item = (NodeId, &'static str, NodeId)>) -> Graph {
+fn graph(nodes: &[(NodeKind, &str, u64)], edges: impl IntoIterator<Item = (NodeId, &'static str, NodeId)>) -> Graph {
     let mut builder = Builder::new();
     for &(kind, name, size) in nodes {
         let name = builder.name(name);
@@ -19,20 +19,20 @@ fn graph(nodes: &[(Kind, &str, u64)], edges: impl IntoIterator<Item = (NodeId, &
     }
     for (from, label, to) in edges {
         let label = match label {
-            "" => Label::Through,
-            "[]" => Label::Index(0),
-            "weak" => Label::Weak(NameId::NONE),
-            _ if label.starts_with('$') => Label::Variable(builder.name(&label[1..])),
-            _ => Label::Property(builder.name(&label[2..])),
+            "" => EdgeLabel::Through,
+            "[]" => EdgeLabel::Index(0),
+            "weak" => EdgeLabel::Weak(NameId::NONE),
+            _ if label.starts_with('$') => EdgeLabel::Variable(builder.name(&label[1..])),
+            _ => EdgeLabel::Property(builder.name(&label[2..])),
         };
         builder.edge_from(from, label, to);
     }
-    builder.finish(Totals { reached: nodes.iter().map(|node| node.2).sum(), ..Totals::default() })
+    builder.finish(HeapTotals { reached: nodes.iter().map(|node| node.2).sum(), ..HeapTotals::default() })
 }
 
 fn digest(graph: &Graph) -> Digest {
     let snapshot = Snapshot {
-        taken: Taken::default(),
+        taken: SnapshotInfo::default(),
         layouts: Layouts::of("8.2".parse().unwrap()).unwrap(),
         roots: Roots::default(),
         regions: Regions::new(Vec::new()),
@@ -51,7 +51,7 @@ fn at<'a>(digest: &'a Digest, path: &str) -> &'a Retainer {
 fn random_graph(seed: u64) -> Graph {
     let mut random = fastrand::Rng::with_seed(seed);
     let (count, reach) = (random.u32(1..80), random.u32(1..80));
-    let mut node = || (Kind::Object, ["A", "B", "C"][random.usize(..3)], random.u64(1..1000));
+    let mut node = || (NodeKind::Object, ["A", "B", "C"][random.usize(..3)], random.u64(1..1000));
     let nodes: Vec<_> = (0..count).map(|_| node()).collect();
     let mut edges: Vec<_> = (1..=count).map(|to| (random.u32(to.saturating_sub(reach)..to), to)).collect();
     edges.extend((0..random.u32(..2 * count)).map(|_| (random.u32(..=count), random.u32(1..=count))));
@@ -109,8 +109,8 @@ fn every_byte_has_one_path() {
 #[test]
 fn a_deep_list_with_an_index_folds_and_counts_once() {
     const DEEP: u32 = 150_000;
-    let mut nodes = vec![(Kind::Array, "", 1000)];
-    nodes.extend((0..DEEP).flat_map(|_| [(Kind::Object, "Item", 56), (Kind::String, "", 32)]));
+    let mut nodes = vec![(NodeKind::Array, "", 1000)];
+    nodes.extend((0..DEEP).flat_map(|_| [(NodeKind::Object, "Item", 56), (NodeKind::String, "", 32)]));
     let items = || (1..=DEEP).map(|n| 2 * n);
     let links = items().skip(1).map(|item| (item - 2, "->next", item));
     let payloads = items().flat_map(|item| [(item, "->payload", item + 1), (1, "[]", item + 1)]);
@@ -127,7 +127,7 @@ fn a_deep_list_with_an_index_folds_and_counts_once() {
 
 #[test]
 fn what_a_call_shares_with_a_global_goes_to_the_global() {
-    let nodes = [(Kind::Frame, "load", 96), (Kind::Object, "App", 56), (Kind::Array, "", 5000), (Kind::String, "", 80)];
+    let nodes = [(NodeKind::Frame, "load", 96), (NodeKind::Object, "App", 56), (NodeKind::Array, "", 5000), (NodeKind::String, "", 80)];
     let edges = [(0, "", 1), (1, "$rows", 3), (1, "$line", 4), (0, "$app", 2), (2, "->cache", 3)];
     let digest = digest(&graph(&nodes, edges));
     assert_eq!((at(&digest, "$app").total, at(&digest, "$app").retained), (5056, 56));
@@ -138,8 +138,8 @@ fn what_a_call_shares_with_a_global_goes_to_the_global() {
 
 #[test]
 fn a_cycle_takes_what_hangs_from_it_but_not_what_is_alive() {
-    let object = |class| (Kind::Object, class, 100);
-    let nodes = [object("Live"), object("Tag"), object("Order"), (Kind::Array, "", 50), object("Line"), object("Weak")];
+    let object = |class| (NodeKind::Object, class, 100);
+    let nodes = [object("Live"), object("Tag"), object("Order"), (NodeKind::Array, "", 50), object("Line"), object("Weak")];
     let cycle = [(3, "->lines", 4), (4, "[]", 5), (5, "->order", 3), (5, "->tag", 2), (5, "->live", 1)];
     let digest = digest(&graph(&nodes, cycle.into_iter().chain([(0, "$live", 1), (1, "weak", 3), (1, "weak", 6)])));
     let [cycle] = &digest.cycles[..] else { panic!("{:?}", digest.cycles) };
@@ -149,9 +149,9 @@ fn a_cycle_takes_what_hangs_from_it_but_not_what_is_alive() {
 
 #[test]
 fn a_stack_folds_each_round_of_recursion() {
-    let call = |&name: &u8| Call { frame: Frame::bare(FrameKind::Function, [name]), line: 0 };
+    let call = |&name: &u8| StackEntry { frame: Frame::bare(FrameKind::Function, [name]), line: 0 };
     let runs = stack::fold(format!("x{}{}yy", "aaab".repeat(50), "c".repeat(48)).as_bytes(), call);
-    let names = |run: &stack::Run| run.calls.iter().map(|call| &*call.frame.name).collect::<String>();
+    let names = |run: &stack::CallRun| run.calls.iter().map(|call| &*call.frame.name).collect::<String>();
     let runs: Vec<_> = runs.iter().map(|run| format!("{} {}*{}", run.start, names(run), run.times)).collect();
     assert_eq!(runs, ["0 x*1", "1 aaab*50", "201 c*48", "249 y*1", "250 y*1"]);
 }

@@ -1,4 +1,4 @@
-//! Copies what a [`Plan`] lists, with as little as can be done while the thread is held.
+//! Copies what a [`CopyPlan`] lists, with as little as can be done while the thread is held.
 
 use std::fs::File;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use profiler_common::values::CHUNK;
 
 use super::memory_headroom;
-use super::plan::{Plan, length};
+use super::plan::{CopyPlan, length};
 use crate::linux::memory::Memory;
 use crate::snapshot::file::{Region, Regions};
 
@@ -28,7 +28,7 @@ pub struct Buffers {
 
 impl Buffers {
     /// Enough for the plan, and for the heap to grow a little.
-    pub fn for_plan(plan: &Plan) -> Result<Self> {
+    pub fn for_plan(plan: &CopyPlan) -> Result<Self> {
         memory_headroom::check(plan.size())?;
         let sizes = plan.heap.iter().chain(&plan.other).map(length);
         let spare = std::iter::repeat_n(CHUNK, plan.heap.len() / 16 + 1);
@@ -65,7 +65,7 @@ pub struct Copied {
 
 impl Copied {
     /// `pid` is that of a live process.
-    pub fn new(memory: &Memory, pid: Option<u32>, plan: Plan, buffers: &mut Buffers) -> Result<Self> {
+    pub fn new(memory: &Memory, pid: Option<u32>, plan: CopyPlan, buffers: &mut Buffers) -> Result<Self> {
         if buffers.spare.is_empty() {
             memory_headroom::check(plan.size())?;
         }

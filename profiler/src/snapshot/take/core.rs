@@ -16,14 +16,14 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use profiler_common::maps::Engine;
 
 use super::copy::Buffers;
-use super::subject::Subject;
+use super::subject::SnapshotTarget;
 use crate::linux::mappings::{Mapping, open_regular};
 use crate::linux::memory::Memory;
 use crate::linux::task::Registers;
 use crate::model::{Text, Time};
 use crate::php::landmarks::Landmarks;
-use crate::php::remote::Reader;
-use crate::php::{Binary, Copies, Found, Host, Overrides, Refusal, globals};
+use crate::php::remote::ThreadReader;
+use crate::php::{Binary, CopiedVariables, PhpProcess, HostExecutable, Overrides, Refusal, globals};
 use crate::snapshot::file::{Cause, Snapshot};
 
 /// In `struct elf_prstatus`.
@@ -51,19 +51,19 @@ pub fn read_core(path: &Path, tid: Option<u32>, overrides: &Overrides) -> Result
     let written = file.metadata()?.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let Core { pid, name, threads, dumped, files } =
         Core::parse(&file).context("it is not a core file, or is cut short")?;
-    let (binary_file, found) = find_php(pid, &files, overrides)?;
+    let (binary_file, php) = find_php(pid, &files, overrides)?;
     let memory = Memory::of_core(file, dumped.iter().map(|(part, offset)| (part.addresses.clone(), *offset)).collect());
 
-    let mut engine = found.binary.engine(found.id)?;
-    engine.relocate(found.bias);
+    let mut engine = php.binary.engine(php.id)?;
+    engine.relocate(php.bias);
     if engine.executor == 0 && !engine.has(Engine::THREADED) {
-        engine.executor = globals::search(&memory, &found).unwrap_or(0);
+        engine.executor = globals::search(&memory, &php).unwrap_or(0);
     }
-    let reader = Reader::of(memory, &found, &engine, || threads.iter().map(|&(tid, _)| (tid, tid)).collect())?;
-    let mut subject = Subject::new(&found, reader, Arc::new(Landmarks::of(binary_file)?))?;
+    let reader = ThreadReader::of(memory, &php, &engine, || threads.iter().map(|&(tid, _)| (tid, tid)).collect())?;
+    let mut subject = SnapshotTarget::new(&php, reader, Arc::new(Landmarks::of(binary_file)?))?;
     subject.process.name = name;
 
-    let Reader { memory, layout, .. } = &subject.reader;
+    let ThreadReader { memory, layout, .. } = &subject.reader;
     let has_heap = |&&(other, _): &&(u32, Registers)| {
         let fits = globals::fits(memory, subject.reader.globals(other).0, layout);
         tid.is_none_or(|tid| tid == other) && fits && subject.is_in_request(other) && subject.heap(other).is_some()
@@ -72,7 +72,7 @@ pub fn read_core(path: &Path, tid: Option<u32>, overrides: &Overrides) -> Result
         let whose = tid.map_or("it".to_owned(), |tid| format!("thread {tid}"));
         bail!(
             "{whose} shows no running script; check that the file is whole, and that {} is the binary that made it",
-            found.binary.describe()
+            php.binary.describe()
         );
     };
     let mappings = named(dumped, &files);
@@ -82,7 +82,7 @@ pub fn read_core(path: &Path, tid: Option<u32>, overrides: &Overrides) -> Result
     Ok(subject.finish(copied))
 }
 
-fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File, Found)> {
+fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File, PhpProcess)> {
     let (mut missing, mut host) = (None, None);
     for (index, start) in files.iter().filter(|mapping| mapping.offset == 0).enumerate() {
         let Ok(file) = open_regular(&start.path) else {
@@ -92,12 +92,12 @@ fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File,
         if let Some(binary) = Binary::examine(&file, &start.path, index == 0, overrides) {
             ensure!(binary.version.is_some(), Refusal::Unsupported);
             let bias = start.addresses.start.wrapping_sub(binary.base);
-            return Ok((file, Found { pid, binary: Rc::new(binary), id: 0, bias, embedded: index != 0, host }));
+            return Ok((file, PhpProcess { pid, binary: Rc::new(binary), id: 0, bias, embedded: index != 0, host }));
         }
         if index == 0
-            && let Some(copies) = Copies::of(&file)
+            && let Some(copies) = CopiedVariables::of(&file)
         {
-            host = Some(Host { bias: start.addresses.start.wrapping_sub(copies.base), copies: Arc::new(copies) });
+            host = Some(HostExecutable { bias: start.addresses.start.wrapping_sub(copies.base), copies: Arc::new(copies) });
         }
     }
     match missing {

@@ -19,12 +19,12 @@ const NEXT_CHUNK: u64 = 8;
 const MAX_BLOCKS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Heap {
+pub struct MmHeap {
     pub address: u64,
     pub offsets: HeapOffsets,
 }
 
-impl Heap {
+impl MmHeap {
     /// Recognises each field by its value, since patch releases and distributions move them.
     pub fn at(memory: &Memory, address: u64) -> Option<Self> {
         let words = memory.words(address, 256);
@@ -70,7 +70,7 @@ impl Heap {
         memory.get(self.address, self.offsets.limit).filter(|&limit| limit < 1 << 62)
     }
 
-    /// `real_size` and `chunks_count`. One of them is written whenever [`Heap::in_use`] grows.
+    /// `real_size` and `chunks_count`. One of them is written whenever [`MmHeap::in_use`] grows.
     pub fn counters(&self) -> [u64; 2] {
         [self.field(self.offsets.real_size), self.field(self.offsets.main_chunk + 16)]
     }

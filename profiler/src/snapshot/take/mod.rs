@@ -15,6 +15,6 @@ mod watch;
 
 pub use self::core::read_core;
 pub use now::take_now;
-pub use traced::Traced;
-pub use trap::{Threshold, Triggers};
-pub use watch::{Caught, Watch};
+pub use traced::TraceSnapshots;
+pub use trap::{Threshold, SnapshotConditions};
+pub use watch::{Caught, SnapshotWatch};

@@ -6,18 +6,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::copy::{Buffers, ENDED};
-use super::subject::{Builds, Subject, Unfinished};
+use super::subject::{Builds, SnapshotTarget, Unfinished};
 use crate::linux::ptrace::{self, Pauser};
 use crate::linux::task::{Blocked, Registers, Task};
 use crate::snapshot::file::{Cause, Snapshot};
 use crate::target::Target;
-use crate::target::survey::Member;
+use crate::target::survey::TargetProcess;
 
 /// How often a thread is stopped in the hope of finding it outside the allocator. Each takes microseconds.
 const TRIES: u32 = 200;
 
 /// Of the one `--pid`, if that is running a script, and otherwise of the largest heap in the target.
-pub fn take_now(members: &[Member], target: &Target, tid: Option<u32>) -> Result<Snapshot> {
+pub fn take_now(members: &[TargetProcess], target: &Target, tid: Option<u32>) -> Result<Snapshot> {
     let mut builds = Builds::default();
     let (subject, tid) = choose(members, target, tid, &mut builds)?;
     let task = subject.task(tid);
@@ -30,21 +30,21 @@ pub fn cannot_copy(pid: u32) -> String {
     format!("can't take a snapshot of process {pid}")
 }
 
-fn choose(members: &[Member], target: &Target, wanted: Option<u32>, builds: &mut Builds) -> Result<(Subject, u32)> {
+fn choose(members: &[TargetProcess], target: &Target, wanted: Option<u32>, builds: &mut Builds) -> Result<(SnapshotTarget, u32)> {
     let (mut best, mut busy, mut refusal) = (None, 0, None);
-    for Member { found, .. } in members {
-        let subject = match Subject::of(found, builds) {
+    for TargetProcess { php, .. } in members {
+        let subject = match SnapshotTarget::of(php, builds) {
             Ok(subject) => subject,
             Err(error) => {
-                refusal = Some(error.context(cannot_copy(found.pid)));
+                refusal = Some(error.context(cannot_copy(php.pid)));
                 continue;
             }
         };
-        let mut tids: Vec<_> = Task::all(found.pid).iter().map(|task| task.tid).collect();
+        let mut tids: Vec<_> = Task::all(php.pid).iter().map(|task| task.tid).collect();
         tids.retain(|&tid| wanted.is_none_or(|wanted| wanted == tid) && subject.is_running_php(tid));
         busy += tids.len();
         let size = |tid| subject.heap(tid).map_or(0, |heap| heap.in_use(&subject.reader.memory));
-        let rank = tids.into_iter().map(|tid| (target.pids == [found.pid], size(tid), tid)).max();
+        let rank = tids.into_iter().map(|tid| (target.pids == [php.pid], size(tid), tid)).max();
         if let Some(rank) = rank.filter(|&rank| best.as_ref().is_none_or(|&(other, _)| rank > other)) {
             best = Some((rank, subject));
         }
@@ -64,7 +64,7 @@ fn choose(members: &[Member], target: &Target, wanted: Option<u32>, builds: &mut
 }
 
 /// A thread that stays asleep, or stopped, isn't touched at all.
-fn copy(subject: &Subject, task: Task, buffers: &mut Buffers) -> Result<Unfinished> {
+fn copy(subject: &SnapshotTarget, task: Task, buffers: &mut Buffers) -> Result<Unfinished> {
     let asleep = while_waiting(subject, task, |registers| subject.copy(task.tid, registers, Cause::Now, buffers));
     if let Some(mut copied) = asleep.transpose()? {
         copied.taken.pause = Duration::ZERO;
@@ -92,7 +92,7 @@ fn copy(subject: &Subject, task: Task, buffers: &mut Buffers) -> Result<Unfinish
 }
 
 /// What `read` gives, if the thread was in a request and waiting throughout.
-pub fn while_waiting<T>(subject: &Subject, task: Task, read: impl FnOnce(Registers) -> T) -> Option<T> {
+pub fn while_waiting<T>(subject: &SnapshotTarget, task: Task, read: impl FnOnce(Registers) -> T) -> Option<T> {
     task.while_asleep(|blocked| {
         let is_still = is_waiting(blocked) || task.state() == Some('T');
         (is_still && subject.is_in_request(task.tid)).then(|| read(blocked.registers))

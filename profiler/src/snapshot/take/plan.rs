@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use profiler_common::values::CHUNK;
 
-use super::heap::Heap;
+use super::heap::MmHeap;
 use crate::linux::mappings::Mapping;
 use crate::linux::memory::Memory;
 use crate::php::opcache;
@@ -21,7 +21,7 @@ const MAX_TABLES: u64 = 8 << 20;
 const CHUNK_HEADER: u64 = 4096;
 
 /// Of a process, or of a core file.
-pub struct Space<'a> {
+pub struct MemoryMap<'a> {
     pub memory: &'a Memory,
     /// In order.
     pub mappings: &'a [Mapping],
@@ -33,7 +33,7 @@ pub struct Space<'a> {
 }
 
 #[derive(Default)]
-pub struct Plan<'a> {
+pub struct CopyPlan<'a> {
     /// The allocator's, without which there is no snapshot.
     pub heap: Vec<Range<u64>>,
     pub other: Vec<Range<u64>>,
@@ -42,16 +42,16 @@ pub struct Plan<'a> {
     pub is_partial: bool,
 }
 
-impl Plan<'_> {
+impl CopyPlan<'_> {
     pub fn size(&self) -> u64 {
         let sizes = self.heap.iter().chain(&self.other).map(length);
         sizes.chain(self.constant.iter().map(|&(_, size)| size)).fold(0, u64::saturating_add)
     }
 }
 
-impl<'a> Space<'a> {
-    pub fn plan(&self, heap: &Heap) -> Plan<'a> {
-        let mut plan = Plan::default();
+impl<'a> MemoryMap<'a> {
+    pub fn plan(&self, heap: &MmHeap) -> CopyPlan<'a> {
+        let mut plan = CopyPlan::default();
         let (blocks, cached) = (heap.blocks(self.memory), heap.cached_chunks(self.memory));
         let mut left_out: Vec<_> = blocks.iter().chain(&cached).cloned().chain(self.other_heaps(heap)).collect();
         left_out.sort_by_key(|range| range.start);
@@ -118,11 +118,11 @@ impl<'a> Space<'a> {
     }
 
     /// The memory of other threads' allocators. They are running, so some may be missed, and be copied.
-    fn other_heaps(&self, heap: &Heap) -> Vec<Range<u64>> {
+    fn other_heaps(&self, heap: &MmHeap) -> Vec<Range<u64>> {
         let searched = self.mappings.iter().filter(|mapping| self.threaded && is_anonymous(mapping));
         let ranges = searched.map(|mapping| &mapping.addresses).filter(|range| length(range) <= MAX_LISTED);
         let starts = ranges.flat_map(|range| (range.start.next_multiple_of(CHUNK)..range.end).step_by(CHUNK as usize));
-        let heaps = starts.filter_map(|start| Heap::starting_at(self.memory, start));
+        let heaps = starts.filter_map(|start| MmHeap::starting_at(self.memory, start));
         let others = heaps.filter(|other| other.address != heap.address);
         others.flat_map(|other| [other.blocks(self.memory), other.cached_chunks(self.memory)].concat()).collect()
     }

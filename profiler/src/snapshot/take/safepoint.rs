@@ -12,18 +12,18 @@ use std::time::Duration;
 
 use super::copy::Buffers;
 use super::now::while_waiting;
-use super::subject::{Subject, Unfinished};
+use super::subject::{SnapshotTarget, Unfinished};
 use crate::linux::debug_registers::Condition;
-use crate::linux::ptrace::{Handle, StopTrigger, Trigger};
+use crate::linux::ptrace::{PtraceHandle, StopTrigger, Trigger};
 use crate::linux::task::Registers;
-use crate::snapshot::file::{Cause, Taken};
+use crate::snapshot::file::{Cause, SnapshotInfo};
 
 const PERIOD: Duration = Duration::from_micros(50);
 /// Enough for the copy that a gigabyte's `realloc` makes.
 const TRIES: u32 = 8000;
 
-pub struct Settling {
-    pub subject: Subject,
+pub struct Safepoint {
+    pub subject: SnapshotTarget,
     pub cause: Cause,
     tid: u32,
     tries: Cell<u32>,
@@ -32,8 +32,8 @@ pub struct Settling {
     _next_opcode: Option<StopTrigger>,
 }
 
-impl Settling {
-    pub fn new(ptrace: &Handle, subject: Subject, tid: u32, cause: Cause) -> io::Result<Self> {
+impl Safepoint {
+    pub fn new(ptrace: &PtraceHandle, subject: SnapshotTarget, tid: u32, cause: Cause) -> io::Result<Self> {
         let on_write = |address| ptrace.stop_at(tid, Trigger::Register(Condition::Write { address, length: 1 })).ok();
         let _next_opcode = subject.saved_opline(tid).and_then(on_write);
         let _timer = ptrace.stop_at(tid, Trigger::Every(PERIOD))?;
@@ -51,7 +51,7 @@ impl Settling {
         self.if_asleep(|registers| self.subject.copy(self.tid, registers, self.cause, &mut Buffers::default()))
     }
 
-    pub fn describe_if_asleep(&self) -> Option<anyhow::Result<Taken>> {
+    pub fn describe_if_asleep(&self) -> Option<anyhow::Result<SnapshotInfo>> {
         self.if_asleep(|registers| self.subject.describe(self.tid, registers, self.cause))
     }
 

@@ -13,18 +13,18 @@ use profiler_common::phase::BAILOUT_REACH;
 use profiler_common::values::ValueLayout;
 
 use super::copy::{Buffers, Copied};
-use super::heap::Heap;
-use super::plan::Space;
+use super::heap::MmHeap;
+use super::plan::MemoryMap;
 use crate::linux::mappings::{Mapping, mappings};
 use crate::linux::ptrace::Pauser;
 use crate::linux::task::{Registers, Task};
 use crate::linux::{host, process};
 use crate::model::{Process, Text, Time};
 use crate::php::landmarks::Landmarks;
-use crate::php::remote::Reader;
-use crate::php::{Found, Host, Refusal, Sighting, functions};
-use crate::snapshot::file::{Call, Cause, Flaw, Layouts, Roots, Snapshot, Symbols, Taken};
-use crate::target::survey::Member;
+use crate::php::remote::ThreadReader;
+use crate::php::{PhpProcess, HostExecutable, Refusal, Hints, functions};
+use crate::snapshot::file::{StackEntry, Cause, Flaw, Layouts, Roots, Snapshot, ExportedVariables, SnapshotInfo};
+use crate::target::survey::TargetProcess;
 
 /// A thread can wake while it is looked at, and fall asleep before it is paused.
 const LOOKS: usize = 5;
@@ -39,25 +39,25 @@ const TOO_OLD: &str = "a heap can be read only from PHP 7.3 on; `record -e alloc
 pub struct Builds(HashMap<u32, Arc<Landmarks>>);
 
 impl Builds {
-    pub fn of(&mut self, found: &Found) -> Result<Arc<Landmarks>> {
-        if let Some(landmarks) = self.0.get(&found.id) {
+    pub fn of(&mut self, php: &PhpProcess) -> Result<Arc<Landmarks>> {
+        if let Some(landmarks) = self.0.get(&php.id) {
             return Ok(Arc::clone(landmarks));
         }
-        let file = found.open_binary().context("its binary can't be read")?;
-        Ok(Arc::clone(self.0.entry(found.id).or_insert(Arc::new(Landmarks::of(file)?))))
+        let file = php.open_binary().context("its binary can't be read")?;
+        Ok(Arc::clone(self.0.entry(php.id).or_insert(Arc::new(Landmarks::of(file)?))))
     }
 }
 
 /// Under ZTS it knows only the threads that had run PHP when it was made.
-pub struct Subject {
-    pub reader: Reader,
+pub struct SnapshotTarget {
+    pub reader: ThreadReader,
     pub process: Process,
     pub host: Text,
     layouts: Layouts,
     landmarks: Arc<Landmarks>,
     bias: u64,
     /// The program that has loaded PHP as a library.
-    program: Option<Host>,
+    program: Option<HostExecutable>,
     base: u64,
     /// The C library's code, and the page in which the kernel steps over a uprobe.
     helpers: Vec<Range<u64>>,
@@ -65,19 +65,19 @@ pub struct Subject {
 
 /// A snapshot that no longer needs its thread to be held.
 pub struct Unfinished {
-    pub taken: Taken,
+    pub taken: SnapshotInfo,
     roots: Roots,
     copied: Copied,
 }
 
-impl Subject {
-    pub fn of(found: &Found, builds: &mut Builds) -> Result<Self> {
-        let engine = found.inspect(found.binary.engine(found.id)?, Sighting::default())?.engine;
-        let Member { command_line, placement, .. } = Member::of(found.clone());
-        let mut subject = Self::new(found, Reader::new(found, &engine)?, builds.of(found)?)?;
+impl SnapshotTarget {
+    pub fn of(php: &PhpProcess, builds: &mut Builds) -> Result<Self> {
+        let engine = php.inspect(php.binary.engine(php.id)?, Hints::default())?.engine;
+        let TargetProcess { command_line, placement, .. } = TargetProcess::of(php.clone());
+        let mut subject = Self::new(php, ThreadReader::new(php, &engine)?, builds.of(php)?)?;
         subject.host = Text::new(host::name());
         subject.process = Process {
-            name: Text::new(process::stat(found.pid).map(|stat| stat.comm).unwrap_or_default()),
+            name: Text::new(process::stat(php.pid).map(|stat| stat.comm).unwrap_or_default()),
             pool: Text::new(command_line.pool()),
             container: Text::new(placement.short_container()),
             pod: Text::new(&placement.pod),
@@ -87,20 +87,20 @@ impl Subject {
             let name = mapping.path.file_name().unwrap_or_default().to_string_lossy();
             mapping.executable && ["libc.", "libc-", "ld-musl", "[uprobes"].iter().any(|start| name.starts_with(start))
         };
-        subject.helpers = mappings(found.pid)?.into_iter().filter(is_helper).map(|code| code.addresses).collect();
+        subject.helpers = mappings(php.pid)?.into_iter().filter(is_helper).map(|code| code.addresses).collect();
         Ok(subject)
     }
 
-    pub fn new(found: &Found, reader: Reader, landmarks: Arc<Landmarks>) -> Result<Self> {
+    pub fn new(php: &PhpProcess, reader: ThreadReader, landmarks: Arc<Landmarks>) -> Result<Self> {
         Ok(Self {
             reader,
-            process: Process { pid: found.pid, php_version: Text::new(&found.binary.release), ..Process::default() },
+            process: Process { pid: php.pid, php_version: Text::new(&php.binary.release), ..Process::default() },
             host: Text::default(),
-            layouts: Layouts::of(found.binary.version.ok_or(Refusal::Unsupported)?).context(TOO_OLD)?,
+            layouts: Layouts::of(php.binary.version.ok_or(Refusal::Unsupported)?).context(TOO_OLD)?,
             landmarks,
-            bias: found.bias,
-            program: found.host.clone(),
-            base: found.binary.base.wrapping_add(found.bias),
+            bias: php.bias,
+            program: php.host.clone(),
+            base: php.binary.base.wrapping_add(php.bias),
             helpers: Vec::new(),
         })
     }
@@ -110,17 +110,17 @@ impl Subject {
     }
 
     /// `None` until the thread has begun a request, or if PHP's allocator is off.
-    pub fn heap(&self, tid: u32) -> Option<Heap> {
+    pub fn heap(&self, tid: u32) -> Option<MmHeap> {
         let memory = &self.reader.memory;
         let executor = Some(self.reader.globals(tid).0).filter(|&address| address != 0)?;
         let word = |address| memory.word(address);
         // A Fiber that is starting has no VM stack until it has allocated one, which can be what hits the limit.
         let by_frame = || ValueLayout::heap_of(memory.get(executor, self.layouts.stack.eg_frame)?, word);
-        Heap::at(memory, self.layouts.values.heap(executor, word).or_else(by_frame)?)
+        MmHeap::at(memory, self.layouts.values.heap(executor, word).or_else(by_frame)?)
     }
 
     pub fn is_in_request(&self, tid: u32) -> bool {
-        let Reader { memory, layout, .. } = &self.reader;
+        let ThreadReader { memory, layout, .. } = &self.reader;
         let executor = self.reader.globals(tid).0;
         let has_frame = || memory.get::<u64>(executor, layout.eg_frame).is_some_and(|frame| frame != 0);
         executor != 0 && (memory.get::<u8>(executor, layout.eg_active) == Some(1) || has_frame())
@@ -128,14 +128,14 @@ impl Subject {
 
     /// The address at which the innermost function that is written in PHP saves its opline.
     pub fn saved_opline(&self, tid: u32) -> Option<u64> {
-        let Reader { memory, layout, .. } = &self.reader;
+        let ThreadReader { memory, layout, .. } = &self.reader;
         let (frame, _) = functions::innermost(memory, self.reader.globals(tid).0, layout, MAX_INTERNAL_FRAMES)?;
         Some(frame.wrapping_add(FRAME_OPLINE.into()))
     }
 
     /// Without ZTS all threads share the globals, and a host may run PHP on any of them.
     pub fn is_running_php(&self, tid: u32) -> bool {
-        let Reader { memory, layout, engine, .. } = &self.reader;
+        let ThreadReader { memory, layout, engine, .. } = &self.reader;
         let owns_the_bailout = || {
             let bailout = memory.get::<u64>(self.reader.globals(tid).0, layout.eg_bailout).unwrap_or(0);
             let task = self.task(tid);
@@ -185,20 +185,20 @@ impl Subject {
         Ok(unfinished)
     }
 
-    fn in_live_space<T>(&self, work: impl FnOnce(&Space) -> Result<T>) -> Result<T> {
+    fn in_live_space<T>(&self, work: impl FnOnce(&MemoryMap) -> Result<T>) -> Result<T> {
         let pid = self.process.pid;
         let (mappings, pagemap) = (mappings(pid)?, File::open(format!("/proc/{pid}/pagemap")).ok());
         work(&self.space(&mappings, pagemap.as_ref()))
     }
 
-    pub fn space<'a>(&'a self, mappings: &'a [Mapping], pagemap: Option<&'a File>) -> Space<'a> {
+    pub fn space<'a>(&'a self, mappings: &'a [Mapping], pagemap: Option<&'a File>) -> MemoryMap<'a> {
         let threaded = self.reader.engine.has(Engine::THREADED);
-        Space { memory: &self.reader.memory, mappings, pagemap, php: self.base, threaded }
+        MemoryMap { memory: &self.reader.memory, mappings, pagemap, php: self.base, threaded }
     }
 
     pub fn copy_from(
         &self,
-        space: &Space,
+        space: &MemoryMap,
         tid: u32,
         registers: Registers,
         cause: Cause,
@@ -219,21 +219,21 @@ impl Subject {
     }
 
     /// What the thread is doing.
-    pub fn describe(&self, tid: u32, registers: Registers, cause: Cause) -> Result<Taken> {
-        let moment = self.reader.moment(tid, registers).context("it has ended")?;
+    pub fn describe(&self, tid: u32, registers: Registers, cause: Cause) -> Result<SnapshotInfo> {
+        let thread_state = self.reader.thread_state(tid, registers).context("it has ended")?;
         // The allocator reports a limit before it has changed anything.
         let is_torn = self.is_in_allocator(registers.ip) && !matches!(cause, Cause::Limit { .. });
-        Ok(Taken {
+        Ok(SnapshotInfo {
             process: self.process.clone(),
             tid,
             threaded: self.reader.engine.has(Engine::THREADED),
             host: self.host.clone(),
             time: Time(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64),
             cause,
-            url: moment.path.unwrap_or_default(),
-            stack: moment.frames.into_iter().rev().map(|(frame, line)| Call { frame, line }).collect(),
+            url: thread_state.path.unwrap_or_default(),
+            stack: thread_state.frames.into_iter().rev().map(|(frame, line)| StackEntry { frame, line }).collect(),
             flaws: is_torn.then_some(Flaw::Torn).into_iter().collect(),
-            ..Taken::default()
+            ..SnapshotInfo::default()
         })
     }
 
@@ -260,7 +260,7 @@ impl Subject {
             let start = self.locate(name, at.start);
             (name.to_owned(), (start, start.wrapping_add(at.end - at.start)))
         });
-        roots.symbols = variables.collect::<Symbols>();
+        roots.symbols = variables.collect::<ExportedVariables>();
         let (regions, is_partial) = copied.finish();
         taken.flaws.extend(is_partial.then_some(Flaw::Partial));
         Snapshot { taken, layouts: self.layouts, roots, regions, sites: None }

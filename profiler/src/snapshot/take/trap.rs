@@ -5,15 +5,15 @@ use std::sync::Once;
 
 use anyhow::{Result, ensure};
 
-use super::heap::Heap;
+use super::heap::MmHeap;
 use super::memory_headroom;
-use super::safepoint::Settling;
-use super::subject::{Builds, Subject};
+use super::safepoint::Safepoint;
+use super::subject::{Builds, SnapshotTarget};
 use crate::linux::debug_registers::{self, Condition};
-use crate::linux::ptrace::{Handle, StopTrigger, Trigger};
+use crate::linux::ptrace::{PtraceHandle, StopTrigger, Trigger};
 use crate::linux::task::Registers;
 use crate::model::Unit;
-use crate::php::Found;
+use crate::php::PhpProcess;
 use crate::php::allocator::Message;
 use crate::snapshot::file::Cause;
 
@@ -22,13 +22,13 @@ const SKID: u64 = 64;
 
 /// When to take a snapshot.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Triggers {
+pub struct SnapshotConditions {
     pub teardown: bool,
     pub limit: bool,
     pub above: Option<Threshold>,
 }
 
-impl Triggers {
+impl SnapshotConditions {
     /// "when it hits memory_limit"
     pub fn describe(self) -> String {
         let above = self.above.map(|threshold| match threshold {
@@ -48,14 +48,14 @@ pub enum Threshold {
 }
 
 pub struct Trap {
-    pub found: Found,
-    ptrace: Handle,
+    pub php: PhpProcess,
+    ptrace: PtraceHandle,
     tid: u32,
     teardown: Option<u64>,
     script_start: Option<u64>,
     /// The soft one and the hard one, at the process's addresses.
     limits: [Option<Message>; 2],
-    _gates: Vec<StopTrigger>,
+    _triggers: Vec<StopTrigger>,
     pub growth: Growth,
 }
 
@@ -66,45 +66,45 @@ pub enum Growth {
     Unstarted(Option<StopTrigger>),
     Watched(Box<Meter>),
     /// It has passed the threshold. The gate is for a script that ends first.
-    Passed(Box<Settling>, #[expect(dead_code, reason = "it is kept only to be closed")] Option<StopTrigger>),
+    Passed(Box<Safepoint>, #[expect(dead_code, reason = "it is kept only to be closed")] Option<StopTrigger>),
 }
 
 pub struct Meter {
-    subject: Subject,
-    heap: Heap,
+    subject: SnapshotTarget,
+    heap: MmHeap,
     cgroup_limit: Option<u64>,
     /// A heap counts again only once it has been back under the threshold.
     was_above: bool,
-    _gates: [Option<StopTrigger>; 2],
+    _triggers: [Option<StopTrigger>; 2],
 }
 
 impl Trap {
     /// The thread must be held already.
-    pub fn new(ptrace: &Handle, found: &Found, tid: u32, triggers: Triggers, builds: &mut Builds) -> Result<Self> {
-        found.binary.engine(found.id)?;
-        let (landmarks, live) = (builds.of(found)?, |address: u64| address.wrapping_add(found.bias));
-        let limits = if triggers.limit { landmarks.limits() } else { [None; 2] };
+    pub fn new(ptrace: &PtraceHandle, php: &PhpProcess, tid: u32, conditions: SnapshotConditions, builds: &mut Builds) -> Result<Self> {
+        php.binary.engine(php.id)?;
+        let (landmarks, live) = (builds.of(php)?, |address: u64| address.wrapping_add(php.bias));
+        let limits = if conditions.limit { landmarks.limits() } else { [None; 2] };
         ensure!(
-            !triggers.limit || limits[0].is_some(),
+            !conditions.limit || limits[0].is_some(),
             "its check of memory_limit isn't compiled in a form that phpbpf knows; use --above 90%, and report the build"
         );
         let limits = limits.map(|limit| limit.map(|at| Message { format: live(at.format), site: live(at.site) }));
         let (teardown, script_start) = (landmarks.teardown().map(live), landmarks.script_start().map(live));
         ensure!(
-            !triggers.teardown || teardown.is_some(),
+            !conditions.teardown || teardown.is_some(),
             "a static build doesn't show where a script ends; use --pid while it runs, or --on-limit"
         );
-        let sites = limits[0].iter().map(|limit| limit.site).chain(teardown.filter(|_| triggers.teardown));
+        let sites = limits[0].iter().map(|limit| limit.site).chain(teardown.filter(|_| conditions.teardown));
         let stop_at = |site| ptrace.stop_at(tid, Trigger::Register(Condition::Execute(site)));
-        let mut _gates: Vec<_> = sites.map(stop_at).collect::<Result<_, _>>()?;
-        let growth = match triggers.above {
+        let mut _triggers: Vec<_> = sites.map(stop_at).collect::<Result<_, _>>()?;
+        let growth = match conditions.above {
             Some(_) => Growth::Unstarted(script_start.map(stop_at).transpose()?),
             None => Growth::Unwatched,
         };
         if let Some(hard) = limits[1] {
-            _gates.extend(if_room(stop_at(hard.site), "an allocation so large that PHP exits at once will be missed")?);
+            _triggers.extend(if_room(stop_at(hard.site), "an allocation so large that PHP exits at once will be missed")?);
         }
-        Ok(Self { found: found.clone(), ptrace: ptrace.clone(), tid, teardown, script_start, limits, _gates, growth })
+        Ok(Self { php: php.clone(), ptrace: ptrace.clone(), tid, teardown, script_start, limits, _triggers, growth })
     }
 
     pub fn is_at_teardown(&self, registers: &Registers) -> bool {
@@ -126,16 +126,16 @@ impl Trap {
 
     /// Puts watchpoints on the heap's counters, if it has been set up by now. Says whether it had.
     pub fn find_heap(&mut self, builds: &mut Builds, was_above: bool) -> Result<bool> {
-        let subject = Subject::of(&self.found, builds)?;
+        let subject = SnapshotTarget::of(&self.php, builds)?;
         let Some(heap) = subject.heap(self.tid) else { return Ok(false) };
         self.growth = Growth::Unwatched;
         let watch = |address| self.stop_on(Condition::Write { address, length: 1 });
         let [first, second] = heap
             .counters()
             .map(|address| if_room(watch(address), "a heap's growth can be seen a tenth of a second late"));
-        let cgroup_limit = memory_headroom::cgroup_limit(self.found.pid);
+        let cgroup_limit = memory_headroom::cgroup_limit(self.php.pid);
         self.growth =
-            Growth::Watched(Box::new(Meter { subject, heap, cgroup_limit, was_above, _gates: [first?, second?] }));
+            Growth::Watched(Box::new(Meter { subject, heap, cgroup_limit, was_above, _triggers: [first?, second?] }));
         Ok(true)
     }
 
@@ -147,11 +147,11 @@ impl Trap {
         if let Some(threshold) = passed.filter(|_| !was_above)
             && let Growth::Watched(meter) = std::mem::replace(&mut self.growth, Growth::Unwatched)
         {
-            let Meter { subject, _gates: watchpoints, .. } = *meter;
+            let Meter { subject, _triggers: watchpoints, .. } = *meter;
             drop(watchpoints);
             let teardown = self.teardown.map(|site| self.stop_on(Condition::Execute(site))).transpose()?;
             self.growth = Growth::Passed(
-                Box::new(Settling::new(&self.ptrace, subject, self.tid, Cause::Above { threshold })?),
+                Box::new(Safepoint::new(&self.ptrace, subject, self.tid, Cause::Above { threshold })?),
                 teardown,
             );
         }
@@ -185,14 +185,14 @@ impl Meter {
 }
 
 /// For a gate that the watch can do without, where another phpbpf has the debug registers.
-fn if_room(gate: io::Result<StopTrigger>, otherwise: &str) -> io::Result<Option<StopTrigger>> {
+fn if_room(trigger: io::Result<StopTrigger>, otherwise: &str) -> io::Result<Option<StopTrigger>> {
     static WARNING: Once = Once::new();
-    match gate {
+    match trigger {
         Err(error) if debug_registers::are_exhausted(&error) => {
             WARNING.call_once(|| log::warn!("too few debug registers are free, so {otherwise}; end any other phpbpf"));
             Ok(None)
         }
-        gate => gate.map(Some),
+        trigger => trigger.map(Some),
     }
 }
 

@@ -11,21 +11,21 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
-use super::Triggers;
+use super::SnapshotConditions;
 use super::copy::{Buffers, ENDED};
 use super::now::cannot_copy;
-use super::subject::{Builds, NO_HEAP, Subject};
+use super::subject::{Builds, NO_HEAP, SnapshotTarget};
 use super::trap::{Growth, Trap};
-use crate::linux::ptrace::{self, Notice, Ptracer, StopReason, Stopped, shares_memory};
+use crate::linux::ptrace::{self, PtraceEvent, Ptracer, StopReason, Stopped, shares_memory};
 use crate::linux::task::{Registers, Task};
 use crate::linux::user::GET_ACCESS;
 use crate::linux::{limits, process};
-use crate::php::{Finder, Found};
-use crate::snapshot::file::{Cause, Snapshot, Taken};
+use crate::php::{Finder, PhpProcess};
+use crate::snapshot::file::{Cause, Snapshot, SnapshotInfo};
 use crate::target::Target;
 use crate::target::launch::{self, Launched};
 use crate::target::stop::{Stop, Stoppers};
-use crate::target::survey::{self, Member};
+use crate::target::survey::{self, TargetProcess};
 
 /// Only while there is a heap to measure, or a command whose PHP hasn't been found.
 const TICK: Duration = Duration::from_millis(100);
@@ -35,12 +35,12 @@ const SEARCH_EVERY: Duration = Duration::from_secs(2);
 pub enum Caught {
     Snapshot(Box<Snapshot>),
     /// Where no copy was wanted.
-    Stack(Box<Taken>),
+    Stack(Box<SnapshotInfo>),
 }
 
-pub struct Watch {
+pub struct SnapshotWatch {
     target: Target,
-    triggers: Triggers,
+    conditions: SnapshotConditions,
     finder: Finder,
     builds: Builds,
     /// By tid.
@@ -57,12 +57,12 @@ pub struct Watch {
     command: Option<Launched>,
 }
 
-impl Watch {
+impl SnapshotWatch {
     /// Puts gates on what is running, and launches the command. It needs a tokio runtime.
     pub fn start(
         target: Target,
         finder: Finder,
-        triggers: Triggers,
+        conditions: SnapshotConditions,
         duration: Option<Duration>,
         stdout_is_taken: bool,
     ) -> Result<Self> {
@@ -75,7 +75,7 @@ impl Watch {
         }
         let mut watch = Self {
             target,
-            triggers,
+            conditions,
             finder,
             builds: Builds::default(),
             traps: HashMap::default(),
@@ -98,7 +98,7 @@ impl Watch {
                 bail!(refusal);
             }
         }
-        log::info!("Profiling the heap of {}, {}", watch.target.describe(), triggers.describe());
+        log::info!("Profiling the heap of {}, {}", watch.target.describe(), conditions.describe());
         if !watch.target.command.is_empty() {
             let launched =
                 launch::launch(&watch.target.command, stdout_is_taken, Some(watch.ptracer.handle().clone()))?;
@@ -118,10 +118,10 @@ impl Watch {
                     return Ok(None);
                 }
                 _ = self.searches.tick() => self.on_tick(true, copies()),
-                _ = self.tick.tick(), if is_early || self.triggers.above.is_some() => self.on_tick(is_early, copies()),
+                _ = self.tick.tick(), if is_early || self.conditions.above.is_some() => self.on_tick(is_early, copies()),
                 notice = self.ptracer.next() => match notice? {
-                    Notice::Stopped(stopped) => self.on_stop(stopped, copies()),
-                    Notice::LetGo => self.start_again(copies()),
+                    PtraceEvent::Stopped(stopped) => self.on_stop(stopped, copies()),
+                    PtraceEvent::LetGo => self.start_again(copies()),
                 },
             };
             if caught.is_some() {
@@ -140,45 +140,45 @@ impl Watch {
     fn search(&mut self) -> Result<usize> {
         let pids = self.command.as_ref().map_or_else(|| self.target.pids.clone(), |command| vec![command.pid()]);
         let survey = survey::survey(&Target { pids, ..self.target.clone() }, &mut self.finder)?;
-        for Member { found, command_line, .. } in survey.members {
+        for TargetProcess { php, command_line, .. } in survey.members {
             // A pool's title is its workers' alone, but it is their master that forks the next.
             if !command_line.pool().is_empty()
-                && let Some(master) = process::parent_of(found.pid).and_then(|master| self.find(master))
+                && let Some(master) = process::parent_of(php.pid).and_then(|master| self.find(master))
             {
-                self.enlist(&master);
+                self.add_members(&master);
             }
-            self.enlist(&found);
+            self.add_members(&php);
         }
         Ok(survey.denied.len())
     }
 
-    fn find(&mut self, pid: u32) -> Option<Found> {
+    fn find(&mut self, pid: u32) -> Option<PhpProcess> {
         self.finder.process(pid).ok()?.1
     }
 
-    fn enlist(&mut self, found: &Found) {
+    fn add_members(&mut self, php: &PhpProcess) {
         self.has_seen_php = true;
         // What a script starts is not what the user launched, unless that is a server.
 
-        if self.triggers.teardown
-            && process::ancestors(found.pid).any(|pid| self.traps.contains_key(&pid))
-            && !Member::of(found.clone()).serves_requests()
+        if self.conditions.teardown
+            && process::ancestors(php.pid).any(|pid| self.traps.contains_key(&pid))
+            && !TargetProcess::of(php.clone()).serves_requests()
         {
             return;
         }
-        let main = Task::of(found.pid);
-        for Task { tid, .. } in if found.binary.threaded || found.embedded { Task::all(found.pid) } else { vec![main] }
+        let main = Task::of(php.pid);
+        for Task { tid, .. } in if php.binary.threaded || php.embedded { Task::all(php.pid) } else { vec![main] }
         {
             if !self.traps.contains_key(&tid) && !self.refused.contains(&tid) {
                 let seized = self.ptracer.handle().seize(tid);
                 let seized = seized.map_err(|error| anyhow!(ptrace::explain(Task { tid, ..main }, Some(error))));
                 let trap =
-                    seized.and_then(|()| Trap::new(self.ptracer.handle(), found, tid, self.triggers, &mut self.builds));
+                    seized.and_then(|()| Trap::new(self.ptracer.handle(), php, tid, self.conditions, &mut self.builds));
                 let armed = trap.and_then(|trap| {
                     self.traps.insert(tid, trap);
                     self.look_at_growth(tid, true).map(drop)
                 });
-                self.note(tid, armed.with_context(|| format!("can't watch {}", found.binary.describe())), true);
+                self.note(tid, armed.with_context(|| format!("can't watch {}", php.binary.describe())), true);
             }
         }
     }
@@ -195,7 +195,7 @@ impl Watch {
         let tid = stopped.tid;
         if stopped.reason == StopReason::Triggered {
             let registers = stopped.registers?;
-            let caught = self.on_gate(stopped, registers, copies);
+            let caught = self.on_trigger(stopped, registers, copies);
             return self.note(tid, caught.with_context(|| cannot_copy(tid)), false).flatten();
         }
         self.traps.remove(&tid);
@@ -203,34 +203,34 @@ impl Watch {
         // The child of a vfork is about to exec.
         let is_own = || stopped.reason == StopReason::Exec || !shares_memory(process::parent_of(tid).unwrap_or(0), tid);
         if stopped.reason != StopReason::Ended && is_own() {
-            let found = self.find(tid)?;
-            self.enlist(&found);
+            let php = self.find(tid)?;
+            self.add_members(&php);
         }
         None
     }
 
-    fn on_gate(&mut self, stopped: Stopped, registers: Registers, copies: bool) -> Result<Option<Caught>> {
+    fn on_trigger(&mut self, stopped: Stopped, registers: Registers, copies: bool) -> Result<Option<Caught>> {
         let tid = stopped.tid;
         let Some(trap) = self.traps.get_mut(&tid) else { return Ok(None) };
         let (is_over, limit) = (trap.is_at_teardown(&registers), trap.limit_reached(&registers));
         let mut cause = match (limit, &trap.growth) {
             (Some((_, limit, asked)), _) => Cause::Limit { limit, asked },
-            _ if is_over && self.triggers.teardown => Cause::Teardown,
-            (_, Growth::Passed(settling, _)) if is_over || settling.is_ready(&registers) => settling.cause,
+            _ if is_over && self.conditions.teardown => Cause::Teardown,
+            (_, Growth::Passed(safepoint, _)) if is_over || safepoint.is_ready(&registers) => safepoint.cause,
             _ => {
                 let has_begun = trap.is_at_script_start(&registers);
                 ensure!(self.look_at_growth(tid, has_begun)? || !has_begun, NO_HEAP);
                 return Ok(None);
             }
         };
-        let found = trap.found.clone();
+        let php = trap.php.clone();
         if matches!(trap.growth, Growth::Passed(..)) {
             trap.find_heap(&mut self.builds, true)?;
         }
-        if !self.admits(&found) {
+        if !self.admits(&php) {
             return Ok(None);
         }
-        let subject = Subject::of(&found, &mut self.builds)?;
+        let subject = SnapshotTarget::of(&php, &mut self.builds)?;
         if let Some((is_hard, stated, asked)) = limit {
             let (heap, memory) = (subject.heap(tid).context(NO_HEAP)?, &subject.reader.memory);
             let limit = heap.limit(memory).unwrap_or(0);
@@ -259,13 +259,13 @@ impl Watch {
     }
 
     /// A worker has its gates from its birth, when it still has its master's title.
-    fn admits(&self, found: &Found) -> bool {
-        Member::of(found.clone()).is_in(&self.target)
+    fn admits(&self, php: &PhpProcess) -> bool {
+        TargetProcess::of(php.clone()).is_in(&self.target)
     }
 
     /// Says whether the heap is known. Finding it is worth a try only if `searches`.
     fn look_at_growth(&mut self, tid: u32, searches: bool) -> Result<bool> {
-        let (Some(trap), Some(threshold)) = (self.traps.get_mut(&tid), self.triggers.above) else { return Ok(true) };
+        let (Some(trap), Some(threshold)) = (self.traps.get_mut(&tid), self.conditions.above) else { return Ok(true) };
         if matches!(trap.growth, Growth::Unstarted(_)) && !(searches && trap.find_heap(&mut self.builds, false)?) {
             return Ok(false);
         }
@@ -277,7 +277,7 @@ impl Watch {
             // It fails only once a --pid has ended.
             let _ = self.search();
         }
-        self.triggers.above?;
+        self.conditions.above?;
         let tids: Vec<_> = self.traps.keys().copied().collect();
         tids.into_iter().find_map(|tid| {
             let caught = self.catch_asleep(tid, copies);
@@ -287,20 +287,20 @@ impl Watch {
 
     fn catch_asleep(&mut self, tid: u32, copies: bool) -> Result<Option<Caught>> {
         // A build with no symbols has no gate at a script's start.
-        let has_no_gate = self.traps.get(&tid).is_some_and(|trap| matches!(trap.growth, Growth::Unstarted(None)));
-        self.look_at_growth(tid, has_no_gate)?;
+        let has_no_trigger = self.traps.get(&tid).is_some_and(|trap| matches!(trap.growth, Growth::Unstarted(None)));
+        self.look_at_growth(tid, has_no_trigger)?;
         let Some(trap) = self.traps.get_mut(&tid) else { return Ok(None) };
-        let Growth::Passed(settling, _) = &trap.growth else { return Ok(None) };
+        let Growth::Passed(safepoint, _) = &trap.growth else { return Ok(None) };
         let caught = if copies {
-            let finish = |copied| Caught::Snapshot(Box::new(settling.subject.finish(copied)));
-            settling.copy_if_asleep().map(|copied| copied.map(finish))
+            let finish = |copied| Caught::Snapshot(Box::new(safepoint.subject.finish(copied)));
+            safepoint.copy_if_asleep().map(|copied| copied.map(finish))
         } else {
-            settling.describe_if_asleep().map(|taken| taken.map(|taken| Caught::Stack(Box::new(taken))))
+            safepoint.describe_if_asleep().map(|taken| taken.map(|taken| Caught::Stack(Box::new(taken))))
         };
         let Some(caught) = caught else { return Ok(None) };
         trap.find_heap(&mut self.builds, true)?;
-        let found = trap.found.clone();
-        Ok(Some(caught?).filter(|_| self.admits(&found)))
+        let php = trap.php.clone();
+        Ok(Some(caught?).filter(|_| self.admits(&php)))
     }
 
     /// Warns of a failure, unless the thread has just ended. One that `is_lasting` isn't tried again.

@@ -6,7 +6,7 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use crate::snapshot::graph::{Label, NameId};
+use crate::snapshot::graph::{EdgeLabel, NameId};
 
 #[derive(Default)]
 pub struct Bindings {
@@ -16,21 +16,21 @@ pub struct Bindings {
 
 impl Walk<'_> {
     /// The label of one of a closure's variables.
-    pub(super) fn closure_variable(&mut self, function: u64, name: NameId) -> Label {
+    pub(super) fn closure_variable(&mut self, function: u64, name: NameId) -> EdgeLabel {
         let opcodes = self.word(function, self.stack.function_oplines);
         if !self.bindings.like_statics.contains_key(&opcodes) {
             let names = self.bound_like_statics(function, opcodes);
             self.bindings.like_statics.insert(opcodes, names);
         }
         if !self.bindings.like_statics[&opcodes].contains(&name) {
-            return Label::Variable(name);
+            return EdgeLabel::Variable(name);
         }
         if self.heap.bind_captured != 0 {
-            return Label::Static(name);
+            return EdgeLabel::Static(name);
         }
         // Before 8.1, `use (&$name)` compiles to the same opcode as `static $name`.
         let either = format!("static or captured ${}", self.builder.graph().name(name));
-        Label::Internal(self.builder.name(either))
+        EdgeLabel::Internal(self.builder.name(either))
     }
 
     fn bound_like_statics(&mut self, function: u64, opcodes: u64) -> HashSet<NameId> {

@@ -6,8 +6,8 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use crate::snapshot::allocator::Block;
-use crate::snapshot::graph::Label;
+use crate::snapshot::allocator::UsedBlock;
+use crate::snapshot::graph::EdgeLabel;
 
 /// `sizeof(autoload_func_info)`: a function and a class, with two objects since 8.0 and two `zval`s before.
 const AUTOLOADER_SIZES: [u64; 2] = [32, 48];
@@ -23,7 +23,7 @@ impl Walk<'_> {
     }
 
     /// Looks at a block that C's own memory points to.
-    pub(super) fn recognise(&mut self, block: Block) {
+    pub(super) fn recognise(&mut self, block: UsedBlock) {
         if self.is_table_of_autoloaders(block) {
             self.callbacks("autoloaders", block.start);
         } else if block.size.is_multiple_of(STACK_STEP) && self.buffer_of(self.word(block.start, 0)).is_some() {
@@ -31,7 +31,7 @@ impl Walk<'_> {
         }
     }
 
-    fn is_table_of_autoloaders(&mut self, block: Block) -> bool {
+    fn is_table_of_autoloaders(&mut self, block: UsedBlock) -> bool {
         if block.size != u64::from(ARRAY_SIZE) || !self.is_stray_array(block.start) {
             return false;
         }
@@ -55,13 +55,13 @@ impl Walk<'_> {
             let node = self.group(name);
             self.claim(node, table);
             for (position, (_, entry)) in (0..).zip(self.claim_table(node, table)) {
-                self.scan_now(node, Label::Index(position), entry.address, 8);
+                self.scan_now(node, EdgeLabel::Index(position), entry.address, 8);
             }
         }
     }
 
     /// The block of text, if this is a `php_output_handler`.
-    fn buffer_of(&self, handler: u64) -> Option<Block> {
+    fn buffer_of(&self, handler: u64) -> Option<UsedBlock> {
         self.unclaimed(handler).filter(|block| block.start == handler && self.is_string(self.word(handler, 0)))?;
         let [data, size, used]: [u64; 3] = self.snapshot.get(handler, OUTPUT_BUFFER)?;
         let is_page_multiple = size != 0 && size.is_multiple_of(PAGE_SIZE.into());
@@ -70,13 +70,13 @@ impl Walk<'_> {
     }
 
     /// `stack` is the elements of `OG(handlers)`.
-    fn output_buffers(&mut self, stack: Block) {
+    fn output_buffers(&mut self, stack: UsedBlock) {
         let node = self.group("output buffers");
         self.own(node, stack);
         for (level, handler) in (0..).zip(self.pointers(stack.start, stack.size / 8)) {
             let Some(text) = self.buffer_of(handler) else { break };
             self.own(node, text);
-            self.scan_now(node, Label::Index(level), stack.start + level as u64 * 8, 8);
+            self.scan_now(node, EdgeLabel::Index(level), stack.start + level as u64 * 8, 8);
         }
     }
 }

@@ -7,7 +7,7 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use crate::snapshot::graph::{Kind, Label, NameId, NodeId};
+use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId};
 
 /// The bits of `zend_live_range.var` that say what sort of value is live. The rest is its offset in the frame.
 const RANGE_KIND: u32 = 7;
@@ -16,7 +16,7 @@ impl Walk<'_> {
     pub(super) fn open_frame(&mut self, node: NodeId, frame: u64) {
         let (function, info) = (self.word(frame, FRAME_FUNCTION), self.half(frame, FRAME_INFO));
         if info & 0xff == TYPE_OBJECT {
-            let (label, this) = (Label::Variable(self.fixed_name("this")), self.word(frame, FRAME_THIS));
+            let (label, this) = (EdgeLabel::Variable(self.fixed_name("this")), self.word(frame, FRAME_THIS));
             if info & self.heap.call_release_this != 0 {
                 self.hold_pointer(node, label, TYPE_OBJECT, this);
             } else if let Some(this) = self.value_node(TYPE_OBJECT, this) {
@@ -55,7 +55,7 @@ impl Walk<'_> {
 
     fn arguments(&mut self, node: NodeId, first: u64, positions: std::ops::Range<u32>) {
         for (zval, position) in self.zvals(first, positions.len() as u64).zip(positions) {
-            self.variable(node, Label::Argument(position), zval);
+            self.variable(node, EdgeLabel::Argument(position), zval);
         }
     }
 
@@ -67,7 +67,7 @@ impl Walk<'_> {
         if info & self.stack.call_top == 0
             && is_used
             && let Some(value) = self.hold_if_sound(node, "result", at(caller, self.half(opline, OPLINE_RESULT)))
-            && self.builder.graph().kind(value) == Kind::Array
+            && self.builder.graph().kind(value) == NodeKind::Array
         {
             self.scan_unfilled(value, self.builder.graph().address(value));
         }
@@ -86,12 +86,12 @@ impl Walk<'_> {
         if table == 0 {
             let names = self.pointers(self.word(function, self.values.function_variables), count.into());
             for (name, zval) in names.zip(self.zvals(self.values.slot(frame, 0), count.into())) {
-                let label = Label::Variable(self.name(name));
+                let label = EdgeLabel::Variable(self.name(name));
                 self.variable(node, label, zval);
             }
         } else if self.word(function, FUNCTION_NAME) != 0 && self.claim(node, table).is_some() {
             // A file has the table of the function that included it, or the root's.
-            self.variables(node, node, table, |_, name| Label::Variable(name));
+            self.variables(node, node, table, |_, name| EdgeLabel::Variable(name));
         }
     }
 

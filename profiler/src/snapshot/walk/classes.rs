@@ -4,8 +4,8 @@ use profiler_common::heap::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::Key;
-use crate::snapshot::graph::{Kind, Label, NodeId, ROOT};
+use super::tables::ArrayKey;
+use crate::snapshot::graph::{NodeKind, EdgeLabel, NodeId, ROOT};
 
 /// In a `zend_class_mutable_data`, after `default_properties_table`.
 const MUTABLE_CONSTANTS: u32 = 8;
@@ -27,8 +27,8 @@ impl Walk<'_> {
         // An alias leads to a class a second time.
         if (self.is_user_class(class) || has_state()) && self.seen.insert(class) {
             let name = self.builder.name(self.class_text(class));
-            let node = self.add(Kind::Class, name, class);
-            self.builder.edge_from(ROOT, Label::Through, node);
+            let node = self.add(NodeKind::Class, name, class);
+            self.builder.edge_from(ROOT, EdgeLabel::Through, node);
         }
     }
 
@@ -59,13 +59,13 @@ impl Walk<'_> {
 
     fn properties(&mut self, node: NodeId, class: u64, statics: u64) {
         for (key, info) in self.claim_table(node, at(class, self.values.class_properties)) {
-            let (Key::String(name), info) = (key, info.value) else { continue };
+            let (ArrayKey::String(name), info) = (key, info.value) else { continue };
             if statics != 0 && self.half(info, PROPERTY_FLAGS) & self.values.acc_static != 0 {
                 // One that is inherited only points to its parent's, and holds nothing.
                 let index = u64::from(self.half(info, PROPERTY_OFFSET));
                 let zval = self.zval(statics.wrapping_add(index * u64::from(ZVAL_SIZE)));
                 if zval.is_counted() {
-                    let label = Label::Static(self.name(name));
+                    let label = EdgeLabel::Static(self.name(name));
                     self.hold(node, label, zval);
                 }
             }
@@ -92,11 +92,11 @@ impl Walk<'_> {
     /// An enum's cases are among them.
     fn class_constants(&mut self, node: NodeId, table: u64) {
         for (key, constant) in self.claim_table(node, table) {
-            if let Key::String(name) = key
+            if let ArrayKey::String(name) = key
                 && self.allocator.covers(constant.value)
                 && self.seen.insert(constant.value)
             {
-                let label = Label::Constant(self.name(name));
+                let label = EdgeLabel::Constant(self.name(name));
                 self.hold(node, label, self.zval(constant.value));
                 self.hold_comment(node, self.word(constant.value, CLASS_CONSTANT_COMMENT));
             }

@@ -5,8 +5,8 @@ use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::Key;
-use crate::snapshot::graph::{Label, NodeId};
+use super::tables::ArrayKey;
+use crate::snapshot::graph::{EdgeLabel, NodeId};
 
 /// `spl_fixedarray.elements`, after `size`.
 const FIXED_ELEMENTS: u32 = 8;
@@ -18,7 +18,7 @@ const HEAP_COUNT: u32 = 32;
 impl Walk<'_> {
     pub(super) fn weak_edge(&mut self, from: NodeId, slot: &'static str, object: u64) {
         if let Some(target) = self.value_node(TYPE_OBJECT, object) {
-            let label = Label::Weak(self.fixed_name(slot));
+            let label = EdgeLabel::Weak(self.fixed_name(slot));
             self.builder.edge_from(from, label, target);
         }
     }
@@ -26,11 +26,11 @@ impl Walk<'_> {
     /// `zend_weakmap` starts with a table by the address of each key: since 8.2, shifted right by three bits.
     pub(super) fn weak_map(&mut self, node: NodeId, map: u64) {
         for (position, (key, zval)) in (0..).zip(self.claim_elements(node, map)) {
-            if let Key::Index(key) = key {
+            if let ArrayKey::Index(key) = key {
                 let key = key as u64;
                 self.weak_edge(node, "key", if self.allocator.covers(key) { key } else { key << 3 });
             }
-            self.hold(node, Label::Index(position), zval);
+            self.hold(node, EdgeLabel::Index(position), zval);
         }
     }
 
@@ -38,8 +38,8 @@ impl Walk<'_> {
     pub(super) fn object_storage(&mut self, node: NodeId, storage: u64) {
         for (position, (_, pointer)) in (0..).zip(self.claim_table(node, storage)) {
             if let Some(element) = self.claim_part(node, pointer.value) {
-                self.hold_pointer(node, Label::KeyItself, TYPE_OBJECT, self.word(pointer.value, 0));
-                self.hold(node, Label::Index(position), self.zval(element));
+                self.hold_pointer(node, EdgeLabel::KeyItself, TYPE_OBJECT, self.word(pointer.value, 0));
+                self.hold(node, EdgeLabel::Index(position), self.zval(element));
             }
         }
     }
@@ -48,7 +48,7 @@ impl Walk<'_> {
         let elements = self.word(array, FIXED_ELEMENTS);
         if self.claim(node, elements).is_some() {
             for (index, zval) in (0..).zip(self.zvals(elements, self.word(array, 0))) {
-                self.hold(node, Label::Index(index), zval);
+                self.hold(node, EdgeLabel::Index(index), zval);
             }
         }
     }
@@ -61,7 +61,7 @@ impl Walk<'_> {
         while element != 0
             && let Some(data) = self.claim_part(node, element)
         {
-            self.hold(node, Label::Index(index), self.zval(data));
+            self.hold(node, EdgeLabel::Index(index), self.zval(data));
             (element, index) = (self.word(element, LIST_NEXT), index + 1);
         }
     }
@@ -74,7 +74,7 @@ impl Walk<'_> {
             let per_element = i64::from(element_size / ZVAL_SIZE).max(1);
             let count = u64::from(self.half(heap, HEAP_COUNT)) * per_element as u64;
             for (index, zval) in (0..).zip(self.zvals(elements, count)) {
-                self.hold(node, Label::Index(index / per_element), zval);
+                self.hold(node, EdgeLabel::Index(index / per_element), zval);
             }
         }
     }

@@ -5,14 +5,14 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use crate::snapshot::allocator::Block;
-use crate::snapshot::graph::{Label, NodeId};
+use crate::snapshot::allocator::UsedBlock;
+use crate::snapshot::graph::{EdgeLabel, NodeId};
 
 impl Walk<'_> {
     /// In zend_closures.c, the object is followed by a copy of its function, and that by `this_ptr`.
     pub(super) fn closure(&mut self, node: NodeId, closure: u64) {
         let function = at(closure, OBJECT_SIZE);
-        let this = Label::Variable(self.fixed_name("this"));
+        let this = EdgeLabel::Variable(self.fixed_name("this"));
         self.hold(node, this, self.zval(at(function, self.heap.function_size)));
         if !self.is_user_code(function) {
             return;
@@ -36,7 +36,7 @@ impl Walk<'_> {
         }
     }
 
-    pub(super) fn generator(&mut self, node: NodeId, generator: u64, block: Block) {
+    pub(super) fn generator(&mut self, node: NodeId, generator: u64, block: UsedBlock) {
         let values = self.zvals(at(generator, self.heap.generator_value), 3);
         for (slot, zval) in ["current", "key", "return value"].into_iter().zip(values) {
             self.hold_in(node, slot, zval);

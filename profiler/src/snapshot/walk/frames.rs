@@ -8,7 +8,7 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::{NOBODY, Walk};
-use crate::snapshot::graph::{Kind, Label, NodeId};
+use crate::snapshot::graph::{NodeKind, EdgeLabel, NodeId};
 
 #[derive(Default)]
 pub struct Frames {
@@ -64,7 +64,7 @@ impl Walk<'_> {
         let mut node = if is_generator { self.owners[block.index] } else { NOBODY };
         if node == NOBODY {
             let name = self.function_name(self.word(frame, FRAME_FUNCTION));
-            node = self.add(Kind::Frame, name, frame);
+            node = self.add(NodeKind::Frame, name, frame);
             if is_generator {
                 self.own(node, block);
             } else {
@@ -78,7 +78,7 @@ impl Walk<'_> {
                 }
             }
         }
-        self.builder.edge_from(from, Label::Through, node);
+        self.builder.edge_from(from, EdgeLabel::Through, node);
     }
 
     /// Claims the page that `address` is in, and those before it. Their bytes are charged later.

@@ -3,7 +3,7 @@
 use profiler_common::layout::*;
 
 use super::Walk;
-use crate::snapshot::graph::{Kind, Label, NameId, NodeId};
+use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId};
 
 impl Walk<'_> {
     pub(super) fn is_user_code(&self, function: u64) -> bool {
@@ -14,14 +14,14 @@ impl Walk<'_> {
     pub(super) fn hold_function(&mut self, from: NodeId, function: u64) {
         if self.is_user_code(function) && self.seen.insert(function) {
             let name = self.function_name(function);
-            let node = self.add(Kind::Function, name, function);
-            self.builder.edge_from(from, Label::Through, node);
+            let node = self.add(NodeKind::Function, name, function);
+            self.builder.edge_from(from, EdgeLabel::Through, node);
         }
     }
 
     pub(super) fn open_function(&mut self, node: NodeId, function: u64) {
         self.claim(node, function);
-        self.function_state(node, function, |_, name| Label::Static(name));
+        self.function_state(node, function, |_, name| EdgeLabel::Static(name));
         // Code that opcache holds has nothing more in the heap.
         if self.claim(node, self.word(function, self.stack.function_oplines)).is_some() {
             self.code(node, function);
@@ -33,7 +33,7 @@ impl Walk<'_> {
     }
 
     /// Its run-time cache and its static variables, for the open node.
-    pub(super) fn function_state(&mut self, node: NodeId, function: u64, label: impl Fn(&mut Self, NameId) -> Label) {
+    pub(super) fn function_state(&mut self, node: NodeId, function: u64, label: impl Fn(&mut Self, NameId) -> EdgeLabel) {
         // Before 8.2, a cache that isn't in the arena starts with the pointer to itself.
         if self.claim(node, self.word(function, self.heap.function_cache)).is_none() {
             self.claim(node, self.mapped(function, self.heap.function_cache));

@@ -4,7 +4,7 @@ use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::Key;
+use super::tables::ArrayKey;
 use crate::snapshot::graph::NodeId;
 
 impl Walk<'_> {
@@ -14,7 +14,7 @@ impl Walk<'_> {
         }
         let node = self.group("object store");
         for (key, info) in self.claim_elements(node, at(self.snapshot.roots.executor, self.heap.eg_lazy_objects)) {
-            if let Key::Index(handle) = key {
+            if let ArrayKey::Index(handle) = key {
                 self.lazy.insert(handle as u32, info.value);
             }
         }

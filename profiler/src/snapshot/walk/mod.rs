@@ -26,9 +26,9 @@ use profiler_common::heap::HeapLayout;
 use profiler_common::layout::Layout;
 use profiler_common::values::{CHUNK, ValueLayout, at};
 
-use super::allocator::{Allocator, Block};
+use super::allocator::{Allocator, UsedBlock};
 use super::file::Snapshot;
-use super::graph::{Builder, Graph, Kind, NameId, NodeId, ROOT, Totals};
+use super::graph::{Builder, Graph, NodeKind, NameId, NodeId, ROOT, HeapTotals};
 
 /// The owner of a block that has none.
 const NOBODY: NodeId = NodeId::MAX;
@@ -59,7 +59,7 @@ struct Walk<'a> {
     values: ValueLayout,
     heap: HeapLayout,
     builder: Builder,
-    totals: Totals,
+    totals: HeapTotals,
     /// By the index of a block.
     owners: Vec<NodeId>,
     /// By node: how much of its reference count no edge explains yet.
@@ -92,7 +92,7 @@ impl<'a> Walk<'a> {
             values: snapshot.layouts.values,
             heap: snapshot.layouts.heap,
             builder: Builder::new(),
-            totals: Totals::default(),
+            totals: HeapTotals::default(),
             owners: vec![NOBODY; allocator.places()],
             unexplained: vec![0],
             fuel: snapshot.regions.size().saturating_mul(READS_OF_A_BYTE),
@@ -117,19 +117,19 @@ impl<'a> Walk<'a> {
             let graph = self.builder.graph();
             let address = graph.address(node);
             match graph.kind(node) {
-                Kind::Object => self.open_object(node, address),
-                Kind::Array => self.open_array(node, address),
-                Kind::Reference => self.open_reference(node, address),
-                Kind::Resource => self.open_resource(node, address),
-                Kind::Frame => self.open_frame(node, address),
-                Kind::Class => self.open_class(node, address),
-                Kind::Function => self.open_function(node, address),
+                NodeKind::Object => self.open_object(node, address),
+                NodeKind::Array => self.open_array(node, address),
+                NodeKind::Reference => self.open_reference(node, address),
+                NodeKind::Resource => self.open_resource(node, address),
+                NodeKind::Frame => self.open_frame(node, address),
+                NodeKind::Class => self.open_class(node, address),
+                NodeKind::Function => self.open_function(node, address),
                 _ => {}
             }
         }
     }
 
-    fn add(&mut self, kind: Kind, name: NameId, address: u64) -> NodeId {
+    fn add(&mut self, kind: NodeKind, name: NameId, address: u64) -> NodeId {
         self.unexplained.push(0);
         self.builder.add(kind, name, address, 0)
     }
@@ -141,18 +141,18 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    fn unclaimed(&self, address: u64) -> Option<Block> {
+    fn unclaimed(&self, address: u64) -> Option<UsedBlock> {
         self.allocator.block(address).filter(|block| self.owners[block.index] == NOBODY)
     }
 
     /// Gives a node the block that `address` is in, unless there is none or it has an owner.
     #[inline]
-    fn claim(&mut self, node: NodeId, address: u64) -> Option<Block> {
+    fn claim(&mut self, node: NodeId, address: u64) -> Option<UsedBlock> {
         self.unclaimed(address).inspect(|&block| self.own(node, block))
     }
 
     #[inline]
-    fn own(&mut self, node: NodeId, block: Block) {
+    fn own(&mut self, node: NodeId, block: UsedBlock) {
         self.owners[block.index] = node;
         self.charge(node, block.size);
     }
@@ -219,7 +219,7 @@ impl<'a> Walk<'a> {
         let offsets = roots.heap_offsets;
         // `cached_chunks_count` follows `main_chunk`, `cached_chunks` and two other counts.
         let cached = self.half(at(roots.heap, offsets.main_chunk), 24);
-        let totals = Totals {
+        let totals = HeapTotals {
             usage: self.word(roots.heap, profiler_common::probes::HeapLayout::IN_USE),
             peak: self.word(roots.heap, profiler_common::probes::HeapLayout::PEAK),
             real_usage: self.word(roots.heap, offsets.real_size),

@@ -5,7 +5,7 @@ use profiler_common::layout::*;
 
 use super::Walk;
 use crate::model::{Text, class_name, closure_name};
-use crate::snapshot::graph::{Kind, Label, NameId, NodeId, ROOT};
+use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId, ROOT};
 
 /// A longer name is cut.
 const MAX_NAME: u64 = 1024;
@@ -37,16 +37,16 @@ impl<'a> Walk<'a> {
     }
 
     /// The label of a slot that PHP code can't name.
-    pub(super) fn slot(&mut self, word: &'static str) -> Label {
-        Label::Internal(self.fixed_name(word))
+    pub(super) fn slot(&mut self, word: &'static str) -> EdgeLabel {
+        EdgeLabel::Internal(self.fixed_name(word))
     }
 
     /// The part of the engine with this name, which the root holds.
     pub(super) fn group(&mut self, name: &str) -> NodeId {
         let name = self.builder.name(name);
         self.names.groups.get(&name).copied().unwrap_or_else(|| {
-            let node = self.add(Kind::Internal, name, 0);
-            self.builder.edge_from(ROOT, Label::Through, node);
+            let node = self.add(NodeKind::Internal, name, 0);
+            self.builder.edge_from(ROOT, EdgeLabel::Through, node);
             self.names.groups.insert(name, node);
             node
         })

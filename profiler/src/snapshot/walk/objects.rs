@@ -6,9 +6,9 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::Key;
-use crate::snapshot::allocator::Block;
-use crate::snapshot::graph::{Label, NameId, NodeId};
+use super::tables::ArrayKey;
+use crate::snapshot::allocator::UsedBlock;
+use crate::snapshot::graph::{EdgeLabel, NameId, NodeId};
 
 const MAX_ANCESTORS: usize = 1000;
 
@@ -116,7 +116,7 @@ impl Walk<'_> {
             // A hooked property can be virtual, with an offset that is no slot's.
             let slot = self.half(info.value, PROPERTY_OFFSET).wrapping_sub(OBJECT_SLOTS) / ZVAL_SIZE;
             let index = first_property + slot as usize;
-            if let Key::String(name) = key
+            if let ArrayKey::String(name) = key
                 && self.half(info.value, PROPERTY_FLAGS) & self.values.acc_static == 0
                 && self.shapes.properties.get(index) == Some(&NameId::NONE)
             {
@@ -129,7 +129,7 @@ impl Walk<'_> {
 
     /// The name of an object's class, and how much of its block it needs.
     #[inline]
-    pub(super) fn class_and_size(&mut self, object: u64, block: Block) -> Option<(NameId, u64)> {
+    pub(super) fn class_and_size(&mut self, object: u64, block: UsedBlock) -> Option<(NameId, u64)> {
         let shape = self.shape_of(object)?;
         let slots = u64::from(shape.slots) + u64::from(shape.has_guards);
         let needed = object - block.start + u64::from(OBJECT_SLOTS) + slots * u64::from(ZVAL_SIZE);
@@ -142,7 +142,7 @@ impl Walk<'_> {
         let Some(shape) = self.shape_of(object) else { return };
         let slots = at(object, OBJECT_SLOTS);
         for (index, zval) in (shape.first_property..).zip(self.zvals(slots, shape.slots.into())) {
-            self.hold(node, Label::Property(self.shapes.properties[index]), zval);
+            self.hold(node, EdgeLabel::Property(self.shapes.properties[index]), zval);
         }
         let end = slots + u64::from(shape.slots) * u64::from(ZVAL_SIZE);
         if shape.has_guards && self.zval(end).kind() != TYPE_UNDEFINED {
@@ -164,15 +164,15 @@ impl Walk<'_> {
     fn dynamic_properties(&mut self, node: NodeId, table: u64) {
         let is_shared = self.half(table, 0) > 1;
         if !is_shared && self.claim(node, table).is_some() {
-            self.hold_elements(node, table, Label::DynamicProperty);
+            self.hold_elements(node, table, EdgeLabel::DynamicProperty);
         } else {
             // A cast to or from an array shares the table.
-            self.hold_pointer(node, Label::Through, TYPE_ARRAY, table);
+            self.hold_pointer(node, EdgeLabel::Through, TYPE_ARRAY, table);
         }
     }
 
     /// Most C classes put their own fields first, at the start of the block.
-    fn open_native(&mut self, node: NodeId, native: Native, object: u64, block: Block) {
+    fn open_native(&mut self, node: NodeId, native: Native, object: u64, block: UsedBlock) {
         match native {
             Native::Nothing => {}
             Native::Closure => self.closure(node, object),
@@ -180,14 +180,14 @@ impl Walk<'_> {
             Native::Fiber => self.fiber(node, object),
             Native::WeakReference => self.weak_edge(node, "object", self.word(block.start, 0)),
             Native::WeakMap => self.weak_map(node, block.start),
-            Native::ArrayObject => self.hold(node, Label::Through, self.zval(block.start)),
+            Native::ArrayObject => self.hold(node, EdgeLabel::Through, self.zval(block.start)),
             Native::ObjectStorage => self.object_storage(node, block.start),
             Native::FixedArray => self.fixed_array(node, block.start),
             Native::LinkedList => self.linked_list(node, block.start),
             Native::Heap => self.binary_heap(node, block.start, ZVAL_SIZE),
             Native::PriorityQueue => self.binary_heap(node, block.start, self.heap.queue_element),
             Native::Iterator => {
-                self.hold(node, Label::Through, self.zval(at(object, ITERATOR_DATA)));
+                self.hold(node, EdgeLabel::Through, self.zval(at(object, ITERATOR_DATA)));
                 self.scan_later(node, object, block.end() - object);
             }
             Native::Unknown if object == block.start => self.scan_later(node, object, block.size),

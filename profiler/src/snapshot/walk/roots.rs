@@ -5,8 +5,8 @@ use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::Key;
-use crate::snapshot::graph::{Label, ROOT};
+use super::tables::ArrayKey;
+use crate::snapshot::graph::{EdgeLabel, ROOT};
 
 impl Walk<'_> {
     /// The root is the open node.
@@ -23,7 +23,7 @@ impl Walk<'_> {
         self.lazy_objects_store();
 
         let symbols = self.group("symbol tables");
-        self.variables(ROOT, symbols, field(self.values.eg_symbols), |_, name| Label::Variable(name));
+        self.variables(ROOT, symbols, field(self.values.eg_symbols), |_, name| EdgeLabel::Variable(name));
         let [functions, classes, constants] = [0, 8, 16].map(|next| self.word(field(self.heap.eg_functions), next));
         for (_, function) in self.claim_table(symbols, functions) {
             self.hold_function(ROOT, function.value);
@@ -34,8 +34,8 @@ impl Walk<'_> {
         for (_, constant) in self.claim_table(symbols, constants) {
             if self.claim(symbols, constant.value).is_some() {
                 let name = self.word(constant.value, CONSTANT_NAME);
-                self.hold_string(symbols, Label::KeyItself, name);
-                let label = Label::Constant(self.name(name));
+                self.hold_string(symbols, EdgeLabel::KeyItself, name);
+                let label = EdgeLabel::Constant(self.name(name));
                 self.hold(ROOT, label, self.zval(constant.value));
             }
         }
@@ -73,8 +73,8 @@ impl Walk<'_> {
     fn interned_strings(&mut self) {
         self.interned = self.group("interned strings");
         for (key, _) in self.claim_elements(self.interned, at(self.snapshot.roots.compiler, self.heap.cg_interned)) {
-            if let Key::String(string) = key {
-                self.hold_pointer(self.interned, Label::Through, TYPE_STRING, string);
+            if let ArrayKey::String(string) = key {
+                self.hold_pointer(self.interned, EdgeLabel::Through, TYPE_STRING, string);
             }
         }
     }
@@ -86,7 +86,7 @@ impl Walk<'_> {
             let node = self.group(name);
             self.claim(node, elements);
             for (index, zval) in (0..).zip(self.zvals(elements, count.into()).chain([self.zval(current)])) {
-                self.hold(node, Label::Index(index), zval);
+                self.hold(node, EdgeLabel::Index(index), zval);
             }
         }
     }

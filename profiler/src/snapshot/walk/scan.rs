@@ -7,8 +7,8 @@ use profiler_common::heap::*;
 use profiler_common::values::*;
 
 use super::{NOBODY, Walk};
-use crate::snapshot::allocator::Block;
-use crate::snapshot::graph::{Label, NodeId};
+use crate::snapshot::allocator::UsedBlock;
+use crate::snapshot::graph::{EdgeLabel, NodeId};
 
 /// The label of an edge that was found so.
 const FOUND: &str = "found by scan";
@@ -141,7 +141,7 @@ impl Walk<'_> {
     }
 
     /// Scans an area, and each block that it claims.
-    pub(super) fn scan_now(&mut self, node: NodeId, label: Label, start: u64, length: u64) {
+    pub(super) fn scan_now(&mut self, node: NodeId, label: EdgeLabel, start: u64, length: u64) {
         let mut claimed = Vec::new();
         let mut next = self.whole(start, length).map(|_| (start, length));
         while let Some((start, length)) = next {
@@ -162,7 +162,7 @@ impl Walk<'_> {
     }
 
     /// A block's owner, after a node has been added for it if it looks like a string or a reference.
-    fn owner_by_shape(&mut self, block: Block) -> NodeId {
+    fn owner_by_shape(&mut self, block: UsedBlock) -> NodeId {
         let (count, info) = (self.half(block.start, 0), self.half(block.start, COUNTED_TYPE));
         // Above its type and flags, a header has only the collector's data, which neither of these gets.
         let php_type = info & COUNTED_TYPE_MASK;

@@ -5,10 +5,10 @@ use profiler_common::values::*;
 
 use super::Walk;
 use super::values::Zval;
-use crate::snapshot::graph::{Label, NameId, NodeId};
+use crate::snapshot::graph::{EdgeLabel, NameId, NodeId};
 
 #[derive(Clone, Copy)]
-pub enum Key {
+pub enum ArrayKey {
     Index(i64),
     /// The address of a `zend_string`.
     String(u64),
@@ -45,28 +45,28 @@ impl<'a> Walk<'a> {
     }
 
     /// The elements that are set, in order.
-    pub(super) fn elements(&mut self, table: u64) -> impl Iterator<Item = (Key, Zval)> + use<'a> {
+    pub(super) fn elements(&mut self, table: u64) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
         self.elements_of(self.header(table))
     }
 
     #[inline]
-    fn elements_of(&mut self, header: Header) -> impl Iterator<Item = (Key, Zval)> + use<'a> {
+    fn elements_of(&mut self, header: Header) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
         let Header { is_packed, element_size, data, used, .. } = header;
         let elements = self.span(data, used.into(), element_size).chunks_exact(element_size as usize);
         (0..).zip(elements).filter_map(move |(index, element): (u64, _)| {
             let zval = Zval::new(data + index * u64::from(element_size), element);
             (zval.kind() != TYPE_UNDEFINED).then_some(())?;
             if is_packed {
-                return Some((Key::Index(index as i64), zval));
+                return Some((ArrayKey::Index(index as i64), zval));
             }
             let [hash, key]: [u64; 2] = bytemuck::pod_read_unaligned(&element[BUCKET_HASH as usize..]);
-            Some((if key == 0 { Key::Index(hash as i64) } else { Key::String(key) }, zval))
+            Some((if key == 0 { ArrayKey::Index(hash as i64) } else { ArrayKey::String(key) }, zval))
         })
     }
 
     /// Gives `owner` the block of a table's elements, and lists them unless another node has that block.
     #[inline]
-    pub(super) fn claim_elements(&mut self, owner: NodeId, table: u64) -> impl Iterator<Item = (Key, Zval)> + use<'a> {
+    pub(super) fn claim_elements(&mut self, owner: NodeId, table: u64) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
         let mut header = self.header(table);
         if let Some(block) = self.claim(owner, header.data) {
             let bytes = |elements: u32| (u64::from(elements) * u64::from(header.element_size)).min(block.size);
@@ -80,11 +80,11 @@ impl<'a> Walk<'a> {
     }
 
     /// [`Self::claim_elements`] for one of the engine's tables, whose keys no path shows.
-    pub(super) fn claim_table(&mut self, owner: NodeId, table: u64) -> Vec<(Key, Zval)> {
+    pub(super) fn claim_table(&mut self, owner: NodeId, table: u64) -> Vec<(ArrayKey, Zval)> {
         let elements: Vec<_> = self.claim_elements(owner, table).collect();
         for (key, _) in &elements {
-            if let Key::String(string) = *key {
-                self.hold_string(owner, Label::KeyItself, string);
+            if let ArrayKey::String(string) = *key {
+                self.hold_string(owner, EdgeLabel::KeyItself, string);
             }
         }
         elements
@@ -113,19 +113,19 @@ impl<'a> Walk<'a> {
     pub(super) fn open_array(&mut self, node: NodeId, array: u64) {
         // One outside the heap is immutable, and so is all that is in it.
         if self.allocator.covers(array) {
-            self.hold_elements(node, array, Label::Key);
+            self.hold_elements(node, array, EdgeLabel::Key);
         }
     }
 
     /// `by_key` makes a label from the node of a key.
     #[inline]
-    pub(super) fn hold_elements(&mut self, node: NodeId, table: u64, by_key: fn(NodeId) -> Label) {
+    pub(super) fn hold_elements(&mut self, node: NodeId, table: u64, by_key: fn(NodeId) -> EdgeLabel) {
         for (key, zval) in self.claim_elements(node, table) {
             let label = match key {
-                Key::Index(index) => Label::Index(index),
-                Key::String(string) => {
-                    self.hold_string(node, Label::KeyItself, string);
-                    if zval.is_counted() { by_key(self.constant_node(TYPE_STRING, string)) } else { Label::Through }
+                ArrayKey::Index(index) => EdgeLabel::Index(index),
+                ArrayKey::String(string) => {
+                    self.hold_string(node, EdgeLabel::KeyItself, string);
+                    if zval.is_counted() { by_key(self.constant_node(TYPE_STRING, string)) } else { EdgeLabel::Through }
                 }
             };
             self.hold(node, label, zval);
@@ -138,12 +138,12 @@ impl<'a> Walk<'a> {
         node: NodeId,
         owner: NodeId,
         table: u64,
-        label: impl Fn(&mut Self, NameId) -> Label,
+        label: impl Fn(&mut Self, NameId) -> EdgeLabel,
     ) {
         for (key, zval) in self.claim_table(owner, table) {
             let name = match key {
-                Key::String(string) => self.name(string),
-                Key::Index(index) => self.builder.name(index.to_string()),
+                ArrayKey::String(string) => self.name(string),
+                ArrayKey::Index(index) => self.builder.name(index.to_string()),
             };
             let label = label(self, name);
             self.variable(node, label, zval);

@@ -5,8 +5,8 @@ use profiler_common::layout::{STRING_BYTES, STRING_LENGTH, TYPE_NULL, TYPE_OBJEC
 use profiler_common::values::*;
 
 use super::{NOBODY, Walk};
-use crate::snapshot::allocator::Block;
-use crate::snapshot::graph::{Kind, Label, NameId, NodeId, Scalar};
+use crate::snapshot::allocator::UsedBlock;
+use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId, Scalar};
 
 #[derive(Clone, Copy)]
 pub struct Zval {
@@ -36,13 +36,13 @@ impl Zval {
 }
 
 #[inline]
-fn kind_of(php_type: u32) -> Option<Kind> {
+fn kind_of(php_type: u32) -> Option<NodeKind> {
     Some(match php_type {
-        TYPE_STRING => Kind::String,
-        TYPE_ARRAY => Kind::Array,
-        TYPE_OBJECT => Kind::Object,
-        TYPE_RESOURCE => Kind::Resource,
-        TYPE_REFERENCE => Kind::Reference,
+        TYPE_STRING => NodeKind::String,
+        TYPE_ARRAY => NodeKind::Array,
+        TYPE_OBJECT => NodeKind::Object,
+        TYPE_RESOURCE => NodeKind::Resource,
+        TYPE_REFERENCE => NodeKind::Reference,
         _ => return None,
     })
 }
@@ -62,7 +62,7 @@ impl<'a> Walk<'a> {
 
     /// An edge to the value, if `from` keeps it alive.
     #[inline]
-    pub(super) fn hold(&mut self, from: NodeId, label: Label, zval: Zval) {
+    pub(super) fn hold(&mut self, from: NodeId, label: EdgeLabel, zval: Zval) {
         if !zval.is_counted() {
             if zval.kind() == self.heap.type_pointer {
                 self.scan_later(from, zval.address, 8);
@@ -83,28 +83,28 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    pub(super) fn hold_pointer(&mut self, from: NodeId, label: Label, php_type: u32, address: u64) {
+    pub(super) fn hold_pointer(&mut self, from: NodeId, label: EdgeLabel, php_type: u32, address: u64) {
         match self.value_node(php_type, address) {
             Some(node) => self.counted_edge(from, label, node),
             // Persistent values are from `malloc`, and `$GLOBALS` was once an array in the executor's globals.
             None if !self.allocator.covers(address) && self.snapshot.bytes(address, 8).is_some() => {}
             None => {
                 self.bad_pointer("a value", address);
-                let node = self.add(Kind::Unreadable, NameId::NONE, address);
+                let node = self.add(NodeKind::Unreadable, NameId::NONE, address);
                 self.builder.edge_from(from, label, node);
             }
         }
     }
 
     #[inline]
-    pub(super) fn counted_edge(&mut self, from: NodeId, label: Label, node: NodeId) {
+    pub(super) fn counted_edge(&mut self, from: NodeId, label: EdgeLabel, node: NodeId) {
         let unexplained = &mut self.unexplained[node as usize];
         *unexplained = unexplained.saturating_sub(1);
         self.builder.edge_from(from, label, node);
     }
 
     /// A variable of the open node. Unlike an element, it is listed whatever its value.
-    pub(super) fn variable(&mut self, from: NodeId, label: Label, zval: Zval) {
+    pub(super) fn variable(&mut self, from: NodeId, label: EdgeLabel, zval: Zval) {
         let zval = if zval.kind() == self.values.type_indirect { self.zval(zval.value) } else { zval };
         let scalar = match zval.kind() {
             _ if zval.is_counted() => return self.hold(from, label, zval),
@@ -129,16 +129,16 @@ impl<'a> Walk<'a> {
             if !is_sound {
                 self.bad_pointer("a constant", address);
             }
-            let kind = kind_of(php_type).filter(|_| is_sound).unwrap_or(Kind::Unreadable);
+            let kind = kind_of(php_type).filter(|_| is_sound).unwrap_or(NodeKind::Unreadable);
             let node = self.add(kind, NameId::NONE, address);
-            self.builder.edge_from(self.interned, Label::Through, node);
+            self.builder.edge_from(self.interned, EdgeLabel::Through, node);
             self.outside.insert(address, node);
             node
         })
     }
 
     /// Holds a `zend_string *` that may be null or interned.
-    pub(super) fn hold_string(&mut self, from: NodeId, label: Label, string: u64) {
+    pub(super) fn hold_string(&mut self, from: NodeId, label: EdgeLabel, string: u64) {
         if string != 0 && !self.is_immutable(string) && self.allocator.covers(string) {
             self.hold_pointer(from, label, TYPE_STRING, string);
         }
@@ -162,15 +162,15 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn add_value(&mut self, kind: Kind, address: u64, block: Block) -> Option<NodeId> {
+    fn add_value(&mut self, kind: NodeKind, address: u64, block: UsedBlock) -> Option<NodeId> {
         let [count, info]: [u32; 2] = self.snapshot.get(address, 0u32)?;
         // Only an object can have something before it: what its C class keeps.
-        let is_placed = address == block.start || kind == Kind::Object && address.is_multiple_of(8);
+        let is_placed = address == block.start || kind == NodeKind::Object && address.is_multiple_of(8);
         (is_placed && kind_of(info & COUNTED_TYPE_MASK) == Some(kind)).then_some(())?;
         let (name, needed) = match kind {
-            Kind::Object => self.class_and_size(address, block)?,
-            Kind::String => (NameId::NONE, self.word(address, STRING_LENGTH).checked_add(u64::from(STRING_BYTES) + 1)?),
-            Kind::Array => (NameId::NONE, ARRAY_SIZE.into()),
+            NodeKind::Object => self.class_and_size(address, block)?,
+            NodeKind::String => (NameId::NONE, self.word(address, STRING_LENGTH).checked_add(u64::from(STRING_BYTES) + 1)?),
+            NodeKind::Array => (NameId::NONE, ARRAY_SIZE.into()),
             _ => (NameId::NONE, block.size),
         };
         self.totals.allocation_overhead += block.size.checked_sub(needed)?;
@@ -183,7 +183,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn open_reference(&mut self, node: NodeId, reference: u64) {
-        self.hold(node, Label::Through, self.zval(at(reference, REFERENCE_VALUE)));
+        self.hold(node, EdgeLabel::Through, self.zval(at(reference, REFERENCE_VALUE)));
         // A `zend_property_info_source_list` is tagged where it is a list, and not one property.
         let sources = self.word(reference, REFERENCE_SOURCES);
         if self.heap.reference_has_sources == 1 && sources & 1 == 1 {

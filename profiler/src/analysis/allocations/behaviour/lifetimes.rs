@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::allocations::ledger::{Book, Posting};
+use crate::analysis::allocations::ledger::{TraceLedger, BlockChange};
 use crate::model::EntryPoint;
 
 /// Each doubling of a lifetime has 2 to this power of bins, so a quantile is off by at most 1 part in 32.
@@ -29,31 +29,31 @@ pub struct SizeClass {
 }
 
 impl Lifetimes {
-    pub(super) fn add(&mut self, book: &Book, posting: &Posting) {
-        let is_free = posting.lifetime.is_some();
-        if !(is_free && posting.entry == EntryPoint::Realloc) {
-            self.calls.entry((book.trace.malloc, posting.entry)).or_default()[usize::from(is_free)] +=
-                posting.amount.blocks;
+    pub(super) fn add(&mut self, ledger: &TraceLedger, change: &BlockChange) {
+        let is_free = change.lifetime.is_some();
+        if !(is_free && change.entry == EntryPoint::Realloc) {
+            self.calls.entry((ledger.trace.malloc, change.entry)).or_default()[usize::from(is_free)] +=
+                change.amount.blocks;
         }
-        if !book.is_measuring() {
+        if !ledger.is_measuring() {
             return;
         }
-        let power = (posting.size.max(8) - 1).ilog2() as usize + 1;
+        let power = (change.size.max(8) - 1).ilog2() as usize + 1;
         for power in self.classes.len()..=power {
             let (smallest, largest) =
                 (if power <= 3 { 0 } else { (1 << (power - 1)) + 1 }, 2u64.saturating_pow(power as u32));
             self.classes.push(SizeClass { smallest, largest, ..SizeClass::default() });
         }
         let class = &mut self.classes[power];
-        if let Some(lifetime) = posting.lifetime {
+        if let Some(lifetime) = change.lifetime {
             let bin = bin_of(lifetime);
             class.bins.resize(class.bins.len().max(bin + 1), 0.0);
-            class.bins[bin] += posting.amount.blocks;
-            class.freed += posting.amount.blocks;
+            class.bins[bin] += change.amount.blocks;
+            class.freed += change.amount.blocks;
             class.longest = class.longest.max(lifetime);
         } else {
-            class.blocks += posting.amount.blocks;
-            class.bytes += posting.amount.bytes;
+            class.blocks += change.amount.blocks;
+            class.bytes += change.amount.bytes;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::allocations::ledger::{Book, Posting};
+use crate::analysis::allocations::ledger::{TraceLedger, BlockChange};
 use crate::model::{EntryPoint, StackId};
 
 /// When this many periods have passed, each pair becomes one.
@@ -17,11 +17,11 @@ pub struct Level {
     /// The clock when it was first seen.
     pub since: f64,
     /// For each finished period, and then the one under way.
-    pub floors: [f64; MOST_PERIODS + 1],
+    pub minima: [f64; MOST_PERIODS + 1],
 }
 
 #[derive(Debug)]
-pub struct Floors {
+pub struct PeriodMinima {
     pub stacks: HashMap<StackId, Level>,
     pub heap: Level,
     /// Blocks that the trace did not see being made.
@@ -33,7 +33,7 @@ pub struct Floors {
     pub width: f64,
 }
 
-impl Default for Floors {
+impl Default for PeriodMinima {
     fn default() -> Self {
         Self {
             stacks: HashMap::default(),
@@ -46,10 +46,10 @@ impl Default for Floors {
     }
 }
 
-impl Floors {
-    pub fn add(&mut self, clock: f64, book: &Book, stack: Option<StackId>, posting: &Posting) {
+impl PeriodMinima {
+    pub fn add(&mut self, clock: f64, ledger: &TraceLedger, stack: Option<StackId>, change: &BlockChange) {
         // Between the two halves of a reallocation the block seems gone, which must set no floor.
-        let (is_free, is_realloc) = (posting.lifetime.is_some(), posting.entry == EntryPoint::Realloc);
+        let (is_free, is_realloc) = (change.lifetime.is_some(), change.entry == EntryPoint::Realloc);
         while (is_free || !is_realloc) && clock > (self.periods + 1) as f64 * self.width {
             self.next_period();
         }
@@ -57,15 +57,15 @@ impl Floors {
         let set = |level: &mut Level, bytes: f64| {
             level.bytes = bytes;
             if sinks {
-                level.floors[now] = level.floors[now].min(bytes);
+                level.minima[now] = level.minima[now].min(bytes);
             }
         };
-        self.peak = self.peak.max(book.in_use);
-        set(&mut self.heap, book.in_use);
-        set(&mut self.older, book.older);
+        self.peak = self.peak.max(ledger.in_use);
+        set(&mut self.heap, ledger.in_use);
+        set(&mut self.older, ledger.older);
         if let Some(stack) = stack {
             let level = self.stacks.entry(stack).or_insert_with(|| Level { since: clock, ..Level::default() });
-            let change = if is_free { -posting.amount } else { posting.amount };
+            let change = if is_free { -change.amount } else { change.amount };
             level.blocks += change.blocks;
             set(level, level.bytes + change.bytes);
         }
@@ -77,11 +77,11 @@ impl Floors {
         if merges {
             (self.periods, self.width) = (MOST_PERIODS / 2, self.width * 2.0);
         }
-        for Level { bytes, floors, .. } in self.stacks.values_mut().chain([&mut self.heap, &mut self.older]) {
+        for Level { bytes, minima, .. } in self.stacks.values_mut().chain([&mut self.heap, &mut self.older]) {
             if merges {
-                (0..self.periods).for_each(|period| floors[period] = floors[2 * period].min(floors[2 * period + 1]));
+                (0..self.periods).for_each(|period| minima[period] = minima[2 * period].min(minima[2 * period + 1]));
             }
-            floors[self.periods] = *bytes;
+            minima[self.periods] = *bytes;
         }
     }
 }

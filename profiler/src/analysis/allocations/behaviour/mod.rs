@@ -11,31 +11,31 @@ use foldhash::HashMap;
 
 pub use leaks::{Leak, Leaks};
 pub use lifetimes::{Lifetimes, SizeClass};
-use minima::Floors;
-use timeline::Course;
+use minima::PeriodMinima;
+use timeline::TimelineBuilder;
 pub use timeline::{Point, Timeline};
 
-use super::ledger::{Book, Observer, Posting};
+use super::ledger::{TraceLedger, Observer, BlockChange};
 use crate::analysis::access::Accesses;
 use crate::analysis::route::route_of;
-use crate::analysis::select::Window;
+use crate::analysis::select::TimeRange;
 use crate::analysis::shape::{Shape, Shaper};
 use crate::model::{Dictionary, Text, Thread, Time};
 
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct AllocResults {
     pub lifetimes: Lifetimes,
     /// The trace that `leaks` and `timeline` describe: the one with the most allocations, among those that leak if any do.
-    pub longest: Span,
+    pub longest: TraceSpan,
     pub leaks: Leaks,
     pub timeline: Timeline,
-    /// These come from a [`Census`](crate::analysis::access::Census).
+    /// These come from a [`Census`](crate::analysis::access::AccessEstimator).
     pub accesses: Accesses,
 }
 
 /// The part of one trace that was studied.
 #[derive(Clone, Debug, Default)]
-pub struct Span {
+pub struct TraceSpan {
     pub pid: u32,
     pub url: Option<Text>,
     pub allocations: f64,
@@ -49,87 +49,87 @@ pub struct Span {
 struct Track {
     /// The clock and the time before the first allocation that counts.
     start: (f64, Time),
-    floors: Floors,
-    course: Course,
+    minima: PeriodMinima,
+    builder: TimelineBuilder,
 }
 
 impl Track {
     /// Allocations and seconds since the start.
-    fn elapsed(&self, book: &Book) -> (f64, f64) {
-        (book.clock - self.start.0, book.time.since(self.start.1).as_secs_f64())
+    fn elapsed(&self, ledger: &TraceLedger) -> (f64, f64) {
+        (ledger.clock - self.start.0, ledger.time.since(self.start.1).as_secs_f64())
     }
 }
 
-pub struct Study {
+pub struct AllocAnalysis {
     shaper: Shaper,
     tracks: HashMap<Thread, Track>,
     /// Traces that have been measured. Whether they end is known only later.
-    measured: HashMap<Thread, (Span, Leaks, Course)>,
-    findings: Findings,
+    measured: HashMap<Thread, (TraceSpan, Leaks, TimelineBuilder)>,
+    results: AllocResults,
 }
 
-impl Study {
+impl AllocAnalysis {
     /// Of the shape, only the patterns apply.
     pub fn new(shape: &Shape) -> Self {
         Self {
-            shaper: Shaper::new(shape.patterns(), Window::default()),
+            shaper: Shaper::new(shape.patterns(), TimeRange::default()),
             tracks: HashMap::default(),
             measured: HashMap::default(),
-            findings: Findings::default(),
+            results: AllocResults::default(),
         }
     }
 
-    pub fn finish(self) -> Findings {
-        self.findings
+    pub fn finish(self) -> AllocResults {
+        self.results
     }
 }
 
-impl Observer for Study {
-    fn posted(&mut self, names: &Dictionary, thread: Thread, book: &Book, posting: &Posting) {
-        let kept = self.shaper.keeps(names, posting.stack);
+impl Observer for AllocAnalysis {
+    fn posted(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger, change: &BlockChange) {
+        let kept = self.shaper.keeps(names, change.stack);
         if kept {
-            self.findings.lifetimes.add(book, posting);
+            self.results.lifetimes.add(ledger, change);
         }
-        if !book.is_measuring() {
+        if !ledger.is_measuring() {
             return;
         }
-        let stack = kept.then(|| self.shaper.stack(names, thread, None, posting.stack));
+        let stack = kept.then(|| self.shaper.stack(names, thread, None, change.stack));
         let track = self.tracks.entry(thread).or_insert_with(|| Track {
-            start: (book.clock - posting.amount.blocks, book.time),
-            floors: Floors::default(),
-            course: Course::default(),
+            start: (ledger.clock - change.amount.blocks, ledger.time),
+            minima: PeriodMinima::default(),
+            builder: TimelineBuilder::default(),
         });
-        let (clock, seconds) = track.elapsed(book);
-        track.floors.add(clock, book, stack, posting);
-        track.course.add(self.shaper.names(), stack, posting);
-        track.course.watch(clock, seconds, book, posting);
+        let (clock, seconds) = track.elapsed(ledger);
+        track.minima.add(clock, ledger, stack, change);
+        track.builder.add(self.shaper.names(), stack, change);
+        track.builder.watch(clock, seconds, ledger, change);
     }
 
-    fn measured(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
+    fn measured(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger) {
         let Some(mut track) = self.tracks.remove(&thread) else { return };
-        let (allocations, seconds) = track.elapsed(book);
-        let span = Span {
+        let (allocations, seconds) = track.elapsed(ledger);
+        let span = TraceSpan {
             pid: names.processes[thread.process].pid,
-            url: book.request.url.map(|url| route_of(&names.urls[url])),
+            url: ledger.request.url.map(|url| route_of(&names.urls[url])),
             allocations,
             seconds,
-            limit: book.trace.limit,
+            limit: ledger.trace.limit,
             has_ended: false,
         };
-        track.course.push(allocations, seconds, book);
-        self.measured.insert(thread, (span, Leaks::new(self.shaper.names(), &track.floors, book), track.course));
+        track.builder.push(allocations, seconds, ledger);
+        self.measured.insert(thread, (span, Leaks::new(self.shaper.names(), &track.minima, ledger), track.builder));
     }
 
-    fn closed(&mut self, _: &Dictionary, thread: Thread, book: &Book) {
-        let Some((span, mut leaks, course)) = self.measured.remove(&thread) else { return };
-        if book.has_ended {
+    fn closed(&mut self, _: &Dictionary, thread: Thread, ledger: &TraceLedger) {
+        let Some((span, mut leaks, builder)) = self.measured.remove(&thread) else { return };
+        if ledger.has_ended {
             leaks.end();
         }
-        let rank = |span: &Span, leaks: &Leaks| (!leaks.lines.is_empty(), span.allocations);
-        if rank(&span, &leaks) > rank(&self.findings.longest, &self.findings.leaks) {
-            self.findings.longest = Span { has_ended: book.has_ended, ..span };
-            self.findings.leaks = leaks;
-            self.findings.timeline = course.finish();
+        let rank = |span: &TraceSpan, leaks: &Leaks| (!leaks.lines.is_empty(), span.allocations);
+        if rank(&span, &leaks) > rank(&self.results.longest, &self.results.leaks) {
+            self.results.longest = TraceSpan { has_ended: ledger.has_ended, ..span };
+            self.results.leaks = leaks;
+            self.results.timeline = builder.finish();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::analysis::allocations::ledger::{Book, Posting};
+use crate::analysis::allocations::ledger::{TraceLedger, BlockChange};
 use crate::model::{Dictionary, EntryPoint, StackId, TableOf, Text};
 
 /// At this many points, every other one is dropped.
@@ -41,7 +41,7 @@ impl Point {
 
 /// A timeline in the making, whose points have a slice for every function.
 #[derive(Debug, Default)]
-pub struct Course {
+pub struct TimelineBuilder {
     functions: TableOf<Text>,
     by_stack: HashMap<StackId, usize>,
     held: Vec<f64>,
@@ -52,8 +52,8 @@ pub struct Course {
     reserved: u64,
 }
 
-impl Course {
-    pub fn add(&mut self, names: &Dictionary, stack: Option<StackId>, posting: &Posting) {
+impl TimelineBuilder {
+    pub fn add(&mut self, names: &Dictionary, stack: Option<StackId>, change: &BlockChange) {
         let Some(stack) = stack else { return };
         let function = *self.by_stack.entry(stack).or_insert_with(|| {
             // A built-in's blocks go to its caller: a slice of `str_repeat` would say little.
@@ -63,16 +63,16 @@ impl Course {
             self.held.resize(self.functions.len(), 0.0);
             function
         });
-        self.held[function] += if posting.lifetime.is_some() { -posting.amount.bytes } else { posting.amount.bytes };
+        self.held[function] += if change.lifetime.is_some() { -change.amount.bytes } else { change.amount.bytes };
     }
 
-    pub fn watch(&mut self, clock: f64, seconds: f64, book: &Book, posting: &Posting) {
-        (self.highest, self.reserved) = (self.highest.max(book.in_use), self.reserved.max(book.reserved));
-        let is_half_done = posting.entry == EntryPoint::Realloc && posting.lifetime.is_some();
+    pub fn watch(&mut self, clock: f64, seconds: f64, ledger: &TraceLedger, change: &BlockChange) {
+        (self.highest, self.reserved) = (self.highest.max(ledger.in_use), self.reserved.max(ledger.reserved));
+        let is_half_done = change.entry == EntryPoint::Realloc && change.lifetime.is_some();
         if clock < self.due || is_half_done {
             return;
         }
-        self.push(clock, seconds, book);
+        self.push(clock, seconds, ledger);
         if self.points.len() == MOST_POINTS {
             let mut points = std::mem::take(&mut self.points).into_iter();
             while let Some((dropped, kept)) = points.next().zip(points.next()) {
@@ -85,10 +85,10 @@ impl Course {
     }
 
     /// Adds a point.
-    pub fn push(&mut self, allocations: f64, seconds: f64, book: &Book) {
-        let (in_use, slices) = (book.in_use, self.held.clone());
+    pub fn push(&mut self, allocations: f64, seconds: f64, ledger: &TraceLedger) {
+        let (in_use, slices) = (ledger.in_use, self.held.clone());
         let highest = std::mem::take(&mut self.highest).max(in_use);
-        let reserved = std::mem::take(&mut self.reserved).max(book.reserved);
+        let reserved = std::mem::take(&mut self.reserved).max(ledger.reserved);
         self.points.push(Point { allocations, seconds, in_use, highest, reserved, slices, others: 0.0 });
     }
 

@@ -1,12 +1,12 @@
 //! The part of each trace that counts: between two times, two marks, or one of each.
 
 use crate::analysis::mark::{Mark, Marks};
-use crate::analysis::select::Window;
-use crate::model::{Change, Dictionary, HeapEvent};
+use crate::analysis::select::TimeRange;
+use crate::model::{AllocChange, Dictionary, AllocEvent};
 
 #[derive(Clone, Debug, Default)]
 pub struct Bounds {
-    pub window: Window,
+    pub window: TimeRange,
     /// `--from` was given, as an offset or a mark.
     pub has_start: bool,
     pub from: Option<Mark>,
@@ -16,14 +16,14 @@ pub struct Bounds {
 
 impl Bounds {
     /// `None` for a trace that lacks one of the marks, or begins too late.
-    pub(super) fn gate(&self, begin: &HeapEvent) -> Option<Gate> {
+    pub(super) fn cursor(&self, begin: &AllocEvent) -> Option<BoundsCursor> {
         let countdown = |mark: &Option<Mark>| match mark {
             Some(mark) => self.marks.call_in(mark, begin).map(|calls| Some(Countdown(mark.clone(), calls))),
             None => Some(None),
         };
         let (from, to, began_early) = (countdown(&self.from)?, countdown(&self.to)?, self.window.is_ahead(begin.time));
-        (!self.window.is_over(begin.time)).then_some(Gate {
-            phase: if began_early || from.is_some() { Phase::Before } else { Phase::Inside },
+        (!self.window.is_over(begin.time)).then_some(BoundsCursor {
+            phase: if began_early || from.is_some() { Position::Before } else { Position::Inside },
             keeps_remainder: !self.has_start && !began_early,
             began_early,
             reached_mark: false,
@@ -35,7 +35,7 @@ impl Bounds {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum Position {
     Before,
     Inside,
     After,
@@ -47,40 +47,40 @@ struct Countdown(Mark, u64);
 
 /// Where one trace stands between the bounds.
 #[derive(Debug)]
-pub struct Gate {
-    pub phase: Phase,
+pub struct BoundsCursor {
+    pub phase: Position,
     pub keeps_remainder: bool,
     /// The window has cut the start of the trace off.
     pub began_early: bool,
     /// It was a mark that ended the part that counts. That cuts every request alike, so they remain whole.
     pub reached_mark: bool,
-    window: Window,
+    window: TimeRange,
     from: Option<Countdown>,
     to: Option<Countdown>,
 }
 
-impl Gate {
+impl BoundsCursor {
     /// Whether the part that counts begins with this event.
     #[inline]
-    pub fn advance(&mut self, names: &Dictionary, event: &HeapEvent) -> bool {
-        if self.phase == Phase::After {
+    pub fn advance(&mut self, names: &Dictionary, event: &AllocEvent) -> bool {
+        if self.phase == Position::After {
             return false;
         }
         if self.window.is_over(event.time) {
-            self.phase = Phase::After;
-        } else if let Change::Mark(stack) = event.change {
+            self.phase = Position::After;
+        } else if let AllocChange::Mark(stack) = event.change {
             for Countdown(mark, left) in self.from.iter_mut().chain(&mut self.to) {
                 *left = left.saturating_sub(mark.is_at(names, stack).into());
             }
             if matches!(self.to, Some(Countdown(_, 0))) {
-                (self.phase, self.reached_mark) = (Phase::After, true);
+                (self.phase, self.reached_mark) = (Position::After, true);
             }
         }
-        let opens = self.phase == Phase::Before
+        let opens = self.phase == Position::Before
             && matches!(self.from, None | Some(Countdown(_, 0)))
             && !self.window.is_ahead(event.time);
         if opens {
-            self.phase = Phase::Inside;
+            self.phase = Position::Inside;
         }
         opens
     }

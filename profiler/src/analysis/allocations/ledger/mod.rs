@@ -1,7 +1,7 @@
 //! Turns what an allocator did into samples of the memory metrics. Memory follows live blocks and distinct stacks.
 
 mod amount;
-mod book;
+mod trace_ledger;
 mod bounds;
 mod tally;
 #[cfg(test)]
@@ -11,44 +11,44 @@ mod totals;
 use indexmap::IndexMap;
 
 pub use amount::Amount;
-pub use book::{Book, Posting};
+pub use trace_ledger::{TraceLedger, BlockChange};
 pub use bounds::Bounds;
-pub use totals::Labels;
-use totals::{Totals, to_samples};
+pub use totals::UnknownStacks;
+use totals::{TraceTotals, to_samples};
 
-use crate::model::{Change, Dictionary, Event, HeapAbout, HeapEvent, Metric, Sample, Thread};
+use crate::model::{AllocChange, Dictionary, Event, AllocSummary, AllocEvent, Metric, Sample, Thread};
 
 /// Looks on as the ledger works, for views that need more than sums.
 pub trait Observer {
-    /// A block within the bounds has been made or freed, and `book` shows it already.
-    fn posted(&mut self, _names: &Dictionary, _thread: Thread, _book: &Book, _posting: &Posting) {}
+    /// A block within the bounds has been made or freed, and `ledger` shows it already.
+    fn posted(&mut self, _names: &Dictionary, _thread: Thread, _ledger: &TraceLedger, _change: &BlockChange) {}
 
     /// The trace has reached the moment that `live` describes.
-    fn measured(&mut self, _names: &Dictionary, _thread: Thread, _book: &Book) {}
+    fn measured(&mut self, _names: &Dictionary, _thread: Thread, _ledger: &TraceLedger) {}
 
     /// The trace is over.
-    fn closed(&mut self, _names: &Dictionary, _thread: Thread, _book: &Book) {}
+    fn closed(&mut self, _names: &Dictionary, _thread: Thread, _ledger: &TraceLedger) {}
 }
 
 impl Observer for () {}
 
 impl<O: Observer> Observer for Option<O> {
     #[inline]
-    fn posted(&mut self, names: &Dictionary, thread: Thread, book: &Book, posting: &Posting) {
+    fn posted(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger, change: &BlockChange) {
         if let Some(observer) = self {
-            observer.posted(names, thread, book, posting);
+            observer.posted(names, thread, ledger, change);
         }
     }
 
-    fn measured(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
+    fn measured(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger) {
         if let Some(observer) = self {
-            observer.measured(names, thread, book);
+            observer.measured(names, thread, ledger);
         }
     }
 
-    fn closed(&mut self, names: &Dictionary, thread: Thread, book: &Book) {
+    fn closed(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger) {
         if let Some(observer) = self {
-            observer.closed(names, thread, book);
+            observer.closed(names, thread, ledger);
         }
     }
 }
@@ -56,8 +56,8 @@ impl<O: Observer> Observer for Option<O> {
 #[derive(Debug, Default)]
 pub struct Ledger {
     bounds: Bounds,
-    open: IndexMap<Thread, Book, foldhash::fast::RandomState>,
-    totals: Totals,
+    open: IndexMap<Thread, TraceLedger, foldhash::fast::RandomState>,
+    totals: TraceTotals,
 }
 
 impl Ledger {
@@ -69,7 +69,7 @@ impl Ledger {
     #[inline]
     pub fn add(&mut self, names: &Dictionary, event: &Event, observer: &mut impl Observer) {
         match event {
-            Event::Heap(event) => self.post(names, event, observer),
+            Event::Alloc(event) => self.post(names, event, observer),
             Event::End { .. } => {
                 while let Some((&thread, _)) = self.open.last() {
                     self.close(names, thread, observer);
@@ -80,9 +80,9 @@ impl Ledger {
     }
 
     /// What the traces that are under way hold at this moment.
-    pub fn live(&self, labels: Labels) -> Vec<Sample> {
-        let amounts = self.open.iter().flat_map(|(&thread, book)| {
-            book.tallies.iter().map(move |(tally, _)| ((thread, book.request.url, tally.owner), tally.live))
+    pub fn live(&self, labels: UnknownStacks) -> Vec<Sample> {
+        let amounts = self.open.iter().flat_map(|(&thread, ledger)| {
+            ledger.tallies.iter().map(move |(tally, _)| ((thread, ledger.request.url, tally.owner), tally.live))
         });
         let mut samples = Vec::new();
         to_samples(Metric::Live, amounts, labels, &mut |sample| samples.push(sample));
@@ -90,37 +90,37 @@ impl Ledger {
     }
 
     /// One sample for each metric, thread, URL and stack of the traces that have ended. They have no times.
-    pub fn finish(self, labels: Labels, emit: impl FnMut(Sample)) -> HeapAbout {
+    pub fn finish(self, labels: UnknownStacks, emit: impl FnMut(Sample)) -> AllocSummary {
         self.totals.finish(labels, emit)
     }
 
     #[inline]
-    fn post(&mut self, names: &Dictionary, event: &HeapEvent, observer: &mut impl Observer) {
+    fn post(&mut self, names: &Dictionary, event: &AllocEvent, observer: &mut impl Observer) {
         let thread = event.thread;
-        if let Change::Begin(trace) = event.change {
+        if let AllocChange::Begin(trace) = event.change {
             self.close(names, thread, observer);
-            self.open.extend(self.bounds.gate(event).map(|gate| (thread, Book::new(event, trace, gate))));
-        } else if let Some(book) = self.open.get_mut(&thread) {
-            let was_measuring = book.is_measuring();
-            if let Some(posting) = book.post(names, event) {
-                observer.posted(names, thread, book, &posting);
+            self.open.extend(self.bounds.cursor(event).map(|cursor| (thread, TraceLedger::new(event, trace, cursor))));
+        } else if let Some(ledger) = self.open.get_mut(&thread) {
+            let was_measuring = ledger.is_measuring();
+            if let Some(change) = ledger.post(names, event) {
+                observer.posted(names, thread, ledger, &change);
             }
-            if was_measuring && !book.is_measuring() {
-                observer.measured(names, thread, book);
+            if was_measuring && !ledger.is_measuring() {
+                observer.measured(names, thread, ledger);
             }
-            if matches!(event.change, Change::End) {
+            if matches!(event.change, AllocChange::End) {
                 self.close(names, thread, observer);
             }
         }
     }
 
     fn close(&mut self, names: &Dictionary, thread: Thread, observer: &mut impl Observer) {
-        if let Some(book) = self.open.swap_remove(&thread) {
-            if book.is_measuring() {
-                observer.measured(names, thread, &book);
+        if let Some(ledger) = self.open.swap_remove(&thread) {
+            if ledger.is_measuring() {
+                observer.measured(names, thread, &ledger);
             }
-            observer.closed(names, thread, &book);
-            self.totals.add(thread, &book);
+            observer.closed(names, thread, &ledger);
+            self.totals.add(thread, &ledger);
         }
     }
 }

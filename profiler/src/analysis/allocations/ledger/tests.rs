@@ -6,14 +6,14 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{Bounds, Labels, Ledger};
+use super::{Bounds, UnknownStacks, Ledger};
 use crate::analysis::mark::Marks;
 use crate::model::{
-    Change, Dictionary, EntryPoint, Event, Frame, FrameKind, HeapAbout, HeapEvent, Id, Metric, Request, Sample, Site,
-    StackId, Text, Thread, Time, Trace,
+    AllocChange, Dictionary, EntryPoint, Event, Frame, FrameKind, AllocSummary, AllocEvent, Id, Metric, Request, Sample, Site,
+    StackId, Text, Thread, Time, AllocTrace,
 };
 
-const WHOLE: Trace = Trace { malloc: false, from_start: true, in_use: 5000, limit: 0, sample_bytes: 0 };
+const WHOLE: AllocTrace = AllocTrace { malloc: false, from_start: true, in_use: 5000, limit: 0, sample_bytes: 0 };
 const ENTRY: EntryPoint = EntryPoint::General;
 
 /// The value and count of each metric and function.
@@ -30,8 +30,8 @@ fn dictionary() -> (Dictionary, Vec<StackId>) {
     (names, stacks)
 }
 
-fn event(tid: u32, change: Change) -> HeapEvent {
-    HeapEvent { time: Time(1), thread: Thread { process: Id::at(0), tid }, request: Request::default(), change }
+fn event(tid: u32, change: AllocChange) -> AllocEvent {
+    AllocEvent { time: Time(1), thread: Thread { process: Id::at(0), tid }, request: Request::default(), change }
 }
 
 fn add(sums: &mut Sums, names: &Dictionary, sample: Sample) {
@@ -40,38 +40,38 @@ fn add(sums: &mut Sums, names: &Dictionary, sample: Sample) {
     *sum = (sum.0 + sample.value, sum.1 + sample.count);
 }
 
-fn run(events: &[HeapEvent], from: Option<&str>, to: Option<&str>) -> (Sums, HeapAbout) {
+fn run(events: &[AllocEvent], from: Option<&str>, to: Option<&str>) -> (Sums, AllocSummary) {
     let (mut names, mut marks, mut sums) = (dictionary().0, Marks::default(), Sums::new());
     events.iter().for_each(|event| marks.note(&names, event));
     let [from, to] = [from, to].map(|mark| mark.map(|mark| mark.parse().unwrap()));
     let mut ledger = Ledger::new(Bounds { has_start: from.is_some(), from, to, marks, ..Bounds::default() });
     let end = Event::End { time: Time(2), cut: true };
-    events.iter().map(|&event| Event::Heap(event)).chain([end]).for_each(|event| ledger.add(&names, &event, &mut ()));
-    let labels = Labels::new(&mut names);
-    let about = ledger.finish(labels, |sample| add(&mut sums, &names, sample));
-    (sums, about)
+    events.iter().map(|&event| Event::Alloc(event)).chain([end]).for_each(|event| ledger.add(&names, &event, &mut ()));
+    let labels = UnknownStacks::new(&mut names);
+    let summary = ledger.finish(labels, |sample| add(&mut sums, &names, sample));
+    (sums, summary)
 }
 
 /// A valid trace, from random numbers. Marks are at lines 1 and 2.
-fn trace(steps: &[(u8, u16, usize)]) -> Vec<Change> {
+fn trace(steps: &[(u8, u16, usize)]) -> Vec<AllocChange> {
     let (stacks, mut live, mut vacant, mut latest) = (dictionary().1, Vec::new(), Vec::new(), None);
-    let mut changes = vec![Change::Begin(WHOLE)];
+    let mut changes = vec![AllocChange::Begin(WHOLE)];
     for &(kind, size, pick) in steps {
         changes.push(match kind {
             0..14 if !live.is_empty() => {
                 let block = live.swap_remove(pick % live.len());
                 vacant.push(block);
-                Change::Free { block, entry: ENTRY, temporary: latest == Some(block) }
+                AllocChange::Free { block, entry: ENTRY, temporary: latest == Some(block) }
             }
-            14..17 => Change::Remainder(-i64::from(size % 20)),
-            17 => Change::Drift(size.into()),
-            18..24 => Change::Mark(stacks[1 + pick % 2]),
-            24 if pick % 4 == 0 => Change::Teardown,
+            14..17 => AllocChange::Remainder(-i64::from(size % 20)),
+            17 => AllocChange::Drift(size.into()),
+            18..24 => AllocChange::Mark(stacks[1 + pick % 2]),
+            24 if pick % 4 == 0 => AllocChange::Teardown,
             _ => {
                 let block = vacant.pop().unwrap_or(live.len() as u32);
                 live.push(block);
                 latest = Some(block);
-                Change::Alloc { block, size: u64::from(size) + 1, stack: stacks[pick % 4], entry: ENTRY }
+                AllocChange::Alloc { block, size: u64::from(size) + 1, stack: stacks[pick % 4], entry: ENTRY }
             }
         });
     }
@@ -79,7 +79,7 @@ fn trace(steps: &[(u8, u16, usize)]) -> Vec<Change> {
 }
 
 /// Counts `changes[from..to]`, where a `from` of 0 stands for no `--from`.
-fn model(changes: &[Change], from: usize, to: usize) -> Sums {
+fn model(changes: &[AllocChange], from: usize, to: usize) -> Sums {
     let stacks = dictionary().1;
     let mut blocks = BTreeMap::<u32, (u64, Option<String>)>::new();
     let (mut remainder, mut drift, mut counted_drift, mut highest, mut torn_down) = (5000, 0, 0, -1, false);
@@ -90,21 +90,21 @@ fn model(changes: &[Change], from: usize, to: usize) -> Sums {
     };
     for (index, &change) in changes[..to].iter().enumerate() {
         match change {
-            Change::Alloc { block, size, stack, .. } => {
+            AllocChange::Alloc { block, size, stack, .. } => {
                 let name = (index >= from).then(|| format!("f{}", stacks.iter().position(|&s| s == stack).unwrap()));
                 name.iter().for_each(|name| count(Metric::Allocated, name, (size, 1)));
                 name.iter().for_each(|name| count(Metric::Allocations, name, (1, 1)));
                 blocks.insert(block, (size, name));
             }
-            Change::Free { block, temporary, .. } => {
+            AllocChange::Free { block, temporary, .. } => {
                 let (size, name) = blocks.remove(&block).unwrap();
                 name.iter().filter(|_| temporary).for_each(|name| count(Metric::Temporary, name, (size, 1)));
             }
-            Change::Remainder(bytes) => remainder += bytes,
-            Change::Drift(bytes) => {
+            AllocChange::Remainder(bytes) => remainder += bytes,
+            AllocChange::Drift(bytes) => {
                 (drift, counted_drift) = (drift + bytes, counted_drift + bytes * i64::from(index >= from))
             }
-            Change::Teardown => torn_down = true,
+            AllocChange::Teardown => torn_down = true,
             _ => {}
         }
         if index >= from && !torn_down {
@@ -126,7 +126,7 @@ fn steps() -> impl Strategy<Value = Vec<(u8, u16, usize)>> {
     vec((0..42u8, 0..300u16, 0..1000usize), 0..150)
 }
 
-fn on_thread(tid: u32, changes: &[Change]) -> Vec<HeapEvent> {
+fn on_thread(tid: u32, changes: &[AllocChange]) -> Vec<AllocEvent> {
     changes.iter().map(|&change| event(tid, change)).collect()
 }
 
@@ -142,15 +142,15 @@ proptest! {
     #[test]
     fn so_does_the_part_between_two_marks(steps in steps()) {
         let (changes, stacks) = (trace(&steps), dictionary().1);
-        let first = changes.iter().position(|&change| change == Change::Mark(stacks[1]));
-        let last = changes.iter().rposition(|&change| change == Change::Mark(stacks[2]));
+        let first = changes.iter().position(|&change| change == AllocChange::Mark(stacks[1]));
+        let last = changes.iter().rposition(|&change| change == AllocChange::Mark(stacks[2]));
         let expected = first.zip(last).map(|(from, to)| model(&changes, from, to)).unwrap_or_default();
         prop_assert_eq!(run(&on_thread(1, &changes), Some("a.php:1#1"), Some("app/a.php:2")).0, expected);
     }
 
     #[test]
     fn processes_that_interleave_add_up_at_any_moment(steps in [steps(), steps()]) {
-        let traces = steps.map(|steps| Vec::from_iter(trace(&steps).into_iter().filter(|&c| c != Change::Teardown)));
+        let traces = steps.map(|steps| Vec::from_iter(trace(&steps).into_iter().filter(|&c| c != AllocChange::Teardown)));
         let events: Vec<_> = (0..151).flat_map(|i| (0..2).map(move |tid| (i, tid)))
             .filter_map(|(i, tid)| Some(event(tid, *traces[tid as usize].get(i)?)))
             .collect();
@@ -162,8 +162,8 @@ proptest! {
         prop_assert_eq!(&run(&events, None, None).0, &expected);
 
         let (mut names, mut ledger, mut live) = (dictionary().0, Ledger::default(), Sums::new());
-        events.iter().for_each(|&event| ledger.add(&names, &Event::Heap(event), &mut ()));
-        ledger.live(Labels::new(&mut names)).into_iter().for_each(|sample| add(&mut live, &names, sample));
+        events.iter().for_each(|&event| ledger.add(&names, &Event::Alloc(event), &mut ()));
+        ledger.live(UnknownStacks::new(&mut names)).into_iter().for_each(|sample| add(&mut live, &names, sample));
         expected.retain(|(metric, _), _| *metric == Metric::Live);
         prop_assert_eq!(live, expected);
     }
@@ -181,12 +181,12 @@ fn sampled_totals_are_unbiased_and_the_stated_error_is_their_spread() {
             draw.unwrap() < 1.0 - (-(size as f64) / 1024.0).exp()
         };
         let picked = sizes.iter().filter(|&&size| is_picked(size)).zip(0..);
-        let mut changes = vec![Change::Begin(Trace { in_use: 0, sample_bytes: 1024, ..WHOLE })];
-        changes.extend(picked.map(|(&size, block)| Change::Alloc { block, size, stack, entry: ENTRY }));
-        let (sums, about) = run(&on_thread(1, &changes), None, None);
+        let mut changes = vec![AllocChange::Begin(AllocTrace { in_use: 0, sample_bytes: 1024, ..WHOLE })];
+        changes.extend(picked.map(|(&size, block)| AllocChange::Alloc { block, size, stack, entry: ENTRY }));
+        let (sums, summary) = run(&on_thread(1, &changes), None, None);
         let truths = [(Metric::Live, sizes.iter().sum::<u64>()), (Metric::Allocations, 3000)];
         for ((metric, truth), deviations) in truths.into_iter().zip(&mut deviations) {
-            deviations.push((sums[&(metric, "f0".to_owned())].0 as f64 - truth as f64) / about.errors[&metric]);
+            deviations.push((sums[&(metric, "f0".to_owned())].0 as f64 - truth as f64) / summary.errors[&metric]);
         }
     }
     for deviations in deviations {

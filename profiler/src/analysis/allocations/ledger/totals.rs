@@ -3,24 +3,24 @@
 use foldhash::HashMap;
 
 use super::tally::Owner;
-use super::{Amount, Book};
-use crate::model::{Dictionary, HeapAbout, Metric, Pseudo, Request, Sample, StackId, Thread, Time, UrlId};
+use super::{Amount, TraceLedger};
+use crate::model::{Dictionary, AllocSummary, Metric, Pseudo, Request, Sample, StackId, Thread, Time, UrlId};
 
 /// The stacks that stand for bytes of unknown origin.
 #[derive(Clone, Copy, Debug)]
-pub struct Labels {
+pub struct UnknownStacks {
     before_attach: StackId,
     untraced: StackId,
 }
 
-impl Labels {
+impl UnknownStacks {
     pub fn new(names: &mut Dictionary) -> Self {
         let mut stack = |pseudo: Pseudo| names.stacks.intern([names.frames.intern(pseudo.into()).into()]);
         Self { before_attach: stack(Pseudo::BeforeAttach), untraced: stack(Pseudo::Untraced) }
     }
 }
 
-pub type Key = (Thread, Option<UrlId>, Owner);
+pub type TotalsKey = (Thread, Option<UrlId>, Owner);
 
 /// Only traces of the highest kind that was seen count towards `live` and `peak`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,43 +32,43 @@ enum Kind {
 }
 
 #[derive(Debug, Default)]
-pub struct Totals {
-    about: HeapAbout,
+pub struct TraceTotals {
+    summary: AllocSummary,
     kind: Kind,
     /// How many traces of that kind each thread has had.
     traces: HashMap<Thread, u64>,
     /// Live, and at the peak.
-    held: HashMap<Key, [Amount; 2]>,
+    held: HashMap<TotalsKey, [Amount; 2]>,
     /// Allocated, and temporary.
-    made: HashMap<Key, [Amount; 2]>,
+    made: HashMap<TotalsKey, [Amount; 2]>,
 }
 
-impl Totals {
-    pub fn add(&mut self, thread: Thread, book: &Book) {
-        if !book.measured && book.allocations == 0 {
+impl TraceTotals {
+    pub fn add(&mut self, thread: Thread, ledger: &TraceLedger) {
+        if !ledger.measured && ledger.allocations == 0 {
             return;
         }
-        self.about.begin(&book.trace, book.request);
-        self.about.allocations += book.allocations;
-        self.about.drift = self.about.drift.saturating_add(book.drift);
-        let kind = match (book.torn_down, book.request.url) {
-            (true, _) if book.trace.from_start && !book.gate.began_early => Kind::WholeRequest,
+        self.summary.begin(&ledger.trace, ledger.request);
+        self.summary.allocations += ledger.allocations;
+        self.summary.drift = self.summary.drift.saturating_add(ledger.drift);
+        let kind = match (ledger.torn_down, ledger.request.url) {
+            (true, _) if ledger.trace.from_start && !ledger.cursor.began_early => Kind::WholeRequest,
             (false, None) => Kind::Process,
             _ => Kind::PartOfRequest,
         };
-        if book.measured && kind > self.kind {
+        if ledger.measured && kind > self.kind {
             self.kind = kind;
             self.traces.clear();
             self.held.clear();
         }
-        let holds = book.measured && kind == self.kind;
+        let holds = ledger.measured && kind == self.kind;
         if holds {
             *self.traces.entry(thread).or_default() += 1;
         }
-        for (tally, peak) in book.tallies.iter() {
-            let add = |sums: &mut HashMap<Key, [Amount; 2]>, amounts: [Amount; 2]| {
+        for (tally, peak) in ledger.tallies.iter() {
+            let add = |sums: &mut HashMap<TotalsKey, [Amount; 2]>, amounts: [Amount; 2]| {
                 if amounts.iter().any(|amount| amount.is_positive()) {
-                    let sums = sums.entry((thread, book.request.url, tally.owner)).or_default();
+                    let sums = sums.entry((thread, ledger.request.url, tally.owner)).or_default();
                     // Drift can be negative, which no format can show.
                     sums.iter_mut().zip(amounts).filter(|(_, a)| a.is_positive()).for_each(|(sum, a)| *sum += a);
                 }
@@ -80,11 +80,11 @@ impl Totals {
         }
     }
 
-    pub fn finish(mut self, labels: Labels, mut emit: impl FnMut(Sample)) -> HeapAbout {
+    pub fn finish(mut self, labels: UnknownStacks, mut emit: impl FnMut(Sample)) -> AllocSummary {
         let traces = self.traces.values().sum();
-        self.about.held_in = traces;
-        self.about.is_mean = self.kind != Kind::Process && traces > 1;
-        self.about.whole_requests = self.kind == Kind::WholeRequest;
+        self.summary.held_in = traces;
+        self.summary.is_mean = self.kind != Kind::Process && traces > 1;
+        self.summary.whole_requests = self.kind == Kind::WholeRequest;
         for ((thread, ..), amounts) in &mut self.held {
             // Processes that run side by side add up, but the same heap seen twice doesn't.
             let n = if self.kind == Kind::Process { self.traces.get(thread).copied().unwrap_or(1) } else { traces };
@@ -92,18 +92,18 @@ impl Totals {
         }
         let (held, made) = (sorted(self.held), sorted(self.made));
         let columns = [(&held, 0), (&held, 1), (&made, 0), (&made, 1), (&made, 0)];
-        for (metric, (rows, column)) in Metric::OF_HEAP.into_iter().zip(columns) {
+        for (metric, (rows, column)) in Metric::OF_ALLOC_TRACE.into_iter().zip(columns) {
             let amounts = rows.iter().map(|(key, amounts)| (*key, amounts[column]));
             let sum = to_samples(metric, amounts, labels, &mut emit);
             let variance = if metric == Metric::Allocations { sum.blocks_variance } else { sum.bytes_variance };
-            self.about.errors.insert(metric, variance.max(0.0).sqrt());
+            self.summary.errors.insert(metric, variance.max(0.0).sqrt());
         }
-        self.about
+        self.summary
     }
 }
 
 /// So that the same input gives the same bytes in every format.
-fn sorted(sums: HashMap<Key, [Amount; 2]>) -> Vec<(Key, [Amount; 2])> {
+fn sorted(sums: HashMap<TotalsKey, [Amount; 2]>) -> Vec<(TotalsKey, [Amount; 2])> {
     let mut rows: Vec<_> = sums.into_iter().collect();
     rows.sort_unstable_by_key(|&((thread, url, owner), _)| (owner, url, thread.process, thread.tid));
     rows
@@ -112,8 +112,8 @@ fn sorted(sums: HashMap<Key, [Amount; 2]>) -> Vec<(Key, [Amount; 2])> {
 /// Rounds the running sum and not each amount, so that many small fractions still reach the total, which it returns.
 pub fn to_samples(
     metric: Metric,
-    amounts: impl Iterator<Item = (Key, Amount)>,
-    labels: Labels,
+    amounts: impl Iterator<Item = (TotalsKey, Amount)>,
+    labels: UnknownStacks,
     emit: &mut impl FnMut(Sample),
 ) -> Amount {
     let mut sum = Amount::default();

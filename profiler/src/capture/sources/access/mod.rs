@@ -5,5 +5,5 @@ mod picker;
 mod turn;
 mod watcher;
 
-pub use turn::Tally;
+pub use turn::TurnHits;
 pub use watcher::Watcher;

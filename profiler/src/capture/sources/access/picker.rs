@@ -9,10 +9,10 @@ use profiler_common::values::at;
 use crate::capture::intake::Intake;
 use crate::linux::task::Task;
 use crate::model::{Field, Text};
-use crate::php::objects::{Classes, Store, Wanted};
-use crate::php::remote::Reader;
+use crate::php::objects::{Classes, Store, ObjectFilter};
+use crate::php::remote::ThreadReader;
 use crate::php::versions::Version;
-use crate::target::survey::Member;
+use crate::target::survey::TargetProcess;
 
 /// How many names of other classes are kept, to help with one that is misspelt.
 const MAX_MET: usize = 4096;
@@ -27,14 +27,14 @@ struct Visit {
 }
 
 struct Process {
-    reader: Reader,
+    reader: ThreadReader,
     version: Version,
     /// Of `objects_store` in the executor's globals.
     store_offset: u32,
 }
 
-pub struct Picker {
-    wanted: Wanted,
+pub struct ObjectPicker {
+    wanted: ObjectFilter,
     processes: HashMap<u32, Process>,
     /// The threads that can run PHP, and the address of their executor's globals.
     threads: Vec<(Task, u64)>,
@@ -46,8 +46,8 @@ pub struct Picker {
     refusal: Option<String>,
 }
 
-impl Picker {
-    pub fn new(wanted: Wanted) -> Self {
+impl ObjectPicker {
+    pub fn new(wanted: ObjectFilter) -> Self {
         let (processes, stores, rounds) = Default::default();
         Self {
             wanted,
@@ -66,21 +66,21 @@ impl Picker {
     }
 
     /// Replaces the processes that objects are picked from.
-    pub fn enlist(&mut self, members: &[Member], intake: &mut Intake) {
+    pub fn add_members(&mut self, members: &[TargetProcess], intake: &mut Intake) {
         (self.processes, self.threads) = Default::default();
-        for member @ Member { found, .. } in members {
-            let reader = intake.follower.engine(found.pid).and_then(|engine| Reader::new(found, &engine).ok());
-            let Some((reader, version)) = reader.zip(found.binary.version) else { continue };
+        for member @ TargetProcess { php, .. } in members {
+            let reader = intake.tracker.engine(php.pid).and_then(|engine| ThreadReader::new(php, &engine).ok());
+            let Some((reader, version)) = reader.zip(php.binary.version) else { continue };
             let Some(store_offset) = version.heap_layout().map(|layout| layout.eg_objects) else {
                 self.refusal =
-                    Some(format!("can't find the objects of {}; that needs PHP 7.3 or later", found.binary.describe()));
+                    Some(format!("can't find the objects of {}; that needs PHP 7.3 or later", php.binary.describe()));
                 continue;
             };
             intake.decoder.members.add(member, &mut intake.decoder.names);
-            let tasks = Task::all(found.pid).into_iter().filter(|task| found.binary.threaded || task.tid == task.pid);
+            let tasks = Task::all(php.pid).into_iter().filter(|task| php.binary.threaded || task.tid == task.pid);
             let threads = tasks.map(|task| (task, reader.globals(task.tid).0));
             self.threads.extend(threads.filter(|&(_, executor)| executor != 0));
-            self.processes.insert(found.pid, Process { reader, version, store_offset });
+            self.processes.insert(php.pid, Process { reader, version, store_offset });
         }
         let threads: BTreeSet<_> = self.threads.iter().map(|&(task, executor)| (task.tid, executor)).collect();
         self.stores.retain(|thread, _| threads.contains(thread));
@@ -106,7 +106,7 @@ impl Picker {
 
     /// Why no object was ever picked, if none was.
     pub fn complaint(&self) -> Option<String> {
-        let Wanted { class, size } = &self.wanted;
+        let ObjectFilter { class, size } = &self.wanted;
         let what = [class.as_ref().map(|class| format!("class {class}")), size.map(|size| format!("{size} bytes"))];
         let what = what.into_iter().flatten().collect::<Vec<_>>().join(" and ");
         let short = |name: &str| name.rsplit('\\').next().unwrap_or_default().to_lowercase();

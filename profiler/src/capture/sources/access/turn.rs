@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use profiler_common::access::Hit;
 
-use crate::model::{Request, Seen, StackId, Time, UrlId};
+use crate::model::{Request, Observation, StackId, Time, UrlId};
 
 #[derive(Default)]
-pub struct Tally {
+pub struct TurnHits {
     pub tid: u32,
     pub has_trapped: bool,
     pub is_over: bool,
@@ -17,7 +17,7 @@ pub struct Tally {
     places: BTreeMap<(Option<UrlId>, Time, StackId), (u32, u32)>,
 }
 
-impl Tally {
+impl TurnHits {
     pub fn of(tid: u32) -> Self {
         Self { tid, ..Self::default() }
     }
@@ -36,10 +36,10 @@ impl Tally {
         }
     }
 
-    pub fn seen(&self) -> impl Iterator<Item = (Request, Seen)> {
+    pub fn seen(&self) -> impl Iterator<Item = (Request, Observation)> {
         let hits = self.places.iter().map(|(&(url, start, stack), &(accesses, writes))| {
-            (Request { url, start }, Seen::Hits { stack, reads: accesses.saturating_sub(writes), writes })
+            (Request { url, start }, Observation::Hits { stack, reads: accesses.saturating_sub(writes), writes })
         });
-        [(Request::default(), Seen::Turn { uses: self.uses, freed: self.freed })].into_iter().chain(hits)
+        [(Request::default(), Observation::Turn { uses: self.uses, freed: self.freed })].into_iter().chain(hits)
     }
 }

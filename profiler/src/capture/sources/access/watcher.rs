@@ -12,8 +12,8 @@ use profiler_common::layout::OBJECT_CLASS;
 use profiler_common::values::at;
 use tokio::time::{Instant, sleep_until};
 
-use super::Tally;
-use super::picker::Picker;
+use super::TurnHits;
+use super::picker::ObjectPicker;
 use crate::bpf::programs::{Plain, Programs};
 use crate::capture::Session;
 use crate::capture::intake::Intake;
@@ -21,7 +21,7 @@ use crate::linux::debug_registers::{self, Condition};
 use crate::linux::perf;
 use crate::linux::task::Task;
 use crate::model::{AccessEvent, Event, Field, Sink, Time};
-use crate::php::objects::Wanted;
+use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 
 /// The longest that a turn lasts, and the wait after a search that found nothing.
@@ -58,7 +58,7 @@ pub struct Watcher {
     programs: [OwnedFd; 3],
     watched: Array<MapData, Plain<Watch>>,
     target: Target,
-    picker: Picker,
+    picker: ObjectPicker,
     turn: Option<Turn>,
     /// The last turn's object is worth another.
     stay: bool,
@@ -70,7 +70,7 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(wanted: Wanted, target: Target, programs: &mut Programs) -> Result<Self> {
+    pub fn new(wanted: ObjectFilter, target: Target, programs: &mut Programs) -> Result<Self> {
         // There a watchpoint fires before the access, and the programs rely on its coming after.
         ensure!(cfg!(target_arch = "x86_64"), "-e access works only on x86-64; profile the same code there");
         let loaded = [programs.for_hook("on_use")?, programs.for_hook("on_access")?, programs.for_hook("on_write")?];
@@ -85,7 +85,7 @@ impl Watcher {
             programs: loaded,
             watched: programs.take_map("WATCHED")?,
             target,
-            picker: Picker::new(wanted),
+            picker: ObjectPicker::new(wanted),
             turn: None,
             stay: false,
             due: now,
@@ -126,8 +126,8 @@ impl Watcher {
         }
         if now >= self.next_survey {
             let pids = command.map_or_else(|| self.target.pids.clone(), |pid| vec![pid]);
-            let members = intake.follower.members(&Target { pids, ..self.target.clone() });
-            self.picker.enlist(&members, intake);
+            let members = intake.tracker.members(&Target { pids, ..self.target.clone() });
+            self.picker.add_members(&members, intake);
             self.next_survey = now + if self.picker.has_threads() { Session::TICK } else { EAGER };
         }
         if let Some(complaint) = self.warn_at.take_if(|at| now >= *at).and_then(|_| self.picker.complaint()) {
@@ -136,7 +136,7 @@ impl Watcher {
         if let Some((task, instance, field)) = self.picker.next(std::mem::take(&mut self.stay)) {
             match self.arm(task.tid, instance, &field) {
                 Ok(watchpoints) => {
-                    intake.decoder.tally = Tally::of(task.tid);
+                    intake.decoder.tally = TurnHits::of(task.tid);
                     self.turn = Some(Turn { task, field, started: Instant::now(), watchpoints });
                 }
                 // The error depends on how far it had got: ESRCH, or ENODEV for a group whose leader went with it.

@@ -26,11 +26,11 @@ pub struct Account {
     /// Since the account was opened.
     spent: Duration,
     /// The oldest first. Only the last can be under way.
-    spells: VecDeque<Spell>,
+    intervals: VecDeque<TracedInterval>,
 }
 
 #[derive(Debug)]
-struct Spell {
+struct TracedInterval {
     pid: u32,
     start: Duration,
     /// When its probes are out; while it is under way, when they must be.
@@ -42,7 +42,7 @@ struct Spell {
 impl Budget {
     pub fn new(percent: f64) -> Self {
         let allowed = WINDOW.mul_f64(percent / 100.0);
-        let account = Account { allowed, removal: QUICK_REMOVAL, spent: Duration::ZERO, spells: VecDeque::new() };
+        let account = Account { allowed, removal: QUICK_REMOVAL, spent: Duration::ZERO, intervals: VecDeque::new() };
         Self(Arc::new(Mutex::new(account)))
     }
 
@@ -69,19 +69,19 @@ impl Account {
     /// What the last minute has left of it.
     pub fn left(&self, now: Duration) -> Duration {
         let since = now.saturating_sub(WINDOW);
-        let used = self.spells.iter().map(|spell| spell.end.saturating_sub(spell.start.max(since))).sum();
+        let used = self.intervals.iter().map(|interval| interval.end.saturating_sub(interval.start.max(since))).sum();
         self.allowed.saturating_sub(used)
     }
 
     /// Whether a trace may begin. Those that are `paced` are spread over the minute.
     pub fn is_open(&self, now: Duration, paced: bool) -> bool {
-        let recent = self.spells.iter().filter(|spell| spell.end + WINDOW > now);
-        let longest = recent.map(Spell::length).max().unwrap_or_default();
+        let recent = self.intervals.iter().filter(|interval| interval.end + WINDOW > now);
+        let longest = recent.map(TracedInterval::length).max().unwrap_or_default();
         // A request that began on scraps would only be cut short.
         let needed = (2 * longest).clamp(self.allowed / 2, self.allowed);
         let stretch = if paced { WINDOW.div_duration_f64(self.allowed) } else { 1.0 };
-        let is_due = |last: &Spell| last.recovered.is_some() && now >= last.start + last.length().mul_f64(stretch);
-        self.spells.back().is_none_or(is_due) && self.left(now) >= needed
+        let is_due = |last: &TracedInterval| last.recovered.is_some() && now >= last.start + last.length().mul_f64(stretch);
+        self.intervals.back().is_none_or(is_due) && self.left(now) >= needed
     }
 
     /// No trace is under way.
@@ -91,8 +91,8 @@ impl Account {
 
     /// Whether probes were slowing the process at that time.
     pub fn slowed(&self, pid: u32, time: Duration) -> bool {
-        let spell = self.spells.iter().rfind(|spell| spell.start <= time);
-        spell.is_some_and(|spell| spell.pid == pid && spell.recovered.is_none_or(|recovered| time < recovered))
+        let interval = self.intervals.iter().rfind(|interval| interval.start <= time);
+        interval.is_some_and(|interval| interval.pid == pid && interval.recovered.is_none_or(|recovered| time < recovered))
     }
 
     /// For a kernel that takes probes out one by one. Fails if that alone would use up the budget.
@@ -109,27 +109,27 @@ impl Account {
 
     /// The account must be [open](Self::is_open).
     pub(super) fn begin(&mut self, pid: u32, now: Duration) {
-        self.spells.retain(|spell| spell.end + WINDOW > now);
-        self.spells.push_back(Spell { pid, start: now, end: now + self.left(now), recovered: None });
+        self.intervals.retain(|interval| interval.end + WINDOW > now);
+        self.intervals.push_back(TracedInterval { pid, start: now, end: now + self.left(now), recovered: None });
     }
 
     /// The process that is being traced, and when its probes must start to come out. That is a tenth early, since
     /// on a busy host phpbpf may not get a CPU at once.
     pub(super) fn deadline(&self) -> Option<(u32, Duration)> {
-        let spell = self.spells.back().filter(|spell| spell.recovered.is_none())?;
-        Some((spell.pid, spell.end.saturating_sub(self.removal + spell.length() / 10)))
+        let interval = self.intervals.back().filter(|interval| interval.recovered.is_none())?;
+        Some((interval.pid, interval.end.saturating_sub(self.removal + interval.length() / 10)))
     }
 
     /// Between requests, a gate keeps the process from running while its probes come out.
     pub(super) fn end(&mut self, now: Duration, between_requests: bool) {
-        let Some(spell) = self.spells.back_mut().filter(|spell| spell.recovered.is_none()) else { return };
-        spell.end = now + self.removal;
-        spell.recovered = Some(if between_requests && self.removal == QUICK_REMOVAL { now } else { spell.end });
-        self.spent += spell.length();
+        let Some(interval) = self.intervals.back_mut().filter(|interval| interval.recovered.is_none()) else { return };
+        interval.end = now + self.removal;
+        interval.recovered = Some(if between_requests && self.removal == QUICK_REMOVAL { now } else { interval.end });
+        self.spent += interval.length();
     }
 }
 
-impl Spell {
+impl TracedInterval {
     fn length(&self) -> Duration {
         self.end.saturating_sub(self.start)
     }

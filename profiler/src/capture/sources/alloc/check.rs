@@ -22,7 +22,7 @@ pub fn support() -> Result<Support> {
         depth: MAX_DEPTH as u32,
         selected_only: true,
         traced: 1,
-        notes: None,
+        extras: None,
         whole_urls: false,
         wall: false,
         every_wait: false,

@@ -5,7 +5,7 @@ use profiler_common::probes::{BINS, MAX_SMALL, bin_of};
 use profiler_common::values::{CHUNK, PAGE};
 
 use super::addresses::ByAddress;
-use crate::model::{Change, EntryPoint, StackId, Trace};
+use crate::model::{AllocChange, EntryPoint, StackId, AllocTrace};
 
 /// `ZEND_MM_MAX_LARGE_SIZE`
 const MAX_LARGE: u64 = CHUNK - PAGE;
@@ -14,18 +14,18 @@ const HUGE_ENTRY: u64 = 24;
 
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(4))]
-pub struct Block {
+pub struct LiveBlock {
     size: u64,
     stack: StackId,
     /// Its number in the trace, unless sampling has passed it over.
     number: Option<u32>,
 }
 
-pub struct Books {
-    trace: Trace,
+pub struct LiveBlocks {
+    trace: AllocTrace,
     /// The size of the smallest block.
     smallest: u64,
-    blocks: ByAddress<Block>,
+    blocks: ByAddress<LiveBlock>,
     unused_numbers: Vec<u32>,
     next_number: u32,
     latest: u64,
@@ -41,11 +41,11 @@ pub struct Books {
     unsampled: i64,
     random: fastrand::Rng,
     /// What has happened since the caller last emptied this.
-    pub changes: Vec<Change>,
+    pub changes: Vec<AllocChange>,
 }
 
-impl Books {
-    pub fn open(trace: Trace, smallest: u64) -> Self {
+impl LiveBlocks {
+    pub fn open(trace: AllocTrace, smallest: u64) -> Self {
         Self {
             trace,
             smallest,
@@ -60,7 +60,7 @@ impl Books {
             reserved: 0,
             unsampled: 0,
             random: fastrand::Rng::new(),
-            changes: vec![Change::Begin(trace)],
+            changes: vec![AllocChange::Begin(trace)],
         }
     }
 
@@ -74,12 +74,12 @@ impl Books {
             _ if difference == 0 => {}
             Some(remainder) => {
                 self.remainder = remainder;
-                self.note(Change::Remainder(difference));
+                self.note(AllocChange::Remainder(difference));
             }
-            None => self.note(Change::Drift(difference)),
+            None => self.note(AllocChange::Drift(difference)),
         }
         if std::mem::replace(&mut self.reserved, reserved) != reserved {
-            self.note(Change::Reserved(reserved));
+            self.note(AllocChange::Reserved(reserved));
         }
     }
 
@@ -91,7 +91,7 @@ impl Books {
     /// A script can change `memory_limit` at any time.
     pub fn set_limit(&mut self, limit: u64) {
         if std::mem::replace(&mut self.trace.limit, limit) != limit {
-            self.note(Change::Limit(limit));
+            self.note(AllocChange::Limit(limit));
         }
     }
 
@@ -111,12 +111,12 @@ impl Books {
     }
 
     /// The first half of a resize. The address may go to another thread before the second.
-    pub fn take(&mut self, address: u64) -> Option<Block> {
+    pub fn take(&mut self, address: u64) -> Option<LiveBlock> {
         self.blocks.remove(address)
     }
 
-    /// The second half, where `old` is what [`Books::take`] gave. It has failed if `to` is 0.
-    pub fn resize(&mut self, old: Option<Block>, from: u64, to: u64, asked: u64, stack: StackId) {
+    /// The second half, where `old` is what [`LiveBlocks::take`] gave. It has failed if `to` is 0.
+    pub fn resize(&mut self, old: Option<LiveBlock>, from: u64, to: u64, asked: u64, stack: StackId) {
         let keeps_its_bin = !self.trace.malloc && from == to && asked <= MAX_SMALL;
         if to == 0 && !(self.trace.malloc && asked == 0) {
             if let Some(old) = old {
@@ -137,9 +137,9 @@ impl Books {
         }
     }
 
-    pub fn note(&mut self, change: Change) {
+    pub fn note(&mut self, change: AllocChange) {
         if self.unsampled != 0 {
-            self.changes.push(Change::Unsampled(std::mem::take(&mut self.unsampled)));
+            self.changes.push(AllocChange::Unsampled(std::mem::take(&mut self.unsampled)));
         }
         self.changes.push(change);
     }
@@ -154,23 +154,23 @@ impl Books {
             })
         });
         match number {
-            Some(block) => self.note(Change::Alloc { block, size, stack, entry }),
+            Some(block) => self.note(AllocChange::Alloc { block, size, stack, entry }),
             None => self.unsampled = self.unsampled.wrapping_add(size as i64),
         }
         (self.in_use, self.latest) = (self.in_use.wrapping_add(size), address);
         // An address that is in use already was freed by a call that was lost.
-        if let Some(stale) = self.blocks.insert(address, Block { size, stack, number }) {
+        if let Some(stale) = self.blocks.insert(address, LiveBlock { size, stack, number }) {
             self.release(Some(stale), EntryPoint::General, false);
         }
     }
 
-    fn release(&mut self, block: Option<Block>, entry: EntryPoint, temporary: bool) {
-        let Some(Block { size, number, .. }) = block else { return self.remainder_touched = true };
+    fn release(&mut self, block: Option<LiveBlock>, entry: EntryPoint, temporary: bool) {
+        let Some(LiveBlock { size, number, .. }) = block else { return self.remainder_touched = true };
         self.in_use = self.in_use.wrapping_sub(size);
         match number {
             Some(block) => {
                 self.unused_numbers.push(block);
-                self.note(Change::Free { block, entry, temporary });
+                self.note(AllocChange::Free { block, entry, temporary });
             }
             None => self.unsampled = self.unsampled.wrapping_sub(size as i64),
         }

@@ -11,7 +11,7 @@ mod live_blocks;
 mod picker;
 mod probed;
 mod tracer;
-mod tracker;
+mod calls;
 mod uprobes;
 
 use regex::Regex;
@@ -20,11 +20,11 @@ pub use self::budget::Budget;
 pub use self::check::support;
 pub use self::probed::{MAX_PROBES, Probed};
 pub use self::tracer::Tracer;
-pub use self::tracker::{Context as CallContext, Tracker};
-use crate::target::survey::Member;
+pub use self::calls::{Context as CallContext, CallDecoder};
+use crate::target::survey::TargetProcess;
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct AllocOptions {
     /// libc's allocator, not PHP's.
     pub malloc: bool,
     pub sample_bytes: u64,
@@ -40,7 +40,7 @@ pub struct Options {
     pub budget: Option<Budget>,
 }
 
-impl Options {
+impl AllocOptions {
     /// Probes are attached for a request at a time.
     pub fn picks_requests(&self) -> bool {
         !self.urls.is_empty() || self.requests.or(self.one_in).is_some() || self.budget.is_some()
@@ -52,11 +52,11 @@ impl Options {
     }
 
     /// Under a budget, a process whose requests can't be picked is left alone.
-    fn passes_over(&self, member: &Member) -> bool {
+    fn passes_over(&self, member: &TargetProcess) -> bool {
         self.budget.is_some() && !has_process_per_request(member)
     }
 }
 
-fn has_process_per_request(member: &Member) -> bool {
-    member.serves_requests() && !member.found.binary.threaded
+fn has_process_per_request(member: &TargetProcess) -> bool {
+    member.serves_requests() && !member.php.binary.threaded
 }

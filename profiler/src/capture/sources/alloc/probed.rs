@@ -7,8 +7,8 @@ use profiler_common::probes::{HeapLayout, Place, Probe};
 
 use super::uprobes::Uprobes;
 use crate::bpf::programs::{Plain, take};
-use crate::linux::ptrace::Handle;
-use crate::php::allocator::Plan;
+use crate::linux::ptrace::PtraceHandle;
+use crate::php::allocator::ProbePlan;
 
 /// The most that one process has.
 pub const MAX_PROBES: u32 = 80;
@@ -17,7 +17,7 @@ pub struct Probed {
     uprobes: Uprobes,
     switches: BpfMap<MapData, u32, Plain<HeapLayout>>,
     probes: BpfMap<MapData, Plain<Place>, Plain<Probe>>,
-    attached: HashMap<u32, Plan>,
+    attached: HashMap<u32, ProbePlan>,
 }
 
 impl Probed {
@@ -31,7 +31,7 @@ impl Probed {
         })
     }
 
-    /// `any_thread` is as in [`Plan`].
+    /// `any_thread` is as in [`ProbePlan`].
     pub(super) fn detach_quickly(&self, any_thread: bool) -> bool {
         self.uprobes.detach_quickly(any_thread)
     }
@@ -48,8 +48,8 @@ impl Probed {
         self.attached.keys().copied().collect()
     }
 
-    /// The process must [have no probes](Handle::has_no_probes), or each call would be reported twice.
-    pub(super) fn attach(&mut self, ptrace: &Handle, pid: u32, plan: Plan) -> Result<()> {
+    /// The process must [have no probes](PtraceHandle::has_no_probes), or each call would be reported twice.
+    pub(super) fn attach(&mut self, ptrace: &PtraceHandle, pid: u32, plan: ProbePlan) -> Result<()> {
         let (set, descriptors) = self.uprobes.set_of(&plan);
         ptrace
             .add_probes(pid, set, &descriptors)
@@ -67,7 +67,7 @@ impl Probed {
     }
 
     /// Turns a process's probes off at once, and detaches them in the background. False if it has none.
-    pub(super) fn detach(&mut self, ptrace: &Handle, pid: u32) -> bool {
+    pub(super) fn detach(&mut self, ptrace: &PtraceHandle, pid: u32) -> bool {
         let Some(plan) = self.attached.remove(&pid) else { return false };
         let _ = self.switches.remove(&pid);
         ptrace.remove_probes(pid);

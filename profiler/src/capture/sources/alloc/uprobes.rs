@@ -12,7 +12,7 @@ use aya_obj::generated::{bpf_attach_type, bpf_cmd, bpf_prog_type};
 use crate::bpf::programs::OBJECT;
 use crate::linux::bpf_syscall;
 use crate::linux::uprobes::{Offsets, ProbeSet, link};
-use crate::php::allocator::{Baseline, Plan};
+use crate::php::allocator::{Baseline, ProbePlan};
 
 const PMU: &str = "/sys/bus/event_source/devices/uprobe/type";
 
@@ -57,7 +57,7 @@ impl Uprobes {
     }
 
     /// The plan's probes, with their descriptors.
-    pub fn set_of<'a>(&'a self, plan: &'a Plan) -> (ProbeSet, Vec<BorrowedFd<'a>>) {
+    pub fn set_of<'a>(&'a self, plan: &'a ProbePlan) -> (ProbeSet, Vec<BorrowedFd<'a>>) {
         let programs = self.programs(plan.any_thread);
         let mut descriptors = vec![programs.on_call.as_fd(), programs.on_return.as_fd(), programs.on_nothing.as_fd()];
         let mut files = Vec::new();

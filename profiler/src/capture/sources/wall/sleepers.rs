@@ -4,7 +4,7 @@
 use std::io;
 
 use aya::maps::{HashMap, MapData};
-use profiler_common::notes::Note;
+use profiler_common::extras::Extra;
 use profiler_common::waits::{Wait, classify};
 
 use crate::bpf::programs::Plain;
@@ -13,8 +13,8 @@ use crate::linux::host;
 use crate::linux::memory::Memory;
 use crate::linux::task::{SystemCall, Task};
 use crate::model::Sink;
-use crate::php::remote::{self, Asleep};
-use crate::target::survey::Member;
+use crate::php::remote::{self, SleepingThread};
+use crate::target::survey::TargetProcess;
 
 /// `BPF_NOEXIST`
 const ONLY_IF_NEW: u64 = 1;
@@ -24,37 +24,37 @@ pub struct Sleepers(pub HashMap<MapData, u32, Plain<Wait>>);
 impl Sleepers {
     /// Enters the threads that are asleep in a request, as if they had begun to wait at `since`. The
     /// programs have been following switches from then on.
-    pub fn enter(&mut self, members: &[Member], since: u64, intake: &mut Intake) {
+    pub fn enter(&mut self, members: &[TargetProcess], since: u64, intake: &mut Intake) {
         for member in members {
-            let Some(engine) = intake.follower.engine(member.found.pid) else { continue };
-            for task in Task::all(member.found.pid) {
-                let asleep = remote::sleeping(&member.found, &engine, task.tid);
-                let Some(Asleep { moment, call, switches }) = asleep.filter(|asleep| asleep.moment.in_request) else {
+            let Some(engine) = intake.tracker.engine(member.php.pid) else { continue };
+            for task in Task::all(member.php.pid) {
+                let asleep = remote::sleeping(&member.php, &engine, task.tid);
+                let Some(SleepingThread { thread_state, call, switches }) = asleep.filter(|asleep| asleep.thread_state.in_request) else {
                     continue;
                 };
                 let wait = Wait {
                     kind: call.map_or(0, |call| kind(task.pid, &call)),
-                    has_url: moment.path.is_some().into(),
+                    has_url: thread_state.path.is_some().into(),
                     since,
-                    request_time: (moment.request_start.0 as f64 / 1e6).to_bits(),
+                    request_time: (thread_state.request_start.0 as f64 / 1e6).to_bits(),
                     ..Wait::new(task.pid, task.tid, since)
                 };
                 if self.0.insert(task.tid, Plain(wait), ONLY_IF_NEW).is_err() {
                     continue;
                 }
-                let notebook = &mut intake.decoder.notebook;
-                let notes = member.found.binary.version.map(|version| notebook.read(task.pid, version, &moment));
+                let reader = &mut intake.decoder.extras;
+                let extras = member.php.binary.version.map(|version| reader.read(task.pid, version, &thread_state));
                 // If it has woken since it was read, the programs weren't there to end this wait.
                 let has_woken = task.while_asleep(|blocked| blocked.switches) != Some(switches);
                 if has_woken && self.0.get(&task.tid, 0).is_ok_and(|now| now.0.since == since) {
                     let _ = self.0.remove(&task.tid);
                     continue;
                 }
-                for (note, text) in notes.iter().flatten().filter(|_| !has_woken) {
-                    notebook.learn(&Note { tid: task.tid, time: since, ..*note }, text);
+                for (extra, text) in extras.iter().flatten().filter(|_| !has_woken) {
+                    reader.learn(&Extra { tid: task.tid, time: since, ..*extra }, text);
                 }
                 intake.decoder.members.add(member, &mut intake.decoder.names);
-                intake.decoder.found_waiting(task.tid, moment, since);
+                intake.decoder.found_waiting(task.tid, thread_state, since);
             }
         }
     }

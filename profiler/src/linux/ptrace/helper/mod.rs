@@ -23,7 +23,7 @@ use rustix::net::Shutdown;
 use self::tracees::{RETRY, Tracees};
 use self::watchdog::{TICK, Watchdog};
 use super::calls;
-use super::protocol::{self, Call, Command, Event, Failure, HELPER_NAME, Reply};
+use super::protocol::{self, Order, Command, HelperEvent, HelperError, HELPER_NAME, Reply};
 use crate::linux::uprobes::OpenSet;
 
 /// How long probes get to come out before new ones go in.
@@ -39,7 +39,7 @@ struct Helper {
     tracees: Tracees,
     triggers: HashMap<u64, OwnedFd>,
     /// The events that phpbpf has had no room for, each with its time.
-    outbox: VecDeque<(Event, Instant)>,
+    outbox: VecDeque<(HelperEvent, Instant)>,
     last_ping: Instant,
     awaits_pong: bool,
 }
@@ -47,8 +47,8 @@ struct Helper {
 /// Takes commands on stdin and gives events on stdout, until phpbpf ends or stalls.
 pub fn run() -> io::Result<()> {
     let mut helper = Helper::new()?;
-    let served = helper.serve();
-    helper.let_go().and(served)
+    let completed = helper.serve();
+    helper.let_go().and(completed)
 }
 
 impl Helper {
@@ -102,7 +102,7 @@ impl Helper {
         } else if !self.awaits_pong && self.last_ping.elapsed() >= 2 * TICK {
             self.awaits_pong = true;
             self.last_ping = Instant::now();
-            self.outbox.push_back((Event::Ping, self.last_ping));
+            self.outbox.push_back((HelperEvent::Ping, self.last_ping));
         }
     }
 
@@ -129,7 +129,7 @@ impl Helper {
     fn obey(&mut self, command: Command, mut descriptors: Vec<OwnedFd>) -> io::Result<()> {
         match command {
             Command::Call(call) => {
-                let reply: Reply = self.answer(call, descriptors).map_err(Failure::from);
+                let reply: Reply = self.answer(call, descriptors).map_err(HelperError::from);
                 // If phpbpf has gone, the next read says so.
                 let _ = protocol::send(self.commands, &reply, &[]);
             }
@@ -142,14 +142,14 @@ impl Helper {
         Ok(())
     }
 
-    fn answer(&mut self, call: Call, descriptors: Vec<OwnedFd>) -> io::Result<()> {
+    fn answer(&mut self, call: Order, descriptors: Vec<OwnedFd>) -> io::Result<()> {
         match call {
-            Call::Seize(tid) => self.tracees.seize(tid),
-            Call::AddTrigger { id, tid, trigger } => {
+            Order::Seize(tid) => self.tracees.seize(tid),
+            Order::AddTrigger { id, tid, trigger } => {
                 self.triggers.insert(id, trigger::open(tid, trigger)?);
                 Ok(())
             }
-            Call::AwaitNoProbes(pid) => {
+            Order::AwaitNoProbes(pid) => {
                 let start = Instant::now();
                 while !self.tracees.probes.are_out(pid, !self.tracees.is_held(pid)) {
                     if self.tracees.probes.is_slow() || start.elapsed() > CLEARING {
@@ -159,7 +159,7 @@ impl Helper {
                 }
                 Ok(())
             }
-            Call::AddProbes(pid, set) => {
+            Order::AddProbes(pid, set) => {
                 let set = OpenSet::new(set, descriptors)?;
                 // One by one, they can queue for seconds behind those that are coming out of another process.
                 if !set.detaches_quickly() {
@@ -167,8 +167,8 @@ impl Helper {
                 }
                 self.tracees.probes.add(pid, set)
             }
-            Call::Confirm(tid) if self.tracees.is_held(tid) => Ok(()),
-            Call::Confirm(_) => Err(io::Error::from_raw_os_error(libc::ESRCH)),
+            Order::Confirm(tid) if self.tracees.is_held(tid) => Ok(()),
+            Order::Confirm(_) => Err(io::Error::from_raw_os_error(libc::ESRCH)),
         }
     }
 

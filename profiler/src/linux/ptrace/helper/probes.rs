@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use crate::linux::uprobes::{Links, OpenSet, has_breakpoint};
 
 #[derive(Default)]
-pub struct Probes {
+pub struct AttachedProbes {
     attached: HashMap<u32, (OpenSet, Links)>,
     removals: Vec<Removal>,
 }
@@ -26,7 +26,7 @@ struct Removal {
     addresses: Option<Vec<u64>>,
 }
 
-impl Probes {
+impl AttachedProbes {
     pub fn pids(&self) -> impl Iterator<Item = u32> {
         self.attached.keys().copied()
     }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::probes::Probes;
+use super::probes::AttachedProbes;
 use super::trigger;
-use super::waits::Waits;
+use super::waits::InterruptedWaits;
 use crate::linux::process;
 use crate::linux::ptrace::StopReason;
-use crate::linux::ptrace::calls::{self, Report};
-use crate::linux::ptrace::protocol::{self, Event, Failure, Outcome};
+use crate::linux::ptrace::calls::{self, WaitStatus};
+use crate::linux::ptrace::protocol::{self, HelperEvent, HelperError, Outcome};
 use crate::linux::task::Registers;
 
 /// How often a thread that waits for its probes to be out is looked at.
@@ -20,13 +20,13 @@ pub const RETRY: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub struct Tracees {
-    pub probes: Probes,
+    pub probes: AttachedProbes,
     threads: HashMap<u32, Tracee>,
 }
 
 struct Tracee {
     state: State,
-    waits: Waits,
+    waits: InterruptedWaits,
     /// It is seized for one pause, and is then let go.
     is_passing: bool,
 }
@@ -50,7 +50,7 @@ enum State {
 
 impl Tracee {
     fn followed(tid: u32) -> Self {
-        Self { state: State::Running, waits: Waits::follow(tid), is_passing: false }
+        Self { state: State::Running, waits: InterruptedWaits::follow(tid), is_passing: false }
     }
 
     fn resume(&mut self, tid: u32, signal: i32) {
@@ -75,7 +75,7 @@ impl Tracees {
             return send_registers(&answer, Err(error));
         }
         self.threads
-            .insert(tid, Tracee { state: State::Pausing(answer), waits: Waits::for_one_stop(), is_passing: true });
+            .insert(tid, Tracee { state: State::Pausing(answer), waits: InterruptedWaits::for_one_stop(), is_passing: true });
     }
 
     pub fn is_held(&self, tid: u32) -> bool {
@@ -146,10 +146,10 @@ impl Tracees {
     }
 
     /// Deals with a thread that has stopped or ended. It gives what phpbpf must hear of.
-    pub fn on_report(&mut self, tid: u32, report: &Report) -> Option<Event> {
+    pub fn on_report(&mut self, tid: u32, report: &WaitStatus) -> Option<HelperEvent> {
         let reason = match *report {
-            Report::Stopped { signal, event } => self.on_stop(tid, signal, event)?,
-            Report::Ended => StopReason::Ended,
+            WaitStatus::Stopped { signal, event } => self.on_stop(tid, signal, event)?,
+            WaitStatus::Ended => StopReason::Ended,
         };
         // A process's real parent isn't told of its end until this is done.
         calls::collect(tid, report);
@@ -174,7 +174,7 @@ impl Tracees {
         let is_triggered = reason == StopReason::Triggered;
         let registers = is_triggered.then(|| registers().ok()).flatten();
         let thread_pointer = is_triggered.then(|| calls::thread_pointer(tid)).flatten();
-        Some(Event::Stop { tid, reason, registers, thread_pointer })
+        Some(HelperEvent::Stop { tid, reason, registers, thread_pointer })
     }
 
     /// `None` if the stop has been dealt with.
@@ -238,6 +238,6 @@ impl Tracees {
 }
 
 fn send_registers(answer: &OwnedFd, registers: io::Result<Registers>) {
-    let outcome: Outcome<Registers> = registers.map_err(Failure::from);
+    let outcome: Outcome<Registers> = registers.map_err(HelperError::from);
     let _ = protocol::send(answer, &outcome, &[]);
 }

@@ -16,7 +16,7 @@ use crate::linux::ptrace::calls::{self, CallEdge};
 const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
 
 /// Of one thread. Times are those of `CLOCK_MONOTONIC`.
-pub struct Waits {
+pub struct InterruptedWaits {
     switches: Option<SwitchLog>,
     seized: Duration,
     /// The call that has been made again, until it returns.
@@ -32,7 +32,7 @@ struct Restarted {
     result: i64,
 }
 
-impl Waits {
+impl InterruptedWaits {
     /// For a thread that will stay seized.
     pub fn follow(tid: u32) -> Self {
         Self { switches: SwitchLog::open(tid), ..Self::for_one_stop() }

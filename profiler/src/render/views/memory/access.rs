@@ -8,11 +8,11 @@ use super::chart::{COLOURS, Chart, LEFT, RIGHT, short};
 use super::leaks::place;
 use super::{MemoryView, whole};
 use crate::analysis::access::{Amounts, ClassAccesses, FieldAccesses};
-use crate::analysis::allocations::behaviour::Findings;
-use crate::model::About;
+use crate::analysis::allocations::behaviour::AllocResults;
+use crate::model::CaptureSummary;
 use crate::model::words::count;
 use crate::render::View;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Access, title: "Accesses", sheet, chart, data };
@@ -49,16 +49,16 @@ fn summary(class: &ClassAccesses) -> String {
     )
 }
 
-fn caveats(findings: &Findings) -> impl Iterator<Item = String> {
-    let classes = &findings.accesses.classes;
+fn caveats(results: &AllocResults) -> impl Iterator<Item = String> {
+    let classes = &results.accesses.classes;
     let is_bounded = classes.iter().flat_map(|class| &class.fields).any(|row| row.is_lower_bound);
     let more = classes.len().saturating_sub(MOST_CLASSES);
     let more = (more > 0).then(|| format!("JSON has {} more.", count(more as u64, "class")));
     is_bounded.then(|| LOWER_BOUND.to_owned()).into_iter().chain(more)
 }
 
-fn sheet(_: &About, findings: &Findings, limit: usize) -> Sheet {
-    let classes = || findings.accesses.classes.iter().take(MOST_CLASSES);
+fn sheet(_: &CaptureSummary, results: &AllocResults, limit: usize) -> Sheet {
+    let classes = || results.accesses.classes.iter().take(MOST_CLASSES);
     let has_several = classes().count() > 1;
     let name = |class: &str, field: &str| if has_several { format!("{class}: {field}") } else { field.to_owned() };
     let field_row = |row: &FieldAccesses| {
@@ -71,7 +71,7 @@ fn sheet(_: &About, findings: &Findings, limit: usize) -> Sheet {
         header: vec!["Offset", "Reads", "Writes", "Refcount", "Error", "Seen", "Turns", "Field"],
         rows: class.fields.iter().map(field_row).collect(),
     });
-    let stacks = findings.accesses.stacks.iter().take(limit).map(|row| {
+    let stacks = results.accesses.stacks.iter().take(limit).map(|row| {
         let calls = row.frames.iter().take(CALLS).enumerate().map(|(depth, (frame, line))| match depth {
             0 if frame.has_source() && *line != 0 => place(&frame.name, &frame.file, *line),
             _ => frame.name.to_string(),
@@ -82,16 +82,16 @@ fn sheet(_: &About, findings: &Findings, limit: usize) -> Sheet {
     });
     let stacks =
         Table { header: vec!["Reads", "Writes", "Refcount", "Seen", "Field and stack"], rows: stacks.collect() };
-    let notes = classes().map(summary).chain([MEANING.join("\n")]).chain(caveats(findings));
+    let notes = classes().map(summary).chain([MEANING.join("\n")]).chain(caveats(results));
     Sheet { notes: notes.collect(), tables: fields.chain([stacks]).collect() }
 }
 
-fn chart(heading: &[String], findings: &Findings) -> String {
+fn chart(heading: &[String], results: &AllocResults) -> String {
     let (mut chart, left) = (Chart::new(heading), LEFT + 190.0);
     let colours = [COLOURS[1], COLOURS[0], COLOURS[4]];
     let total = |row: &FieldAccesses| row.amounts.iter().sum::<f64>();
     let reach = |row: &FieldAccesses| total(row) * (1.0 + row.error.unwrap_or(0.0));
-    for class in findings.accesses.classes.iter().take(MOST_CLASSES) {
+    for class in results.accesses.classes.iter().take(MOST_CLASSES) {
         let scale = (RIGHT - left - 60.0) / class.fields.iter().map(reach).fold(1.0, f64::max);
         chart.row();
         let y = chart.row();
@@ -128,7 +128,7 @@ fn chart(heading: &[String], findings: &Findings) -> String {
     chart.row();
     colours.into_iter().zip(KINDS).for_each(|(colour, kind)| chart.legend(colour, kind));
     chart.note("Estimated accesses to the sampled objects. Whiskers reach one standard error each way.");
-    caveats(findings).for_each(|caveat| chart.note(&caveat));
+    caveats(results).for_each(|caveat| chart.note(&caveat));
     chart.finish()
 }
 
@@ -139,7 +139,7 @@ fn with_amounts(mut row: Value, amounts: Amounts) -> Value {
     row
 }
 
-fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
+fn data(results: &AllocResults, object: &mut JsonObject<'_>) -> io::Result<()> {
     let field = |row: &FieldAccesses| {
         let data = json!({
             "offset": row.field.offset,
@@ -152,13 +152,13 @@ fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
         });
         with_amounts(data, row.amounts)
     };
-    let classes = findings.accesses.classes.iter().map(|class| {
+    let classes = results.accesses.classes.iter().map(|class| {
         let fields: Value = class.fields.iter().map(field).collect();
         let data = json!({ "name": &*class.name, "turns": class.turns, "freed": class.freed, "fields": fields });
         with_amounts(data, class.amounts())
     });
     object.rows("classes", classes)?;
-    let stacks = findings.accesses.stacks.iter().map(|row| {
+    let stacks = results.accesses.stacks.iter().map(|row| {
         let frames = row.frames.iter().rev().map(|(frame, line)| {
             let file = frame.has_source().then_some(&*frame.file);
             json!({ "name": &*frame.name, "file": file, "line": (*line != 0).then_some(line) })

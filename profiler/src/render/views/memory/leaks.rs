@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::chart::{COLOURS, Chart};
 use super::{MemoryView, bytes, trace_data, which_trace, whole};
-use crate::analysis::allocations::behaviour::{Findings, Leak};
-use crate::model::About;
+use crate::analysis::allocations::behaviour::{AllocResults, Leak};
+use crate::model::CaptureSummary;
 use crate::model::words::count;
 use crate::render::View;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Leaks, title: "Leaks", sheet, chart, data };
@@ -20,8 +20,8 @@ const LINES_WITH_CALLS: usize = 3;
 const MOST_CALLS: usize = 12;
 
 /// Allocations a second while tracing, if the trace lasted long enough to tell.
-fn pace(findings: &Findings) -> Option<f64> {
-    (findings.longest.seconds > 0.0).then(|| findings.longest.allocations / findings.longest.seconds)
+fn pace(results: &AllocResults) -> Option<f64> {
+    (results.longest.seconds > 0.0).then(|| results.longest.allocations / results.longest.seconds)
 }
 
 pub fn place(function: &str, file: &str, line: u32) -> String {
@@ -38,8 +38,8 @@ fn duration(seconds: f64) -> String {
     format!("{:.1} {unit}", seconds / length)
 }
 
-fn verdict(findings: &Findings) -> Vec<String> {
-    let (leaks, span, pace) = (&findings.leaks, &findings.longest, pace(findings));
+fn verdict(results: &AllocResults) -> Vec<String> {
+    let (leaks, span, pace) = (&results.leaks, &results.longest, pace(results));
     if !leaks.judged {
         return vec!["There are too few allocations to show a trend; trace for longer.".to_owned()];
     }
@@ -100,10 +100,10 @@ fn verdict(findings: &Findings) -> Vec<String> {
     notes
 }
 
-fn sheet(about: &About, findings: &Findings, rows: usize) -> Sheet {
-    let lines = &findings.leaks.lines;
+fn sheet(summary: &CaptureSummary, results: &AllocResults, rows: usize) -> Sheet {
+    let lines = &results.leaks.lines;
     let row = |leak: &Leak| {
-        let timed = pace(findings).map_or("?".to_owned(), |pace| bytes(leak.growth * pace));
+        let timed = pace(results).map_or("?".to_owned(), |pace| bytes(leak.growth * pace));
         let place = place(&leak.function, &leak.file, leak.line);
         vec![timed, bytes(leak.growth * 1e6), bytes(leak.bytes), whole(leak.blocks).to_string(), place]
     };
@@ -116,7 +116,7 @@ fn sheet(about: &About, findings: &Findings, rows: usize) -> Sheet {
     });
     let more = (lines.len() > rows).then(|| format!("The fastest {rows} are listed; --limit shows more."));
     Sheet {
-        notes: which_trace(about, findings).into_iter().chain(verdict(findings)).chain(more).collect(),
+        notes: which_trace(summary, results).into_iter().chain(verdict(results)).chain(more).collect(),
         tables: vec![
             Table { header, rows: lines.iter().take(rows).map(row).collect() },
             Table { header: vec!["Rank", "The calls that leak most"], rows: calls.collect() },
@@ -124,15 +124,15 @@ fn sheet(about: &About, findings: &Findings, rows: usize) -> Sheet {
     }
 }
 
-fn chart(heading: &[String], findings: &Findings) -> String {
-    let (leaks, mut chart) = (&findings.leaks, Chart::new(heading));
+fn chart(heading: &[String], results: &AllocResults) -> String {
+    let (leaks, mut chart) = (&results.leaks, Chart::new(heading));
     let shown = || leaks.lines.iter().zip(COLOURS);
-    if let Some(most) = shown().flat_map(|(leak, _)| leak.floors.iter().copied()).reduce(f64::max) {
-        let plot = chart.plot_bytes(findings.longest.allocations, most);
+    if let Some(most) = shown().flat_map(|(leak, _)| leak.minima.iter().copied()).reduce(f64::max) {
+        let plot = chart.plot_bytes(results.longest.allocations, most);
         chart.note("The least that each line held in each period, from the period's start:");
         for (leak, colour) in shown() {
             let points =
-                plot.points(leak.floors.iter().enumerate().map(|(n, &floor)| (n as f64 * leaks.period, floor)));
+                plot.points(leak.minima.iter().enumerate().map(|(n, &floor)| (n as f64 * leaks.period, floor)));
             chart
                 .add(format_args!(r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2.5"/>"#));
             chart.legend(colour, &place(&leak.function, &leak.file, leak.line));
@@ -141,18 +141,18 @@ fn chart(heading: &[String], findings: &Findings) -> String {
     // A page that embeds the chart has the heading and the verdict already.
     if !heading.is_empty() {
         chart.row();
-        verdict(findings).iter().for_each(|note| chart.note(note));
+        verdict(results).iter().for_each(|note| chart.note(note));
     } else if leaks.lines.is_empty() {
         return String::new();
     }
     chart.finish()
 }
 
-fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
-    let (leaks, pace) = (&findings.leaks, pace(findings));
+fn data(results: &AllocResults, object: &mut JsonObject<'_>) -> io::Result<()> {
+    let (leaks, pace) = (&results.leaks, pace(results));
     let rate = |growth: f64| json!({ "per_allocation": growth, "per_second": pace.map(|pace| growth * pace) });
     let site = |function: &str, file: &str, line: u32| json!({ "function": function, "file": (!file.is_empty()).then_some(file), "line": (line != 0).then_some(line) });
-    object.field("trace", trace_data(findings))?;
+    object.field("trace", trace_data(results))?;
     object.field("judged", leaks.judged)?;
     object.field("in_use", whole(leaks.in_use))?;
     object.field("growth", leaks.heap_growth.map(rate))?;
@@ -164,7 +164,7 @@ fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
         row["growth"] = rate(leak.growth);
         row["bytes"] = whole(leak.bytes).into();
         row["blocks"] = whole(leak.blocks).into();
-        row["floors"] = leak.floors.iter().copied().map(whole).collect();
+        row["floors"] = leak.minima.iter().copied().map(whole).collect();
         row["stack"] = leak.stack.iter().map(|(function, file, line)| site(function, file, *line)).collect();
         row
     });

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::chart::{COLOURS, Chart, LEFT, RIGHT, short};
 use super::{MemoryView, bytes, whole};
-use crate::analysis::allocations::behaviour::{Findings, SizeClass};
-use crate::model::About;
+use crate::analysis::allocations::behaviour::{AllocResults, SizeClass};
+use crate::model::CaptureSummary;
 use crate::render::View;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Lifetimes, title: "Lifetimes", sheet, chart, data };
@@ -23,8 +23,8 @@ fn height(lifetime: u64) -> f64 {
     if lifetime == 0 { 0.0 } else { 1.0 + (lifetime as f64).log10() }
 }
 
-fn tallest(findings: &Findings) -> f64 {
-    height(findings.lifetimes.classes().map(|class| class.longest).max().unwrap_or(0)).ceil().max(2.0)
+fn tallest(results: &AllocResults) -> f64 {
+    height(results.lifetimes.classes().map(|class| class.longest).max().unwrap_or(0)).ceil().max(2.0)
 }
 
 fn size(class: &SizeClass) -> String {
@@ -44,33 +44,33 @@ fn box_plot(percentiles: [u64; 5], tallest: f64) -> String {
     (0..=high).map(cell).collect()
 }
 
-fn sheet(_: &About, findings: &Findings, _: usize) -> Sheet {
+fn sheet(_: &CaptureSummary, results: &AllocResults, _: usize) -> Sheet {
     let row = |class: &SizeClass| {
         let mut row = vec![size(class), whole(class.blocks).to_string(), bytes(class.bytes)];
         row.push(whole(class.blocks - class.freed).to_string());
         let percentiles = class.percentiles();
         row.extend((0..5).map(|index| percentiles.map_or("-".to_owned(), |at| at[index].to_string())));
-        row.push(percentiles.map(|at| box_plot(at, tallest(findings))).unwrap_or_default());
+        row.push(percentiles.map(|at| box_plot(at, tallest(results))).unwrap_or_default());
         row
     };
     let header =
         vec!["Size up to", "Blocks", "Bytes", "Survivors", "5%", "25%", "Median", "75%", "95%", "On a log scale"];
-    let calls = findings.lifetimes.calls();
+    let calls = results.lifetimes.calls();
     let all: f64 = calls.iter().map(|(_, calls)| calls).sum();
     let calls = calls
         .into_iter()
         .map(|(name, calls)| vec![whole(calls).to_string(), format!("{:.1}%", 100.0 * calls / all), name.to_owned()]);
     let tables = vec![
-        Table { header, rows: findings.lifetimes.classes().map(row).collect() },
+        Table { header, rows: results.lifetimes.classes().map(row).collect() },
         Table { header: vec!["Calls", "Share", "Entry point"], rows: calls.collect() },
     ];
     Sheet { notes: vec![MEANING.to_owned()], tables }
 }
 
-fn chart(heading: &[String], findings: &Findings) -> String {
-    let (mut chart, classes) = (Chart::new(heading), findings.lifetimes.classes().collect::<Vec<_>>());
+fn chart(heading: &[String], results: &AllocResults) -> String {
+    let (mut chart, classes) = (Chart::new(heading), results.lifetimes.classes().collect::<Vec<_>>());
     let tick = |n: u8| (f64::from(n), if n == 0 { "0".to_owned() } else { short(10f64.powi(i32::from(n) - 1)) });
-    let plot = chart.plot(classes.len() as f64, &(0..=tallest(findings) as u8).map(tick).collect::<Vec<_>>());
+    let plot = chart.plot(classes.len() as f64, &(0..=tallest(results) as u8).map(tick).collect::<Vec<_>>());
     let half = (0.3 * (plot.x(1.0) - LEFT)).min(24.0);
     for (index, class) in classes.iter().enumerate() {
         let x = plot.x(index as f64 + 0.5);
@@ -97,7 +97,7 @@ fn chart(heading: &[String], findings: &Findings) -> String {
 
     chart.row();
     chart.note("Calls by entry point");
-    let calls = findings.lifetimes.calls();
+    let calls = results.lifetimes.calls();
     for &(name, n) in &calls {
         let (y, left) = (chart.row(), LEFT + 110.0);
         let width = (RIGHT - left - 80.0) * n / calls[0].1;
@@ -112,8 +112,8 @@ fn chart(heading: &[String], findings: &Findings) -> String {
     chart.finish()
 }
 
-fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
-    let classes = findings.lifetimes.classes().map(|class| {
+fn data(results: &AllocResults, object: &mut JsonObject<'_>) -> io::Result<()> {
+    let classes = results.lifetimes.classes().map(|class| {
         let lifetime = class.percentiles().map(|all| {
             let named = SizeClass::PERCENTILES.iter().zip(all).map(|(percentile, at)| (format!("p{percentile}"), at));
             named.chain([("max".to_owned(), class.longest)]).collect::<Value>()
@@ -128,6 +128,6 @@ fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
         })
     });
     object.rows("classes", classes)?;
-    let calls = findings.lifetimes.calls().into_iter();
+    let calls = results.lifetimes.calls().into_iter();
     object.rows("entry_points", calls.map(|(name, calls)| json!({ "name": name, "calls": whole(calls) })))
 }

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::chart::{COLOURS, Chart, GREY, PALE};
 use super::{MemoryView, bytes, trace_data, which_trace, whole};
-use crate::analysis::allocations::behaviour::{Findings, Point};
-use crate::model::About;
+use crate::analysis::allocations::behaviour::{AllocResults, Point};
+use crate::model::CaptureSummary;
 use crate::render::View;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Timeline, title: "Heap timeline", sheet, chart, data };
@@ -24,8 +24,8 @@ fn ceiling(points: &[Point]) -> f64 {
     points.iter().map(|point| point.highest.max(point.reserved as f64)).fold(1.0, f64::max)
 }
 
-fn sheet(about: &About, findings: &Findings, rows: usize) -> Sheet {
-    let (functions, points) = (&findings.timeline.functions, &findings.timeline.points);
+fn sheet(summary: &CaptureSummary, results: &AllocResults, rows: usize) -> Sheet {
+    let (functions, points) = (&results.timeline.functions, &results.timeline.points);
     let cells = |bytes: f64| (BAR_WIDTH * bytes / ceiling(points)).round() as usize;
     let steps = points.chunks(points.len().div_ceil(rows.clamp(1, MOST_ROWS)).max(1)).filter_map(|step| {
         let (last, highest) = (step.last()?, step.iter().map(|point| point.highest).fold(0.0, f64::max));
@@ -46,7 +46,7 @@ fn sheet(about: &About, findings: &Findings, rows: usize) -> Sheet {
     };
     let header = vec!["Allocations", "Seconds", "In use", "Highest", "Reserved", "In use, within reserved"];
     Sheet {
-        notes: which_trace(about, findings).into_iter().chain([meaning.to_owned()]).collect(),
+        notes: which_trace(summary, results).into_iter().chain([meaning.to_owned()]).collect(),
         tables: vec![
             Table { header, rows: steps.collect() },
             Table { header: vec!["Most held", "At allocation", "At the end", "Function"], rows: slices.collect() },
@@ -54,10 +54,10 @@ fn sheet(about: &About, findings: &Findings, rows: usize) -> Sheet {
     }
 }
 
-fn chart(heading: &[String], findings: &Findings) -> String {
-    let (functions, points) = (&findings.timeline.functions, &findings.timeline.points);
+fn chart(heading: &[String], results: &AllocResults) -> String {
+    let (functions, points) = (&results.timeline.functions, &results.timeline.points);
     let mut chart = Chart::new(heading);
-    let plot = chart.plot_bytes(findings.longest.allocations, ceiling(points));
+    let plot = chart.plot_bytes(results.longest.allocations, ceiling(points));
     let column = |value: &dyn Fn(&Point) -> f64| points.iter().map(value).collect::<Vec<_>>();
     let mut layers = vec![(REST, PALE, column(&Point::rest))];
     let slices = functions.iter().zip(COLOURS).enumerate();
@@ -89,10 +89,10 @@ fn chart(heading: &[String], findings: &Findings) -> String {
     chart.finish()
 }
 
-fn data(findings: &Findings, object: &mut Object<'_>) -> io::Result<()> {
-    object.field("trace", trace_data(findings))?;
-    object.field("functions", findings.timeline.functions.iter().map(|name| &**name).collect::<Vec<_>>())?;
-    let points = findings.timeline.points.iter().map(|point| {
+fn data(results: &AllocResults, object: &mut JsonObject<'_>) -> io::Result<()> {
+    object.field("trace", trace_data(results))?;
+    object.field("functions", results.timeline.functions.iter().map(|name| &**name).collect::<Vec<_>>())?;
+    let points = results.timeline.points.iter().map(|point| {
         json!({
             "allocations": whole(point.allocations),
             "seconds": point.seconds,

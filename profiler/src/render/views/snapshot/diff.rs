@@ -7,16 +7,16 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{about, bytes, overview, table, warnings};
+use super::{summary, bytes, overview, table, warnings};
 use crate::analysis::diff::Diff;
 use crate::analysis::noise::Difference;
 use crate::model::Unit;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::formats::text::DEFAULT_ROWS;
 use crate::render::sheet::Sheet;
 use crate::render::views::change::{change_data, signed};
 use crate::render::views::diff::{describe, title};
-use crate::render::{Format, Options, View};
+use crate::render::{Format, RenderOptions, View};
 use crate::snapshot::retention::{Digest, Retainer};
 
 /// Each field is before, then after.
@@ -35,7 +35,7 @@ pub fn write(
     diff: &Diff,
     digests: &[Digest; 2],
     format: Format,
-    options: &Options,
+    options: &RenderOptions,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let paths = changes(digests, |digest| {
@@ -47,11 +47,11 @@ pub fn write(
         digest.classes.iter().map(|class| (&*class.name, None, [class.retained, class.own, class.count])).collect()
     });
     if format == Format::Json {
-        let mut object = Object::begin(out)?;
+        let mut object = JsonObject::begin(out)?;
         object.field("metric", "retained")?;
         object.field("unit", "bytes")?;
         for ((key, side), digest) in ["before", "after"].into_iter().zip(&diff.sides).zip(digests) {
-            object.field(key, [("file", json!(side.name))].into_iter().chain(about(digest)).collect::<Value>())?;
+            object.field(key, [("file", json!(side.name))].into_iter().chain(summary(digest)).collect::<Value>())?;
         }
         object.field("overall", change_data(Unit::Bytes, diff.whole))?;
         object.rows("retainers", paths.iter().map(|change| data(change, "path", "total")))?;

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::{bytes, share};
 use crate::model::words::percent;
 use crate::render::sheet::{Sheet, Table};
-use crate::snapshot::graph::{Kind, Totals};
+use crate::snapshot::graph::{NodeKind, HeapTotals};
 use crate::snapshot::retention::{Digest, KindSum};
 
 /// Inside the chunks that are in use.
-pub fn free(totals: &Totals) -> u64 {
+pub fn free(totals: &HeapTotals) -> u64 {
     totals.free_slots + totals.free_pages
 }
 
@@ -25,23 +25,23 @@ fn types(digest: &Digest) -> Table {
     Table { header: vec!["Size", "Share", "Count", "Type"], rows }
 }
 
-fn plural(kind: Kind) -> &'static str {
+fn plural(kind: NodeKind) -> &'static str {
     match kind {
-        Kind::Root => "global variables",
-        Kind::Frame => "call frames",
-        Kind::Object => "objects",
-        Kind::Array => "arrays",
-        Kind::String => "strings",
-        Kind::Reference => "references",
-        Kind::Resource => "resources",
-        Kind::Class => "classes",
-        Kind::Function => "functions",
-        Kind::Internal => "the engine's own",
-        Kind::Unreadable => "unreadable",
+        NodeKind::Root => "global variables",
+        NodeKind::Frame => "call frames",
+        NodeKind::Object => "objects",
+        NodeKind::Array => "arrays",
+        NodeKind::String => "strings",
+        NodeKind::Reference => "references",
+        NodeKind::Resource => "resources",
+        NodeKind::Class => "classes",
+        NodeKind::Function => "functions",
+        NodeKind::Internal => "the engine's own",
+        NodeKind::Unreadable => "unreadable",
     }
 }
 
-fn allocator(totals: &Totals) -> Table {
+fn allocator(totals: &HeapTotals) -> Table {
     let free = free(totals);
     let fragmentation = format!(
         "free in chunks ({}): {} in small slots, {} in pages, at most {} in a row",

@@ -6,7 +6,7 @@ use super::retainers::values;
 use super::{bytes, cycles, figures, place, share};
 use crate::model::words::percent;
 use crate::snapshot::file::Cause;
-use crate::snapshot::retention::{Bulk, Digest, Group, Holder};
+use crate::snapshot::retention::{Bulk, Digest, NodeGroup, Holder};
 
 const HOLDERS: usize = 5;
 /// Less than this is not worth a sentence, whatever its share.
@@ -20,8 +20,8 @@ pub fn sentences(digest: &Digest) -> Vec<String> {
     found.extend(recursion(&recursing, digest));
     // Each is said if it is at least one part in so many of the heap.
     for (size, part, what) in [
-        (digest.bytes_under(Group::Code), 5, "is compiled code, which opcache would keep out of the heap"),
-        (digest.bytes_under(Group::Unowned), 20, "is in values that no variable leads to, so an extension holds them"),
+        (digest.bytes_under(NodeGroup::Code), 5, "is compiled code, which opcache would keep out of the heap"),
+        (digest.bytes_under(NodeGroup::Unowned), 20, "is in values that no variable leads to, so an extension holds them"),
         (totals.unreached, 20, "is in blocks that no value owns, such as an extension's buffers"),
     ] {
         if size >= LEAST.max(whole / part) {

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::model::Text;
-use crate::render::formats::json::Object;
-use crate::snapshot::graph::{Edge, Kind, Label, NameId, NodeId, ROOT, Scalar};
+use crate::render::formats::json::JsonObject;
+use crate::snapshot::graph::{Edge, NodeKind, EdgeLabel, NameId, NodeId, ROOT, Scalar};
 use crate::snapshot::retention::{Analysis, Contents};
 
 /// A string's `value` is cut here; its `length` tells.
@@ -45,9 +45,9 @@ struct EdgeRow {
     name: Value,
 }
 
-pub fn data(analysis: &Analysis<'_>, object: &mut Object<'_>) -> io::Result<()> {
+pub fn data(analysis: &Analysis<'_>, object: &mut JsonObject<'_>) -> io::Result<()> {
     let (contents, graph) = (analysis.contents, analysis.contents.graph);
-    let frames = graph.held_by(ROOT).filter(|&node| graph.kind(node) == Kind::Frame);
+    let frames = graph.held_by(ROOT).filter(|&node| graph.kind(node) == NodeKind::Frame);
     object.rows("call_frames", frames.map(|frame| call_frame(contents, frame)))?;
 
     let (dominators, retained) = analysis.by_node();
@@ -77,21 +77,21 @@ fn text(bytes: &[u8]) -> String {
     Text::new(bytes).to_string()
 }
 
-fn label(contents: Contents<'_>, source: NodeId, label: Label) -> (&'static str, Value) {
+fn label(contents: Contents<'_>, source: NodeId, label: EdgeLabel) -> (&'static str, Value) {
     let name = |name: NameId| json!(&**contents.graph.name(name));
     match label {
-        Label::Through => ("through", Value::Null),
-        Label::Property(property) => ("property", name(property)),
-        Label::DynamicProperty(key) => ("property", json!(contents.identifier(key, MAX_STRING).map(text))),
-        Label::Index(index) => ("element", json!(contents.index(source, index))),
-        Label::Key(key) => ("element", json!(contents.string(key, MAX_STRING).map(text))),
-        Label::KeyItself => ("key", Value::Null),
-        Label::Variable(variable) => ("variable", name(variable)),
-        Label::Argument(position) => ("argument", json!(position)),
-        Label::Static(property) => ("static", name(property)),
-        Label::Constant(constant) => ("constant", name(constant)),
-        Label::Internal(slot) => ("internal", name(slot)),
-        Label::Weak(slot) => ("weak", name(slot)),
+        EdgeLabel::Through => ("through", Value::Null),
+        EdgeLabel::Property(property) => ("property", name(property)),
+        EdgeLabel::DynamicProperty(key) => ("property", json!(contents.identifier(key, MAX_STRING).map(text))),
+        EdgeLabel::Index(index) => ("element", json!(contents.index(source, index))),
+        EdgeLabel::Key(key) => ("element", json!(contents.string(key, MAX_STRING).map(text))),
+        EdgeLabel::KeyItself => ("key", Value::Null),
+        EdgeLabel::Variable(variable) => ("variable", name(variable)),
+        EdgeLabel::Argument(position) => ("argument", json!(position)),
+        EdgeLabel::Static(property) => ("static", name(property)),
+        EdgeLabel::Constant(constant) => ("constant", name(constant)),
+        EdgeLabel::Internal(slot) => ("internal", name(slot)),
+        EdgeLabel::Weak(slot) => ("weak", name(slot)),
     }
 }
 
@@ -100,8 +100,8 @@ fn call_frame(contents: Contents<'_>, frame: NodeId) -> Value {
     let nodes = graph.edges(frame).iter().map(|&edge| (graph.label(edge), node_value(contents, edge.target)));
     let scalars = graph.scalars(frame).map(|(label, scalar)| (label, scalar_value(scalar, contents.shows_values)));
     let variables = nodes.chain(scalars).filter_map(|(label, value)| match label {
-        Label::Variable(name) => Some((graph.name(name).to_string(), value)),
-        Label::Argument(position) => Some((format!("#{position}"), value)),
+        EdgeLabel::Variable(name) => Some((graph.name(name).to_string(), value)),
+        EdgeLabel::Argument(position) => Some((format!("#{position}"), value)),
         _ => None,
     });
     let call = graph.call(frame).filter(|call| call.file != NameId::NONE);

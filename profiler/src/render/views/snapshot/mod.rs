@@ -23,11 +23,11 @@ pub use summary::{cause, stack};
 
 use crate::model::Unit;
 use crate::model::words::percent;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::formats::text::DEFAULT_ROWS;
 use crate::render::sheet::{Sheet, Table};
-use crate::render::{Format, Options, View};
-use crate::snapshot::file::Call;
+use crate::render::{Format, RenderOptions, View};
+use crate::snapshot::file::StackEntry;
 use crate::snapshot::retention::{Analysis, Digest, Inspected};
 
 /// `format` is text or JSON. `inspected` narrows the retainers to what refers to one object.
@@ -35,14 +35,14 @@ pub fn write(
     analysis: &Analysis<'_>,
     inspected: Option<&Inspected>,
     format: Format,
-    options: &Options,
+    options: &RenderOptions,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (digest, view) = (&analysis.digest, options.view);
     if format == Format::Json || view == View::Graph {
-        let mut object = Object::begin(out)?;
+        let mut object = JsonObject::begin(out)?;
         object.field("view", view.to_string())?;
-        about(digest).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+        summary(digest).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
         match (view, inspected) {
             (_, Some(inspected)) => object::data(inspected, &mut object),
             (View::Classes, _) => object.rows("classes", digest.classes.iter().map(classes::data)),
@@ -106,7 +106,7 @@ pub fn warnings(digest: &Digest) -> Vec<String> {
     flaws.chain(damage.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}"))).collect()
 }
 
-fn about(digest: &Digest) -> Vec<(&'static str, Value)> {
+fn summary(digest: &Digest) -> Vec<(&'static str, Value)> {
     let taken = &digest.taken;
     vec![
         ("title", json!(title(digest))),
@@ -130,7 +130,7 @@ fn share(part: u64, whole: u64) -> String {
 }
 
 /// "load (/app/feed.php:12)"
-fn place(Call { frame, line }: &Call) -> String {
+fn place(StackEntry { frame, line }: &StackEntry) -> String {
     match (&frame.name, &frame.file) {
         (name, file) if file.is_empty() => name.to_string(),
         (name, file) if name == file => format!("{file}:{line}"),
@@ -138,7 +138,7 @@ fn place(Call { frame, line }: &Call) -> String {
     }
 }
 
-fn place_data(Call { frame, line }: &Call) -> Value {
+fn place_data(StackEntry { frame, line }: &StackEntry) -> Value {
     let (file, line) = (Some(&*frame.file).filter(|file| !file.is_empty()), Some(line).filter(|&&line| line != 0));
     json!({ "function": &*frame.name, "file": file, "line": line })
 }

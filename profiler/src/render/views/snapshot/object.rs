@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{bytes, table};
 use crate::model::words::count;
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::sheet::Sheet;
 use crate::snapshot::retention::{Inspected, Reference, Standing};
 
@@ -31,7 +31,7 @@ pub fn sheet(inspected: &Inspected, rows: usize) -> Sheet {
     Sheet { notes, tables: vec![table(&["References", "From", "Path"], references, rows, row)] }
 }
 
-pub fn data(inspected: &Inspected, object: &mut Object<'_>) -> io::Result<()> {
+pub fn data(inspected: &Inspected, object: &mut JsonObject<'_>) -> io::Result<()> {
     let Inspected { id, node, class, source, own, retained, refcount, standing, references } = inspected;
     let standing: &str = standing.into();
     let facts = json!({

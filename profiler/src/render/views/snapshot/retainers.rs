@@ -8,7 +8,7 @@ use super::{bytes, place, place_data, share};
 use crate::model::words::count;
 use crate::render::formats::text::DEFAULT_ROWS;
 use crate::render::sheet::{Sheet, Table};
-use crate::snapshot::graph::Kind;
+use crate::snapshot::graph::NodeKind;
 use crate::snapshot::retention::{Digest, Retainer};
 
 const LINES: usize = 3;
@@ -52,14 +52,14 @@ pub fn values(retainer: &Retainer, with_example: bool) -> String {
     let Some((name, kind, alike)) = &retainer.commonest else { return String::new() };
     let source = retainer.source.as_ref().map(|source| format!(" from {source}")).unwrap_or_default();
     let commonest = match (kind, retainer.example) {
-        (Kind::Object, Some(id)) if *alike == 1 => format!("{name}#{id}{source}"),
-        (Kind::Object, Some(id)) if with_example || !source.is_empty() => {
+        (NodeKind::Object, Some(id)) if *alike == 1 => format!("{name}#{id}{source}"),
+        (NodeKind::Object, Some(id)) if with_example || !source.is_empty() => {
             format!("{alike} {name} objects (such as #{id}{source})")
         }
-        (Kind::Object, _) => count(*alike, &format!("{name} object")),
-        (Kind::Frame, _) => count(*alike, "call"),
-        (Kind::Internal | Kind::Class | Kind::Function, _) if retainer.count == 1 => String::new(),
-        (Kind::Internal | Kind::Unreadable, _) => count(*alike, "block"),
+        (NodeKind::Object, _) => count(*alike, &format!("{name} object")),
+        (NodeKind::Frame, _) => count(*alike, "call"),
+        (NodeKind::Internal | NodeKind::Class | NodeKind::Function, _) if retainer.count == 1 => String::new(),
+        (NodeKind::Internal | NodeKind::Unreadable, _) => count(*alike, "block"),
         _ => count(*alike, name),
     };
     match retainer.count - alike {

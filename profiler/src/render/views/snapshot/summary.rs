@@ -5,9 +5,9 @@ use std::io;
 use serde_json::json;
 
 use super::{bytes, figures, findings, place, place_data};
-use crate::render::formats::json::Object;
+use crate::render::formats::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
-use crate::snapshot::file::{Cause, Taken};
+use crate::snapshot::file::{Cause, SnapshotInfo};
 use crate::snapshot::retention::Digest;
 
 /// How many of the innermost calls are shown, and of the outermost.
@@ -22,7 +22,7 @@ pub fn sheets(digest: &Digest, limit: Option<usize>) -> Vec<Sheet> {
     vec![why, found, Sheet { notes: Vec::new(), tables: vec![stack] }, figures::sheets(digest), say(vec![NEXT.into()])]
 }
 
-pub fn cause(taken: &Taken) -> Option<String> {
+pub fn cause(taken: &SnapshotInfo) -> Option<String> {
     let serving = if taken.url.is_empty() { String::new() } else { format!(" while serving {}", taken.url) };
     Some(match taken.cause {
         Cause::Limit { limit, asked: 0 } => format!("PHP hit its memory_limit of {}{serving}.", bytes(limit)),
@@ -60,7 +60,7 @@ pub fn stack(digest: &Digest, limit: Option<usize>) -> Table {
     Table { header: vec!["#", "Stack"], rows }
 }
 
-pub fn data(digest: &Digest, object: &mut Object<'_>) -> io::Result<()> {
+pub fn data(digest: &Digest, object: &mut JsonObject<'_>) -> io::Result<()> {
     object.rows("findings", findings::sentences(digest).into_iter())?;
     let holders = digest
         .holders()

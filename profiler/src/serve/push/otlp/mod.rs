@@ -69,13 +69,13 @@ fn convert(profile: &Profile, id: u128) -> (wire::Profile, Dictionary) {
 
     let mut value_type =
         |name: &str, unit: &str| ValueType { name: strings.index(name.into()), unit: strings.index(unit.into()) };
-    let (total, about) = (profile.total(), &profile.about);
+    let (total, summary) = (profile.total(), &profile.summary);
     let converted = wire::Profile {
         // Counts with a period in nanoseconds are the form that receivers recognise as CPU time.
         sample_type: value_type("samples", "count"),
         samples,
-        time_unix_nano: about.captures.first().map_or(0, |capture| capture.start.0 * 1000),
-        duration_nano: about.duration.as_nanos() as u64,
+        time_unix_nano: summary.captures.first().map_or(0, |capture| capture.start.0 * 1000),
+        duration_nano: summary.duration.as_nanos() as u64,
         period_type: value_type("cpu", "nanoseconds"),
         period: (total.value / total.count.max(1)) as i64,
         id: id.to_be_bytes().into(),

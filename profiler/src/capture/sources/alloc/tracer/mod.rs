@@ -1,6 +1,6 @@
 //! Decides which processes get probes, and when.
 
-mod enlist;
+mod attach;
 mod stops;
 
 use std::io;
@@ -9,52 +9,52 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 
-use super::picker::Picker;
-use super::{Budget, Options, Probed, has_process_per_request};
+use super::picker::RequestPicker;
+use super::{Budget, AllocOptions, Probed, has_process_per_request};
 use crate::capture::intake::Intake;
 use crate::linux::host;
-use crate::linux::ptrace::{Handle, Notice, Ptracer, StopTrigger};
+use crate::linux::ptrace::{PtraceHandle, PtraceEvent, Ptracer, StopTrigger};
 use crate::linux::task::Task;
 use crate::model::{Loss, Sink};
-use crate::php::Found;
-use crate::php::allocator::Planner;
-use crate::snapshot::file::{Sites, Snapshot};
-use crate::snapshot::take::Traced;
+use crate::php::PhpProcess;
+use crate::php::allocator::ProbePlanner;
+use crate::snapshot::file::{AllocationSites, Snapshot};
+use crate::snapshot::take::TraceSnapshots;
 use crate::target::Target;
-use crate::target::survey::Member;
+use crate::target::survey::TargetProcess;
 
 /// How often a process is looked at while its last snapshot is waited for.
 const RETRY: Duration = Duration::from_millis(1);
 /// How long a process has to reach a moment at which its heap can be copied.
-const SETTLING: Duration = Duration::from_secs(5);
+const SAFEPOINT_TIMEOUT: Duration = Duration::from_secs(5);
 
 const NO_REQUESTS: &str = "--url, --requests and --one-in need a server with a process for each request, \
     such as php-fpm; without them, phpbpf traces the whole process";
 
 pub struct Tracer {
-    options: Options,
+    options: AllocOptions,
     target: Target,
-    planner: Planner,
+    planner: ProbePlanner,
     probed: Probed,
     ptracer: Ptracer,
-    gates: HashMap<u32, StopTrigger>,
+    triggers: HashMap<u32, StopTrigger>,
     /// The scripts that were left out for want of room. Each is a loss, unless it goes on to exec another program.
     untraced: HashSet<u32>,
     /// The processes that have been found untraceable.
     refused: HashSet<u32>,
-    picker: Picker,
+    picker: RequestPicker,
     /// Why the last process that couldn't be traced couldn't.
     pub refusal: Option<String>,
     said_full: bool,
-    snapshots: Option<Traced>,
+    snapshots: Option<TraceSnapshots>,
     /// Once tracing has finished, if one was asked for and could be taken.
     pub snapshot: Option<Snapshot>,
 }
 
 impl Tracer {
     /// Fails if there are `members`, and none of them can be traced.
-    pub fn new(options: Options, target: Target, probed: Probed, members: &[Member]) -> Result<Self> {
-        let mut planner = Planner::new(options.malloc);
+    pub fn new(options: AllocOptions, target: Target, probed: Probed, members: &[TargetProcess]) -> Result<Self> {
+        let mut planner = ProbePlanner::new(options.malloc);
         let members: Vec<_> = members.iter().filter(|member| !options.passes_over(member)).collect();
         ensure!(
             !members.is_empty() || options.budget.is_none() || options.requests.is_none(),
@@ -62,12 +62,12 @@ impl Tracer {
         );
         let mut checks = members.iter().map(|member| {
             ensure!(!options.picks_requests() || has_process_per_request(member), NO_REQUESTS);
-            planner.plan(&member.found).map(drop).with_context(|| cannot_trace(&member.found))
+            planner.plan(&member.php).map(drop).with_context(|| cannot_trace(&member.php))
         });
         if let Some(Err(error)) = checks.next().filter(|first| first.is_ok() || checks.all(|other| other.is_err())) {
             return Err(error);
         }
-        if !probed.detach_quickly(options.malloc || members.iter().any(|member| member.found.binary.threaded)) {
+        if !probed.detach_quickly(options.malloc || members.iter().any(|member| member.php.binary.threaded)) {
             let old = format!("Linux {} takes seconds to detach the probes", host::release());
             let needed = if probed.detach_quickly(false) { "6.10" } else { "6.6" };
             ensure!(
@@ -78,7 +78,7 @@ impl Tracer {
             log::warn!("{old}, so a traced process stays slow for that long afterwards");
         }
         Ok(Self {
-            snapshots: options.snapshot.then(Traced::default),
+            snapshots: options.snapshot.then(TraceSnapshots::default),
             snapshot: None,
             options,
             target,
@@ -86,23 +86,23 @@ impl Tracer {
             probed,
             ptracer: Ptracer::new()?,
             untraced: HashSet::default(),
-            gates: HashMap::default(),
+            triggers: HashMap::default(),
             refused: HashSet::default(),
-            picker: Picker::default(),
+            picker: RequestPicker::default(),
             refusal: None,
             said_full: false,
         })
     }
 
-    pub fn ptrace(&self) -> &Handle {
+    pub fn ptrace(&self) -> &PtraceHandle {
         self.ptracer.handle()
     }
 
-    pub fn start(&mut self, members: Vec<Member>, intake: &mut Intake) -> Result<()> {
+    pub fn start(&mut self, members: Vec<TargetProcess>, intake: &mut Intake) -> Result<()> {
         log::info!("Code runs up to 30 times slower while its allocations are traced");
-        self.enlist(members, intake);
+        self.add_members(members, intake);
         match self.refusal.take() {
-            Some(refusal) if self.gates.is_empty() && self.probed.len() == 0 => bail!(refusal),
+            Some(refusal) if self.triggers.is_empty() && self.probed.len() == 0 => bail!(refusal),
             _ => Ok(()),
         }
     }
@@ -112,17 +112,17 @@ impl Tracer {
         if !self.options.can_afford() {
             // No request need stop until one can be traced.
             if self.probed.len() == 0 {
-                self.gates.clear();
+                self.triggers.clear();
             }
         } else if self.has_room() {
             let pids = command.map_or_else(|| self.target.pids.clone(), |pid| vec![pid]);
-            let members = intake.follower.members(&Target { pids, ..self.target.clone() });
-            self.enlist(members, intake);
+            let members = intake.tracker.members(&Target { pids, ..self.target.clone() });
+            self.add_members(members, intake);
         }
     }
 
     pub fn is_done(&self) -> bool {
-        let has_nothing_left = self.probed.len() == 0 && self.gates.is_empty();
+        let has_nothing_left = self.probed.len() == 0 && self.triggers.is_empty();
         let all_refused = !self.target.pids.is_empty() && self.target.pids.iter().all(|pid| self.refused.contains(pid));
         self.picker.is_done(&self.options) || has_nothing_left && all_refused
     }
@@ -137,38 +137,38 @@ impl Tracer {
     }
 
     /// It is safe to cancel.
-    pub async fn next(&mut self) -> io::Result<Notice> {
+    pub async fn next(&mut self) -> io::Result<PtraceEvent> {
         self.ptracer.next().await
     }
 
     /// Deals with a process that has stopped, and with what the tracker has seen.
-    pub fn act(&mut self, notice: Option<Notice>, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+    pub fn act(&mut self, notice: Option<PtraceEvent>, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
         if let Some((pid, _)) = self.deadline().filter(|&(_, deadline)| deadline <= Budget::now()) {
             self.take_out(pid, false);
             intake.drain(sink)?;
             self.detach(pid, intake, sink)?;
         }
         // All that a stopped process did has to be known before anything is decided about it.
-        if matches!(&notice, Some(Notice::Stopped(stopped)) if self.probed.has(stopped.tid)) {
+        if matches!(&notice, Some(PtraceEvent::Stopped(stopped)) if self.probed.has(stopped.tid)) {
             intake.drain(sink)?;
         }
-        for pid in std::mem::take(&mut intake.decoder.tracker.custom_heaps) {
+        for pid in std::mem::take(&mut intake.decoder.calls.custom_heaps) {
             self.detach(pid, intake, sink)?;
             let error = anyhow!("it doesn't use PHP's allocator (USE_ZEND_ALLOC=0); use -e malloc");
             self.refuse(pid, error.context(format!("can't trace the allocations of process {pid}")));
         }
-        for pid in std::mem::take(&mut intake.decoder.tracker.finished) {
+        for pid in std::mem::take(&mut intake.decoder.calls.finished) {
             self.detach(pid, intake, sink)?;
         }
         match (notice, &mut self.snapshots) {
-            (Some(Notice::Stopped(stopped)), Some(snapshots)) if snapshots.has_stopped(&stopped) => {
+            (Some(PtraceEvent::Stopped(stopped)), Some(snapshots)) if snapshots.has_stopped(&stopped) => {
                 snapshots.on_stop(stopped, |tid| sites(intake, tid))
             }
-            (Some(Notice::Stopped(stopped)), _) => self.on_stop(&stopped, intake, sink)?,
-            (Some(Notice::LetGo), _) => self.on_let_go(intake, sink)?,
+            (Some(PtraceEvent::Stopped(stopped)), _) => self.on_stop(&stopped, intake, sink)?,
+            (Some(PtraceEvent::LetGo), _) => self.on_let_go(intake, sink)?,
             (None, _) => {}
         }
-        intake.decoder.tracker.flush(&intake.decoder.names, sink)
+        intake.decoder.calls.flush(&intake.decoder.names, sink)
     }
 
     /// Ends every trace. The probes are detached in the background, and then the processes are let go.
@@ -180,7 +180,7 @@ impl Tracer {
         let pids = self.probed.pids();
         self.let_go();
         intake.drain(sink)?;
-        pids.into_iter().try_for_each(|pid| intake.decoder.tracker.remove(pid, &intake.decoder.names, sink))
+        pids.into_iter().try_for_each(|pid| intake.decoder.calls.remove(pid, &intake.decoder.names, sink))
     }
 
     fn take_last_snapshot(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
@@ -190,20 +190,20 @@ impl Tracer {
         }
         while let Some(snapshots) = &mut self.snapshots
             && snapshots.awaits_last(|tid| intake.drain(sink).ok().and_then(|()| sites(intake, tid)))
-            && start.elapsed() < SETTLING
+            && start.elapsed() < SAFEPOINT_TIMEOUT
         {
             match self.ptracer.try_next()? {
                 None => std::thread::sleep(RETRY),
                 notice => self.act(notice, intake, sink)?,
             }
         }
-        self.snapshot = self.snapshots.take().and_then(Traced::into_snapshot);
+        self.snapshot = self.snapshots.take().and_then(TraceSnapshots::into_snapshot);
         Ok(())
     }
 
     fn let_go(&mut self) {
         self.ptracer.release();
-        self.gates.clear();
+        self.triggers.clear();
         for pid in self.probed.pids() {
             self.take_out(pid, false);
         }
@@ -216,7 +216,7 @@ impl Tracer {
     fn detach(&mut self, pid: u32, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
         self.snapshots.iter_mut().for_each(|snapshots| snapshots.remove(pid));
         self.take_out(pid, true);
-        intake.decoder.tracker.remove(pid, &intake.decoder.names, sink)
+        intake.decoder.calls.remove(pid, &intake.decoder.names, sink)
     }
 
     fn take_out(&mut self, pid: u32, between_requests: bool) {
@@ -231,17 +231,17 @@ impl Tracer {
     }
 
     /// A process that has just ended is no failure, nor is one that has been let go.
-    fn note(&mut self, found: &Found, result: Result<()>) {
+    fn note(&mut self, php: &PhpProcess, result: Result<()>) {
         if let Err(error) = result
-            && !Task::of(found.pid).has_ended()
+            && !Task::of(php.pid).has_ended()
             && !self.ptracer.handle().has_let_go()
         {
-            self.refuse(found.pid, error.context(cannot_trace(found)));
+            self.refuse(php.pid, error.context(cannot_trace(php)));
         }
     }
 
     fn refuse(&mut self, pid: u32, error: anyhow::Error) {
-        self.gates.remove(&pid);
+        self.triggers.remove(&pid);
         self.refused.insert(pid);
         let message = format!("{error:#}");
         if self.refusal.as_ref() != Some(&message) {
@@ -258,10 +258,10 @@ impl Drop for Tracer {
     }
 }
 
-fn sites(Intake { decoder, .. }: &mut Intake, tid: u32) -> Option<Sites> {
-    decoder.tracker.sites(tid, &decoder.names)
+fn sites(Intake { decoder, .. }: &mut Intake, tid: u32) -> Option<AllocationSites> {
+    decoder.calls.sites(tid, &decoder.names)
 }
 
-fn cannot_trace(found: &Found) -> String {
-    format!("can't trace the allocations of {}", found.binary.describe())
+fn cannot_trace(php: &PhpProcess) -> String {
+    format!("can't trace the allocations of {}", php.binary.describe())
 }

@@ -10,17 +10,17 @@ use crate::capture::sources::alloc::Tracer;
 use crate::linux::process;
 use crate::linux::ptrace::{StopReason, Stopped, shares_memory};
 use crate::model::{Loss, Sink};
-use crate::php::{Found, Sighting, request};
-use crate::target::survey::Member;
+use crate::php::{PhpProcess, Hints, request};
+use crate::target::survey::TargetProcess;
 
 impl Tracer {
     pub(super) fn on_stop(&mut self, stopped: &Stopped, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
         let pid = stopped.tid;
         match stopped.reason {
             StopReason::Born => self.on_birth(pid, intake),
-            StopReason::Triggered => self.on_gate(stopped, intake),
+            StopReason::Triggered => self.on_trigger(stopped, intake),
             StopReason::Exec | StopReason::Ended => {
-                self.gates.remove(&pid);
+                self.triggers.remove(&pid);
                 self.refused.remove(&pid);
                 let is_missed = self.untraced.remove(&pid) && stopped.reason == StopReason::Ended;
                 intake.decoder.losses.add(Loss::Untraced, is_missed.into());
@@ -28,11 +28,11 @@ impl Tracer {
             }
         }
         if stopped.reason == StopReason::Exec
-            && let Some(found) = intake.follower.find(pid)
-            && !self.options.passes_over(&Member::of(found.clone()))
+            && let Some(php) = intake.tracker.find(pid)
+            && !self.options.passes_over(&TargetProcess::of(php.clone()))
         {
-            let result = self.set_gate(&found);
-            self.note(&found, result);
+            let result = self.set_trigger(&php);
+            self.note(&php, result);
         }
         Ok(())
     }
@@ -43,21 +43,21 @@ impl Tracer {
         for pid in self.probed.pids() {
             self.detach(pid, intake, sink)?;
         }
-        self.gates.clear();
+        self.triggers.clear();
         intake.decoder.losses.add(Loss::LetGo, 1);
         Ok(())
     }
 
-    fn on_gate(&mut self, stopped: &Stopped, intake: &mut Intake) {
+    fn on_trigger(&mut self, stopped: &Stopped, intake: &mut Intake) {
         let pid = stopped.tid;
-        if self.gates.contains_key(&pid)
+        if self.triggers.contains_key(&pid)
             && !self.probed.has(pid)
             && self.options.can_afford()
             && self.picker.considers(&self.options)
-            && let Some(found) = intake.follower.find(pid)
+            && let Some(php) = intake.tracker.find(pid)
         {
-            let result = self.on_request(&found, stopped, intake);
-            self.note(&found, result);
+            let result = self.on_request(&php, stopped, intake);
+            self.note(&php, result);
         }
     }
 
@@ -68,25 +68,25 @@ impl Tracer {
             return;
         }
         let is_wanted = (self.probed.has(parent) || self.untraced.contains(&parent)) && !self.options.picks_requests();
-        if (is_wanted || self.gates.contains_key(&parent))
+        if (is_wanted || self.triggers.contains_key(&parent))
             && !self.probed.has(pid)
-            && let Some(found) = intake.follower.find(pid)
+            && let Some(php) = intake.tracker.find(pid)
         {
             // If it has been let go meanwhile, it may be starting another PHP.
-            let attaches = is_wanted && self.has_started(&found, intake);
-            let result = if attaches { self.attach(&found, false, intake) } else { self.set_gate(&found) };
-            self.note(&found, result);
+            let attaches = is_wanted && self.has_started(&php, intake);
+            let result = if attaches { self.attach(&php, false, intake) } else { self.set_trigger(&php) };
+            self.note(&php, result);
         }
     }
 
-    fn on_request(&mut self, found: &Found, stopped: &Stopped, intake: &mut Intake) -> Result<()> {
-        if !Member::of(found.clone()).is_in(&self.target) {
-            self.gates.remove(&found.pid);
+    fn on_request(&mut self, php: &PhpProcess, stopped: &Stopped, intake: &mut Intake) -> Result<()> {
+        if !TargetProcess::of(php.clone()).is_in(&self.target) {
+            self.triggers.remove(&php.pid);
             return Ok(());
         }
-        let path = request::current_path(found);
+        let path = request::current_path(php);
         // A master runs opcache.preload as a request.
-        if path.is_none() && found.binary.sapi == "fpm" && !found.binary.threaded {
+        if path.is_none() && php.binary.sapi == "fpm" && !php.binary.threaded {
             return Ok(());
         }
         if self.options.picks_requests()
@@ -95,8 +95,8 @@ impl Tracer {
             return Ok(());
         }
         if self.has_room() {
-            intake.follower.examine(found.pid, Sighting { thread_pointer: stopped.thread_pointer, started: true });
+            intake.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
         }
-        self.attach(found, true, intake)
+        self.attach(php, true, intake)
     }
 }

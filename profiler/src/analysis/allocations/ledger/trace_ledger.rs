@@ -1,9 +1,9 @@
 //! The accounts of one trace: every block that is live, and the tallies that they add up to.
 
 use super::Amount;
-use super::bounds::{Gate, Phase};
+use super::bounds::{BoundsCursor, Position};
 use super::tally::{Owner, Tallies};
-use crate::model::{Change, Dictionary, EntryPoint, HeapEvent, Request, StackId, Time, Trace};
+use crate::model::{AllocChange, Dictionary, EntryPoint, AllocEvent, Request, StackId, Time, AllocTrace};
 
 #[derive(Clone, Copy, Debug)]
 struct Block {
@@ -20,7 +20,7 @@ const UNCOUNTED: u32 = u32::MAX - 1;
 
 /// A block that has been made or freed.
 #[derive(Clone, Copy, Debug)]
-pub struct Posting {
+pub struct BlockChange {
     pub stack: StackId,
     pub size: u64,
     pub amount: Amount,
@@ -30,8 +30,8 @@ pub struct Posting {
 }
 
 #[derive(Debug)]
-pub struct Book {
-    pub trace: Trace,
+pub struct TraceLedger {
+    pub trace: AllocTrace,
     pub request: Request,
     pub time: Time,
     /// Allocations so far; under sampling, an estimate. Probes distort time, but not this.
@@ -45,7 +45,7 @@ pub struct Book {
     pub torn_down: bool,
     /// The request or script has come to its end, within the bounds or after them.
     pub has_ended: bool,
-    pub(super) gate: Gate,
+    pub(super) cursor: BoundsCursor,
     pub(super) tallies: Tallies,
     /// Some of the trace lay within the bounds before the teardown.
     pub(super) measured: bool,
@@ -55,9 +55,9 @@ pub struct Book {
     blocks: Vec<Block>,
 }
 
-impl Book {
-    pub(super) fn new(event: &HeapEvent, trace: Trace, gate: Gate) -> Self {
-        let mut book = Self {
+impl TraceLedger {
+    pub(super) fn new(event: &AllocEvent, trace: AllocTrace, cursor: BoundsCursor) -> Self {
+        let mut ledger = Self {
             trace,
             request: event.request,
             time: event.time,
@@ -67,7 +67,7 @@ impl Book {
             reserved: 0,
             torn_down: false,
             has_ended: false,
-            gate,
+            cursor,
             tallies: Tallies::default(),
             measured: false,
             allocations: 0,
@@ -75,59 +75,59 @@ impl Book {
             highest: f64::NEG_INFINITY,
             blocks: Vec::new(),
         };
-        if book.gate.keeps_remainder {
-            book.hold_bytes(Owner::BeforeAttach, book.in_use);
+        if ledger.cursor.keeps_remainder {
+            ledger.hold_bytes(Owner::BeforeAttach, ledger.in_use);
         }
-        book.watch_peak();
-        book
+        ledger.watch_peak();
+        ledger
     }
 
     /// Whether what happens now counts towards `live` and `peak`.
     pub fn is_measuring(&self) -> bool {
-        self.gate.phase == Phase::Inside && !self.torn_down
+        self.cursor.phase == Position::Inside && !self.torn_down
     }
 
     #[inline]
-    pub(super) fn post(&mut self, names: &Dictionary, event: &HeapEvent) -> Option<Posting> {
-        self.has_ended |= matches!(event.change, Change::Teardown);
-        if self.gate.advance(names, event) {
+    pub(super) fn post(&mut self, names: &Dictionary, event: &AllocEvent) -> Option<BlockChange> {
+        self.has_ended |= matches!(event.change, AllocChange::Teardown);
+        if self.cursor.advance(names, event) {
             self.watch_peak();
         }
-        if self.gate.phase == Phase::After {
-            self.torn_down |= self.gate.reached_mark && matches!(event.change, Change::Teardown);
+        if self.cursor.phase == Position::After {
+            self.torn_down |= self.cursor.reached_mark && matches!(event.change, AllocChange::Teardown);
             return None;
         }
         self.time = event.time;
-        let mut posting = None;
+        let mut change = None;
         match event.change {
-            Change::Alloc { block, size, stack, entry } => posting = self.alloc(block as usize, size, stack, entry),
-            Change::Free { block, entry, temporary } => return self.free(block as usize, entry, temporary),
-            Change::Remainder(bytes) => {
+            AllocChange::Alloc { block, size, stack, entry } => change = self.alloc(block as usize, size, stack, entry),
+            AllocChange::Free { block, entry, temporary } => return self.free(block as usize, entry, temporary),
+            AllocChange::Remainder(bytes) => {
                 self.in_use += bytes as f64;
                 self.older += bytes as f64;
-                if self.gate.keeps_remainder {
+                if self.cursor.keeps_remainder {
                     self.hold_bytes(Owner::BeforeAttach, bytes as f64);
                 }
             }
-            Change::Unsampled(bytes) => self.in_use += bytes as f64,
-            Change::Drift(bytes) => {
+            AllocChange::Unsampled(bytes) => self.in_use += bytes as f64,
+            AllocChange::Drift(bytes) => {
                 self.in_use += bytes as f64;
                 self.hold_bytes(Owner::Untraced, bytes as f64);
-                if self.gate.phase == Phase::Inside {
+                if self.cursor.phase == Position::Inside {
                     self.drift = self.drift.saturating_add(bytes.unsigned_abs());
                 }
             }
-            Change::Reserved(bytes) => self.reserved = bytes,
-            Change::Limit(bytes) => self.trace.limit = bytes,
-            Change::Teardown => self.torn_down = true,
-            Change::Begin(_) | Change::Mark(_) | Change::End => {}
+            AllocChange::Reserved(bytes) => self.reserved = bytes,
+            AllocChange::Limit(bytes) => self.trace.limit = bytes,
+            AllocChange::Teardown => self.torn_down = true,
+            AllocChange::Begin(_) | AllocChange::Mark(_) | AllocChange::End => {}
         }
         self.watch_peak();
-        posting
+        change
     }
 
     #[inline]
-    fn alloc(&mut self, number: usize, size: u64, stack: StackId, entry: EntryPoint) -> Option<Posting> {
+    fn alloc(&mut self, number: usize, size: u64, stack: StackId, entry: EntryPoint) -> Option<BlockChange> {
         if number == self.blocks.len() {
             self.blocks.push(Block { size: 0, born: 0, slot: VACANT });
         } else if self.blocks.get(number)?.slot != VACANT {
@@ -137,7 +137,7 @@ impl Book {
         let amount = Amount::of_block(size, self.trace.sample_bytes);
         self.clock += amount.blocks;
         self.in_use += size as f64;
-        let counts = self.gate.phase == Phase::Inside;
+        let counts = self.cursor.phase == Position::Inside;
         let slot = if counts { self.tallies.slot(Owner::Stack(stack)) } else { UNCOUNTED };
         self.blocks[number] = Block { size, born: self.clock as u64, slot };
         if !counts {
@@ -149,12 +149,12 @@ impl Book {
             if !self.torn_down {
                 self.tallies.hold(slot, amount);
             }
-            Posting { stack, size, amount, entry, lifetime: None }
+            BlockChange { stack, size, amount, entry, lifetime: None }
         })
     }
 
     #[inline]
-    fn free(&mut self, number: usize, entry: EntryPoint, temporary: bool) -> Option<Posting> {
+    fn free(&mut self, number: usize, entry: EntryPoint, temporary: bool) -> Option<BlockChange> {
         let block = self.blocks.get_mut(number).filter(|block| block.slot != VACANT)?;
         let (size, born, slot) = (block.size, block.born, std::mem::replace(&mut block.slot, VACANT));
         self.in_use -= size as f64;
@@ -171,7 +171,7 @@ impl Book {
                 tally.temporary += amount;
             }
             let lifetime = Some((self.clock as u64).saturating_sub(born));
-            Posting { stack: tally.owner.stack(), size, amount, entry, lifetime }
+            BlockChange { stack: tally.owner.stack(), size, amount, entry, lifetime }
         })
     }
 

@@ -15,7 +15,7 @@ const PEEK_VARIABLES: u32 = 64;
 /// A longer string is cut.
 pub const MAX_PEEKED: usize = 256;
 
-/// The bits of `Settings::notes`.
+/// The bits of `Settings::extras`.
 pub mod wanted {
     /// The heap's size and the script's path.
     pub const BASICS: u32 = 1;
@@ -26,10 +26,10 @@ pub mod wanted {
     pub const WHOLE_URL: u32 = 1 << 4;
 }
 
-/// The value of the `NOTING` map for each PHP version.
+/// The value of the `EXTRAS_SETTINGS` map for each PHP version.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Noting {
+pub struct ExtrasSettings {
     pub layout: ValueLayout,
     pub peeks: [Peek; MAX_PEEKS],
 }
@@ -46,7 +46,7 @@ pub struct Peek {
 /// Followed by its text, if it has any.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Note {
+pub struct Extra {
     pub tag: u32,
     pub tid: u32,
     /// That of the sample, or of the start of the wait, that it belongs to.
@@ -64,7 +64,7 @@ pub struct Note {
     pub line: u32,
 }
 
-impl Note {
+impl Extra {
     pub const TAG: u32 = 24;
 
     pub const HEAP: u32 = 0;
@@ -130,7 +130,7 @@ pub fn first_line(layout: &Layout, frame: u64, word: impl Fn(u64) -> u64) -> u32
 /// Fills in a note's value, and gives the address and length of its text. `None` if the variable is unset.
 #[inline(always)]
 pub fn describe(
-    note: &mut Note,
+    extra: &mut Extra,
     layout: &ValueLayout,
     zval: u64,
     word: impl Fn(u64) -> u64 + Copy,
@@ -146,6 +146,6 @@ pub fn describe(
         _ => (value, 0),
     };
     let length = if string == 0 { 0 } else { word(at(string, STRING_LENGTH)) };
-    (note.value_type, note.numbers) = (kind, [number, length]);
+    (extra.value_type, extra.numbers) = (kind, [number, length]);
     Some((at(string, STRING_BYTES), length.min(MAX_PEEKED as u64) as usize))
 }

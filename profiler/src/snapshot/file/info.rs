@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Frame, Process, Text, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Taken {
+pub struct SnapshotInfo {
     pub process: Process,
     pub tid: u32,
     /// PHP was built with ZTS.
@@ -18,7 +18,7 @@ pub struct Taken {
     /// Without its query string. Empty outside a web request.
     pub url: Text,
     /// Innermost first.
-    pub stack: Vec<Call>,
+    pub stack: Vec<StackEntry>,
     /// How long the thread was held.
     pub pause: Duration,
     /// Empty for a snapshot that can be trusted in full.
@@ -26,7 +26,7 @@ pub struct Taken {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct StackEntry {
     pub frame: Frame,
     /// The line that it is running, or 0.
     pub line: u32,

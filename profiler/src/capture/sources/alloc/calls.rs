@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use profiler_common::probes::{Action, Block, Call};
 use profiler_common::wire::Phase;
 
-use super::Options;
-use super::live_blocks::{self, Books};
-use crate::model::{Change, Dictionary, EntryPoint, Event, HeapEvent, Request, Sink, StackId, Thread, Time, Trace};
-use crate::snapshot::file::Sites;
+use super::AllocOptions;
+use super::live_blocks::{self, LiveBlocks};
+use crate::model::{AllocChange, Dictionary, EntryPoint, Event, AllocEvent, Request, Sink, StackId, Thread, Time, AllocTrace};
+use crate::snapshot::file::AllocationSites;
 
 /// What the decoder has made of a [`Call`].
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ pub struct Terms {
 
 struct Heap {
     pid: u32,
-    books: Books,
+    live_blocks: LiveBlocks,
     thread: Thread,
     request: Request,
     time: Time,
@@ -47,13 +47,13 @@ struct Pending {
     stack: StackId,
     entry: EntryPoint,
     /// For a resize, the block's address and what the books had on it.
-    resized: Option<(u64, Option<live_blocks::Block>)>,
+    resized: Option<(u64, Option<live_blocks::LiveBlock>)>,
     /// The last that was returned. The allocator's slow paths call one another, and the outermost returns last.
     result: u64,
 }
 
 #[derive(Default)]
-pub struct Tracker {
+pub struct CallDecoder {
     malloc: bool,
     sample_bytes: u64,
     processes: HashMap<u32, Terms>,
@@ -68,8 +68,8 @@ pub struct Tracker {
     pub custom_heaps: Vec<u32>,
 }
 
-impl Tracker {
-    pub fn new(&Options { malloc, sample_bytes, .. }: &Options) -> Self {
+impl CallDecoder {
+    pub fn new(&AllocOptions { malloc, sample_bytes, .. }: &AllocOptions) -> Self {
         Self { malloc, sample_bytes, ..Self::default() }
     }
 
@@ -90,7 +90,7 @@ impl Tracker {
         let Some(&terms) = self.processes.get(&call.pid) else { return Ok(()) };
         let key = if self.malloc { call.pid } else { call.tid };
         let is = |action: Action| call.action == action as u8;
-        self.settle(call.tid);
+        self.complete_pending(call.tid);
         if call.flags & Call::CUSTOM_HEAP != 0 {
             self.processes.remove(&call.pid);
             self.custom_heaps.push(call.pid);
@@ -115,33 +115,33 @@ impl Tracker {
                 }
                 self.starting.remove(&key);
                 let (in_use, limit) = if heap_read { (call.in_use, limit) } else { (0, 0) };
-                let trace = Trace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
+                let trace = AllocTrace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
                 // libc's heap outlives requests.
                 let request = if self.malloc && !terms.one_request { Request::default() } else { context.request };
-                let (books, thread) = (Books::open(trace, terms.smallest_block), Thread { tid: key, ..context.thread });
-                place.insert(Heap { pid: call.pid, books, thread, request, time: context.time })
+                let (live_blocks, thread) = (LiveBlocks::open(trace, terms.smallest_block), Thread { tid: key, ..context.thread });
+                place.insert(Heap { pid: call.pid, live_blocks, thread, request, time: context.time })
             }
         };
         heap.time = Time(context.time.0 - context.time.0 % 1000);
         if heap_read {
-            heap.books.check(call.in_use, call.reserved);
-            heap.books.set_limit(limit);
+            heap.live_blocks.check(call.in_use, call.reserved);
+            heap.live_blocks.set_limit(limit);
         }
 
         let entry = EntryPoint::from_repr(call.entry).unwrap_or(EntryPoint::General);
         let pending = Pending { heap: key, size: call.size, stack: context.stack, entry, resized: None, result: 0 };
         let mut is_over = is(Action::HeapDropped);
         if is(Action::Allocate) && call.block != 0 {
-            heap.books.allocate(call.block, call.size, context.stack, entry);
+            heap.live_blocks.allocate(call.block, call.size, context.stack, entry);
         } else if is(Action::Allocate) || is(Action::AllocateInto) {
             self.pending.insert(call.tid, pending);
         } else if is(Action::Resize) {
             self.pending
-                .insert(call.tid, Pending { resized: Some((call.block, heap.books.take(call.block))), ..pending });
+                .insert(call.tid, Pending { resized: Some((call.block, heap.live_blocks.take(call.block))), ..pending });
         } else if is(Action::Mark) && is_memory_get_usage(names, context.stack) {
-            heap.books.note(Change::Mark(context.stack));
+            heap.live_blocks.note(AllocChange::Mark(context.stack));
         } else if is(Action::RequestEnd) && (!self.malloc || terms.one_request || context.request.url.is_none()) {
-            heap.books.note(Change::Teardown);
+            heap.live_blocks.note(AllocChange::Teardown);
             is_over = self.malloc && terms.one_request;
         }
         if !is_over {
@@ -156,11 +156,11 @@ impl Tracker {
 
     /// The events that it causes are delivered with those of the next call.
     pub fn freed(&mut self, block: &Block) {
-        self.settle(block.tid);
+        self.complete_pending(block.tid);
         if let Some(heap) = self.heaps.get_mut(&if self.malloc { block.pid } else { block.tid })
             && block.address != 0
         {
-            heap.books.free(block.address, EntryPoint::from_repr(block.entry as u8).unwrap_or(EntryPoint::General));
+            heap.live_blocks.free(block.address, EntryPoint::from_repr(block.entry as u8).unwrap_or(EntryPoint::General));
         }
     }
 
@@ -169,17 +169,17 @@ impl Tracker {
             pending.result = block.address;
             // Another thread can free it at once.
             if self.malloc {
-                self.settle(block.tid);
+                self.complete_pending(block.tid);
             }
         }
     }
 
     /// The blocks of a thread that isn't running.
-    pub fn sites(&mut self, tid: u32, names: &Dictionary) -> Option<Sites> {
+    pub fn sites(&mut self, tid: u32, names: &Dictionary) -> Option<AllocationSites> {
         if self.pending.get(&tid).is_some_and(|pending| pending.result != 0) {
-            self.settle(tid);
+            self.complete_pending(tid);
         }
-        Some(Sites::new(names, self.heaps.get(&tid)?.books.live()))
+        Some(AllocationSites::new(names, self.heaps.get(&tid)?.live_blocks.live()))
     }
 
     /// Delivers what is waiting for a next call that may be long in coming.
@@ -188,25 +188,25 @@ impl Tracker {
     }
 
     /// Enters the thread's last call in the books. One with no result has failed, or bailed out.
-    fn settle(&mut self, tid: u32) {
+    fn complete_pending(&mut self, tid: u32) {
         if self.pending.is_empty() {
             return;
         }
         let Some(Pending { heap, size, stack, entry, resized, result }) = self.pending.remove(&tid) else { return };
-        let Some(Heap { books, .. }) = self.heaps.get_mut(&heap) else { return };
+        let Some(Heap { live_blocks, .. }) = self.heaps.get_mut(&heap) else { return };
         match resized {
-            Some((from, old)) => books.resize(old, from, result, size, stack),
-            None if result == 0 => books.fail(size),
-            None => books.allocate(result, size, stack, entry),
+            Some((from, old)) => live_blocks.resize(old, from, result, size, stack),
+            None if result == 0 => live_blocks.fail(size),
+            None => live_blocks.allocate(result, size, stack, entry),
         }
     }
 
     fn end(&mut self, key: u32, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
         // A call that tracing has stopped in the middle of hasn't failed.
         self.pending.retain(|_, pending| pending.heap != key || pending.result != 0);
-        self.settle(key);
+        self.complete_pending(key);
         let Some(mut heap) = self.heaps.remove(&key) else { return Ok(()) };
-        heap.books.note(Change::End);
+        heap.live_blocks.note(AllocChange::End);
         heap.flush(names, sink)
     }
 }
@@ -214,8 +214,8 @@ impl Tracker {
 impl Heap {
     fn flush(&mut self, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
         let Self { time, thread, request, .. } = *self;
-        let mut changes = self.books.changes.drain(..);
-        changes.try_for_each(|change| sink.accept(names, Event::Heap(HeapEvent { time, thread, request, change })))
+        let mut changes = self.live_blocks.changes.drain(..);
+        changes.try_for_each(|change| sink.accept(names, Event::Alloc(AllocEvent { time, thread, request, change })))
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Frame, FrameKind, Text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
-pub enum Home {
+pub enum CodeLocation {
     /// PHP's own binary, with the extensions that are built into it, and its JIT's code.
     Php,
     /// A shared extension.
@@ -20,18 +20,18 @@ pub enum Home {
 }
 
 impl Frame {
-    pub fn native(home: Home, path: &str, name: &str) -> Self {
+    pub fn native(home: CodeLocation, path: &str, name: &str) -> Self {
         let file = if path.is_empty() { home.to_string() } else { format!("{home}:{path}") };
         Self { file: Text::new(file), ..Self::bare(FrameKind::Native, name) }
     }
 
     /// A function with no symbol, by its address in the file: `php8.2+0x2f1a40`.
-    pub fn unnamed(home: Home, path: &str, address: u64) -> Self {
+    pub fn unnamed(home: CodeLocation, path: &str, address: u64) -> Self {
         Self::native(home, path, &format!("{}+{address:#x}", base_name(path)))
     }
 
     /// For a C frame that phpbpf has recorded: its home, and the name of its file.
-    pub fn home(&self) -> Option<(Home, &str)> {
+    pub fn home(&self) -> Option<(CodeLocation, &str)> {
         let (home, path) = self.file.split_once(':').unwrap_or((&self.file, ""));
         Some((home.parse().ok().filter(|_| self.kind == FrameKind::Native)?, base_name(path)))
     }

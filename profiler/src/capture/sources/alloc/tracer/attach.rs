@@ -5,74 +5,74 @@ use foldhash::HashSet;
 use profiler_common::maps::Engine;
 
 use crate::capture::intake::Intake;
-use crate::capture::sources::alloc::tracker::Terms;
+use crate::capture::sources::alloc::calls::Terms;
 use crate::capture::sources::alloc::{Budget, Tracer};
 use crate::linux::debug_registers::Condition;
 use crate::linux::ptrace::{self, Trigger};
 use crate::linux::task::Task;
 use crate::linux::thread_pointers::thread_pointers;
 use crate::linux::{host, process};
-use crate::php::{Found, Sighting};
-use crate::target::survey::Member;
+use crate::php::{PhpProcess, Hints};
+use crate::target::survey::TargetProcess;
 
 impl Tracer {
     /// Takes on the processes that have no probes yet, those that `--pid` names first.
-    pub(super) fn enlist(&mut self, mut members: Vec<Member>, intake: &mut Intake) {
-        let parents: HashSet<_> = members.iter().filter_map(|member| process::parent_of(member.found.pid)).collect();
-        members.retain(|member| !self.probed.has(member.found.pid) && !self.refused.contains(&member.found.pid));
+    pub(super) fn add_members(&mut self, mut members: Vec<TargetProcess>, intake: &mut Intake) {
+        let parents: HashSet<_> = members.iter().filter_map(|member| process::parent_of(member.php.pid)).collect();
+        members.retain(|member| !self.probed.has(member.php.pid) && !self.refused.contains(&member.php.pid));
         members.retain(|member| !self.options.passes_over(member) && self.options.can_afford());
-        members.sort_by_key(|member| !self.target.pids.contains(&member.found.pid));
+        members.sort_by_key(|member| !self.target.pids.contains(&member.php.pid));
         for member in members {
-            let Found { pid, ref binary, .. } = member.found;
+            let PhpProcess { pid, ref binary, .. } = member.php;
             let serves = member.serves_requests();
             let is_master = serves && parents.contains(&pid) || member.command_line.0.starts_with("php-fpm: master");
             // Of a pool, the worker to trace is the next to get a request, unless one is named.
             let is_chosen = !serves || binary.threaded || self.target.pids.contains(&pid);
             // Once it is held, it can't exec between the look and the attach.
             let is_ready = is_chosen && !is_master && !self.options.picks_requests();
-            let enlisted = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.found, intake) {
-                self.attach(&member.found, false, intake)
+            let enlisted = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.php, intake) {
+                self.attach(&member.php, false, intake)
             } else {
-                self.set_gate(&member.found)
+                self.set_trigger(&member.php)
             };
-            self.note(&member.found, enlisted);
+            self.note(&member.php, enlisted);
         }
     }
 
     /// Whether PHP is past the point at which it may copy its code.
-    pub(super) fn has_started(&mut self, found: &Found, intake: &mut Intake) -> bool {
+    pub(super) fn has_started(&mut self, php: &PhpProcess, intake: &mut Intake) -> bool {
         let mut shows_it = |thread_pointer| {
-            let engine = intake.follower.examine(found.pid, Sighting { thread_pointer, started: false });
+            let engine = intake.tracker.examine(php.pid, Hints { thread_pointer, started: false });
             engine.is_some_and(|engine| engine.has(Engine::INSPECTED))
         };
-        if !found.binary.threaded {
+        if !php.binary.threaded {
             return shows_it(None);
         }
         // Without a thread that runs PHP, stacks are unknown until a probe has found one, a moment later.
-        let pointers = thread_pointers(found.pid);
+        let pointers = thread_pointers(php.pid);
         pointers.iter().any(|&pointer| shows_it(Some(pointer)))
-            || pointers.is_empty() && self.planner.has_started(found) == Some(true)
+            || pointers.is_empty() && self.planner.has_started(php) == Some(true)
     }
 
-    pub(super) fn set_gate(&mut self, found: &Found) -> Result<()> {
-        if !self.gates.contains_key(&found.pid) {
-            let address = self.planner.request_start(found)?;
-            self.seize(found.pid)?;
-            let gate = self.ptracer.handle().stop_at(found.pid, Trigger::Register(Condition::Execute(address)));
-            let gate = gate.context("the start of a request can't be caught; trace a running process with --pid")?;
-            self.gates.insert(found.pid, gate);
+    pub(super) fn set_trigger(&mut self, php: &PhpProcess) -> Result<()> {
+        if !self.triggers.contains_key(&php.pid) {
+            let address = self.planner.request_start(php)?;
+            self.seize(php.pid)?;
+            let trigger = self.ptracer.handle().stop_at(php.pid, Trigger::Register(Condition::Execute(address)));
+            let trigger = trigger.context("the start of a request can't be caught; trace a running process with --pid")?;
+            self.triggers.insert(php.pid, trigger);
         }
         Ok(())
     }
 
-    pub(super) fn attach(&mut self, found: &Found, at_request_start: bool, intake: &mut Intake) -> Result<()> {
-        let (pid, one_request) = (found.pid, self.options.picks_requests());
+    pub(super) fn attach(&mut self, php: &PhpProcess, at_request_start: bool, intake: &mut Intake) -> Result<()> {
+        let (pid, one_request) = (php.pid, self.options.picks_requests());
         if !self.has_room() {
             if !std::mem::replace(&mut self.said_full, true) {
                 log::info!("Process {pid} is left untraced while another is traced; see --max-processes");
             }
             // The workers of a pool are alike, so one stands for all.
-            if !Member::of(found.clone()).serves_requests() {
+            if !TargetProcess::of(php.clone()).serves_requests() {
                 self.untraced.insert(pid);
             }
             return Ok(());
@@ -85,20 +85,20 @@ impl Tracer {
             "on Linux {}, a return probe can kill a process that is under seccomp; upgrade to 6.12.14 or 6.13.3",
             host::release()
         );
-        let plan = self.planner.plan(found)?;
+        let plan = self.planner.plan(php)?;
         self.seize(pid)?;
         let terms = Terms { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
-        self.snapshots.iter_mut().try_for_each(|snapshots| snapshots.add(self.ptracer.handle(), found))?;
+        self.snapshots.iter_mut().try_for_each(|snapshots| snapshots.add(self.ptracer.handle(), php))?;
         if let Some(budget) = &self.options.budget {
             budget.account().begin(pid, Budget::now());
-            self.gates.retain(|&gated, _| gated == pid);
+            self.triggers.retain(|&gated, _| gated == pid);
         }
         self.probed.attach(self.ptracer.handle(), pid, plan).inspect_err(|_| self.close_account(false))?;
-        intake.decoder.tracker.add(pid, terms);
+        intake.decoder.calls.add(pid, terms);
         self.picker.begun += 1;
         if !one_request {
             // From here on, a probe says when its requests start.
-            self.gates.remove(&pid);
+            self.triggers.remove(&pid);
         }
         log::debug!("tracing process {pid}");
         Ok(())
