@@ -22,7 +22,8 @@ fn build() -> Result<(), String> {
     for input in ["profiler-ebpf", "profiler-common", "Cargo.toml"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
-    let (os, arch) = (variable("CARGO_CFG_TARGET_OS")?, variable("CARGO_CFG_TARGET_ARCH")?);
+    let os = variable("CARGO_CFG_TARGET_OS")?;
+    let arch = variable("CARGO_CFG_TARGET_ARCH")?;
     if os != "linux" || !["x86_64", "aarch64"].contains(&&*arch) {
         return Err(format!("phpbpf runs on Linux, on x86_64 or aarch64; the target is {os} on {arch}"));
     }

@@ -40,12 +40,14 @@ fn obeying(php: &Php, line: &str) -> Process {
 
 #[test]
 fn a_worker_that_waits_for_mariadb() {
-    let (database, php) = (Database::start(), Database::php());
+    let database = Database::start();
+    let php = Database::php();
     // opcache makes PHP note when a request began.
     let fpm = Fpm::start(&php.clone().opcache(true), "pm.max_children = 4");
     database.while_blocked(&fpm, || {
         let thread = blocked_in(fpm.pid(), "mysqli::query");
-        let (script, socket) = (php.script("database.php"), database.socket());
+        let script = php.script("database.php");
+        let socket = database.socket();
         assert!(fpm.workers().contains(&(thread["pid"].as_u64().unwrap() as u32)));
         assert_eq!(functions(&thread), ["<main>", "find_orders", "mysqli::query"]);
         assert_eq!(thread["stack"][1], json!({"function": "find_orders", "file": script, "line": 5}));
@@ -92,7 +94,8 @@ fn the_argument_that_a_thread_waits_on_is_shown_at_length() {
 
 #[test]
 fn each_kind_of_wait_is_named() {
-    let (php, files) = (Php::named("system"), Scratch::default());
+    let php = Php::named("system");
+    let files = Scratch::default();
     let state = |script: &Process, function| {
         blocked_in(script.pid(), function);
         run(&mut phpbpf(&format!("dump -p {}", script.pid()))).ok()
@@ -194,7 +197,8 @@ fn a_stopped_process_stays_so() {
 
 #[test]
 fn ptrace_rights_are_enough_and_their_lack_is_explained() {
-    let (php, files) = (Php::named("system"), Scratch::default());
+    let php = Php::named("system");
+    let files = Scratch::default();
     let copy = files.copy(&binary(), "phpbpf");
     let script = obeying(&php, "echo 'working'; work(600);");
     script.wait_for_output("working");

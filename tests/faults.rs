@@ -39,7 +39,8 @@ impl Busy {
 #[test]
 fn kill_9_at_a_random_moment_in_every_mode_leaves_php_unharmed() {
     let files = Scratch::default();
-    let (busy, mut random) = (Busy::start(&files), fastrand::Rng::with_seed(9));
+    let busy = Busy::start(&files);
+    let mut random = fastrand::Rng::with_seed(9);
     let modes = [
         "record",
         "record -e wall --native",
@@ -68,7 +69,9 @@ fn captures_of_one_pool_at_once_are_each_right() {
     let fpm = Fpm::start(&Php::under_test(), "");
     let start = || Capture::start(&format!("-F 999 --count-requests -p {}", fpm.pid()));
     // A thread has debug registers for the first two.
-    let (first, second, third) = (start(), start(), start());
+    let first = start();
+    let second = start();
+    let third = start();
     let cpu = |_| fpm.get("front.php?profile=0.03").split(' ').next().unwrap().parse::<f64>().unwrap();
     let seconds: f64 = (0..10).map(cpu).sum();
     for counting in [first, second] {
@@ -113,7 +116,8 @@ fn a_pid_that_is_used_again_is_another_process() {
         sh -c "$reusing" - stranger
         echo second >orders; read -r _ <done
         kill $! && wait $!"#;
-    let (files, php) = (Scratch::default(), Php::under_test());
+    let files = Scratch::default();
+    let php = Php::under_test();
     let mut shell = command(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script]);
     let obey = php.script_words("obey.php").join(" ".as_ref());
     let stdout =

@@ -80,7 +80,8 @@ fn each_view_finds_what_was_planted() {
 
 #[test]
 fn the_summary_opens_with_the_planted_holder() {
-    let (heaps, php) = (Heaps::default(), Php::named("system").set("memory_limit=16M"));
+    let heaps = Heaps::default();
+    let php = Php::named("system").set("memory_limit=16M");
     let source = std::fs::read_to_string(php.script("heap/planted.php")).unwrap();
     let line = 1 + source.lines().position(|line| line.ends_with("// listener")).unwrap();
     let closure = format!("planted.php:{line}), with 7.8 MiB in Bus::$listeners[*] use ($row).");
@@ -104,7 +105,8 @@ fn the_graph_and_the_profile_add_up_to_the_heap() {
     let heaps = Heaps::default();
     let favourite = heaps.take("a", "500");
     let graph = heaps.json("report a.phpsnap --view graph");
-    let (summary, nodes) = (&graph["summary"], graph["nodes"].as_array().unwrap());
+    let summary = &graph["summary"];
+    let nodes = graph["nodes"].as_array().unwrap();
     assert_eq!(summary["reached"], nodes.iter().map(|node| node["size"].as_u64().unwrap()).sum::<u64>());
     assert_eq!(summary["reached"], nodes[0]["retained"]);
     let edge = row(&graph["edges"], "name", "favourite");

@@ -32,7 +32,8 @@ fn stalled(line: &str, files: &Scratch) -> (Process, File) {
 
 #[test]
 fn a_stalled_reader_costs_samples_which_are_counted() {
-    let (files, php) = (Scratch::default(), Php::under_test());
+    let files = Scratch::default();
+    let php = Php::under_test();
     let deep = "function deep($n) { $n ? deep($n - 1) : burn(2.5); } deep(200);";
     let mut target = crate::targets::idle(&php, "");
     let (trace, mut pipe) = stalled(&format!("trace -e cpu -F 999 -o pipe -p {}", target.pid()), &files);
@@ -48,7 +49,8 @@ fn a_stalled_reader_costs_samples_which_are_counted() {
         let (start, _) = stderr.split_once(words).unwrap_or_else(|| panic!("no {words:?} in {stderr}"));
         start.rsplit(' ').next().unwrap().parse().unwrap()
     };
-    let (kept, dropped) = (before(" samples from"), before(" samples dropped while the output"));
+    let kept = before(" samples from");
+    let dropped = before(" samples dropped while the output");
     let overflowed = if stderr.contains("full ring") { before(" samples lost to a full ring") } else { 0 };
     assert_eq!(text.split_terminator("\n\n").count() as u64, kept);
     assert_time((kept + dropped + overflowed) * 1_000_000 / 999, 2.5, 999);

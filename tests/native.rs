@@ -87,7 +87,8 @@ fn a_hidden_function_is_named_by_its_debug_file_or_else_by_its_offset() {
 
 #[test]
 fn a_process_that_has_gone_is_unwound_from_its_executable() {
-    let (php, files) = (Php::named("system"), Scratch::default());
+    let php = Php::named("system");
+    let files = Scratch::default();
     // `--pid` wants a PHP that is running, so the target is a pattern that only this test's PHP matches.
     let mark = files.dir().display();
     let php = php.set(format!("user_agent={mark}"));
@@ -104,7 +105,8 @@ fn a_process_that_has_gone_is_unwound_from_its_executable() {
 
     let profile = capture.stop();
     let hashing = profile.folded.with("md5");
-    let (whole, cut) = (hashing.with("_start"), hashing.with("[C frames missing]").with("php_execute_script"));
+    let whole = hashing.with("_start");
+    let cut = hashing.with("[C frames missing]").with("php_execute_script");
     assert!(profile.count(&whole) >= 10 && profile.count(&cut) >= 10, "{hashing}");
     assert_has(&profile.closing, "C stacks unwound only in part");
 }

@@ -172,7 +172,8 @@ fn read_cut(files: &Scratch) -> Folded {
 
 #[test]
 fn a_recording_that_is_killed_keeps_all_but_its_last_second() {
-    let (files, mut php) = (Scratch::default(), idle(&Php::under_test(), ""));
+    let files = Scratch::default();
+    let mut php = idle(&Php::under_test(), "");
     let record =
         Process::spawn(phpbpf(&format!("record -F 999 -o out.pbpf -p {}", php.pid())).current_dir(files.dir()));
     record.wait_for_output("Profiling");
@@ -184,7 +185,8 @@ fn a_recording_that_is_killed_keeps_all_but_its_last_second() {
 
 #[test]
 fn a_recording_that_fills_the_disk_keeps_what_was_written() {
-    let (files, mut php) = (Scratch::default(), idle(&Php::under_test(), ""));
+    let files = Scratch::default();
+    let mut php = idle(&Php::under_test(), "");
     // The disk is a small tmpfs that only this shell sees, and a line on its stdin fills it.
     let script = r#"
         mkdir disk && mount -t tmpfs -o size=1m tmpfs disk || exit 9

@@ -28,9 +28,10 @@ fn executor_globals(pid: u32) -> String {
 fn it_describes_a_process_and_keeps_its_arguments_private() {
     let php = Php::under_test();
     let process = idle(&php, "--password=secret");
-    let (pid, version) = (process.pid(), php.eval("echo PHP_VERSION;"));
-    let (address, title) =
-        (executor_globals(pid), format!("{} {}", php.path("php").display(), php.script("obey.php").display()));
+    let pid = process.pid();
+    let version = php.eval("echo PHP_VERSION;");
+    let address = executor_globals(pid);
+    let title = format!("{} {}", php.path("php").display(), php.script("obey.php").display());
 
     let [row] = &listed(&format!("-p {pid}"))[..] else { panic!("not one row") };
     let binary = php.path("php").canonicalize().unwrap();

@@ -25,7 +25,8 @@ pub fn assert_split(profile: &Profile, printed: &str) {
 /// `micros`, sampled at `rate`, is `seconds` within five standard deviations of a count of random arrivals.
 #[track_caller]
 pub fn assert_time(micros: u64, seconds: f64, rate: u32) {
-    let (sampled, error) = (micros as f64 / 1e6, 5.0 * (seconds / f64::from(rate)).sqrt());
+    let sampled = micros as f64 / 1e6;
+    let error = 5.0 * (seconds / f64::from(rate)).sqrt();
     assert!((sampled - seconds).abs() <= error, "sampled {sampled:.3}s, and PHP measured {seconds:.3}s ± {error:.3}");
 }
 
@@ -39,7 +40,8 @@ fn a_split_of_cpu_is_reported_within_sampling_error() {
 fn internal_functions_are_leaves() {
     let php = Php::under_test();
     let profile = Profile::of("-F 1999", php.script_words("split.php 0.5"));
-    let (fifth, md5) = (profile.folded.with("fifth"), profile.folded.with("md5"));
+    let fifth = profile.folded.with("fifth");
+    let md5 = profile.folded.with("md5");
     let expected = [php.script("split.php").to_str().unwrap(), "fifth", "md5"].map(str::to_owned);
     assert_eq!(md5.stacks().collect::<Vec<_>>(), [expected]);
     assert!(md5.total() * 10 >= fifth.total() * 8, "{fifth}");

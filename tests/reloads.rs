@@ -12,7 +12,8 @@ pub fn assert_events_outlast_reloads(php: &Php) {
     let fpm = Fpm::start(php, "");
     // A master that has just been reloaded is in no pool.
     let capture = Capture::start(&format!("-v -e cpu,exception,gc --count-requests --pool {}", fpm.pool(0)));
-    let (mut exceptions, mut runs) = (0, 0);
+    let mut exceptions = 0;
+    let mut runs = 0;
     for _ in 0..RELOADS {
         wait_for_hooks_after(&capture, || fpm.reload());
         exceptions += Folded::parse(&fpm.get("throws.php")).total();
@@ -31,7 +32,8 @@ fn every_event_is_counted_through_reloads() {
 
 #[test]
 fn a_watch_can_start_on_a_pool_that_was_reloaded_under_a_capture() {
-    let (fpm, files) = (Fpm::start(&limited(&Php::under_test()), ""), Scratch::default());
+    let fpm = Fpm::start(&limited(&Php::under_test()), "");
+    let files = Scratch::default();
     let capture = Capture::start(&format!("-v --count-requests -p {}", fpm.pid()));
     for _ in 0..RELOADS {
         wait_for_hooks_after(&capture, || fpm.reload());
@@ -50,7 +52,8 @@ fn a_watch_can_start_on_a_pool_that_was_reloaded_under_a_capture() {
 
 #[test]
 fn a_watch_outlasts_reloads() {
-    let (fpm, files) = (Fpm::start(&limited(&Php::under_test()), ""), Scratch::default());
+    let fpm = Fpm::start(&limited(&Php::under_test()), "");
+    let files = Scratch::default();
     let watch = watching(&files, &format!("--on-limit --no-snapshot -p {}", fpm.pid()));
     (0..RELOADS).for_each(|_| fpm.reload());
     assert_has(&fpm.get_failure("snapshot/hoard.php?limit"), "exhausted");

@@ -33,7 +33,8 @@ impl Visits {
     pub fn assert_reported(&self, capture: Capture) -> Profile {
         let all = self.0.iter().map(Vec::len).sum::<usize>();
         let profile = stop_after(capture, all);
-        let (report, by_url) = (profile.json("--view requests"), profile.report("--group-by url"));
+        let report = profile.json("--view requests");
+        let by_url = profile.report("--group-by url");
         assert_eq!(report["counts"], "exact", "{report:#}");
         for ((name, function), visits) in ROUTES.into_iter().zip(["checkout", "profile"]).zip(&self.0) {
             let row = route(&report, name);
@@ -117,7 +118,8 @@ fn requests_are_counted_when_each_has_a_new_worker() {
 #[test]
 fn requests_are_counted_through_a_reload() {
     let php = Php::under_test().opcache(true);
-    let (fpm, mut visits) = (Fpm::start(&php, ""), Visits::default());
+    let fpm = Fpm::start(&php, "");
+    let mut visits = Visits::default();
     let capture = Capture::start(&format!("{FLAGS} -e wall -p {}", fpm.pid()));
     let get = |uri: &str| fpm.request(0, &php.script("front.php"), uri);
     visits.make(5, get);
@@ -139,7 +141,8 @@ pub fn wait_for_hooks_after(capture: &Capture, restart: impl FnOnce()) {
 
 #[test]
 fn mod_php_has_the_url_from_before_a_rewrite() {
-    let (php, root) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let root = Scratch::default();
     root.copy(&php.script("burn.php"), "burn.php");
     root.copy(&php.script("front.php"), "index.php");
     // In a directory's context, a rewrite is an internal redirect, as it is in a .htaccess.

@@ -11,7 +11,8 @@ use crate::support::*;
 #[track_caller]
 pub fn assert_work_after_the_response_is_apart(php: &Php, events: &str) {
     const REQUESTS: usize = 3;
-    let (fpm, files) = (Fpm::start(php, "pm.max_children = 1"), Scratch::default());
+    let fpm = Fpm::start(php, "pm.max_children = 1");
+    let files = Scratch::default();
     let capture = Capture::start(&format!("-e {events} -F 999 -p {}", fpm.pid()));
     let mut waited = Vec::new();
     for _ in 0..REQUESTS {
@@ -27,7 +28,8 @@ pub fn assert_work_after_the_response_is_apart(php: &Php, events: &str) {
     let profile = stop_after(capture, 2 * REQUESTS);
 
     let report = profile.json("--view requests");
-    let (row, longest) = (route(&report, "/signup"), waited.into_iter().max().unwrap());
+    let row = route(&report, "/signup");
+    let longest = waited.into_iter().max().unwrap();
     let after = &row["after_response"];
     assert_eq!((&row["count"], &after["count"]), (&REQUESTS.into(), &REQUESTS.into()), "{report:#}");
     assert!((20_000..=longest * 102 / 100).contains(&row["p50"].as_u64().unwrap()), "{longest}: {row:#}");
@@ -112,6 +114,7 @@ fn no_request_is_listed_that_no_client_made() {
     let report = profile.json("--view requests");
     assert_eq!(report["not_seen_whole"].as_array().unwrap().len(), 0, "{report:#}");
     assert_eq!(route(&report, "/page")["count"], CLIENTS * EACH);
-    let (sampled, in_all) = (profile.report("--url ^/page").total(), waited.iter().sum::<u64>());
+    let sampled = profile.report("--url ^/page").total();
+    let in_all = waited.iter().sum::<u64>();
     assert!(sampled <= in_all + in_all / 10, "{sampled} µs were sampled, and the clients waited for {in_all}");
 }

@@ -68,7 +68,8 @@ impl Pages {
 #[track_caller]
 fn alternate_under_fpm(opcache: bool, settings: &str) -> Profile {
     let php = Php::under_test().opcache(opcache);
-    let (fpm, mut pages) = (Fpm::start(&php, &format!("pm.max_children = 1\n{settings}")), Pages::new(&php));
+    let fpm = Fpm::start(&php, &format!("pm.max_children = 1\n{settings}"));
+    let mut pages = Pages::new(&php);
     let is_on = pages.files.write("on.php", "<?php echo (int) ini_get('opcache.enable');");
     assert_eq!(fpm.request(0, &is_on, "/"), u8::from(opcache).to_string());
 
@@ -101,7 +102,8 @@ fn scripts_keep_their_names_when_each_request_has_a_new_worker() {
 #[test]
 fn scripts_keep_their_names_when_opcache_is_reset_between_them() {
     let php = Php::under_test().opcache(true);
-    let (fpm, mut pages) = (Fpm::start(&php, "pm.max_children = 1"), Pages::new(&php));
+    let fpm = Fpm::start(&php, "pm.max_children = 1");
+    let mut pages = Pages::new(&php);
     let code = "<?php echo opcache_get_status(false)['opcache_statistics']['manual_restarts']; opcache_reset();";
     let reset = pages.files.write("reset.php", code);
 
@@ -147,8 +149,11 @@ impl Apache {
     /// `more` is added to its configuration.
     pub fn start(php: &Php, root: &Scratch, more: &str) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let (dir, module, opcache) = (root.dir().display(), php.path("mod_php.so"), php.path("opcache.so"));
-        let (module, opcache) = (module.display(), opcache.display());
+        let dir = root.dir().display();
+        let module = php.path("mod_php.so");
+        let opcache = php.path("opcache.so");
+        let module = module.display();
+        let opcache = opcache.display();
         root.write("php.ini", format!("zend_extension={opcache}\nopcache.file_update_protection=0\n"));
         let config = format!(
             "LoadModule mpm_prefork_module /usr/lib/apache2/modules/mod_mpm_prefork.so

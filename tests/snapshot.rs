@@ -64,7 +64,8 @@ fn report(files: &Scratch, flags: &str) -> String {
 #[track_caller]
 pub fn most_held_by(files: &Scratch, name: &str) -> String {
     let summary: Value = serde_json::from_str(&report(files, &format!("{name} --format json"))).unwrap();
-    let (holder, used) = (&summary["holders"][0], summary["summary"]["memory_get_usage"].as_u64().unwrap());
+    let holder = &summary["holders"][0];
+    let used = summary["summary"]["memory_get_usage"].as_u64().unwrap();
     assert!(holder["total"].as_u64().is_some_and(|total| total > used / 2), "{summary:#}");
     let path = holder["path"].as_str().unwrap();
     assert_has(&summary["findings"].to_string(), path);
@@ -96,7 +97,8 @@ pub fn assert_same_failure(watched: &Finished, header: &Value, php: &Php, mode: 
 
 #[track_caller]
 pub fn assert_caught_at_the_limit(php: &Php) {
-    let (files, php) = (Scratch::default(), limited(php));
+    let files = Scratch::default();
+    let php = limited(php);
     let watched = heap(&files, "--on-limit -o x.phpsnap -o x.txt", hoard(&php, "limit"));
     assert_has(&watched.stderr, "Wrote x.phpsnap");
     let header = header(&files, "x.phpsnap");
@@ -121,7 +123,8 @@ fn assert_runs_on(script: &Process) {
 
 #[test]
 fn by_default_it_writes_a_private_file_and_prints_the_summary() {
-    let (files, script) = (Scratch::default(), hoarding(&Php::under_test(), "wait"));
+    let files = Scratch::default();
+    let script = hoarding(&Php::under_test(), "wait");
     crate::dump::blocked_in(script.pid(), "fgets");
     let taken = heap(&files, &format!("-p {}", script.pid()), []).exited(0);
     assert_has(&taken.stdout, "Audit::$seen");
@@ -161,7 +164,8 @@ fn a_watch_numbers_its_snapshots_and_keeps_to_its_caps() {
 
 #[test]
 fn a_sleeping_script_that_is_above_the_threshold_is_caught_once() {
-    let (files, script) = (Scratch::default(), hoarding(&Php::under_test(), "wait"));
+    let files = Scratch::default();
+    let script = hoarding(&Php::under_test(), "wait");
     crate::dump::blocked_in(script.pid(), "fgets");
     let flags = format!("--above 8M --cooldown 0 --max-snapshots 2 --duration 1s -p {}", script.pid());
     assert_eq!(heap(&files, &format!("{flags} --no-snapshot"), []).ok().matches("passed 8.0 MiB").count(), 1);
@@ -174,7 +178,8 @@ fn a_sleeping_script_that_is_above_the_threshold_is_caught_once() {
 /// The cgroups are made up, in a mount namespace: each process is under their root.
 #[test]
 fn a_cgroup_s_limit_sets_the_threshold_and_bounds_the_copy() {
-    let (files, php) = (Scratch::default(), Php::under_test().set("memory_limit=-1"));
+    let files = Scratch::default();
+    let php = Php::under_test().set("memory_limit=-1");
     let under = |cgroup: &str, flags: &str| {
         let shell = format!("mount -t tmpfs tmpfs /sys/fs/cgroup && (cd /sys/fs/cgroup; {cgroup}) && exec \"$@\"");
         let mut shell = command(["unshare", "--mount", "sh", "-c", &shell, "sh"]);
@@ -199,7 +204,8 @@ fn a_cgroup_s_limit_sets_the_threshold_and_bounds_the_copy() {
 
 #[test]
 fn a_trace_that_is_stopped_ends_with_a_snapshot() {
-    let (files, php) = (Scratch::default(), Php::under_test());
+    let files = Scratch::default();
+    let php = Php::under_test();
     for rest in ["", "while (true) $junk = str_repeat('z', mt_rand(1, 9));"] {
         let mut script = Process::spawn(&mut php.command("obey.php"));
         script.wait_for_output("ready");
@@ -216,7 +222,8 @@ fn a_trace_that_is_stopped_ends_with_a_snapshot() {
 
 #[test]
 fn killing_phpbpf_at_any_moment_leaves_nothing_stopped() {
-    let (files, script) = (Scratch::default(), hoarding(&Php::under_test(), "churn"));
+    let files = Scratch::default();
+    let script = hoarding(&Php::under_test(), "churn");
     let status = || procfs::process::Process::new(script.pid() as i32).unwrap().status().unwrap();
     let mut random = fastrand::Rng::with_seed(7);
     for flags in ["", "--above 1M", "--on-limit"].into_iter().cycle().take(12) {
@@ -234,7 +241,8 @@ fn killing_phpbpf_at_any_moment_leaves_nothing_stopped() {
 
 #[test]
 fn killing_phpbpf_as_it_writes_leaves_no_part_of_the_snapshot() {
-    let (files, script) = (Scratch::default(), hoarding(&Php::under_test(), "wait"));
+    let files = Scratch::default();
+    let script = hoarding(&Php::under_test(), "wait");
     let taker = Process::spawn(phpbpf(&format!("heap -o x.phpsnap -p {}", script.pid())).current_dir(files.dir()));
     let is_writing = || {
         let mut open = fs::read_dir(format!("/proc/{}/fd", taker.pid())).unwrap().flatten().map(|entry| entry.path());
@@ -256,7 +264,8 @@ fn killing_phpbpf_as_it_writes_leaves_no_part_of_the_snapshot() {
 #[test]
 fn a_target_that_ends_or_is_resumed_gives_an_error_or_a_sound_snapshot() {
     let php = Php::under_test();
-    let (files, script) = (Scratch::default(), hoarding(&php, "churn"));
+    let files = Scratch::default();
+    let script = hoarding(&php, "churn");
     let start = |script: &Process, name| {
         Process::spawn(phpbpf(&format!("heap -o {name} -p {}", script.pid())).current_dir(files.dir()))
     };
@@ -285,7 +294,8 @@ fn a_target_that_ends_or_is_resumed_gives_an_error_or_a_sound_snapshot() {
 
 #[test]
 fn a_full_disk_loses_only_the_snapshot() {
-    let (files, script) = (Scratch::default(), hoarding(&Php::under_test(), "churn"));
+    let files = Scratch::default();
+    let script = hoarding(&Php::under_test(), "churn");
     let shell = r#"
         mkdir disk && mount -t tmpfs -o size=64k tmpfs disk || exit 9
         echo earlier >disk/x.phpsnap
@@ -301,7 +311,8 @@ fn a_full_disk_loses_only_the_snapshot() {
 
 #[test]
 fn mistakes_are_explained() {
-    let (files, php) = (Scratch::default(), Php::under_test());
+    let files = Scratch::default();
+    let php = Php::under_test();
     let fpm = Fpm::start(&php, "");
     let without_allocator = Process::spawn(command(hoard(&php, "wait")).env("USE_ZEND_ALLOC", "0"));
     without_allocator.wait_for_output("filled");

@@ -54,7 +54,8 @@ fn with_no_target_every_run_of_a_short_script_is_covered() {
     let (started, seconds) = workers(&run(&mut shell).ok());
     assert_eq!(started.len(), 100);
 
-    let (folded, messages) = (Folded::parse(&files.read("out.folded")), files.read("messages"));
+    let folded = Folded::parse(&files.read("out.folded"));
+    let messages = files.read("messages");
     assert_has(&messages, "Profiling every PHP process (none is running yet)");
     assert_has(&messages, "phpbpf is in a pid namespace");
     assert_eq!(pids(&folded), started);
@@ -87,7 +88,8 @@ fn a_pid_takes_in_descendants_present_and_future_and_no_others() {
 
 #[test]
 fn a_repeated_flag_widens_the_target_and_different_flags_narrow_it() {
-    let (php, scratch) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let scratch = Scratch::default();
     let tag = tag(&scratch);
     let mut processes = ["a", "b", "c"].map(|letter| idle(&php, &format!("{tag}-{letter}")));
     let [a, b, c] = processes.each_ref().map(Process::pid);
@@ -110,7 +112,8 @@ fn a_regex_follows_workers_that_are_respawned() {
     let printed: String = (0..20).map(|_| fpm.get("work.php?seconds=0.03")).collect();
     fpm.get_from(1, "work.php?seconds=0.1");
 
-    let ((started, seconds), work) = (workers(&printed), capture.stop().report("--group-by pid").with("work"));
+    let (started, seconds) = workers(&printed);
+    let work = capture.stop().report("--group-by pid").with("work");
     assert_eq!(started.len(), 20);
     assert_eq!(pids(&work), started);
     assert_time(work.total(), seconds, 999);
@@ -133,7 +136,8 @@ fn a_pool_is_told_from_its_neighbour() {
 
 #[test]
 fn a_regex_follows_a_process_that_changes_its_title() {
-    let (php, scratch) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let scratch = Scratch::default();
     let mut process = idle(&php, "");
     let capture = Capture::start(&format!("-F 999 -P {}", tag(&scratch)));
     obey(&mut process, "rest(0.1);");

@@ -19,11 +19,13 @@ fn trace(flags: &str) -> String {
 
 #[test]
 fn a_worker_blocked_on_mariadb_before_the_attach_shows_without_its_secrets() {
-    let (database, php) = (Database::start(), Database::php());
+    let database = Database::start();
+    let php = Database::php();
     let fpm = Fpm::start(&php, "");
     database.while_blocked(&fpm, || {
         let worker = blocked_in(fpm.pid(), "mysqli::query");
-        let (target, script) = (format!("-p {}", fpm.pid()), php.script("database.php").display().to_string());
+        let target = format!("-p {}", fpm.pid());
+        let script = php.script("database.php").display().to_string();
         let text = trace(&target);
         assert!(
             text.contains(&format!("0 mysqli::query <internal>:-1\n1 find_orders {script}:5\n2 <main> {script}:10\n"))
@@ -61,11 +63,13 @@ fn each_trace_is_whole_and_has_its_own_request() {
     trace.wait_for_output("Profiling");
     std::thread::scope(|scope| {
         for client in 0..2 {
-            let (fpm, page) = (&fpm, &page);
+            let fpm = &fpm;
+            let page = &page;
             scope.spawn(move || (0..40).for_each(|n| drop(fpm.request(0, page, &format!("/p?x=1&n={client}.{n}")))));
         }
     });
-    let (text, mut seen) = (trace.stop(Signal::INT).ok(), BTreeSet::new());
+    let text = trace.stop(Signal::INT).ok();
+    let mut seen = BTreeSet::new();
     for trace in text.split_terminator("\n\n") {
         assert!(
             trace.starts_with("0 ") && trace.matches("# pid = ").count() == 1 && !trace.contains("secret"),
@@ -81,7 +85,8 @@ fn each_trace_is_whole_and_has_its_own_request() {
 
 #[test]
 fn report_reads_each_template_back() {
-    let (php, files) = (Php::named("system"), Scratch::default());
+    let php = Php::named("system");
+    let files = Scratch::default();
     for template in ["phpspy", "phpspy_with_opcode", "json_lines"] {
         let line = format!("trace -t {template} -s 2000000 -d 20 -T 4 -r 3 -S -o out --");
         let said = run(phpbpf(&line).args(php.script_words("tiny_calls.php 0.2")).current_dir(files.dir())).exited(0);

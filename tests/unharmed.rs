@@ -43,7 +43,8 @@ fn pseudo_terminal() -> (OwnedFd, String) {
 #[test]
 fn a_paused_terminal_keeps_no_worker_stopped() {
     for flags in HOLDS.into_iter().chain(["top -e alloc --duration 10m --interval 100ms"]) {
-        let (fpm, files) = (pool(), Scratch::default());
+        let fpm = pool();
+        let files = Scratch::default();
         let (_master, path) = pseudo_terminal();
         let terminal = File::options().write(true).open(&path).unwrap();
         let mut shell = command(["sh", "-c", &format!("exec \"$0\" {flags} -p {} <{path} >{path} 2>&1", fpm.pid())]);
@@ -59,7 +60,8 @@ fn a_paused_terminal_keeps_no_worker_stopped() {
 #[test]
 fn a_pool_serves_while_phpbpf_is_stopped_and_is_held_again_afterwards() {
     for flags in HOLDS {
-        let (fpm, files) = (pool(), Scratch::default());
+        let fpm = pool();
+        let files = Scratch::default();
         let profiler = Process::spawn(phpbpf(&format!("{flags} -p {}", fpm.pid())).current_dir(files.dir()));
         profiler.wait_for_output("Profiling");
         profiler.signal(Signal::STOP);
@@ -75,7 +77,8 @@ fn a_pool_serves_while_phpbpf_is_stopped_and_is_held_again_afterwards() {
 
 #[test]
 fn the_limit_is_caught_after_phpbpf_was_stopped() {
-    let (fpm, files) = (pool(), Scratch::default());
+    let fpm = pool();
+    let files = Scratch::default();
     let watch = watching(&files, &format!("--on-limit --no-snapshot -p {}", fpm.pid()));
     watch.signal(Signal::STOP);
     serve_some(&fpm);
@@ -102,7 +105,8 @@ fn a_stopped_phpbpf_leaves_no_probes_in_a_busy_script_and_reports_the_gap() {
 #[test]
 fn php_runs_on_if_the_tracer_itself_is_stopped_or_killed() {
     for signal in [Signal::STOP, Signal::KILL] {
-        let (fpm, files) = (pool(), Scratch::default());
+        let fpm = pool();
+        let files = Scratch::default();
         let profiler = Process::spawn(phpbpf(&format!("{} -p {}", HOLDS[1], fpm.pid())).current_dir(files.dir()));
         profiler.wait_for_output("Profiling");
         let tracer = rustix::process::Pid::from_raw(children(profiler.pid())[0] as i32).unwrap();
@@ -115,7 +119,8 @@ fn php_runs_on_if_the_tracer_itself_is_stopped_or_killed() {
 #[track_caller]
 pub fn assert_timeouts_are_whole(php: &Php, flags: &str) {
     let php = php.clone().extension("sockets");
-    let (mut script, files) = (Process::spawn(&mut php.command("waits/timeouts.php")), Scratch::default());
+    let mut script = Process::spawn(&mut php.command("waits/timeouts.php"));
+    let files = Scratch::default();
     script.wait_for_output("ready");
     let profiler = Process::spawn(phpbpf(&format!("{flags} -p {}", script.pid())).current_dir(files.dir()));
     profiler.wait_for_output("Profiling");

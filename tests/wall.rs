@@ -24,7 +24,8 @@ pub fn assert_mixed_is_reported(php: &Php, seconds: f64, rate: u32) {
     }
     assert_time(profile.folded.with("asleep").ending("usleep;[wait: sleep]").total(), 0.5 * seconds, rate);
     assert_time(profile.folded.with("listening").ending("fread;[wait: network]").total(), 0.2 * seconds, rate);
-    let (cpu, wait) = (profile.report("--metric cpu"), profile.report("--metric wait"));
+    let cpu = profile.report("--metric cpu");
+    let wait = profile.report("--metric wait");
     assert_time(cpu.with("working").total(), printed[3], rate);
     let in_parts =
         |stack: &[String]| stack.get(1).is_some_and(|name| ["asleep", "working", "listening"].contains(&&**name));
@@ -104,10 +105,12 @@ fn waits_that_began_before_the_attach_or_outlast_the_recording_are_counted() {
 #[test]
 fn a_request_that_is_stuck_at_the_attach_has_its_url_and_idle_workers_are_not_waiting() {
     let php = Php::under_test();
-    let (fpm, files) = (Fpm::start(&php, "pm.max_children = 4"), crate::support::Scratch::default());
+    let fpm = Fpm::start(&php, "pm.max_children = 4");
+    let files = crate::support::Scratch::default();
     let code =
         "<?php function stuck() { touch(__DIR__ . '/in'); flock(fopen(__DIR__ . '/lock', 'r'), LOCK_EX); } stuck();";
-    let (script, lock) = (files.write("index.php", code), fs::File::open(files.write("lock", "")).unwrap());
+    let script = files.write("index.php", code);
+    let lock = fs::File::open(files.write("lock", "")).unwrap();
     lock.lock().unwrap();
     let profile = std::thread::scope(|scope| {
         // Dropped on a failure too, or the request would never end.

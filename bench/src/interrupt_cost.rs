@@ -34,8 +34,10 @@ fn lost_share() -> Result<f64> {
     const LONGEST_INTERRUPT: Duration = Duration::from_micros(200);
     let preemptions = || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.involuntary_context_switches());
 
-    let (mut running, mut lost) = (Duration::ZERO, Duration::ZERO);
-    let (mut preempted, mut last) = (preemptions()?, Instant::now());
+    let mut running = Duration::ZERO;
+    let mut lost = Duration::ZERO;
+    let mut preempted = preemptions()?;
+    let mut last = Instant::now();
     while running < SPIN {
         let now = Instant::now();
         let gap = now - last;

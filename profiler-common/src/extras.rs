@@ -146,6 +146,7 @@ pub fn describe(
         _ => (value, 0),
     };
     let length = if string == 0 { 0 } else { word(at(string, STRING_LENGTH)) };
-    (extra.value_type, extra.numbers) = (kind, [number, length]);
+    extra.value_type = kind;
+    extra.numbers = [number, length];
     Some((at(string, STRING_BYTES), length.min(MAX_PEEKED as u64) as usize))
 }

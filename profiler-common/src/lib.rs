@@ -4,12 +4,12 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod access;
+pub mod extras;
 pub mod hash;
 pub mod heap;
 pub mod layout;
 pub mod maps;
 pub mod native;
-pub mod extras;
 pub mod phase;
 pub mod probes;
 pub mod request;

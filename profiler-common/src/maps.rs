@@ -172,7 +172,8 @@ impl Engine {
             self.executor = moved(self.executor);
             self.sapi = moved(self.sapi);
         }
-        (self.request_start, self.request_end) = (moved(self.request_start), moved(self.request_end));
+        self.request_start = moved(self.request_start);
+        self.request_end = moved(self.request_end);
         self.throw = moved(self.throw);
         self.frameless = moved(self.frameless);
         self.interpreter = moved(self.interpreter);

@@ -85,7 +85,9 @@ fn report_with_stack(tag: u32) -> Option<()> {
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
     let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::STACK_TAG, pid, tid, now)?;
-    (found & found::SAMPLE != 0).then_some(())?;
+    if found & found::SAMPLE == 0 {
+        return None;
+    }
     stack::walk(SAMPLE_SLOT);
     let stack = stack::send_once(SAMPLE_SLOT);
     let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);

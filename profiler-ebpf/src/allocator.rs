@@ -84,16 +84,22 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
     let now = unsafe { bpf_ktime_get_ns() };
     let thread = Thread::get(tid, now)?;
     let binary = thread.engine(pid, now).map_or(u32::MAX, |engine| engine.binary);
-    identity::refresh(slot, thread, pid, binary, now).then_some(())?;
+    if !identity::refresh(slot, thread, pid, binary, now) {
+        return None;
+    }
 
     // SAFETY: the reference isn't used after the call below.
     let sample = &mut unsafe { WORK.get(slot) }?.record.sample;
-    (sample.tag, sample.pid, sample.tid, sample.time) = (Sample::STACK_TAG, pid, tid, now);
+    sample.tag = Sample::STACK_TAG;
+    sample.pid = pid;
+    sample.tid = tid;
+    sample.time = now;
     let found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
     if found & found::DOUBT != 0 {
         thread.ask(pid, now);
     }
-    let (mut stack, mut flags) = (0, 0);
+    let mut stack = 0;
+    let mut flags = 0;
     if found & found::SAMPLE != 0 {
         stack::walk(slot);
         stack = stack::send_once(slot);
@@ -113,10 +119,19 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
 
     // SAFETY: the reference isn't used after the call below.
     let work = unsafe { WORK.get(slot) }?;
-    let (sample, call) = (&work.record.sample, &mut work.call);
-    (call.tag, call.pid, call.tid, call.time) = (Call::TAG, pid, tid, now);
-    (call.action, call.entry, call.flags, call.stack) = (probe.action, probe.entry, flags, stack);
-    (call.phase, call.request_time, call.size) = (sample.phase, sample.request_time, size);
+    let sample = &work.record.sample;
+    let call = &mut work.call;
+    call.tag = Call::TAG;
+    call.pid = pid;
+    call.tid = tid;
+    call.time = now;
+    call.action = probe.action;
+    call.entry = probe.entry;
+    call.flags = flags;
+    call.stack = stack;
+    call.phase = sample.phase;
+    call.request_time = sample.request_time;
+    call.size = size;
     call.block = if probe.action == Action::Resize as u8 { block } else { 0 };
     (send_call(slot, thread.heap) != 0).then_some(())
 }
@@ -127,12 +142,14 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
 extern "C" fn send_call(slot: u32, heap: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
-    let (call, copy) = (&mut work.call, &mut work.globals);
+    let call = &mut work.call;
+    let copy = &mut work.globals;
     // SAFETY: the value is only copied.
     let Some(&layout) = (unsafe { TRACED.get(call.pid) }) else { return 1 };
     if layout.reserved != 0 && heap != 0 && user::read(heap, copy.bytes_mut(layout.limit() as usize + 8)) {
         call.flags |= if copy.u32(HeapLayout::CUSTOM) == 0 { Call::HEAP_READ } else { Call::CUSTOM_HEAP };
-        (call.in_use, call.reserved) = (copy.u64(HeapLayout::IN_USE), copy.u64(layout.reserved));
+        call.in_use = copy.u64(HeapLayout::IN_USE);
+        call.reserved = copy.u64(layout.reserved);
         call.limit = copy.u64(layout.limit());
         // A small block is the head of its bin's free list, so nearly every allocation needs no return probe.
         if call.action == Action::Allocate as u8 && call.size <= MAX_SMALL {

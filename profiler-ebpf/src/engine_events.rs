@@ -34,7 +34,8 @@ fn on_collector(_: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn report_throw() -> Option<()> {
-    let ((pid, tid), registers) = (current_ids(), Registers::current());
+    let (pid, tid) = current_ids();
+    let registers = Registers::current();
     // SAFETY: the helper has no preconditions, and the value is only read.
     let (now, engine) = unsafe { (bpf_ktime_get_ns(), ENGINES.get(pid)?) };
     // With no exception, the call only passes on one that has been thrown.
@@ -46,7 +47,9 @@ fn report_throw() -> Option<()> {
     let work = unsafe { WORK.get(SAMPLE_SLOT) }?;
     // The VM and the JIT both save the opline before they throw, so the line is known even under the JIT.
     let start = &mut work.walk.start;
-    (start.live_opline, start.maybe_jit, start.is_opline_hidden) = (0, 0, 0);
+    start.live_opline = 0;
+    start.maybe_jit = 0;
+    start.is_opline_hidden = 0;
     // PHP 7 passes a zval.
     let object = if work.walk.layout.version < 800 { user::word(exception) } else { exception };
     let class = user::word(object.wrapping_add(OBJECT_CLASS.into()));
@@ -75,12 +78,15 @@ fn report_collection() -> Option<()> {
 
 #[inline(always)]
 fn finish(Sighting { thread, found }: Sighting, detail: u64) -> Option<()> {
-    (found & found::SAMPLE != 0).then_some(())?;
+    if found & found::SAMPLE == 0 {
+        return None;
+    }
     stack::walk(SAMPLE_SLOT);
     let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
     // SAFETY: no other user of the map is called from here on.
     let work = unsafe { WORK.get(SAMPLE_SLOT) }?;
-    (work.record.sample.has_url, work.record.sample.stack) = (has_url.into(), detail);
+    work.record.sample.has_url = has_url.into();
+    work.record.sample.stack = detail;
     if !send(work.finished()) {
         count(Counter::RingFull, 1);
     }

@@ -3,8 +3,8 @@
 use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use profiler_common::extras::{self, Extra, ExtrasSettings, MAX_PEEKED, MAX_PEEKS, PEEK_FRAMES, wanted};
 use profiler_common::maps::MAX_LAYOUTS;
-use profiler_common::extras::{self, MAX_PEEKED, MAX_PEEKS, Extra, ExtrasSettings, PEEK_FRAMES, wanted};
 use profiler_common::values::{MAX_PRIVATE, at};
 use profiler_common::words::{at_most, wrap};
 
@@ -55,7 +55,8 @@ pub fn take() {
 extern "C" fn send_extras() -> u32 {
     // SAFETY: `work` is only read, and `scratch` isn't used after another function has taken it.
     let (Some(work), Some(scratch)) = (unsafe { (WORK.get(SAMPLE_SLOT), EXTRAS.get(SAMPLE_SLOT)) }) else { return 0 };
-    let (sample, start) = (&work.record.sample, &work.walk.start);
+    let sample = &work.record.sample;
+    let start = &work.walk.start;
     // SAFETY: the value is only read.
     let Some(engine) = (unsafe { ENGINES.get(sample.pid) }) else { return 0 };
     let Some(extras_settings) = EXTRAS_SETTINGS.get(engine.layout).filter(|_| start.frame != 0) else { return 0 };
@@ -66,7 +67,8 @@ extern "C" fn send_extras() -> u32 {
         send(prefix(&scratch.record, size_of::<Extra>()));
     }
     if has_peeks() {
-        (scratch.layout, scratch.globals) = (engine.layout, at(executor, extras_settings.layout.eg_symbols));
+        scratch.layout = engine.layout;
+        scratch.globals = at(executor, extras_settings.layout.eg_symbols);
         for index in 0..MAX_PEEKS as u32 {
             peek(index, start.frame);
         }
@@ -88,7 +90,8 @@ extern "C" fn send_extras() -> u32 {
 extern "C" fn send_string(kind: u32, address: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(ExtrasWork { record, .. }) = (unsafe { EXTRAS.get(SAMPLE_SLOT) }) else { return 0 };
-    let (into, size) = (record.text.as_mut_ptr().cast(), record.text.len() as u32);
+    let into = record.text.as_mut_ptr().cast();
+    let size = record.text.len() as u32;
     // SAFETY: the helper writes only within `text`, and checks the source itself.
     let copied = unsafe { bpf_probe_read_user_str(into, size, address as *const _) };
     record.extra.kind = kind;
@@ -101,10 +104,15 @@ extern "C" fn send_string(kind: u32, address: u64) -> u32 {
 extern "C" fn peek(index: u32, leaf: u64) -> u32 {
     // SAFETY: the reference isn't used after the calls below.
     let Some(scratch) = (unsafe { EXTRAS.get(SAMPLE_SLOT) }) else { return 0 };
-    if EXTRAS_SETTINGS.get(scratch.layout).is_none_or(|extras_settings| extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].length == 0) {
+    if EXTRAS_SETTINGS
+        .get(scratch.layout)
+        .is_none_or(|extras_settings| extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].length == 0)
+    {
         return 0;
     }
-    (scratch.frame, scratch.record.extra.kind, scratch.record.extra.above) = (leaf, Extra::PEEK + index, 0);
+    scratch.frame = leaf;
+    scratch.record.extra.kind = Extra::PEEK + index;
+    scratch.record.extra.above = 0;
     (0..PEEK_FRAMES).any(|_| peek_frame(index) != 0).into()
 }
 
@@ -114,7 +122,8 @@ extern "C" fn peek(index: u32, leaf: u64) -> u32 {
 extern "C" fn peek_frame(index: u32) -> u32 {
     // SAFETY: neither reference is used after the calls at the end.
     let (Some(work), Some(scratch)) = (unsafe { (WORK.get(SAMPLE_SLOT), EXTRAS.get(SAMPLE_SLOT)) }) else { return 1 };
-    let (frame, globals) = (scratch.frame, scratch.globals);
+    let frame = scratch.frame;
+    let globals = scratch.globals;
     let mut table = globals;
     if frame != 0 {
         scratch.frame = word(at(frame, work.walk.layout.frame_caller));
@@ -136,7 +145,11 @@ extern "C" fn peek_frame(index: u32) -> u32 {
 #[inline(never)]
 extern "C" fn peek_slots(index: u32, frame: u64) -> u64 {
     // SAFETY: this function calls no other user of the map.
-    let Some(extras_settings) = unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| EXTRAS_SETTINGS.get(scratch.layout)) else { return 0 };
+    let Some(extras_settings) =
+        unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| EXTRAS_SETTINGS.get(scratch.layout))
+    else {
+        return 0;
+    };
     extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].in_slots(&extras_settings.layout, frame, word)
 }
 
@@ -144,7 +157,11 @@ extern "C" fn peek_slots(index: u32, frame: u64) -> u64 {
 #[inline(never)]
 extern "C" fn peek_table(index: u32, table: u64) -> u64 {
     // SAFETY: this function calls no other user of the map.
-    let Some(extras_settings) = unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| EXTRAS_SETTINGS.get(scratch.layout)) else { return 0 };
+    let Some(extras_settings) =
+        unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| EXTRAS_SETTINGS.get(scratch.layout))
+    else {
+        return 0;
+    };
     extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].in_table(table, word)
 }
 

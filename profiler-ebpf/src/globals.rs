@@ -38,9 +38,12 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     let Some(layout) = LAYOUTS.get(engine.layout) else { return 0 };
     work.walk.layout = *layout;
     work.walk.begin();
-    (work.depth, work.walk.start.frame) = (0, 0);
-    (work.record.sample.request_time, work.record.sample.stack) = (0, 0);
-    (work.sapi.method, work.walk.start.trust.request) = (0, 0);
+    work.depth = 0;
+    work.walk.start.frame = 0;
+    work.record.sample.request_time = 0;
+    work.record.sample.stack = 0;
+    work.sapi.method = 0;
+    work.walk.start.trust.request = 0;
 
     let (executor, sapi) = locate(engine);
     if executor == 0 {
@@ -60,7 +63,8 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     }
 
     let registers = Registers::current();
-    let (frame, bailout) = (eg.u64(layout.eg_frame - from), eg.u64(0));
+    let frame = eg.u64(layout.eg_frame - from);
+    let bailout = eg.u64(0);
     let active = eg.u8(layout.eg_active - from) != 0;
     let in_shutdown = layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0;
     work.walk.start.opline_before_exception = eg.u64(layout.eg_opline_before_exception - from);
@@ -89,12 +93,14 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     start.frame = frame;
     start.live_opline = if engine.has(Engine::TAIL_CALLS) { registers.tail_call_opline() } else { registers.opline() };
     start.is_opline_hidden = (engine.flags & Engine::HIDES_OPLINE).into();
-    (start.exception_op, start.frameless) = (executor + u64::from(layout.eg_exception_op), engine.frameless);
+    start.exception_op = executor + u64::from(layout.eg_exception_op);
+    start.frameless = engine.frameless;
     start.maybe_jit = maybe_jit.unwrap_or(true).into();
     start.repetitive = (slot != SAMPLE_SLOT).into();
     start.trust.process = epoch;
     start.trust.shared = shared;
-    (start.trust.shared_start, start.trust.shared_size) = (engine.opcache.start, engine.opcache.size);
+    start.trust.shared_start = engine.opcache.start;
+    start.trust.shared_size = engine.opcache.size;
     found::SAMPLE | found::REQUEST | if inspected { 0 } else { found::DOUBT }
 }
 
@@ -158,7 +164,8 @@ fn before_any_request(work: &Work) -> Phase {
 
 #[inline(always)]
 fn stackless(work: &mut Work, phase: Phase) -> u32 {
-    (work.record.sample.phase, work.walk.ending) = (phase as u8, Ending::Root);
+    work.record.sample.phase = phase as u8;
+    work.walk.ending = Ending::Root;
     found::SAMPLE
 }
 

@@ -62,12 +62,15 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         let global = |offset| user::word(at(engine.executor, offset));
         let thread = Thread::get(tid, time)?;
         if global(layout.eg_active) as u8 == 0 {
-            (thread.has_begun, thread.is_counted) = (0, 0);
+            thread.has_begun = 0;
+            thread.is_counted = 0;
             boundary.peak = peak_of(thread.heap);
             return (thread.ignored == 0).then_some(boundary);
         }
         // A script that calls `get_current_user()` sets it off too.
-        (global(layout.eg_frame) == 0).then_some(())?;
+        if global(layout.eg_frame) != 0 {
+            return None;
+        }
         thread.heap = ValueLayout::heap_of(global(layout.eg_vm_stack), user::word).unwrap_or(0);
         thread.has_begun = 1;
     }

@@ -62,9 +62,14 @@ extern "C" fn announce_identity(slot: u32, pid: u32, binary: u32, known: u64, mi
         return hash;
     }
     let identity = &mut record.identity;
-    (identity.tag, identity.pid, identity.binary) = (Identity::TAG, pid, binary);
-    (identity.hash, identity.cgroup) = (hash, cgroup);
-    (identity.parent, identity.arguments) = (task.parent().pid(), arguments);
-    (identity.comm, identity.missed) = (task.process_name(), missed);
+    identity.tag = Identity::TAG;
+    identity.pid = pid;
+    identity.binary = binary;
+    identity.hash = hash;
+    identity.cgroup = cgroup;
+    identity.parent = task.parent().pid();
+    identity.arguments = arguments;
+    identity.comm = task.process_name();
+    identity.missed = missed;
     if send(prefix(record, size_of::<Identity>() + length)) { hash } else { 0 }
 }

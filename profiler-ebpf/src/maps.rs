@@ -63,7 +63,8 @@ pub fn count(counter: Counter, n: u64) {
 /// Sends a record that can wait. A wake-up costs more than a sample, so user space collects on a timer.
 #[inline(always)]
 pub fn send(record: &[u8]) -> bool {
-    let (waiting, step) = (EVENTS.query(BPF_RB_AVAIL_DATA.into()), u64::from(setting!(wake_at)));
+    let waiting = EVENTS.query(BPF_RB_AVAIL_DATA.into());
+    let step = u64::from(setting!(wake_at));
     // Once for each step, a power of two, that the ring fills by: not for every record while user space is behind.
     let filling = (waiting ^ (waiting + record.len() as u64 + 8)) >= step;
     let wakeup = if filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };

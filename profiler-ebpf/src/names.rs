@@ -44,7 +44,8 @@ impl Origin {
 /// The function's id, which user space will know by the time it meets it; 0 on failure.
 #[inline(always)]
 pub fn identify(slot: u32, function: Function, origin: Origin) -> u64 {
-    let (mut class, mut class_line) = (0, 0);
+    let mut class = 0;
+    let mut class_line = 0;
     if function.class != 0 {
         class = user::word(function.class.wrapping_add(CLASS_NAME.into()));
         if class == 0 {

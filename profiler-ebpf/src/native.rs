@@ -43,7 +43,10 @@ unsafe fn record() -> Option<&'static mut Record> {
 pub fn send_machine(ctx: &PerfEventContext, pid: u32, tid: u32, time: u64) {
     // SAFETY: the reference isn't used after the call below.
     let Some(Record { machine, .. }) = (unsafe { record() }) else { return };
-    (machine.tag, machine.pid, machine.tid, machine.time) = (Machine::TAG, pid, tid, time);
+    machine.tag = Machine::TAG;
+    machine.pid = pid;
+    machine.tid = tid;
+    machine.time = time;
     // SAFETY: the helper writes only within the array.
     let bytes =
         unsafe { bpf_get_stack(ctx.as_ptr(), machine.kernel.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0) };
@@ -57,8 +60,10 @@ extern "C" fn complete_machine() -> u32 {
     // SAFETY: the reference is taken again after the calls that take their own.
     let Some(Record { machine, .. }) = (unsafe { record() }) else { return 0 };
     let registers = Registers::current();
-    (machine.ip, machine.sp) = (registers.ip(), registers.sp());
-    (machine.frame_pointer, machine.link) = (registers.frame_pointer(), registers.link());
+    machine.ip = registers.ip();
+    machine.sp = registers.sp();
+    machine.frame_pointer = registers.frame_pointer();
+    machine.link = registers.link();
     // SAFETY: the value is only copied.
     let engine = unsafe { ENGINES.get(machine.pid) };
     (machine.interpreter, machine.interpreter_size) =
@@ -83,7 +88,8 @@ extern "C" fn complete_machine() -> u32 {
 
     // SAFETY: no other user of the map is called from here on.
     let Some(record) = (unsafe { record() }) else { return 0 };
-    let (bytes, space) = (prefix(record, size_of::<Machine>() + copied as usize), &record.machine.space);
+    let bytes = prefix(record, size_of::<Machine>() + copied as usize);
+    let space = &record.machine.space;
     if SPACES.get_ptr(space).is_some() {
         send(bytes);
     } else if send_now(bytes) {

@@ -14,7 +14,7 @@ use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
 use crate::waits::end_unseen_wait;
-use crate::{native, extras, url, user};
+use crate::{extras, native, url, user};
 
 #[perf_event]
 fn on_sample(ctx: PerfEventContext) -> u32 {

@@ -45,7 +45,8 @@ impl Work {
     /// Gives the stack a leaf that is no frame, before the walk.
     #[inline(always)]
     pub fn begin_with(&mut self, leaf: Site) {
-        (self.record.sites[0], self.depth) = (leaf, 1);
+        self.record.sites[0] = leaf;
+        self.depth = 1;
     }
 
     /// A hash of the stack, once the walk is over.
@@ -59,7 +60,8 @@ impl Work {
     /// The sample and its sites, once the walk is over.
     #[inline(always)]
     pub fn finished(&mut self) -> &[u8] {
-        (self.record.sample.ending, self.record.sample.opcode) = (self.walk.ending as u8, self.walk.opcode);
+        self.record.sample.ending = self.walk.ending as u8;
+        self.record.sample.opcode = self.walk.opcode;
         prefix(&self.record, size_of::<Sample>() + self.depth * size_of::<Site>())
     }
 }

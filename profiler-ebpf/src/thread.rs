@@ -90,7 +90,10 @@ impl Thread {
         }
         // SAFETY: the reference isn't used after the call below.
         let sample = &mut unsafe { WORK.get(slot) }?.record.sample;
-        (sample.tag, sample.pid, sample.tid, sample.time) = (tag, pid, tid, now);
+        sample.tag = tag;
+        sample.pid = pid;
+        sample.tid = tid;
+        sample.time = now;
         let mut found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
         if found & found::DOUBT != 0 {
             thread.ask(pid, now);
@@ -137,7 +140,9 @@ impl Thread {
             // It has been running for at least as long as the timer has, unless other threads have run that down.
             let is_own = !is_fresh && work.record.sample.tid == work.record.sample.pid;
             let started = now - if is_own { (SECOND - left) % SECOND } else { 0 };
-            (self.request_timer, self.request_seen, self.request_sleeps) = (timer, started, sleeps);
+            self.request_timer = timer;
+            self.request_seen = started;
+            self.request_sleeps = sleeps;
         }
         if !is_fresh || work.record.sample.tag != Sample::TAG {
             self.request_sleeps = 0;
@@ -207,7 +212,8 @@ impl Thread {
         }
         let pages = mm.executable_pages();
         if pages != self.executable_pages && now >= self.next_notice {
-            (self.executable_pages, self.missed) = (pages, 0);
+            self.executable_pages = pages;
+            self.missed = 0;
             self.ask(pid, now);
         }
         self.missed += 1;

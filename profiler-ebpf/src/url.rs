@@ -3,8 +3,8 @@
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
-use profiler_common::hash::mix;
 use profiler_common::extras::wanted;
+use profiler_common::hash::mix;
 use profiler_common::request::{lsapi_header, lsapi_url, url_address};
 use profiler_common::wire::{MAX_METHOD, MAX_URL, Url};
 use profiler_common::words::wrap;
@@ -52,7 +52,8 @@ pub fn refresh(slot: u32, thread: &mut Thread) -> bool {
     let request = work.walk.start.trust.request;
     let is_same = thread.is_counted != 0 || request != 0 && request == thread.request;
     if !is_same || thread.url == 0 {
-        (thread.url, thread.request) = (announce_url(slot, thread.url), request);
+        thread.url = announce_url(slot, thread.url);
+        thread.request = request;
     }
     thread.url != 0
 }
@@ -71,7 +72,8 @@ extern "C" fn announce_url(slot: u32, known: u64) -> u64 {
         return 0;
     }
     let method: [u64; MAX_METHOD / 8] = bytemuck::must_cast(record.url.method);
-    (record.length, record.hash) = (0, method.into_iter().fold(0, mix));
+    record.length = 0;
+    record.hash = method.into_iter().fold(0, mix);
     for _ in 0..MAX_URL / PIECE {
         if scan_url(slot) == 0 {
             break;

@@ -102,7 +102,10 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     let id = work.stack_id();
     let slot = wrap::<STACK_SLOTS>(id as usize);
     let hash = (id >> 32) as u32;
-    (wait.kind, wait.slot, wait.has_url, wait.woken) = (kind as u8, slot as u8, has_url.into(), 0);
+    wait.kind = kind as u8;
+    wait.slot = slot as u8;
+    wait.has_url = has_url.into();
+    wait.woken = 0;
     wait.request_time = work.record.sample.request_time;
     // A thread can wait 50,000 times a second, but mostly in the same few places.
     if wait.stacks[slot] != hash || setting!(every_wait) != 0 {
@@ -141,7 +144,8 @@ fn end_wait(wait: &mut Wait, now: u64) {
     let woken = if wait.woken == 0 { now } else { wait.woken };
     let blocked = wait.samples_until(woken, period);
     let queued = wait.samples_until(now, period).saturating_sub(blocked);
-    (wait.blocked, wait.queued) = (blocked as u32, queued as u32);
+    wait.blocked = blocked as u32;
+    wait.queued = queued as u32;
     wait.woken = woken;
     if wait.blocked | wait.queued != 0 && !send(bytemuck::bytes_of(wait)) {
         count(Counter::RingFull, u64::from(wait.blocked) + u64::from(wait.queued));

@@ -9,7 +9,8 @@ pub fn both<A: Send, B>(first: impl FnMut() -> A + Send, second: impl FnOnce() -
     let first = Mutex::new(first);
     let run = || first.lock().unwrap_or_else(|poisoned| poisoned.into_inner())();
     thread::scope(|scope| {
-        let (spawned, second) = (thread::Builder::new().spawn_scoped(scope, run), second());
+        let spawned = thread::Builder::new().spawn_scoped(scope, run);
+        let second = second();
         (spawned.map_or_else(|_| run(), |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))), second)
     })
 }

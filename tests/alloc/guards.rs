@@ -50,7 +50,8 @@ fn doctor_says_what_tracing_can_do() {
 
 #[test]
 fn capabilities_without_root_are_refused_where_a_breakpoint_would_never_stop_the_worker() {
-    let (fpm, files) = (Fpm::start(&Php::under_test(), ""), Scratch::default());
+    let fpm = Fpm::start(&Php::under_test(), "");
+    let files = Scratch::default();
     let all = "+bpf,+perfmon,+sys_ptrace,+dac_read_search,+sys_admin";
     let mut record = command(AS_NOBODY);
     record.args(["--inh-caps", all, "--ambient-caps", all]).arg(files.copy(&binary(), "phpbpf"));

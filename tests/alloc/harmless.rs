@@ -21,7 +21,8 @@ fn output_and_exit_status_are_the_same_with_fibers() {
 #[test]
 fn siblings_and_children_have_no_probes() {
     let php = Php::under_test();
-    let (sibling, mut traced) = (idle(&php, ""), idle(&php, ""));
+    let sibling = idle(&php, "");
+    let mut traced = idle(&php, "");
     let capture = Capture::start(&format!("-e alloc -p {}", traced.pid()));
     let later = idle(&php, "");
     assert!(has_probes(traced.pid()) && !has_probes(sibling.pid()) && !has_probes(later.pid()));

@@ -54,7 +54,8 @@ fn none_of_100_starts_dies() {
 
 #[test]
 fn a_traced_process_can_exec_such_a_php() {
-    let (words, expected) = (script(), run(&mut command(script())).ok());
+    let words = script();
+    let expected = run(&mut command(script())).ok();
     let exec = format!("pcntl_exec('{}', ['{}'], getenv());", words[0], words[1..].join("', '"));
     let mut php = idle(&Php::under_test(), "");
     let capture = Capture::start(&format!("-e alloc -p {}", php.pid()));

@@ -9,7 +9,8 @@ const LEAKED: u64 = 160;
 #[test]
 fn a_file_is_charged_to_its_reader_only_if_it_is_kept() {
     const SIZE: u64 = 10 << 20;
-    let (php, files) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let files = Scratch::default();
     let file = files.write("huge-file", vec![b'x'; SIZE as usize]);
     let marks = format!("--from {} --to {}", mark("memprof.php", "before"), mark("memprof.php", "after"));
     let read = |what: &str| {
@@ -19,7 +20,8 @@ fn a_file_is_charged_to_its_reader_only_if_it_is_kept() {
         ["live", "peak"]
             .map(|metric| profile.report(&format!("{marks} --metric {metric}")).ending("a;file_get_contents").total())
     };
-    let ([dropped, at_peak], [kept, _]) = (read("drop"), read("keep"));
+    let [dropped, at_peak] = read("drop");
+    let [kept, _] = read("keep");
     assert!(dropped < 4096 && at_peak >= SIZE, "{dropped} {at_peak}");
     assert!((SIZE..SIZE + 32768).contains(&kept), "{kept}");
 }
@@ -55,12 +57,14 @@ fn sampled_totals_are_within_their_stated_error() {
         work(&mut php, 1500);
         capture.stop()
     };
-    let (exact, sampled) = (trace(""), trace("--sample-bytes 4KiB"));
+    let exact = trace("");
+    let sampled = trace("--sample-bytes 4KiB");
     assert_whole(&sampled);
     assert!(sampled.samples * 5 < exact.samples, "{}\n{}", sampled.closing, exact.closing);
     for metric in ["live", "allocated", "allocations"] {
         let flags = format!("--metric {metric}");
-        let (truth, estimate) = (exact.report(&flags).total() as f64, sampled.report(&flags).total() as f64);
+        let truth = exact.report(&flags).total() as f64;
+        let estimate = sampled.report(&flags).total() as f64;
         let report = json(&sampled, &flags);
         let error = report["standard_error"].as_f64().unwrap_or_else(|| panic!("{report:#}"));
         assert!(

@@ -105,7 +105,8 @@ fn a_php_that_is_running_is_found_in_every_guise() {
 #[test]
 fn a_php_that_starts_later_is_found_in_every_guise() {
     let ways = Ways::new();
-    let (all, capture) = (ways.all(), Capture::start(&only_in(&ways.files)));
+    let all = ways.all();
+    let capture = Capture::start(&only_in(&ways.files));
     let running = all.into_iter().map(|(name, words)| (&ways.php, name, at_the_gate(words))).collect();
     ways.remove_files();
     assert_profiled(capture, running);

@@ -5,11 +5,14 @@ use crate::support::{Capture, Cgroups, Php, Scratch};
 
 #[test]
 fn each_flag_takes_its_own_processes_and_their_short_scripts() {
-    let (php, files) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let files = Scratch::default();
     let unique = files.dir().file_name().unwrap().to_str().unwrap();
     let hex: String = unique.bytes().rev().take(6).map(|byte| format!("{byte:02x}")).collect();
-    let (docker_id, pod_id) = (format!("{hex:d<64}"), format!("c{hex:c<63}"));
-    let (pod, uid) = (format!("web-{hex}"), format!("0f1e2d3c_1111_2222_3333_{hex}"));
+    let docker_id = format!("{hex:d<64}");
+    let pod_id = format!("c{hex:c<63}");
+    let pod = format!("web-{hex}");
+    let uid = format!("0f1e2d3c_1111_2222_3333_{hex}");
 
     let mut tree = Cgroups::new(unique);
     let places = [
@@ -44,7 +47,8 @@ fn each_flag_takes_its_own_processes_and_their_short_scripts() {
         format!("[container {}];[pod {pod}]", &pod_id[..12]),
     ];
     for (index, capture) in captures {
-        let (profile, name) = (capture.stop(), places[index].0);
+        let profile = capture.stop();
+        let name = places[index].0;
         assert_named(&php, &profile, name);
         assert_named(&php, &profile, &format!("{name}_short"));
         let grouped = profile.report("--group-by container,pod");

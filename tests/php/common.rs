@@ -114,7 +114,8 @@ pub fn assert_named(php: &Php, profile: &Profile, name: &str) {
     let script = php.script("builds/named.php").display().to_string();
     let seen = profile.folded.with(name);
     let burning = seen.filter(|stack| stack.starts_with(&[&*script, name, "inner", "burn"].map(String::from)));
-    let (all, right) = (profile.count(&seen), profile.count(&burning));
+    let all = profile.count(&seen);
+    let right = profile.count(&burning);
     // A sample can fall on the way in or out.
     assert!(right >= 10 && all - right <= 2, "{name}:\n{seen}\n{}", profile.run.stderr);
 }

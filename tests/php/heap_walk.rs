@@ -49,8 +49,10 @@ fn assert_whole(report: &Value, what: &str) {
 
 #[track_caller]
 fn assert_as_php_says(report: &Value, process: &Process) {
-    let (said, summary) = (process.stderr(), &report["summary"]);
-    let (said, figure) = (figures(&said), |key: &str| summary[key].as_u64().unwrap());
+    let said = process.stderr();
+    let summary = &report["summary"];
+    let said = figures(&said);
+    let figure = |key: &str| summary[key].as_u64().unwrap();
     assert_eq!(figure("zend_mm_heap_usage"), said["usage"], "{summary:#}");
     assert_eq!(figure("zend_mm_heap_total") + figure("cached_chunks_size"), said["real"], "{summary:#}");
 }
@@ -121,10 +123,12 @@ fn planted_holders_are_found_by_their_paths() {
     let is_static = Feature::Static.is_in(&php);
     for (mode, php) in Mode::interpreted(&php) {
         let script = resting(&php, "heap/holders.php");
-        let (report, said) = (view(&script, "retainers"), script.stdout());
+        let report = view(&script, "retainers");
+        let said = script.stdout();
         assert_as_php_says(&report, &script);
         assert_whole(&report, &format!("{mode:?}"));
-        let (sizes, retainers) = (figures(&said), report["retainers"].as_array().unwrap());
+        let sizes = figures(&said);
+        let retainers = report["retainers"].as_array().unwrap();
         let holders = HOLDERS.iter().filter(|&&(_, since, _)| version >= since);
         assert_eq!(holders.clone().count(), sizes.len());
         let misplaced = holders.filter_map(|&(holder, _, path)| {

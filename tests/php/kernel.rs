@@ -61,7 +61,8 @@ fn php_in_a_pid_namespace_is_profiled() {
 
 #[test]
 fn phpbpf_in_a_pid_namespace_profiles_what_is_inside_and_says_so() {
-    let (php, files) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let files = Scratch::default();
     let outside = at_the_gate(php.script_words("builds/named.php outside 0.2"));
     // The shell is the namespace's first process. A job in the background would lose its stdin.
     let script = format!(

@@ -40,15 +40,18 @@ fn logging_an_uncaught_exception_is_part_of_the_shutdown() {
     let capture = Capture::launch(FLAGS, words);
     capture.process.wait_for_output(" runs with");
     let profile = capture.wait_for_status(255);
-    let (startup, shutdown) = (profile.folded.with("[startup]"), profile.folded.with("[shutdown]"));
+    let startup = profile.folded.with("[startup]");
+    let shutdown = profile.folded.with("[shutdown]");
     assert!(profile.count(&shutdown) > 20 && startup.total() * 4 < shutdown.total(), "{}", profile.folded);
 }
 
 /// Such a program has its own copy of each of PHP's variables that it names, which the library then uses too.
 #[test]
 fn a_program_that_is_linked_to_libphp_has_stacks() {
-    let (php, files) = (needs(&[Feature::Embed, Feature::Nts]), Scratch::default());
-    let (library, program) = (php.path("libphp.so").canonicalize().unwrap(), files.path("linked"));
+    let php = needs(&[Feature::Embed, Feature::Nts]);
+    let files = Scratch::default();
+    let library = php.path("libphp.so").canonicalize().unwrap();
+    let program = files.path("linked");
     let mut gcc = command(["gcc", "-O1", "-Wall", "-Werror"]);
     gcc.arg(php.script("builds/linked.c"))
         .arg(&library)

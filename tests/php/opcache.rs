@@ -18,7 +18,8 @@ struct Twins {
 
 impl Twins {
     fn new(php: &Php) -> Self {
-        let (files, source) = (Scratch::default(), fs::read_to_string(php.script("builds/twin.php.in")).unwrap());
+        let files = Scratch::default();
+        let source = fs::read_to_string(php.script("builds/twin.php.in")).unwrap();
         for digest in DIGESTS {
             files.write(&format!("{digest}.php"), source.replace("DIGEST", digest));
         }

@@ -20,7 +20,8 @@ fn assert_refused(php: &Php, flags: &str, words: Vec<OsString>, why: &str) {
 
 #[test]
 fn an_unknown_version_is_refused_until_php_version_names_it() {
-    let (php, files) = (Php::under_test(), Scratch::default());
+    let php = Php::under_test();
+    let files = Scratch::default();
     let copy = files.copy(&php.path("php"), "future");
     let mut bytes = fs::read(&copy).unwrap();
     let places: Vec<_> = memchr::memmem::find_iter(&bytes, b"API20").collect();

@@ -29,7 +29,8 @@ fn a_request_ends_with_its_response() {
 
 #[test]
 fn litespeed_has_real_urls_and_a_request_ends_with_its_response() {
-    let (php, files) = (needs(&[Feature::Litespeed]), Scratch::default());
+    let php = needs(&[Feature::Litespeed]);
+    let files = Scratch::default();
     let socket = files.path("socket");
     let server =
         Process::spawn(command([php.path("lsphp")]).args(["-n", "-b"]).arg(&socket).env("LSAPI_CHILDREN", "4"));

@@ -10,7 +10,8 @@ use crate::support::{BuiltIn, Fpm, Php, Scratch, assert_has, children, command, 
 #[test]
 fn a_running_script_is_copied_with_and_without_opcache() {
     for (mode, php) in Mode::interpreted(&Php::under_test()) {
-        let (files, script) = (Scratch::default(), hoarding(&php, "churn"));
+        let files = Scratch::default();
+        let script = hoarding(&php, "churn");
         heap(&files, &format!("-o x.phpsnap -p {}", script.pid()), []).ok();
         assert_eq!(header(&files, "x.phpsnap")["flaws"], serde_json::json!([]), "{mode:?}");
         assert_names_the_holder(&files, "x.phpsnap");
@@ -32,7 +33,8 @@ fn at_the_limit_the_holder_is_named_and_php_fails_as_it_would_have() {
 
 #[test]
 fn runaway_recursion_is_caught() {
-    let (files, php) = (Scratch::default(), limited(&Php::under_test()));
+    let files = Scratch::default();
+    let php = limited(&Php::under_test());
     let watched = heap(&files, "--on-limit -o x.phpsnap -o x.txt", hoard(&php, "recurse"));
     assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "recurse");
     let stack = functions(&header(&files, "x.phpsnap"));
@@ -48,7 +50,8 @@ fn runaway_recursion_is_caught() {
 /// Debian's PHP ends at once, by another way, if one allocation is far beyond the limit.
 #[test]
 fn one_huge_allocation_is_caught() {
-    let (files, php) = (Scratch::default(), limited(&Php::under_test()));
+    let files = Scratch::default();
+    let php = limited(&Php::under_test());
     let watched = heap(&files, "--on-limit -o x.phpsnap", hoard(&php, "leap"));
     assert_same_failure(&watched, &header(&files, "x.phpsnap"), &php, "leap");
     assert_eq!(functions(&header(&files, "x.phpsnap"))[0], "array_fill");
@@ -58,7 +61,8 @@ fn one_huge_allocation_is_caught() {
 /// Debian's PHP goes on allocating past the limit, until its next instruction.
 #[test]
 fn one_failure_is_one_incident() {
-    let (files, php) = (Scratch::default(), limited(&Php::under_test()));
+    let files = Scratch::default();
+    let php = limited(&Php::under_test());
     for mode in ["limit", "leap", "recurse", "explode"] {
         let flags = "--on-limit --no-snapshot --format json --cooldown 0 --max-snapshots 9";
         let watched = heap(&files, flags, hoard(&php, mode));
@@ -70,7 +74,8 @@ fn one_failure_is_one_incident() {
 #[test]
 fn a_respawned_worker_is_caught_at_the_limit() {
     let php = limited(&needs(&[Feature::Fpm])).opcache(true);
-    let (files, fpm) = (Scratch::default(), Fpm::start(&php, "pm.max_children = 1\npm.max_requests = 1"));
+    let files = Scratch::default();
+    let fpm = Fpm::start(&php, "pm.max_children = 1\npm.max_requests = 1");
     let first = wait_for("a worker with its title", || titled_worker(&fpm));
     let watch = watching(&files, &format!("--on-limit -o x.phpsnap --pool {}", fpm.pool(0)));
     assert_eq!(fpm.get("snapshot/hoard.php?small"), "filled\n");
@@ -114,8 +119,8 @@ fn a_heap_that_grows_by_large_strings_is_caught_at_once() {
 /// A server keeps chunks from earlier requests, which older PHP leaves out of `memory_get_usage(true)`.
 #[test]
 fn a_threshold_counts_kept_chunks_once_they_are_used() {
-    let (files, server) =
-        (Scratch::default(), BuiltIn::start(&needs(&[Feature::Dynamic]).on_loopback(), "snapshot/hoard.php"));
+    let files = Scratch::default();
+    let server = BuiltIn::start(&needs(&[Feature::Dynamic]).on_loopback(), "snapshot/hoard.php");
     let request = |mode| assert_eq!(server.request("GET", &format!("/{mode}?{mode}")), "filled\n");
     (0..5).for_each(|_| request("fill"));
     let watch = watching(&files, &format!("--above 10M -o x.phpsnap -p {}", server.process.pid()));
@@ -130,7 +135,8 @@ fn a_threshold_counts_kept_chunks_once_they_are_used() {
 fn a_core_file_is_read() {
     let php =
         Php::under_test().opcache(true).set("opcache.memory_consumption=16").set("opcache.interned_strings_buffer=1");
-    let (files, script) = (Scratch::default(), hoarding(&php, "wait"));
+    let files = Scratch::default();
+    let script = hoarding(&php, "wait");
     blocked_in(script.pid(), "fgets");
     run(command(["gcore", "-o", "core", &script.pid().to_string()]).current_dir(files.dir())).ok();
     let core = format!("core.{}", script.pid());
@@ -166,7 +172,8 @@ fn the_thread_that_runs_php_in_a_host_is_found() {
         compile(&php, &files, &[]),
     ];
     let host = at_the_gate(prefixed(&["env"], settings.map(Into::into).to_vec()));
-    let (pid, tid) = (host.pid(), blocked_in(host.pid(), "usleep")["tid"].clone());
+    let pid = host.pid();
+    let tid = blocked_in(host.pid(), "usleep")["tid"].clone();
     assert!(children(pid).is_empty() && tid != pid);
     heap(&files, &format!("-o x.phpsnap -o x.txt -p {pid} --tid {tid}"), []).ok();
     assert_eq!(header(&files, "x.phpsnap")["tid"], tid);

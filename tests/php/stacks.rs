@@ -71,7 +71,7 @@ pub fn assert_equal_backtraces(php: &Php, cases: &[&str], milliseconds: u32, wha
     let cut = lines.with("[incomplete]");
     assert!(cut.total() * 100 <= lines.total(), "{what}: {}\n{cut}", profile.closing);
     let sampled: BTreeSet<_> = lines.stacks().filter(|stack| stack[0] != "[incomplete]").filter_map(callers).collect();
-    let (missing, wrong): (Vec<_>, Vec<_>) =
-        (expected.difference(&sampled).collect(), sampled.difference(&expected).collect());
+    let missing: Vec<_> = expected.difference(&sampled).collect();
+    let wrong: Vec<_> = sampled.difference(&expected).collect();
     assert!(missing.is_empty() && wrong.is_empty(), "{what}: never sampled: {missing:#?}\nwrong: {wrong:#?}");
 }

@@ -63,7 +63,8 @@ fn pyroscope(request: &Request) -> Pushed {
     let id = text(only(fields(sample, 2)));
     assert!(Regex::new("^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$").unwrap().is_match(&id), "{id}");
 
-    let (files, gzipped) = (Scratch::default(), only(fields(sample, 1)));
+    let files = Scratch::default();
+    let gzipped = only(fields(sample, 1));
     let pprof = unpack(gzipped);
     assert_eq!(fields(&pprof, 6).into_iter().map(text).collect::<Vec<_>>()[0], "");
     let nanoseconds = |field| Duration::from_nanos(varint(&mut only(fields(&pprof, field))));
@@ -86,7 +87,8 @@ fn pyroscope(request: &Request) -> Pushed {
         let nanoseconds: u64 = values.split_whitespace().nth(1).unwrap().parse().unwrap();
         (ids.split_whitespace().rev().map(|id| function(locations[id])).collect(), nanoseconds / 1000)
     });
-    let (stacks, lines) = (Folded(stacks.collect()), locations.values().map(|&place| place.to_owned()).collect());
+    let stacks = Folded(stacks.collect());
+    let lines = locations.values().map(|&place| place.to_owned()).collect();
     Pushed { id, labels, start: nanoseconds(9), length: nanoseconds(10), stacks, lines }
 }
 

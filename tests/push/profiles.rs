@@ -17,7 +17,8 @@ fn both_receivers_get_every_stack_with_its_lines_and_labels() {
     run.work_until("two pushes", || PROTOCOLS.iter().all(|protocol| run.count("sent_total", protocol) >= 2));
     // Only the shutdown can deliver this.
     run.fpm.get("split.php?seconds=0.1");
-    let (pool, host) = (run.fpm.pool(0), fs::read_to_string("/proc/sys/kernel/hostname").unwrap());
+    let pool = run.fpm.pool(0);
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let ended = run.stop();
 
     let script = Php::under_test().script("split.php");
@@ -40,7 +41,9 @@ fn both_receivers_get_every_stack_with_its_lines_and_labels() {
 
 #[test]
 fn each_container_has_a_profile_of_its_own() {
-    let (php, files, receivers) = (Php::under_test(), Scratch::default(), PROTOCOLS.map(|_| Receiver::answering([])));
+    let php = Php::under_test();
+    let files = Scratch::default();
+    let receivers = PROTOCOLS.map(|_| Receiver::answering([]));
     let unique = files.dir().file_name().unwrap().to_str().unwrap();
     let mut cgroups = Cgroups::new(unique);
     let pod = "kubepods-pod0f1e2d3c_1111_2222_3333_444455556666.slice";
@@ -85,9 +88,11 @@ fn a_period_that_is_too_large_and_too_deep_is_split_and_keeps_its_leaves() {
 
 #[test]
 fn a_wrong_setting_is_refused_at_the_start_and_no_secret_is_shown() {
-    let (receiver, files) = (Receiver::down(), Scratch::default());
+    let receiver = Receiver::down();
+    let files = Scratch::default();
     files.write("two-lines", "user\nhunter2\n");
-    let (url, port) = (receiver.url(), receiver.port());
+    let url = receiver.url();
+    let port = receiver.port();
     let many: String = (0..21).map(|n| format!(" --label l{n}=x")).collect();
     for (flags, status, message) in [
         (format!("--otlp 127.0.0.1:{port}"), 2, "--otlp takes a URL"),

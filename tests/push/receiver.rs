@@ -69,10 +69,12 @@ impl Receiver {
 
     pub fn listen(&self, tls: Option<Arc<ServerConfig>>) {
         socket::listen(&self.listener, Backlog::MAXCONN).unwrap();
-        let (listener, log) = (self.listener.try_clone().unwrap(), self.log.clone());
+        let listener = self.listener.try_clone().unwrap();
+        let log = self.log.clone();
         thread::spawn(move || {
             while let Ok((stream, _)) = listener.accept() {
-                let (log, tls) = (log.clone(), tls.clone());
+                let log = log.clone();
+                let tls = tls.clone();
                 thread::spawn(move || match tls {
                     Some(tls) => converse(StreamOwned::new(ServerConnection::new(tls).unwrap(), stream), &log),
                     None => converse(stream, &log),
@@ -115,7 +117,8 @@ fn converse(stream: impl Read + Write, log: &Mutex<Log>) -> io::Result<()> {
 
         let mut log = log.lock().unwrap();
         let answer = log.script.pop_front().unwrap_or(Answer::Accept);
-        let (line, is_stored) = (line.replace(" HTTP/1.1", ""), !matches!(answer, Answer::Fail(..)));
+        let line = line.replace(" HTTP/1.1", "");
+        let is_stored = !matches!(answer, Answer::Fail(..));
         let is_answered = !matches!(answer, Answer::Stall);
         log.requests.push(Request { line, headers, body, time: Instant::now(), is_stored, is_answered });
         drop(log);

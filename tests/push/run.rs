@@ -31,8 +31,10 @@ impl Run {
 
     /// `wrap` can change the command, or put it inside another.
     pub fn with(flags: &str, wrap: impl FnOnce(Command) -> Command) -> Self {
-        let (fpm, files) = (Fpm::start(&Php::under_test(), ""), Scratch::default());
-        let (pool, dir) = (fpm.pool(0), files.path("recordings").display().to_string());
+        let fpm = Fpm::start(&Php::under_test(), "");
+        let files = Scratch::default();
+        let pool = fpm.pool(0);
+        let dir = files.path("recordings").display().to_string();
         let mut serve = wrap(phpbpf(&format!("serve --listen 127.0.0.1:0 -F 1000 --pool {pool} --dir {dir} {flags}")));
         // Nothing may leave this machine.
         serve.env("NO_PROXY", "*").env("no_proxy", "*");
@@ -74,7 +76,8 @@ impl Ended {
         let closing = Regex::new(&closing).unwrap().captures(&self.stderr).expect(&self.stderr);
         let number = |group| closing.get(group).map_or(0, |digits| digits.as_str().parse::<u64>().unwrap());
 
-        let (mut arrived, mut acknowledged) = (Vec::new(), Folded::default());
+        let mut arrived = Vec::new();
+        let mut acknowledged = Folded::default();
         let mut sent = 0;
         for request in receiver.requests().iter().filter(|request| request.is_stored) {
             let pushed = decode(request);

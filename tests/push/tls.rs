@@ -70,7 +70,8 @@ fn with_own_resolver(serve: &Command, files: &Scratch) -> Command {
 
 #[test]
 fn a_name_is_resolved_its_certificate_verified_and_credentials_follow_their_file() {
-    let (files, receivers) = (Scratch::default(), [Receiver::down(), Receiver::down()]);
+    let files = Scratch::default();
+    let receivers = [Receiver::down(), Receiver::down()];
     let tls = certify(&files);
     receivers.iter().for_each(|receiver| receiver.listen(Some(tls.clone())));
     files.write("secret", "Aladdin:open sesame\n");

@@ -8,7 +8,8 @@ use crate::support::{Scratch, assert_has};
 
 /// The turns see 400 uses in all: 200 for the reference count, 150 for `$often` and 50 for `$seldom`.
 fn scratch() -> Scratch {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     let stack = |name| [script("/app/index.php", 3), function(name, "/app/lib.php", 7)];
     for (name, offset) in [("reference count", 0), ("$often", 40), ("$seldom", 56)] {
         recording.field("Box<T>", name, offset);

@@ -14,7 +14,9 @@ fn simulate(mut seed: u64, directory: &str, requests: u32, scale: impl Fn(&str) 
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (seed >> 11) as f64 / (1u64 << 53) as f64
     };
-    let (mut recording, mut owed, index) = (Recording::new(), 0.0, format!("{directory}/public/index.php"));
+    let mut recording = Recording::new();
+    let mut owed = 0.0;
+    let index = format!("{directory}/public/index.php");
     for _ in 0..requests {
         recording.request(7, "www", "/");
         for (name, cost) in CALLS {

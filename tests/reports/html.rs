@@ -37,7 +37,8 @@ fn functions(count: usize) -> Vec<String> {
 #[test]
 fn chromium_zooms_searches_and_shows_names_as_text() {
     const MARKUP: &str = "</script><img src=x onerror=alert(1)>\"'<!--{{data}}";
-    let (scratch, file) = (Scratch::new(), format!("/{MARKUP}"));
+    let scratch = Scratch::new();
+    let file = format!("/{MARKUP}");
     let root = function("__proto__", "", 0);
     let hostile = Recording::new()
         .request(10, MARKUP, MARKUP)
@@ -57,14 +58,21 @@ fn chromium_zooms_searches_and_shows_names_as_text() {
 
 #[test]
 fn chromium_agrees_with_plain_sums_over_the_samples() {
-    let (scratch, mut random, functions) = (Scratch::new(), Random(1), functions(45));
-    let (mut recording, mut samples) = (Recording::new(), Vec::new());
+    let scratch = Scratch::new();
+    let mut random = Random(1);
+    let functions = functions(45);
+    let mut recording = Recording::new();
+    let mut samples = Vec::new();
     for _ in 0..4000 {
-        let (pid, url, metric) = (random.within(10..13), format!("/p{}x", random.skewed(300)), random.within(0..2));
+        let pid = random.within(10..13);
+        let url = format!("/p{}x", random.skewed(300));
+        let metric = random.within(0..2);
         let names: Vec<_> = (0..random.within(1..9)).map(|_| &functions[random.skewed(functions.len())]).collect();
         let stack: Vec<_> = names.iter().map(|name| function(name, "/app.php", random.within(1..9) as u64)).collect();
         let lines: Vec<_> = stack.iter().map(|site| site.3).collect();
-        let (time, value, name) = (recording.now, PERIOD * 1000, ["cpu", "wall"][metric]);
+        let time = recording.now;
+        let value = PERIOD * 1000;
+        let name = ["cpu", "wall"][metric];
         samples.push(json!({
             "time": time, "value": value, "metric": name, "pid": pid, "url": url, "names": names, "lines": lines,
         }));
@@ -80,9 +88,12 @@ fn chromium_agrees_with_plain_sums_over_the_samples() {
 
 #[test]
 fn every_control_works_at_100_000_stacks() {
-    let (scratch, mut random, functions) = (Scratch::new(), Random(1), functions(20_000));
+    let scratch = Scratch::new();
+    let mut random = Random(1);
+    let functions = functions(20_000);
     // Each stack leaves an earlier one part of the way down.
-    let (mut stacks, mut seen) = (vec![vec![0]], HashSet::from([vec![0]]));
+    let mut stacks = vec![vec![0]];
+    let mut seen = HashSet::from([vec![0]]);
     while stacks.len() < 100_000 {
         let mut stack = stacks[random.within(0..stacks.len())].clone();
         stack.truncate(random.within(stack.len() / 2..stack.len()).clamp(1, 80));

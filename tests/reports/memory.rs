@@ -64,7 +64,8 @@ fn marks_and_offsets_cut_a_trace() {
 
 #[test]
 fn several_requests_give_the_mean_of_the_whole_ones_that_are_kept() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     let requests = [(1, "/a", 9000, false), (1, "/a", 100, true), (2, "/a", 300, true), (2, "/b", 800, true)];
     for (pid, url, size, from_start) in requests {
         let mut trace = Trace::begin(recording.request(pid, "www", url), from_start, [0; 3]);
@@ -90,7 +91,8 @@ fn several_requests_give_the_mean_of_the_whole_ones_that_are_kept() {
 
 #[test]
 fn drift_and_sampling_are_stated_in_the_heading() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     let mut trace = Trace::begin(&mut recording, false, [0, 0, 4096]);
     trace.alloc(4096, &[MAIN]);
     trace.drift(64);
@@ -116,7 +118,8 @@ fn a_rewritten_recording_keeps_its_trace_and_pprof_reads_back() {
 
 #[test]
 fn the_tree_has_php_memprofs_keys_beside_its_own() {
-    let (scratch, mut recording) = (scratch(), Recording::new());
+    let scratch = scratch();
+    let mut recording = Recording::new();
     let tree = data(&scratch, "job.pbpf --view tree");
     assert_eq!((&tree["memory_size_inclusive"], &tree["tree"][0]["total_blocks"]), (&json!(4024), &json!(31)));
     let put = json!({

@@ -51,7 +51,8 @@ fn leaks_are_told_from_churn_a_queue_and_a_cache() {
 
 #[test]
 fn a_cache_that_replaces_older_blocks_has_no_deadline() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     let mut trace = Trace::begin(&mut recording, false, [500_000, 8 << 20, 0]);
     for _ in 0..1000 {
         trace.remainder(-100);
@@ -128,7 +129,8 @@ fn a_large_request_has_its_leak_with_no_limit_and_after_it_has_freed_all() {
 
 #[test]
 fn a_loop_that_is_written_as_recursion_has_its_leak() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     let mut trace = Trace::begin(&mut recording, false, [400_000, 128 << 20, 0]);
     let mut stack = vec![MAIN];
     for _ in 0..500 {
@@ -167,7 +169,8 @@ fn the_timeline_is_bounded_adds_up_and_keeps_the_peak() {
     let scratch = scratch();
     let found = data(&scratch, "timeline worker.pbpf");
     assert_eq!(found["functions"], json!(["warm", "enqueue", "audit<T>", "log", "render"]));
-    let (points, number) = (found["points"].as_array().unwrap(), |value: &Value| value.as_u64().unwrap());
+    let points = found["points"].as_array().unwrap();
+    let number = |value: &Value| value.as_u64().unwrap();
     assert!((128..=256).contains(&points.len()));
     for point in points {
         let slices: u64 = point["slices"].as_array().unwrap().iter().map(number).sum();
@@ -181,7 +184,9 @@ fn the_timeline_is_bounded_adds_up_and_keeps_the_peak() {
 
 #[test]
 fn empty_short_and_absurd_traces_have_every_view() {
-    let (scratch, mut empty, mut absurd) = (Scratch::new(), Recording::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut empty = Recording::new();
+    let mut absurd = Recording::new();
     Trace::begin(&mut empty, false, [0; 3]);
     for sample_bytes in [0, u64::MAX] {
         let mut trace = Trace::begin(&mut absurd, true, [u64::MAX, u64::MAX, sample_bytes]);

@@ -23,7 +23,8 @@ const NAMES: [&[u8]; 12] = [
 
 /// Each name is a function, a file, a URL and a pool, with 10 ms of its own.
 fn hostile() -> Scratch {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     for name in NAMES {
         recording.request(1, &String::from_utf8_lossy(name), name).samples(1, &[(Kind::Function, name, name, 4); 2]);
     }
@@ -61,8 +62,8 @@ fn folded_stacks_and_traces_keep_their_structure() {
 #[test]
 fn the_flamegraph_gains_no_element_and_loses_no_box() {
     let scratch = hostile();
-    let (svg, plain) =
-        (scratch.ok("report in --format flamegraph"), scratch.ok("report shop.pbpf --format flamegraph"));
+    let svg = scratch.ok("report in --format flamegraph");
+    let plain = scratch.ok("report shop.pbpf --format flamegraph");
     assert_eq!(svg.matches("<script").count(), plain.matches("<script").count());
     assert_eq!(svg.matches("(10.0 ms, 8.33%)</title>").count(), 2 * NAMES.len());
     assert_eq!(svg.matches("<g>").count(), svg.matches("</g>").count());

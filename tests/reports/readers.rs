@@ -114,7 +114,8 @@ fn speedscope_accepts_the_file_and_it_holds_the_folded_stacks() {
 #[test]
 fn chrome_slices_nest_and_last_as_long_as_they_cost() {
     let trace: Value = serde_json::from_str(&Scratch::new().ok("report shop.pbpf --format chrome")).unwrap();
-    let (mut open, mut slices) = (std::collections::HashMap::<_, Vec<&Value>>::new(), Vec::new());
+    let mut open = std::collections::HashMap::<_, Vec<&Value>>::new();
+    let mut slices = Vec::new();
     for event in trace["traceEvents"].as_array().unwrap() {
         let open = open.entry(event["tid"].as_u64().unwrap()).or_default();
         if event["ph"] == "B" {

@@ -112,7 +112,8 @@ impl Recording {
     /// Later samples belong to a request that starts now.
     pub fn request(&mut self, pid: u64, pool: &str, url: impl AsRef<[u8]>) -> &mut Self {
         self.record(6, &[Text(url.as_ref())]);
-        (self.urls, self.request_start) = (self.urls + 1, self.now);
+        self.urls = self.urls + 1;
+        self.request_start = self.now;
         self.context(pid, pool, self.urls, START + self.now)
     }
 
@@ -124,7 +125,8 @@ impl Recording {
             if frame == next {
                 self.record(3, &[Number(kind as u64), Text(name), Text(file), Number(0)]);
             }
-            let (caller, last) = (stack, self.stacks.len() as u64);
+            let caller = stack;
+            let last = self.stacks.len() as u64;
             stack = *self.stacks.entry((caller, frame, line)).or_insert(last + 1);
             if stack > last {
                 self.record(4, &[Number(last - caller), Number(frame), Number(line)]);

@@ -62,7 +62,8 @@ fn counts_are_lower_bounds_once_counting_has_stopped_or_where_there_was_none() {
 
 #[test]
 fn routes_are_bounded_and_the_rest_are_one_row() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     for n in 0..2500 {
         recording.request(10, "www", format!("/slug{n}")).samples(1, &RENDER).served("GET", 1);
     }
@@ -90,7 +91,8 @@ fn a_wait_is_the_cost_of_its_function_and_stays_a_wait_in_a_shaped_recording() {
 
 #[test]
 fn a_long_wait_is_drawn_and_cut_where_it_happened() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::of_wall_time());
+    let scratch = Scratch::new();
+    let mut recording = Recording::of_wall_time();
     recording.request(10, "www", "/a").wait(10, &QUERY, "[wait: disk]").served("GET", 1);
     recording.now = 1_000_000;
     scratch.write("gap.pbpf", recording.request(10, "www", "/b").wait(500, &QUERY, "[wait: lock]").finish());

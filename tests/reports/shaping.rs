@@ -71,7 +71,8 @@ fn reverse_puts_callees_first_and_leaves_groups_at_the_root() {
 
 #[test]
 fn a_metric_is_chosen_and_never_mixed() {
-    let (scratch, mut recording) = (Scratch::new(), Recording::new());
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
     recording.metric = 1;
     recording.samples(3, &[script("/a.php", 1)]).metric = 0;
     scratch.write("both.pbpf", recording.samples(2, &[script("/a.php", 1)]).finish());

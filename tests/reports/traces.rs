@@ -27,7 +27,8 @@ impl<'a> Trace<'a> {
 
     pub fn alloc_by(&mut self, entry: u8, size: u64, root_first: &[Site<'_>]) -> u64 {
         let block = self.vacant.pop().unwrap_or(self.used);
-        (self.used, self.latest) = (self.used.max(block + 1), Some(block));
+        self.used = self.used.max(block + 1);
+        self.latest = Some(block);
         let stack = self.recording.stack(root_first);
         self.recording.now += 10;
         self.recording.heap_event(entry << 4, &[zigzag(block as i64), size, stack]);
@@ -101,7 +102,8 @@ pub fn worker() -> Vec<u8> {
     let mut trace = Trace::begin(&mut recording, false, [500_000, 8 << 20, 0]);
     let at = |name, line| [MAIN, function("handle", "/app/Worker.php", line), function(name, "/app/lib.php", line)];
     trace.reserved(2 << 20);
-    let (mut queue, mut log) = (VecDeque::new(), trace.alloc(16, &at("log", 4)));
+    let mut queue = VecDeque::new();
+    let mut log = trace.alloc(16, &at("log", 4));
     for job in 0..200 {
         let churn: Vec<_> = (0..50).map(|_| trace.alloc_by(1, 56, &at("render", 1))).collect();
         trace.alloc_by(1, 56, &at("audit<T>", 2));

@@ -142,7 +142,8 @@ fn a_page_of_another_origin_can_neither_read_nor_start_a_trace() {
 #[test]
 fn a_unix_socket_is_private_and_is_replaced_after_a_crash() {
     let files = Scratch::default();
-    let (socket, flags) = (files.path("s"), format!("{NO_ONE} --listen unix:{}", files.path("s").display()));
+    let socket = files.path("s");
+    let flags = format!("{NO_ONE} --listen unix:{}", files.path("s").display());
     let serve = Serve::start(&flags);
     assert_eq!(fs::metadata(&socket).unwrap().permissions().mode() & 0o777, 0o600);
     assert_has(&run(&mut phpbpf(&format!("serve {flags}"))).exited(1).stderr, "in use");

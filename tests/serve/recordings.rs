@@ -24,7 +24,8 @@ fn listing(directory: &Path) -> (Vec<String>, u64) {
 
 #[test]
 fn sigterm_loses_nothing_and_sigkill_under_a_second() {
-    let (fpm, files) = (Fpm::start(&Php::under_test(), ""), Scratch::default());
+    let fpm = Fpm::start(&Php::under_test(), "");
+    let files = Scratch::default();
     let directory = files.path("new/rec").display().to_string();
     let flags = format!("-F 499 --dir {directory} --pool {}", fpm.pool(0));
     let serve = Serve::start(&flags);
@@ -145,7 +146,8 @@ fn a_file_that_cannot_be_opened_is_left_out_of_a_report_and_counted() {
 
 #[test]
 fn a_reload_and_an_upgrade_of_php_fpm_are_followed() {
-    let (system, build) = (Php::named("system"), Scratch::default());
+    let system = Php::named("system");
+    let build = Scratch::default();
     build.write("php", "");
     build.copy(&system.path("php-fpm"), "php-fpm");
     let fpm = Fpm::start(&Php::at(build.dir()), "");
@@ -169,7 +171,8 @@ fn a_reload_and_an_upgrade_of_php_fpm_are_followed() {
 
 #[test]
 fn samples_follow_a_clock_that_is_set() {
-    let (fpm, build) = (Fpm::start(&Php::under_test(), ""), Scratch::default());
+    let fpm = Fpm::start(&Php::under_test(), "");
+    let build = Scratch::default();
     run(command(["gcc", "-shared", "-fPIC", "-o"]).arg(build.path("clock.so")).arg(scripts().join("serve/clock.c")))
         .ok();
     let mut serve = phpbpf(&format!("serve --listen 127.0.0.1:0 -F 499 --dir rec --pool {}", fpm.pool(0)));
@@ -187,7 +190,8 @@ fn samples_follow_a_clock_that_is_set() {
 
 #[test]
 fn recording_goes_on_in_a_new_file_when_its_own_is_deleted() {
-    let (files, php) = (Scratch::default(), Process::spawn(&mut Php::under_test().command("split.php 600")));
+    let files = Scratch::default();
+    let php = Process::spawn(&mut Php::under_test().command("split.php 600"));
     let serve = Serve::start(&format!("--dir {} --pid {}", files.dir().display(), php.pid()));
     wait_until("a file", || listing(files.dir()).1 > 0);
     fs::remove_file(files.path(&listing(files.dir()).0[0])).unwrap();

@@ -24,7 +24,8 @@ impl BuiltIn {
     /// The body of a response that must be a success.
     #[track_caller]
     pub fn request(&self, method: &str, uri: &str) -> String {
-        let (mut stream, mut response) = (TcpStream::connect(self.address).unwrap(), String::new());
+        let mut stream = TcpStream::connect(self.address).unwrap();
+        let mut response = String::new();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let request = format!("{method} {uri} HTTP/1.0\r\nCookie: session=hunter2\r\nContent-Length: 0\r\n\r\n");
         stream.write_all(request.as_bytes()).unwrap();

@@ -47,7 +47,8 @@ impl Database {
             }
         }
 
-        let (php, socket) = (Self::php(), self.socket().display().to_string());
+        let php = Self::php();
+        let socket = self.socket().display().to_string();
         let uri = format!("/orders?socket={socket}&{}", Self::QUERY);
         let sleepers = format!(
             "echo (new mysqli('localhost', 'root', '', '', 0, '{socket}'))

@@ -58,7 +58,8 @@ impl fmt::Display for Folded {
 #[track_caller]
 pub fn assert_share(what: &str, part: u64, whole: u64, expected: f64) {
     assert!(whole >= 100, "{what}: {whole} samples are too few to judge a share");
-    let (share, n) = (part as f64 / whole as f64, whole as f64);
+    let share = part as f64 / whole as f64;
+    let n = whole as f64;
     let error = 5.0 * (expected * (1.0 - expected) / n).sqrt() + 1.0 / n;
     assert!(
         (share - expected).abs() <= error,

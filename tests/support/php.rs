@@ -56,7 +56,8 @@ impl Php {
             };
         }
         let sandbox = Scratch::default();
-        let (dir, scripts) = (sandbox.copy(dir, "build"), sandbox.copy(&scripts(), "scripts"));
+        let dir = sandbox.copy(dir, "build");
+        let scripts = sandbox.copy(&scripts(), "scripts");
         SANDBOXES.with_borrow_mut(|kept| kept.push(sandbox));
         Self { dir, scripts, settings: Vec::new(), ini_file: None, is_sandboxed: true, shares_network: false }
     }

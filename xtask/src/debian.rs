@@ -121,7 +121,8 @@ impl<'a> Archive<'a> {
 
 /// Read after the system's configuration: its proxies stay, its state, pins and hooks don't.
 fn configuration(dir: &Path, arch: Arch) -> String {
-    let (dir, arch) = (dir.display(), arch.name());
+    let dir = dir.display();
+    let arch = arch.name();
     format!(
         r#"#clear APT::Architectures;
 #clear APT::Default-Release;

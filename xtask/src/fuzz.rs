@@ -68,7 +68,8 @@ fn seeds(sh: &Shell, target: &str) -> Result<Vec<Vec<u8>>> {
             files.map(|converted| converted.stdout).into()
         }
         "recording" => {
-            let (file, mut frames) = (fixture("v1.pbpf")?, Vec::new());
+            let file = fixture("v1.pbpf")?;
+            let mut frames = Vec::new();
             let mut rest = &file[10..];
             while let Some((&length, after)) = rest.split_first_chunk() {
                 let (frame, after) = after.split_at(u32::from_le_bytes(length) as usize);

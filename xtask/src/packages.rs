@@ -143,7 +143,8 @@ pub fn update_index(sh: &Shell) -> Result<()> {
 }
 
 fn check_without_apt<'a>(needs: impl Iterator<Item = &'a Need>) -> Result<()> {
-    let (mut missing, mut unchecked) = (Vec::new(), Vec::new());
+    let mut missing = Vec::new();
+    let mut unchecked = Vec::new();
     for need in needs {
         match *need {
             Package(name) => unchecked.push(name),

@@ -25,7 +25,8 @@ pub fn profiler(sh: &Shell, Args { args }: Args) -> Result<()> {
 pub fn bench(sh: &Shell, Args { args }: Args) -> Result<()> {
     packages::install(sh, &[packages::SYSTEM_PHP, packages::BENCH])?;
     // Built apart, so that the benchmark's dependencies add no feature to the binary it measures.
-    let (profiler, bench) = (release(sh, "phpbpf")?, release(sh, "phpbpf-bench")?);
+    let profiler = release(sh, "phpbpf")?;
+    let bench = release(sh, "phpbpf-bench")?;
     exec(as_root(sh, bench.program("phpbpf-bench")?)?.arg("--phpbpf").arg(profiler.program("phpbpf")?).args(args))
 }
 

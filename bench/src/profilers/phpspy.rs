@@ -35,7 +35,8 @@ impl Phpspy {
     /// Starts phpspy, and returns once it is reading every process of the target.
     pub fn attach(&self, target: &Target, rate: u32) -> Result<Spy> {
         let mut spy = self.start(target, rate)?;
-        let (traces, targets) = (spy.traces.path().canonicalize()?, spy.targets);
+        let traces = spy.traces.path().canonicalize()?;
+        let targets = spy.targets;
         // It announces nothing, but duplicates its stdout for each process that it has attached to.
         spy.process.wait_for("phpspy to attach", |process| {
             let copies = fs::read_dir(format!("/proc/{}/fd", process.pid()))?

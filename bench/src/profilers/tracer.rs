@@ -77,7 +77,8 @@ impl Tracer {
         if !exact {
             eprintln!("warning: {closing}");
         }
-        let (allocations, requests) = (count(closing, " allocation"), count(closing, " request"));
+        let allocations = count(closing, " allocation");
+        let requests = count(closing, " request");
         Ok(Trace { directory: self.directory, allocations, requests, exact })
     }
 }

@@ -40,7 +40,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
              and a uretprobe. A call is an allocation, a free or a return that is probed."
         ),
     );
-    let (composer, parser) = (Script::composer(&bench.php)?, Script::parser(&bench.php, Excimer::Absent)?);
+    let composer = Script::composer(&bench.php)?;
+    let parser = Script::parser(&bench.php, Excimer::Absent)?;
     let wordpress = bench.wordpress(1, Excimer::Absent)?;
     let workloads: [(&str, &dyn Workload, f64); 3] =
         [("Composer", &composer, 2.0), ("PHP-Parser", &parser, 2.0), ("WordPress", &wordpress, 3.0)];

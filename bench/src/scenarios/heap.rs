@@ -96,7 +96,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
     for (name, script) in applications {
         let snapshot = Snapshot::take(bench, &script)?;
         snapshot.analyse(bench)?;
-        let (share, heap) = (snapshot.figure("heap_memory_analyzed_percentage")?, snapshot.megabytes()?);
+        let share = snapshot.figure("heap_memory_analyzed_percentage")?;
+        let heap = snapshot.megabytes()?;
         let scanned = snapshot.figure("scanned")? / 1e4 / heap;
         table
             .row(format!("heap reached, {name}"), format!("{share:.2}% of {heap:.1} MB, {scanned:.2}% by scanning"))

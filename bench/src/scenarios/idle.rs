@@ -63,7 +63,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
     };
     let (theirs, attaching) = bench.phpspy.as_ref().map(watch_with).transpose()?.unzip();
     let total = ours.percent(Cpu::total);
-    let (bpf, user) = (ours.percent(|cpu| cpu.bpf), ours.percent(|cpu| cpu.process));
+    let bpf = ours.percent(|cpu| cpu.bpf);
+    let user = ours.percent(|cpu| cpu.process);
     table
         .row("own CPU, share of a core", format!("{total:.3}% ({bpf:.3} BPF, {user:.3} user space)"))
         .peer("phpspy", theirs.as_ref().map(|w| format!("{:.1}%", w.percent(Cpu::total))))
@@ -88,7 +89,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
 
     let dump = || bench.phpbpf.dump(target, WORKERS);
     let seconds: Vec<_> = pool.under(BUSY, || (0..starts).map(|_| dump().map(|time| time.as_secs_f64())).collect())?;
-    let (mean, slowest) = (Estimate::mean(seconds.iter().copied()).value, seconds.into_iter().fold(0.0, f64::max));
+    let mean = Estimate::mean(seconds.iter().copied()).value;
+    let slowest = seconds.into_iter().fold(0.0, f64::max);
     table
         .row("dump, under load", format!("{mean:.2} s, slowest {slowest:.2}"))
         .target(format!("≤ {SECONDS_TO_DUMP} s on average"), mean <= SECONDS_TO_DUMP);
@@ -97,7 +99,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
 
 fn watch(window: Duration, cpu: impl Fn() -> Result<Cpu>, memory: impl Fn() -> Result<Memory>) -> Result<Watching> {
     pause(SETTLE)?;
-    let (before, start) = (cpu()?, Instant::now());
+    let before = cpu()?;
+    let start = Instant::now();
     pause(window)?;
     Ok(Watching { cpu: cpu()? - before, elapsed: start.elapsed(), memory: memory()? })
 }

@@ -40,7 +40,8 @@ fn add_pause(table: &mut Table, bench: &Bench, pairs: u32) -> Result<()> {
     let code = include_str!("../../assets/hoard.php").trim_start_matches("<?php");
     let mut script = Process::spawn(bench.php.cli(Excimer::Absent).args(["-r", code]))?;
     script.wait_for("the script to fill its heap", |script| Ok(script.stderr()?.contains("ready")))?;
-    let (pid, files) = (script.pid(), TempDir::with_prefix("phpbpf-bench-")?);
+    let pid = script.pid();
+    let files = TempDir::with_prefix("phpbpf-bench-")?;
 
     let snapshot = |flags: &[&str]| {
         let mut heap = bench.phpbpf.command();
@@ -98,18 +99,22 @@ fn add_waiting(table: &mut Table, bench: &Bench, pairs: u32) -> Result<()> {
     };
     // A pair is over before phpbpf's first search for new processes, so its CPU gets a longer window.
     let share = {
-        let (mut watch, window) = (watch()?, Duration::from_secs(bench.full_or_quick(30, 5)));
-        let (start, before) = (Instant::now(), usage::process_time(watch.pid())?);
+        let mut watch = watch()?;
+        let window = Duration::from_secs(bench.full_or_quick(30, 5));
+        let start = Instant::now();
+        let before = usage::process_time(watch.pid())?;
         while start.elapsed() < window {
             batches()?;
         }
         watch.ensure_running()?;
         100.0 * (usage::process_time(watch.pid())? - before).div_duration_f64(start.elapsed())
     };
-    let (mut times, mut floor) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut floor = Vec::new();
     for round in 0..pairs {
         let with_watch = || {
-            let (mut watch, seconds) = (watch()?, batches()?);
+            let mut watch = watch()?;
+            let seconds = batches()?;
             watch.ensure_running().map(|()| seconds)
         };
         times.push(stats::pair(round, with_watch, batches)?);

@@ -35,7 +35,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let large = bench.phpbpf.merge(&parts.iter().cycle().take(PARTS).collect::<Vec<_>>())?;
 
     let directory = TempDir::with_prefix("phpbpf-bench-")?;
-    let (text, svg) = (directory.path().join("all.folded"), directory.path().join("out.svg"));
+    let text = directory.path().join("all.folded");
+    let svg = directory.path().join("out.svg");
     let folded = bench.phpbpf.folded(&large, None)?;
     ensure!(
         folded.samples() == large.samples,
@@ -52,7 +53,9 @@ pub fn run(bench: &Bench) -> Result<Table> {
 
     let draw = |recording| timed::run(&bench.phpbpf.report(&[recording], &svg));
     let inferno = timed::inferno(&text, &svg)?;
-    let (mut ours, mut theirs, mut ours_small) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let mut ours_small = Vec::new();
     for round in 0..rounds {
         let pair = stats::pair(round, || draw(&large), || timed::run(&inferno))?;
         ours.push(pair.0);
@@ -80,7 +83,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
         .row("… as a share of inferno's", share.show(3, ""))
         .target(format!("≤ {SHARE_OF_INFERNO:.3}"), fair.then_some(share.value <= SHARE_OF_INFERNO));
     table.row("time, small", time(&ours_small));
-    let (growth, size_ratio) = (ratio(&ours, &ours_small), large.samples as f64 / small.samples as f64);
+    let growth = ratio(&ours, &ours_small);
+    let size_ratio = large.samples as f64 / small.samples as f64;
     table
         .row("time, large over small", growth.show(1, "×"))
         .target(format!("≤ {size_ratio:.1}×, as the samples"), growth.value <= size_ratio);

@@ -146,9 +146,12 @@ fn our_window(bench: &Bench, target: &Target, rate: u32, seconds: &Range<u64>) -
     // A quarter second more puts both readings of the size midway between two flushes. The load
     // is steady, so the shift against the recording's clock doesn't bias the count of samples.
     pause(Duration::from_secs(seconds.start) + Duration::from_millis(250))?;
-    let (warm, size, cpu) = (recorder.memory()?, recorder.bytes_written()?, recorder.cpu()?);
+    let warm = recorder.memory()?;
+    let size = recorder.bytes_written()?;
+    let cpu = recorder.cpu()?;
     pause(Duration::from_secs(seconds.end - seconds.start))?;
-    let (cpu, bytes) = (recorder.cpu()? - cpu, recorder.bytes_written()? - size);
+    let cpu = recorder.cpu()? - cpu;
+    let bytes = recorder.bytes_written()? - size;
     let memory_after = recorder.memory()?;
     // Either would pass for a perfect score.
     ensure!(cpu.bpf_runs > 0, "no BPF run time in phpbpf's /proc/PID/fdinfo");
@@ -161,9 +164,11 @@ fn our_window(bench: &Bench, target: &Target, rate: u32, seconds: &Range<u64>) -
 fn phpspy_window(phpspy: &Phpspy, target: &Target, seconds: &Range<u64>) -> Result<Window> {
     let spy = phpspy.attach(target, DEFAULT_RATE)?;
     pause(Duration::from_secs(seconds.start))?;
-    let (first, cpu) = (spy.bytes_written()?, spy.cpu()?);
+    let first = spy.bytes_written()?;
+    let cpu = spy.cpu()?;
     pause(Duration::from_secs(seconds.end - seconds.start))?;
-    let (cpu, last) = (spy.cpu()? - cpu, spy.bytes_written()?);
+    let cpu = spy.cpu()? - cpu;
+    let last = spy.bytes_written()?;
     let stacks = spy.wordpress_stacks(first..last)?;
     Ok(Window { cpu, samples: stacks.all, stacks, bytes: last - first, memory_after: spy.memory()? })
 }

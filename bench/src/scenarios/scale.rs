@@ -24,7 +24,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let second = || pause(Duration::from_secs(1));
     let mut row = |measure: String, target: &Target, rate, flags: &[&str], step: &dyn Fn() -> Result<()>| {
         let recorder = bench.phpbpf.record_with(target, rate, flags)?;
-        let (startup, used) = (recorder.startup, watch(recorder.pid(), steps, step)?);
+        let startup = recorder.startup;
+        let used = watch(recorder.pid(), steps, step)?;
         let closing = recorder.finish()?.closing;
         table.row(measure, format!("{used}; attached in {:.2} s; {closing}", startup.as_secs_f64()));
         anyhow::Ok(())
@@ -55,14 +56,16 @@ pub fn run(bench: &Bench) -> Result<Table> {
 }
 
 fn watch(pid: u32, steps: usize, step: &dyn Fn() -> Result<()>) -> Result<String> {
-    let (before, start) = (Cpu::of(pid)?, Instant::now());
+    let before = Cpu::of(pid)?;
+    let start = Instant::now();
     let highest = || -> Result<(f64, usize)> {
         (0..steps / 2).try_fold((0.0, 0), |(memory, descriptors): (f64, usize), _| {
             step()?;
             Ok((memory.max(Memory::of(pid)?.total()), descriptors.max(count_descriptors(pid)?)))
         })
     };
-    let (early, late) = (highest()?, highest()?);
+    let early = highest()?;
+    let late = highest()?;
     let share = 100.0 * (Cpu::of(pid)? - before).total().div_duration_f64(start.elapsed());
     Ok(format!("{:.0} then {:.0} MB; {} then {} descriptors; {share:.1}% of a core", early.0, late.0, early.1, late.1))
 }

@@ -31,7 +31,8 @@ const LONG_ENOUGH: Duration = Duration::from_secs(20 * 60);
 pub fn run(bench: &Bench) -> Result<Table> {
     let length = bench.serve_for.unwrap_or(bench.full_or_quick(LONG_ENOUGH, Duration::from_secs(20)));
     let pool = bench.wordpress(WORKERS, Excimer::Absent)?;
-    let ((receiver, pushes), directory) = (receive()?, TempDir::with_prefix("phpbpf-bench-")?);
+    let (receiver, pushes) = receive()?;
+    let directory = TempDir::with_prefix("phpbpf-bench-")?;
     let mut command = bench.phpbpf.command();
     command.args(["serve", "--listen", "127.0.0.1:0", "--pyroscope", &format!("http://{receiver}")]);
     command.args(["-p", &pool.target().pid.to_string(), "--dir"]).arg(directory.path());
@@ -40,9 +41,11 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let stderr = agent.stderr()?;
     let address = stderr.split("Serving http://").nth(1).and_then(|rest| rest.split('/').next()).unwrap_or_default();
 
-    let (mut memory, mut metrics) = (Vec::new(), String::new());
+    let mut memory = Vec::new();
+    let mut metrics = String::new();
     let (cpu, elapsed) = pool.under(Load::flat_out(WORKERS), || {
-        let (before, start) = (Cpu::of(agent.pid())?, Instant::now());
+        let before = Cpu::of(agent.pid())?;
+        let start = Instant::now();
         while start.elapsed() < length {
             pause(STEP)?;
             metrics = get(address, "/metrics")?;
@@ -54,7 +57,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
         let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok());
         value.with_context(|| format!("no {name} in:\n{metrics}"))
     };
-    let (samples, pushes) = (metric("phpbpf_samples_total")?, pushes.load(Ordering::Relaxed));
+    let samples = metric("phpbpf_samples_total")?;
+    let pushes = pushes.load(Ordering::Relaxed);
     ensure!(samples > 0.0 && pushes > 0, "{samples} samples and {pushes} pushes:\n{}", agent.stderr()?);
 
     let mut table = Table::new(
@@ -69,7 +73,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
         .row("own CPU, share of a core", format!("{total:.3}% ({bpf:.3} BPF, {user:.3} user space)"))
         .target(format!("≤ {PERCENT_OF_A_CORE}%"), total <= PERCENT_OF_A_CORE);
     let highest = |readings: &[Memory]| readings.iter().map(|memory| memory.total()).fold(0.0, f64::max);
-    let (peak, maps) = (highest(&memory), memory[0].maps);
+    let peak = highest(&memory);
+    let maps = memory[0].maps;
     table
         .row("highest memory", format!("{peak:.1} MB ({maps:.1} of it BPF maps)"))
         .target(format!("≤ {MEGABYTES} MB"), peak <= MEGABYTES);
@@ -84,7 +89,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
 
     let start = Instant::now();
     let page = get(address, "/")?;
-    let (drawn, after) = (start.elapsed().as_secs_f64(), Memory::of(agent.pid())?.total());
+    let drawn = start.elapsed().as_secs_f64();
+    let after = Memory::of(agent.pid())?.total();
     table.row(
         "the report at `/`",
         format!("{:.1} MB in {drawn:.2} s; {after:.1} MB of memory after", page.len() as f64 / 1e6),
@@ -102,7 +108,8 @@ fn get(address: &str, path: &str) -> Result<String> {
 
 /// A receiver that takes every push, and counts them.
 fn receive() -> Result<(SocketAddr, Arc<AtomicU64>)> {
-    let (listener, pushes) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, Arc::<AtomicU64>::default());
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let pushes = Arc::<AtomicU64>::default();
     let result = (listener.local_addr()?, Arc::clone(&pushes));
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {

@@ -98,7 +98,8 @@ fn profiled_batch(bench: &Bench, workload: &dyn Workload, profiler: Profiler, ra
     let php_cpu = || target.runners().iter().map(|&pid| usage::process_time(pid)).sum::<Result<Duration>>();
     let measure = |excimer_rate, profiler_cpu: &dyn Fn() -> Result<Cpu>| -> Result<Batch> {
         workload.batch(excimer_rate)?;
-        let (php_before, profiler_before) = (php_cpu()?, profiler_cpu()?);
+        let php_before = php_cpu()?;
+        let profiler_before = profiler_cpu()?;
         Ok(Batch {
             wall: workload.batch(excimer_rate)?,
             php_cpu: php_cpu()? - php_before,

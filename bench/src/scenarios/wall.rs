@@ -44,9 +44,11 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let pool = bench.wordpress(IDLE_WORKERS, Excimer::Absent)?;
     let recorder = bench.phpbpf.record_with(pool.target(), DEFAULT_RATE, &FLAGS)?;
     pause(Duration::from_secs(1))?;
-    let (before, start) = (recorder.cpu()?, Instant::now());
+    let before = recorder.cpu()?;
+    let start = Instant::now();
     pause(Duration::from_secs(bench.full_or_quick(15, 3)))?;
-    let (cpu, elapsed) = (recorder.cpu()? - before, start.elapsed());
+    let cpu = recorder.cpu()? - before;
+    let elapsed = start.elapsed();
     recorder.finish()?;
     let [total, bpf, user] = [cpu.total(), cpu.bpf, cpu.process].map(|part| 100.0 * part.div_duration_f64(elapsed));
     table
@@ -69,7 +71,9 @@ struct Slowdown {
 fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) -> Result<Slowdown> {
     let target = workload.target();
     let php_cpu = || target.runners().iter().map(|&pid| usage::process_time(pid)).sum::<Result<Duration>>();
-    let (mut profiler, mut php, mut times) = (Cpu::default(), Duration::ZERO, Vec::new());
+    let mut profiler = Cpu::default();
+    let mut php = Duration::ZERO;
+    let mut times = Vec::new();
     for round in 0..pairs {
         wait::check()?;
         // Attaching and detaching lie outside the time.
@@ -77,7 +81,8 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
             let recorder = bench.phpbpf.record_with(target, DEFAULT_RATE, &FLAGS)?;
             let before = (recorder.cpu()?, php_cpu()?);
             let time = workload.batch(None)?;
-            (profiler, php) = (profiler + (recorder.cpu()? - before.0), php + (php_cpu()? - before.1));
+            profiler = profiler + (recorder.cpu()? - before.0);
+            php = php + (php_cpu()? - before.1);
             ensure!(recorder.finish()?.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
             Ok(time)
         };
@@ -86,7 +91,8 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
     let elapsed: Duration = times.iter().map(|&(profiled, _)| profiled).sum();
     let cost = profiler.bpf + php.mul_f64(f64::from(DEFAULT_RATE) * interrupt);
     let ratio = Estimate::ratio(times.iter().map(|(profiled, plain)| (profiled.as_secs_f64(), plain.as_secs_f64())));
-    let (estimated, paired) = (100.0 * cost.div_duration_f64(elapsed), ratio.map(|ratio| 100.0 * (ratio - 1.0)));
+    let estimated = 100.0 * cost.div_duration_f64(elapsed);
+    let paired = ratio.map(|ratio| 100.0 * (ratio - 1.0));
     Ok(Slowdown { estimated, paired, profiler, elapsed })
 }
 
@@ -94,7 +100,8 @@ impl Slowdown {
     fn add_rows(&self, table: &mut Table, name: &str, limit: f64) {
         let Self { estimated, paired, profiler, elapsed } = self;
         let runs = profiler.bpf_runs.max(1) as f64;
-        let (rate, each) = (runs / elapsed.as_secs_f64(), 1e6 * profiler.bpf.as_secs_f64() / runs);
+        let rate = runs / elapsed.as_secs_f64();
+        let each = 1e6 * profiler.bpf.as_secs_f64() / runs;
         table
             .row(format!("{name}: estimated"), format!("{estimated:.2}% ({rate:.0} runs a second of {each:.2} µs)"))
             .target(format!("≤ {limit}%"), *estimated <= limit && paired.low <= limit);

@@ -133,7 +133,8 @@ impl Files {
 }
 
 fn start_database(files: &Files) -> Result<Process> {
-    let (data, socket) = (files.run.join("db"), files.run.join("db.sock"));
+    let data = files.run.join("db");
+    let socket = files.run.join("db.sock");
     process::output(unprivileged(Path::new("/bin/mkdir")).arg(&data))
         .context("the user nobody can't reach the temporary directory; set TMPDIR=/tmp")?;
     let mut server = Process::spawn(

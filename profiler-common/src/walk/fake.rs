@@ -88,8 +88,15 @@ impl Host for Fake {
 impl Fake {
     pub fn new() -> Self {
         let start = Start { exception_op: 0x5000, ..Start::default() };
-        let (cache, sites) = Default::default();
-        Self { bytes: vec![0; SIZE as usize], start, depth: 1024, reads: 0, used: 0, cache, sites }
+        Self {
+            bytes: vec![0; SIZE as usize],
+            start,
+            depth: 1024,
+            reads: 0,
+            used: 0,
+            cache: Default::default(),
+            sites: Vec::new(),
+        }
     }
 
     pub fn allocate(&mut self, size: u64) -> u64 {
@@ -111,7 +118,8 @@ impl Fake {
 
     /// It is declared on line 10, and has four oplines: opcodes 1 to 4, on lines 11 to 14.
     pub fn function(&mut self, name: u64) -> u64 {
-        let (function, layout) = (self.allocate(256 + 4 * u64::from(OPLINE_SIZE)), layout());
+        let function = self.allocate(256 + 4 * u64::from(OPLINE_SIZE));
+        let layout = layout();
         self.set(function, FUNCTION_TYPE, USER_FUNCTION);
         self.set(function, FUNCTION_NAME, name);
         self.set(function, layout.function_line, 10u32);
@@ -161,7 +169,8 @@ impl Fake {
             function: Words::ZERO,
             small: Words::ZERO,
         };
-        (self.reads, self.sites) = (0, Vec::new());
+        self.reads = 0;
+        self.sites = Vec::new();
         walk.begin();
         let _ = (0..MAX_STEPS).all(|_| walk.step(self));
         Walked {

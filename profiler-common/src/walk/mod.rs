@@ -233,10 +233,12 @@ impl Walk {
     fn load_frame(&mut self, host: &mut impl Host, frame: u64) -> Step<u32> {
         let end = frame.saturating_add(FRAME_HEAD);
         if frame < self.window_start || end > self.window_end {
-            (self.window_start, self.window_end) = (frame & !(PAGE - 1), 0);
+            self.window_start = frame & !(PAGE - 1);
+            self.window_end = 0;
             let window = self.window.bytes_mut((end - self.window_start) as usize);
             require(frame.is_multiple_of(8) && host.read(self.window_start, window))?;
-            (self.window_end, self.is_window_new) = (end, true);
+            self.window_end = end;
+            self.is_window_new = true;
         }
         Ok(frame.wrapping_sub(self.window_start) as u32)
     }

@@ -71,7 +71,8 @@ impl Walk {
         if !host.read(opline, self.small.bytes_mut(OPLINE_SIZE as usize)) {
             return Ok((name, 0));
         }
-        let (line, opcode) = (self.small.u32(OPLINE_LINE), u32::from(self.small.u8(OPLINE_OPCODE)));
+        let line = self.small.u32(OPLINE_LINE);
+        let opcode = u32::from(self.small.u8(OPLINE_OPCODE));
         let unwinding = thrown && opline == self.start.opline_before_exception;
         if self.layout.opcode_frameless != 0 && opcode.wrapping_sub(self.layout.opcode_frameless) < 4 && !unwinding {
             self.push_frameless(host)?;
@@ -157,7 +158,8 @@ impl Walk {
     /// Of the function last loaded.
     #[inline(always)]
     fn describe(&self) -> Option<Function> {
-        let (name, class) = (self.function.u64(FUNCTION_NAME), self.function.u64(FUNCTION_CLASS));
+        let name = self.function.u64(FUNCTION_NAME);
+        let class = self.function.u64(FUNCTION_CLASS);
         match u32::from(self.function.u8(FUNCTION_TYPE)) {
             INTERNAL_FUNCTION => return Some(Function::without_code(NameKind::Internal, name, class)),
             USER_FUNCTION | EVAL_CODE => {}
@@ -199,14 +201,16 @@ impl Walk {
     #[inline(always)]
     fn owns(&self, opline: u64) -> bool {
         let offset = opline.wrapping_sub(self.function.u64(self.layout.function_oplines));
-        let (count, size) = (self.function.u32(self.layout.function_opline_count), u64::from(OPLINE_SIZE));
+        let count = self.function.u32(self.layout.function_opline_count);
+        let size = u64::from(OPLINE_SIZE);
         offset.is_multiple_of(size) && offset / size < count.into()
     }
 
     /// The id of the function last loaded.
     #[inline(always)]
     fn name(&mut self, host: &mut impl Host, address: u64, function: Function) -> Step<u64> {
-        let (trust, oplines) = (&self.start.trust, self.function.u64(self.layout.function_oplines));
+        let trust = &self.start.trust;
+        let oplines = self.function.u64(self.layout.function_oplines);
         let key = if self.stays_put(function) {
             // An internal method can belong to an enum, which goes with the request.
             let permanent = function.kind == NameKind::Internal && function.class == 0;

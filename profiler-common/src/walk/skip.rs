@@ -25,7 +25,8 @@ impl Walk {
     pub(super) fn is_skipping(&mut self, host: &impl Host) -> bool {
         let is_at_reserve = host.reserve() != 0 && host.room() <= host.reserve();
         if self.part == Part::Inner && is_at_reserve && self.start.frame != 0 {
-            (self.part, self.skipped) = (Part::Middle, 0);
+            self.part = Part::Middle;
+            self.skipped = 0;
         }
         self.part == Part::Middle
     }
@@ -46,7 +47,8 @@ impl Walk {
             return Err(Ending::Truncated);
         }
         let first_kept = self.skipped.saturating_sub(host.room());
-        (self.part, self.start.frame) = (Part::Outer, self.last_skipped[wrap::<MAX_OUTER>(first_kept)]);
+        self.part = Part::Outer;
+        self.start.frame = self.last_skipped[wrap::<MAX_OUTER>(first_kept)];
         Ok(())
     }
 }

@@ -9,14 +9,17 @@ const OTHER: u64 = 0x300;
 /// `OUTER` on line 12 has called `INNER`, which last saved line 11. Gives their functions too.
 fn two_frames() -> (Fake, u64, u64) {
     let mut php = Fake::new();
-    let (outer, inner) = (php.function(OUTER), php.function(INNER));
+    let outer = php.function(OUTER);
+    let inner = php.function(INNER);
     php.call(outer, 12);
     php.call(inner, 11);
     (php, outer, inner)
 }
 
 fn share(php: &mut Fake, epoch: u64) {
-    (php.start.trust.shared, php.start.trust.shared_start, php.start.trust.shared_size) = (epoch, BASE, SIZE);
+    php.start.trust.shared = epoch;
+    php.start.trust.shared_start = BASE;
+    php.start.trust.shared_size = SIZE;
 }
 
 #[test]
@@ -65,7 +68,8 @@ fn a_frame_that_is_unwinding_from_an_unknown_place_has_no_line() {
 #[test]
 fn dummy_frames_and_a_fiber_s_bottom_are_skipped() {
     let (mut php, ..) = two_frames();
-    let (bottom, other) = (php.internal(0), php.internal(OTHER));
+    let bottom = php.internal(0);
+    let other = php.internal(OTHER);
     for function in [0, bottom, other, 0] {
         php.call(function, 0);
     }
@@ -94,12 +98,14 @@ fn generators_that_delegate_are_found_behind_their_placeholder() {
 #[test]
 fn a_frameless_call_is_added_every_time() {
     let (mut php, outer, _) = two_frames();
-    let (called, table) = (php.internal(OTHER), php.allocate(64));
+    let called = php.internal(OTHER);
+    let table = php.allocate(64);
     php.set(table, 0, table + 8);
     php.set(table, 8 + 3 * 8, called);
     php.set(opline(outer, 12), OPLINE_OPCODE, layout().opcode_frameless + 2);
     php.set(opline(outer, 12), OPLINE_EXTENDED, 3u32);
-    (php.start.frameless, php.start.trust.request) = (table, 1);
+    php.start.frameless = table;
+    php.start.trust.request = 1;
     for _ in 0..2 {
         assert_eq!(php.walk().stack, [(INNER, 11), (OTHER, 0), (OUTER, 12)]);
     }
@@ -138,7 +144,8 @@ fn a_known_stack_costs_a_read_a_page() {
 #[test]
 fn a_repetitive_hook_remembers_the_running_opline_too() {
     let (mut php, _, inner) = two_frames();
-    (php.start.trust.request, php.start.repetitive) = (1, 1);
+    php.start.trust.request = 1;
+    php.start.repetitive = 1;
     for (line, opcode) in [(13, 3), (14, 4), (13, 3)] {
         php.start.live_opline = opline(inner, line);
         php.walk();
@@ -221,7 +228,8 @@ fn arbitrary_memory_causes_no_panic_and_bounded_work() {
             let [frame, live_opline, exception_op, opline_before_exception, frameless] = [(); 5].map(|()| word());
             let [process, request, shared, shared_start, shared_size] = [(); 5].map(|()| word());
             let trust = Trust { process, request, shared, shared_start, shared_size };
-            let (maybe_jit, repetitive) = (word() % 2, word() % 2);
+            let maybe_jit = word() % 2;
+            let repetitive = word() % 2;
             php.start = Start {
                 is_opline_hidden: 0,
                 frame,
@@ -244,7 +252,8 @@ fn arbitrary_memory_causes_no_panic_and_bounded_work() {
 fn a_stack_that_is_too_deep_loses_its_middle() {
     for frames in [59, 60, 61, 64, 65, 200] {
         let mut php = Fake::new();
-        let (outer, inner) = (php.function(OUTER), php.function(INNER));
+        let outer = php.function(OUTER);
+        let inner = php.function(INNER);
         php.depth = 64;
         php.call(outer, 12);
         (1..frames).for_each(|_| _ = php.call(inner, 11));

@@ -5,7 +5,8 @@ use crate::model::{Frame, FrameKind, Profile, Text};
 
 /// The directories that stand for each other, if the costliest scripts differ in nothing else.
 pub fn moved_directory(before: &Profile, after: &Profile) -> Option<(String, String)> {
-    let (old, new) = (main_script(before)?, main_script(after)?);
+    let old = main_script(before)?;
+    let new = main_script(after)?;
     let has = |profile: &Profile, path| profile.frames.iter().any(|(_, frame)| &*frame.file == path);
     if has(after, old) || has(before, new) {
         return None;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::model::words::count;
-use crate::model::{AllocChange, Dictionary, AllocEvent, Request, StackId, Text, Thread, Time};
+use crate::model::{AllocChange, AllocEvent, Dictionary, Request, StackId, Text, Thread, Time};
 
 const MOST_LISTED: usize = 20;
 

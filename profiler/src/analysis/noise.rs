@@ -47,7 +47,8 @@ pub enum Sampling {
 
 impl Sampling {
     pub fn of(profile: &Profile) -> Self {
-        let (heap, metric) = (&profile.summary.heap, profile.metric);
+        let heap = &profile.summary.heap;
+        let metric = profile.metric;
         let error = heap.errors.get(&metric).copied().unwrap_or(0.0);
         match metric {
             _ if !metric.needs_alloc_trace() => Self::Counted,
@@ -197,7 +198,8 @@ mod tests {
     fn false_alarms_stay_within_the_budget_over_many_functions() {
         let mut runner = TestRunner::deterministic();
         let mut poisson = |mean: f64| {
-            let (mut count, mut time) = (0, 0.0);
+            let mut count = 0;
+            let mut time = 0.0;
             loop {
                 time -= (1.0 - f64::from(any::<u32>().new_tree(&mut runner).unwrap().current()) / 2f64.powi(32)).ln();
                 if time > mean {
@@ -211,7 +213,8 @@ mod tests {
         let alarms = (0..300).filter(|_| {
             let family: Vec<_> =
                 (1..=50).map(|rank| pair([(); 2].map(|()| poisson(300.0 / f64::from(rank))))).collect();
-            let test = SignificanceTest::new([1.0, 2.0], [super::Sampling::Counted; 2], pair([1, 1]), family.iter().copied());
+            let test =
+                SignificanceTest::new([1.0, 2.0], [super::Sampling::Counted; 2], pair([1, 1]), family.iter().copied());
             family.iter().any(|&pair| test.change(pair).significant)
         });
         assert!(alarms.count() <= 8);

@@ -19,7 +19,9 @@ pub enum CodeOrigin<'a> {
 impl Frame {
     pub fn origin(&self) -> CodeOrigin<'_> {
         match self.kind {
-            FrameKind::Function | FrameKind::Script => package(&self.file).map_or(CodeOrigin::Application, CodeOrigin::Package),
+            FrameKind::Function | FrameKind::Script => {
+                package(&self.file).map_or(CodeOrigin::Application, CodeOrigin::Package)
+            }
             FrameKind::Internal | FrameKind::Opcode => CodeOrigin::BuiltIn,
             FrameKind::Native => CodeOrigin::Native,
             FrameKind::Wait => CodeOrigin::Waiting,

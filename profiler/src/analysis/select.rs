@@ -9,8 +9,8 @@ use regex::Regex;
 use super::allocations::ledger::Bounds;
 use super::mark::{Bound, Mark, Marks};
 use crate::model::{
-    AccessEvent, AllocChange, Dictionary, Event, AllocEvent, Metric, Request, Responded, Sample, Observation, CompletedRequest, Thread, Time,
-    UrlId,
+    AccessEvent, AllocChange, AllocEvent, CompletedRequest, Dictionary, Event, Metric, Observation, Request, Responded,
+    Sample, Thread, Time, UrlId,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -125,7 +125,8 @@ impl TimeRange {
 
     /// The part of a long wait that lies inside. Any other sample, and a wait that is all outside, stay whole.
     pub fn clip(self, sample: Sample) -> Sample {
-        let (periods, now) = (sample.periods(), sample.time.0);
+        let periods = sample.periods();
+        let now = sample.time.0;
         let period = sample.value / periods / 1000;
         if periods == 1 || period == 0 {
             return sample;
@@ -170,7 +171,9 @@ impl Selector {
     /// What a ledger needs to cut each trace, whose earlier events it must still see.
     pub fn bounds(&self, selection: &Selection) -> Bounds {
         let mark = |bound: &Option<Bound>| bound.as_ref().and_then(Bound::mark).cloned();
-        let (from, to, marks) = (mark(&selection.from), mark(&selection.to), self.survey.marks.clone());
+        let from = mark(&selection.from);
+        let to = mark(&selection.to);
+        let marks = self.survey.marks.clone();
         Bounds { window: self.window, has_start: selection.from.is_some(), from, to, marks }
     }
 
@@ -182,7 +185,8 @@ impl Selector {
     /// A turn is part of no request, and its time counts whichever are kept.
     pub fn keeps_access(&mut self, names: &Dictionary, access: &AccessEvent) -> bool {
         (self.window.first..self.window.last).contains(&access.time)
-            && (matches!(access.seen, Observation::Turn { .. }) || self.keeps_request(names, access.thread, access.request))
+            && (matches!(access.seen, Observation::Turn { .. })
+                || self.keeps_request(names, access.thread, access.request))
     }
 
     /// A request belongs to the window in which it ends.

@@ -7,8 +7,8 @@ use super::group::Group;
 use super::route::{RouteId, Routes};
 use super::select::TimeRange;
 use crate::model::{
-    AccessEvent, Capture, AllocChange, Dictionary, Event, Frame, FrameId, FrameKind, AllocEvent, ProcessId, Pseudo, Request,
-    Responded, Sample, Observation, CompletedRequest, Site, StackId, Stacks, Text, Thread, UrlId,
+    AccessEvent, AllocChange, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Frame, FrameId, FrameKind,
+    Observation, ProcessId, Pseudo, Request, Responded, Sample, Site, StackId, Stacks, Text, Thread, UrlId,
 };
 
 /// A pattern is tried on a frame's name, and on its file too if it holds a `/`. Of several, any one may match.
@@ -192,7 +192,8 @@ impl Shaper {
             self.verdicts.push(verdict);
         }
         while let Some((caller, site)) = source.stacks.at(self.stacks.len()) {
-            let (mut shaped, verdict) = (self.stacks[caller.index()], self.verdicts[site.frame.index()]);
+            let mut shaped = self.stacks[caller.index()];
+            let verdict = self.verdicts[site.frame.index()];
             let frame = &source.frames[site.frame];
             shaped.focused |= verdict.focused;
             shaped.ignored |= verdict.ignored;

@@ -60,7 +60,8 @@ impl<'a, const N: usize> CallTree<'a, N> {
             }
         }
         for index in (1..nodes.len()).rev() {
-            let (caller, total) = (nodes[index].caller, nodes[index].total);
+            let caller = nodes[index].caller;
+            let total = nodes[index].total;
             nodes[caller].total.iter_mut().zip(total).for_each(|(sum, weight)| *sum += weight);
         }
         Self { nodes }

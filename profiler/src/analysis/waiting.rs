@@ -20,7 +20,9 @@ impl Profile {
             return Cow::Borrowed(self);
         }
         let mut named = Self::new(self.metric);
-        (named.summary, named.frames, named.stacks) = (self.summary.clone(), self.frames.clone(), self.stacks.clone());
+        named.summary = self.summary.clone();
+        named.frames = self.frames.clone();
+        named.stacks = self.stacks.clone();
         for (mut stack, weight) in self.weighted() {
             let is_wait = |&(_, leaf): &(_, crate::model::Site)| self.frames[leaf.frame].kind == FrameKind::Wait;
             if let Some((callers, leaf)) = self.stacks.pop(stack).filter(is_wait) {

@@ -24,8 +24,10 @@ pub fn kernel_layout() -> Result<KernelLayout> {
         found.with_context(|| format!("this kernel's BTF has no field {}; please report the kernel", paths[0]))
     };
 
-    let (task, mm) = (structure("task_struct")?, structure("mm_struct")?);
-    let (pid, inode) = (structure("pid")?, structure("inode")?);
+    let task = structure("task_struct")?;
+    let mm = structure("mm_struct")?;
+    let pid = structure("pid")?;
+    let inode = structure("inode")?;
     let has_helper = !named("bpf_task_pt_regs").is_empty();
     Ok(KernelLayout {
         task_flags: offset(&task, &["flags"])?,

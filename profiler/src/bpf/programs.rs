@@ -8,9 +8,9 @@ use aya::maps::{Array, HashMap, Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{PerfEvent, Program, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
+use profiler_common::extras::{ExtrasSettings, wanted};
 use profiler_common::layout::Layout;
 use profiler_common::maps::{Engine, FileKey, MAX_PROCESSES, Settings, UPROBE_SLOTS};
-use profiler_common::extras::{ExtrasSettings, wanted};
 use profiler_common::waits::Wait;
 use profiler_common::walk::outer_frames;
 use profiler_common::wire::MAX_DEPTH;
@@ -128,7 +128,8 @@ impl Programs {
             wake_at: (ring_size / 4).min(1 << 20),
             verbose: verbose.into(),
             hooks_everywhere: hooks_everywhere.into(),
-            extras: extras.as_ref().map_or(0, ExtrasOptions::bits) | if needs.whole_urls { wanted::WHOLE_URL } else { 0 },
+            extras: extras.as_ref().map_or(0, ExtrasOptions::bits)
+                | if needs.whole_urls { wanted::WHOLE_URL } else { 0 },
             native: native.into(),
             wall: needs.wall.into(),
         });
@@ -154,7 +155,9 @@ impl Programs {
             layouts.set(index, Plain(layout), 0)?;
         }
         if let Some(asked) = extras {
-            let mut extras_settings = Array::<_, Plain<ExtrasSettings>>::try_from(ebpf.map_mut("EXTRAS_SETTINGS").context("no EXTRAS_SETTINGS map")?)?;
+            let mut extras_settings = Array::<_, Plain<ExtrasSettings>>::try_from(
+                ebpf.map_mut("EXTRAS_SETTINGS").context("no EXTRAS_SETTINGS map")?,
+            )?;
             for (index, layout) in (0..).zip(versions::value_layouts()) {
                 extras_settings.set(index, Plain(asked.extras_settings(layout)), 0)?;
             }
@@ -182,7 +185,8 @@ impl Programs {
             ignored: take(&mut ebpf, "IGNORED")?,
         };
         let waits = take(&mut ebpf, "WAITS")?;
-        let (counters, ring) = (take(&mut ebpf, "COUNTERS")?, take(&mut ebpf, "EVENTS")?);
+        let counters = take(&mut ebpf, "COUNTERS")?;
+        let ring = take(&mut ebpf, "EVENTS")?;
         Ok(Loaded { programs: Self { ebpf, clocks, logger, wall }, tables, ring, counters, probed, waits })
     }
 

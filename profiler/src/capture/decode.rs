@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytemuck::Pod;
 use foldhash::{HashMap, HashSet};
 use profiler_common::access::Hit;
-use profiler_common::native::Machine;
 use profiler_common::extras::Extra;
+use profiler_common::native::Machine;
 use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
 use profiler_common::wire::{self, Boundary, Identity, Name, Notice, Url};
@@ -223,7 +223,9 @@ impl Decoder {
             wire::Sample::COLLECTION_TAG => {
                 // The collector is also marked as active for a moment after a run, or instead of one.
                 let run = (request.start, sample.stack >> wire::Sample::RUNS_SHIFT);
-                (self.collections.insert(sample.pid, run) != Some(run) && run.1 != 0).then_some(())?;
+                if self.collections.insert(sample.pid, run) == Some(run) || run.1 == 0 {
+                    return None;
+                }
                 (Metric::Gc, sample.stack % (1 << wire::Sample::RUNS_SHIFT))
             }
             _ => (self.metric?, self.period),
@@ -231,7 +233,8 @@ impl Decoder {
         self.names.notes = self.extras.at(sample.tid, sample.time);
         // The running opcode would go above an exception's class.
         let opcode = if metric == Metric::Exceptions { wire::Sample::NO_OPCODE } else { sample.opcode };
-        let (time, stack) = (self.time(sample.time), self.stack(&wire::Sample { opcode, ..*sample }, sites));
+        let time = self.time(sample.time);
+        let stack = self.stack(&wire::Sample { opcode, ..*sample }, sites);
         let taken = Sample { time, thread, request, stack, metric, value, count: 1 };
         if sample.tag == wire::Sample::TAG {
             self.events.extend(self.requests.on_sample(&taken, sample.has_url & wire::Sample::HAS_RESPONDED != 0));
@@ -259,7 +262,9 @@ impl Decoder {
         let thread = self.members.thread(wait.pid, wait.tid).filter(|_| samples > 0)?;
         let request = self.requests.current(wait.tid, wait.has_url != 0, self.request_start(wait.request_time))?;
         // Outside a request function, a worker that sleeps is idle.
-        (!self.requests.are_calls() || request.url.is_some()).then_some(())?;
+        if self.requests.are_calls() && request.url.is_none() {
+            return None;
+        }
         let time = self.time(time);
         self.requests.extend(wait.tid, time);
         self.names.notes = self.extras.at(wait.tid, wait.since);

@@ -3,12 +3,12 @@
 
 use bytemuck::Zeroable;
 use foldhash::{HashMap, HashSet};
-use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::extras::{self, Extra, ExtrasSettings, PEEK_FRAMES, Peek, wanted};
+use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
 use crate::linux::memory::Memory;
-use crate::model::{SampleExtras, PeekedVariable, Text};
+use crate::model::{PeekedVariable, SampleExtras, Text};
 use crate::php::remote::ThreadState;
 use crate::php::request::Private;
 use crate::php::values::Value;
@@ -65,7 +65,8 @@ impl ExtrasReader {
     pub fn learn(&mut self, extra: &Extra, text: &[u8]) {
         let (time, extras) = self.threads.entry(extra.tid).or_default();
         if *time != extra.time {
-            (*time, *extras) = (extra.time, SampleExtras::default());
+            *time = extra.time;
+            *extras = SampleExtras::default();
         }
         match extra.kind {
             Extra::HEAP => extras.heap = Some(extra.numbers.into()),
@@ -89,7 +90,9 @@ impl ExtrasReader {
         let Some((asked, memory)) = self.asked.as_ref().and_then(|asked| Some((asked, Memory::open(pid).ok()?))) else {
             return Vec::new();
         };
-        let (layout, (executor, sapi), word) = (version.value_layout(), thread_state.globals, |address| memory.word(address));
+        let layout = version.value_layout();
+        let (executor, sapi) = thread_state.globals;
+        let word = |address| memory.word(address);
         let extra = |kind| Extra { kind, ..Extra::default() };
         let heap = layout.heap_usage(executor, word);
         let mut all = Vec::from_iter(heap.map(|usage| (Extra { numbers: usage.into(), ..extra(Extra::HEAP) }, vec![])));
@@ -98,8 +101,8 @@ impl ExtrasReader {
             (Extra::QUERY, SG_QUERY, asked.private.query),
             (Extra::COOKIE, SG_COOKIE, asked.private.cookie),
         ] {
-            let text =
-                (is_asked && thread_state.method.is_some()).then(|| memory.c_string(word(at(sapi, offset)), MAX_PRIVATE));
+            let text = (is_asked && thread_state.method.is_some())
+                .then(|| memory.c_string(word(at(sapi, offset)), MAX_PRIVATE));
             all.extend(text.flatten().filter(|text| !text.is_empty()).map(|text| (extra(kind), text)));
         }
 

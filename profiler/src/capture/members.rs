@@ -62,7 +62,8 @@ impl Members {
 
     /// A process that was found in /proc, and may never run while it is profiled.
     pub fn add(&mut self, member: &survey::TargetProcess, names: &mut Dictionary) {
-        let (pid, binary) = (member.php.pid, Some(&*member.php.binary));
+        let pid = member.php.pid;
+        let binary = Some(&*member.php.binary);
         let name = process::stat(pid).map(|stat| stat.comm).unwrap_or_default();
         self.insert(pid, name.as_bytes(), binary, &member.command_line, &member.placement, names);
     }

@@ -13,6 +13,6 @@ mod stacks;
 mod tracker;
 
 pub use extras::ExtrasOptions;
-pub use options::{Counting, CaptureOptions};
+pub use options::{CaptureOptions, Counting};
 pub use requests::RequestRules;
 pub use session::{Session, release_free_memory};

@@ -4,7 +4,9 @@ use foldhash::{HashMap, HashSet};
 use profiler_common::wire::{self, Boundary};
 use regex::Regex;
 
-use crate::model::{Dictionary, Event, Method, Request, Responded, Sample, CompletedRequest, Text, Thread, Time, UrlId};
+use crate::model::{
+    CompletedRequest, Dictionary, Event, Method, Request, Responded, Sample, Text, Thread, Time, UrlId,
+};
 use crate::php::request::route_of;
 
 /// Which requests are wanted, and what makes one.
@@ -80,7 +82,8 @@ impl ThreadRequests {
     pub fn set_url(&mut self, tid: u32, method: Method, path: Text, names: &mut Dictionary) {
         let state = self.threads.entry(tid).or_default();
         state.is_wanted = self.rules.urls.iter().any(|pattern| pattern.is_match(&path));
-        (state.url, state.method) = (Some(names.urls.intern(path)), method);
+        state.url = Some(names.urls.intern(path));
+        state.method = method;
     }
 
     /// The thread's request. `started` is its start as the programs give it, for one that wasn't seen to start.
@@ -108,7 +111,8 @@ impl ThreadRequests {
         let state = self.threads.entry(thread.tid).or_default();
         match boundary.tag {
             Boundary::START => {
-                (state.start, state.responded) = ((boundary.has_url != 0).then_some(time), None);
+                state.start = (boundary.has_url != 0).then_some(time);
+                state.responded = None;
                 None
             }
             Boundary::RESPONSE_END if state.start.is_some() && state.responded.is_none() => {
@@ -130,7 +134,13 @@ impl ThreadRequests {
     }
 
     /// Notes whether a thread is inside a request function, and gives the call that it has left.
-    pub fn on_stack(&mut self, thread: Thread, time: Time, sites: &[u8], names: &mut Dictionary) -> Option<CompletedRequest> {
+    pub fn on_stack(
+        &mut self,
+        thread: Thread,
+        time: Time,
+        sites: &[u8],
+        names: &mut Dictionary,
+    ) -> Option<CompletedRequest> {
         let mut ids = sites
             .chunks_exact(size_of::<wire::Site>())
             .map(|site| bytemuck::pod_read_unaligned::<wire::Site>(site).name);
@@ -141,8 +151,11 @@ impl ThreadRequests {
         let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
         let has_left = state.url.map(|url| &names.urls[url]) != outermost.as_ref();
         // It ended at some time between the last two looks.
-        let completed = has_left.then(|| self.end(thread, Time(state.last_inside.0.midpoint(time.0)), 0, false)).flatten();
-        outermost.into_iter().for_each(|name| self.enter_call(thread.tid, time, name, names));
+        let completed =
+            has_left.then(|| self.end(thread, Time(state.last_inside.0.midpoint(time.0)), 0, false)).flatten();
+        if let Some(name) = outermost {
+            self.enter_call(thread.tid, time, name, names);
+        }
         completed
     }
 
@@ -152,7 +165,8 @@ impl ThreadRequests {
             self.set_url(tid, Method::default(), name, names);
         }
         let state = self.threads.entry(tid).or_default();
-        (state.start, state.last_inside) = (state.start.or(Some(time)), time);
+        state.start = state.start.or(Some(time));
+        state.last_inside = time;
     }
 
     /// A wait shows that the thread stayed where it was until `time`.
@@ -183,7 +197,8 @@ impl ThreadRequests {
         state.start.take()?;
         self.counted += 1;
         let responded = state.responded.take();
-        let completed = CompletedRequest { thread, request: request?, end, responded, method: state.method, peak, is_exact };
+        let completed =
+            CompletedRequest { thread, request: request?, end, responded, method: state.method, peak, is_exact };
         self.completed += 1;
         Some(completed)
     }

@@ -42,7 +42,9 @@ impl StackBuilder {
         self.earlier.extend(self.frames.drain().map(|(name, frame)| (name, old.frames[frame].clone())));
         self.opcodes.clear();
         self.closures.forget();
-        self.native.iter_mut().for_each(Native::forget_frames);
+        if let Some(native) = &mut self.native {
+            native.forget_frames();
+        }
     }
 
     pub fn build(

@@ -11,7 +11,7 @@ use regex::Regex;
 
 use super::target::TargetArgs;
 use crate::capture::sources::alloc;
-use crate::capture::{Counting, CaptureOptions, RequestRules, Session};
+use crate::capture::{CaptureOptions, Counting, RequestRules, Session};
 use crate::output::messages;
 use crate::php::objects::ObjectFilter;
 use crate::target::Target;
@@ -122,9 +122,10 @@ impl CaptureArgs {
         let watching = self.watching(&target)?;
         let slows_php = tracing.is_some() || watching.is_some();
         let is_open_ended = slows_php && self.requests.is_none() && self.command.is_empty();
-        let (wall, limit) = (self.event.contains(&EventKind::Wall), self.requests.filter(|_| tracing.is_none()));
-        let (exceptions, collections) =
-            (self.event.contains(&EventKind::Exception), self.event.contains(&EventKind::Gc));
+        let wall = self.event.contains(&EventKind::Wall);
+        let limit = self.requests.filter(|_| tracing.is_none());
+        let exceptions = self.event.contains(&EventKind::Exception);
+        let collections = self.event.contains(&EventKind::Gc);
         let counting = match () {
             () if slows_php || !self.request_function.is_empty() => Counting::Never,
             () if wall || exceptions || collections || limit.is_some() || self.count_requests => Counting::Always,
@@ -158,14 +159,16 @@ impl CaptureArgs {
     /// For a command that shows events as they come. Estimates of accesses need the whole capture.
     pub fn refuse_access(&self, command: &str) -> Result<(), UsageError> {
         match self.event.contains(&EventKind::Access) {
-            true => Err(UsageError(format!("{command} can't show accesses; use `phpbpf record -e access --view access`"))),
+            true => {
+                Err(UsageError(format!("{command} can't show accesses; use `phpbpf record -e access --view access`")))
+            }
             false => Ok(()),
         }
     }
 
     fn watching(&self, target: &Target) -> Result<Option<ObjectFilter>, UsageError> {
-        let (is_asked, has_objects) =
-            (self.event.contains(&EventKind::Access), self.class.is_some() || self.size.is_some());
+        let is_asked = self.event.contains(&EventKind::Access);
+        let has_objects = self.class.is_some() || self.size.is_some();
         let counts_requests = self.requests.is_some() || self.count_requests || !self.request_function.is_empty();
         let objection = match () {
             () if !is_asked && !has_objects => return Ok(None),
@@ -245,7 +248,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Attaches and runs `capture`, all on one thread. However that ends, a launched command isn't left behind.
-pub fn with_session(options: CaptureOptions, capture: impl AsyncFnOnce(&mut Session) -> Result<()>) -> Result<ExitCode> {
+pub fn with_session(
+    options: CaptureOptions,
+    capture: impl AsyncFnOnce(&mut Session) -> Result<()>,
+) -> Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut session = Session::attach(options)?;
         let failure = match capture(&mut session).await {

@@ -123,9 +123,7 @@ fn php() -> Result<Vec<Finding>> {
         let php = &member.php;
         let (processes, problem) = binaries.entry(php.binary.describe()).or_default();
         *processes += 1;
-        if let Err(refusal) =
-            php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default()))
-        {
+        if let Err(refusal) = php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default())) {
             *problem = Some(refusal.to_string());
         }
     }

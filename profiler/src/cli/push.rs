@@ -7,7 +7,7 @@ use anyhow::Result;
 use ureq::http::HeaderValue;
 
 use super::capture::{duration, size};
-use crate::serve::push::{Client, Connection, Credentials, UserLabel, UserLabels, Protocol, Pusher};
+use crate::serve::push::{Client, Connection, Credentials, Protocol, Pusher, UserLabel, UserLabels};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Push")]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::capture::{CaptureArgs, with_session};
 use super::output::OutputArgs;
-use crate::capture::{Counting, CaptureOptions, Session};
+use crate::capture::{CaptureOptions, Counting, Session};
 use crate::model::{CaptureSummary, Dictionary, Event, Metric, Sink};
 use crate::output::background::BackgroundWriter;
 use crate::output::outcomes::Outcomes;
@@ -43,8 +43,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut options = args.capture.options(&args.output.shaping.url, uses_stdout && !args.output.is_default())?;
     if snapshot.is_some() {
         let tracing = options.tracing.as_mut().filter(|tracing| !tracing.malloc);
-        tracing.ok_or(UsageError("a snapshot needs -e alloc; `phpbpf heap` takes one without tracing".into()))?.snapshot =
-            true;
+        tracing
+            .ok_or(UsageError("a snapshot needs -e alloc; `phpbpf heap` takes one without tracing".into()))?
+            .snapshot = true;
     }
     options.native |= args.output.view() == View::Runtime;
     let explains = snapshot.is_some() && plan.asks_about_snapshot();
@@ -52,7 +53,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if plan.needs_requests() && options.counting == Counting::IfCheap {
         options.counting = Counting::Always;
     }
-    let (recording, is_tracing) = (plan.take_recording(), options.tracing.is_some());
+    let recording = plan.take_recording();
+    let is_tracing = options.tracing.is_some();
 
     with_session(options, async |session| {
         // Reports are drawn from the recording at the end, so memory stays flat however long this runs.

@@ -15,8 +15,8 @@ use super::capture::{duration, size, with_session};
 use super::diff::percent;
 use super::push::PushArgs;
 use super::target::TargetArgs;
-use crate::capture::{Counting, CaptureOptions, RequestRules};
-use crate::serve::{self, Address, Archive, HeapProfiler, Listener, TracingLimits, Retention, Token};
+use crate::capture::{CaptureOptions, Counting, RequestRules};
+use crate::serve::{self, Address, Archive, HeapProfiler, Listener, Retention, Token, TracingLimits};
 use crate::usage::UsageError;
 
 const TOKEN: &str = "PHPBPF_TOKEN";

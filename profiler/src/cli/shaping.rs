@@ -90,7 +90,8 @@ pub struct ShapingArgs {
 
 impl ShapingArgs {
     pub fn query(&self) -> Result<Query, UsageError> {
-        let (from, to) = (self.from.clone(), self.to.clone());
+        let from = self.from.clone();
+        let to = self.to.clone();
         let is_backwards =
             |(from, to): (&Bound, &Bound)| from == to || to.offset().is_some_and(|to| from.offset() > Some(to));
         if from.as_ref().zip(to.as_ref()).is_some_and(is_backwards) {

@@ -14,7 +14,7 @@ use crate::capture::{ExtrasOptions, Session};
 use crate::model::{CaptureSummary, Dictionary, Event, Sink, Time};
 use crate::output::background::BackgroundWriter;
 use crate::output::file::{self, GrowingFile};
-use crate::render::formats::trace::{Template, LiveTrace};
+use crate::render::formats::trace::{LiveTrace, Template};
 use crate::usage::UsageError;
 
 /// Traces are written when this many bytes of them wait, and at each tick.
@@ -89,7 +89,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let (file, mut growing) = GrowingFile::begin(&args.output)?;
         growing.review(session.has_seen_php(), false).with_context(cannot_write)?;
         let out = BackgroundWriter::new(file)?;
-        let mut printer = Printer { out, template: args.template, waiting: String::new(), summary: CaptureSummary::default() };
+        let mut printer =
+            Printer { out, template: args.template, waiting: String::new(), summary: CaptureSummary::default() };
         session.start(&mut printer)?;
         print(session, &mut printer, &mut growing).await.with_context(cannot_write)?;
         if printer.summary.is_empty() {

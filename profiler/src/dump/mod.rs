@@ -14,14 +14,14 @@ use profiler_common::maps::{Engine, Opcache};
 use serde::Serialize;
 
 use self::sockets::Sockets;
-use self::thread::{ThreadOutcome, DumpedProcess, DumpedThread};
+use self::thread::{DumpedProcess, DumpedThread, ThreadOutcome};
 use crate::linux::process;
 use crate::linux::ptrace::Pauser;
 use crate::linux::task::Task;
 use crate::model::Text;
 use crate::php::remote::ThreadReader;
 use crate::php::request::Private;
-use crate::php::{Refusal, Hints};
+use crate::php::{Hints, Refusal};
 use crate::target::survey::TargetProcess;
 
 /// A thread stops only once it has a CPU. On a saturated host that wait is most of the time, so many

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Dump;
 use super::descriptor::{FileKind, OpenFile, PeerProcess};
-use super::thread::{DumpedCall, HeapUsage, DumpedRequest, DumpedThread, Variable};
+use super::thread::{DumpedCall, DumpedRequest, DumpedThread, HeapUsage, Variable};
 use crate::model::Unit;
 use crate::model::words::count;
 
@@ -25,8 +25,12 @@ impl Display for DumpedThread {
         if let Some(DumpedRequest { method, path, query, cookie }) = &self.request {
             let age = age.map(|age| format!(", for {age}")).unwrap_or_default();
             writeln!(f, "  request  {method} {path}{age}")?;
-            query.iter().try_for_each(|query| writeln!(f, "  query    {query}"))?;
-            cookie.iter().try_for_each(|cookie| writeln!(f, "  cookie   {cookie}"))?;
+            if let Some(query) = &query {
+                writeln!(f, "  query    {query}")?;
+            }
+            if let Some(cookie) = &cookie {
+                writeln!(f, "  cookie   {cookie}")?;
+            }
         } else if let Some(age) = age {
             writeln!(f, "  started  {age} ago")?;
         }
@@ -59,7 +63,9 @@ impl Display for DumpedCall {
 impl Display for OpenFile {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;
-        self.name.iter().try_for_each(|name| write!(f, " {name}"))?;
+        if let Some(name) = &self.name {
+            write!(f, " {name}")?;
+        }
         let Some(PeerProcess { pid, name }) = &self.process else { return Ok(()) };
         match self.kind {
             FileKind::Child => write!(f, " {pid} ({name})"),

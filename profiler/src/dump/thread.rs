@@ -13,7 +13,7 @@ use crate::linux::process;
 use crate::linux::ptrace::{self, Pauser};
 use crate::linux::task::{Registers, SystemCall, Task};
 use crate::model::{FrameKind, Time};
-use crate::php::remote::{ThreadState, ThreadReader};
+use crate::php::remote::{ThreadReader, ThreadState};
 use crate::php::values::{Value, Values};
 
 /// For a thread that keeps waking, or that another tracer holds for a moment.
@@ -98,7 +98,13 @@ pub struct Variable {
 
 impl DumpedProcess {
     /// The error says why the thread couldn't be read.
-    pub fn look(&self, task: Task, options: &DumpOptions, sockets: &Sockets, pauser: &Pauser) -> Result<ThreadOutcome, String> {
+    pub fn look(
+        &self,
+        task: Task,
+        options: &DumpOptions,
+        sockets: &Sockets,
+        pauser: &Pauser,
+    ) -> Result<ThreadOutcome, String> {
         let start = Instant::now();
         loop {
             let asleep = task.while_asleep(|blocked| {
@@ -111,7 +117,9 @@ impl DumpedProcess {
             let error = match seen {
                 Ok(Some(mut seen)) => {
                     if let ThreadOutcome::Busy(thread) = &mut seen {
-                        thread.blocked_on.iter_mut().for_each(|blocker| blocker.add_peers(self.pid, sockets));
+                        if let Some(blocker) = &mut thread.blocked_on {
+                            blocker.add_peers(self.pid, sockets);
+                        }
                     }
                     return Ok(seen);
                 }
@@ -140,7 +148,8 @@ impl DumpedProcess {
             let is_worker = task.tid == task.pid || thread_state.globals.0 != 0;
             return if is_worker && !self.is_master { ThreadOutcome::Idle } else { ThreadOutcome::Nothing };
         }
-        let (memory, (executor, sapi)) = (&self.reader.memory, thread_state.globals);
+        let memory = &self.reader.memory;
+        let (executor, sapi) = thread_state.globals;
         let request = thread_state.method.as_ref().zip(thread_state.path.as_ref()).map(|(method, path)| {
             let (query, cookie) = options.private.read(memory, sapi);
             DumpedRequest { method: method.to_string(), path: path.to_string(), query, cookie }

@@ -44,7 +44,8 @@ pub const OF_A_HEAP: [&str; 8] = [
 
 /// `choice` picks among the `formats`, each of which can bring flags.
 pub fn report(file: &[u8], choice: u8, formats: &[&str]) -> anyhow::Result<()> {
-    let (file, format) = (file_of(file), formats[usize::from(choice) % formats.len()]);
+    let file = file_of(file);
+    let format = formats[usize::from(choice) % formats.len()];
     crate::cli::run_line(&format!("report /proc/self/fd/{} -o /dev/null --format {format}", file.as_raw_fd()))
 }
 

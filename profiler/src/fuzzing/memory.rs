@@ -67,7 +67,8 @@ pub fn heap(choice: u8, data: &[u8]) {
         let word = |(region, offset): (usize, usize)| -> u64 {
             bytemuck::pod_read_unaligned(&regions[region].bytes[offset..][..8])
         };
-        let (at, other) = (pick(place), pick(value));
+        let at = pick(place);
+        let other = pick(value);
         let value = match place >> 62 {
             0 => value,
             1 => word(other),
@@ -77,7 +78,9 @@ pub fn heap(choice: u8, data: &[u8]) {
         regions[at.0].bytes[at.1..][..8].copy_from_slice(&value.to_le_bytes());
     }
     let Snapshot { taken, layouts, roots, .. } = &*SOUND;
-    let (taken, layouts, roots) = (taken.clone(), *layouts, roots.clone());
+    let taken = taken.clone();
+    let layouts = *layouts;
+    let roots = roots.clone();
     let snapshot = Snapshot { taken, layouts, roots, regions: Regions::new(regions), sites: None };
     let format = OF_A_HEAP[usize::from(choice) % OF_A_HEAP.len()];
     let _ = crate::cli::explain(&snapshot, &format!("-o /dev/null --format {format}"));

@@ -33,7 +33,8 @@ pub fn clear_array(array: &MapData) -> io::Result<()> {
     let cleared = call(bpf_cmd::BPF_MAP_UPDATE_BATCH, |attr| {
         // SAFETY: every member of the union is plain integers.
         let batch = unsafe { &mut attr.batch };
-        (batch.map_fd, batch.count) = (array.fd().as_fd().as_raw_fd() as u32, info.max_entries());
+        batch.map_fd = array.fd().as_fd().as_raw_fd() as u32;
+        batch.count = info.max_entries();
         batch.keys = keys.as_ptr().expose_provenance() as u64;
         batch.values = values.as_ptr().expose_provenance() as u64;
     });

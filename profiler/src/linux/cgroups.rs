@@ -155,7 +155,8 @@ mod tests {
 
     #[test]
     fn each_runtime_s_cgroup_names_give_the_container_and_pod() {
-        let (id, uid) = ("ab".repeat(32), "0f1e2d3c-1111-2222-3333-444455556666");
+        let id = "ab".repeat(32);
+        let uid = "0f1e2d3c-1111-2222-3333-444455556666";
         let systemd_uid = uid.replace('-', "_");
         for (path, container, pod) in [
             (format!("/docker/{id}"), &*id, ""),

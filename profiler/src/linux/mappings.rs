@@ -32,8 +32,11 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let ((start, end), permissions, offset, _device, inode) =
-        (text()?.split_once('-')?, text()?, text()?, text()?, text()?);
+    let (start, end) = text()?.split_once('-')?;
+    let permissions = text()?;
+    let offset = text()?;
+    let _device = text()?;
+    let inode = text()?;
     Some(Mapping {
         addresses: hex(start)?..hex(end)?,
         readable: permissions.contains('r'),

@@ -19,7 +19,8 @@ pub fn dummy() -> perf_event_attr {
 /// Fires each time a thread has run for `period`, unless it is in the kernel just then.
 pub fn user_clock(period: std::time::Duration) -> perf_event_attr {
     let mut attr = perf_event_attr::default();
-    (attr.type_, attr.config) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK.into());
+    attr.type_ = PERF_TYPE_SOFTWARE;
+    attr.config = PERF_COUNT_SW_TASK_CLOCK.into();
     attr.__bindgen_anon_1.sample_period = period.as_nanos() as u64;
     attr.set_exclude_kernel(1);
     attr
@@ -28,7 +29,8 @@ pub fn user_clock(period: std::time::Duration) -> perf_event_attr {
 /// Fires once in `period` nanoseconds.
 pub fn cpu_clock(period: u64) -> perf_event_attr {
     let mut attr = perf_event_attr::default();
-    (attr.type_, attr.config) = (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into());
+    attr.type_ = PERF_TYPE_SOFTWARE;
+    attr.config = PERF_COUNT_SW_CPU_CLOCK.into();
     attr.__bindgen_anon_1.sample_period = period;
     attr
 }

@@ -26,7 +26,8 @@ pub fn with_descendants(roots: &[u32]) -> Result<Vec<u32>> {
             children.entry(parent).or_default().push(pid);
         }
     }
-    let (mut family, mut pending) = (HashSet::default(), roots.to_vec());
+    let mut family = HashSet::default();
+    let mut pending = roots.to_vec();
     while let Some(pid) = pending.pop() {
         family.insert(pid);
         pending.extend(children.remove(&pid).unwrap_or_default());

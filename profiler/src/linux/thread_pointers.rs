@@ -23,7 +23,8 @@ pub fn thread_pointers(pid: u32) -> Vec<u64> {
 }
 
 fn robust_list(tid: i32) -> Option<u64> {
-    let (mut head, mut length) = (0u64, 0usize);
+    let mut head = 0u64;
+    let mut length = 0usize;
     // SAFETY: the kernel writes a pointer and a size to these two.
     let result = unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) };
     (result == 0 && head != 0).then_some(head)

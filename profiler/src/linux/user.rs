@@ -29,6 +29,8 @@ pub fn can_read_any_process() -> bool {
 /// The uid and gid of the user who ran `sudo`, when this process is root because of it.
 pub fn invoking() -> Option<(u32, u32)> {
     let id = |name| std::env::var(name).ok()?.parse().ok().filter(|&id| id != u32::MAX);
-    rustix::process::geteuid().is_root().then_some(())?;
+    if !rustix::process::geteuid().is_root() {
+        return None;
+    }
     Some((id("SUDO_UID")?, id("SUDO_GID")?))
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{
-    AccessEvent, CaptureId, Dictionary, AllocEvent, Loss, Metric, ProcessId, Responded, CompletedRequest, StackId, UrlId,
+    AccessEvent, AllocEvent, CaptureId, CompletedRequest, Dictionary, Loss, Metric, ProcessId, Responded, StackId,
+    UrlId,
 };
 
 /// Microseconds since the Unix epoch; zero where the source keeps no times.
@@ -56,7 +57,8 @@ impl Sample {
     pub fn part(&self, periods: Range<u64>) -> Self {
         let value_of = |n: u64| (u128::from(self.value) * u128::from(n) / u128::from(self.periods())) as u64;
         let later = value_of(periods.start);
-        let (time, value) = (Time(self.time.0.saturating_sub(later / 1000)), value_of(periods.end) - later);
+        let time = Time(self.time.0.saturating_sub(later / 1000));
+        let value = value_of(periods.end) - later;
         if self.periods() == 1 { *self } else { Self { time, value, count: periods.end - periods.start, ..*self } }
     }
 }

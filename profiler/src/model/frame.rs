@@ -101,7 +101,8 @@ pub fn closure_name(file: &Text, line: u32) -> Text {
 /// to run: `:LINE$COUNTER`, or before 7.4 an address. That becomes `class@anonymous:FILE:LINE`.
 pub fn class_name(name: &[u8], line: u32) -> Vec<u8> {
     let Some(nul) = memchr::memchr(0, name) else { return name.to_vec() };
-    let (base, place) = (&name[..nul], &name[nul + 1..]);
+    let base = &name[..nul];
+    let place = &name[nul + 1..];
     let is_number = |digits: &[u8]| digits.iter().all(|&byte| byte == b'$' || byte.is_ascii_hexdigit());
     let suffix = memchr::memrchr(b':', place).filter(|&at| is_number(&place[at + 1..]));
     let suffix = suffix.or_else(|| memchr::memmem::rfind(place, b"0x").filter(|&at| is_number(&place[at + 2..])));

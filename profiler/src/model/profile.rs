@@ -43,7 +43,13 @@ pub struct Profile {
 
 impl Profile {
     pub fn new(metric: Metric) -> Self {
-        Self { summary: CaptureSummary::default(), metric, frames: TableOf::default(), stacks: Stacks::default(), own: Vec::new() }
+        Self {
+            summary: CaptureSummary::default(),
+            metric,
+            frames: TableOf::default(),
+            stacks: Stacks::default(),
+            own: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, stack: StackId, weight: Weight) {
@@ -64,7 +70,8 @@ impl Profile {
 
     /// Callees at the root, below the first `groups` frames, which stay where they are. Lines are dropped.
     pub fn reversed(&self, groups: usize) -> Self {
-        let mut reversed = Self { summary: self.summary.clone(), frames: self.frames.clone(), ..Self::new(self.metric) };
+        let mut reversed =
+            Self { summary: self.summary.clone(), frames: self.frames.clone(), ..Self::new(self.metric) };
         let mut frames = Vec::new();
         for (stack, weight) in self.weighted() {
             frames.extend(self.stacks.leaf_first(stack).map(|site| site.frame));

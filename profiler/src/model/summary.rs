@@ -8,7 +8,8 @@ use foldhash::HashMap;
 
 use super::words::count;
 use super::{
-    AccessEvent, Capture, AllocChange, Dictionary, Event, Loss, Losses, Metric, Request, Observation, Time, AllocTrace, Weight,
+    AccessEvent, AllocChange, AllocTrace, Capture, Dictionary, Event, Loss, Losses, Metric, Observation, Request, Time,
+    Weight,
 };
 
 #[derive(Clone, Debug, Default)]

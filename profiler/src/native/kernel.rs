@@ -5,7 +5,7 @@ use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use foldhash::HashMap;
 
-use crate::model::{Frame, FrameId, CodeLocation, TableOf};
+use crate::model::{CodeLocation, Frame, FrameId, TableOf};
 
 pub struct Kernel {
     /// `None` if the symbols are hidden.

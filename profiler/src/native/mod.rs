@@ -49,7 +49,12 @@ pub struct NativeFrames {
 impl Native {
     /// Reads the kernel's symbols now, while no short process is waiting to be looked at.
     pub fn new() -> Self {
-        Self { spaces: AddressSpaces::default(), kernel: Kernel::new(), cache: Cache::default(), waiting: HashMap::default() }
+        Self {
+            spaces: AddressSpaces::default(),
+            kernel: Kernel::new(),
+            cache: Cache::default(),
+            waiting: HashMap::default(),
+        }
     }
 
     /// To be called when the table of frames is replaced.

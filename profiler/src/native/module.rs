@@ -13,7 +13,7 @@ use super::symbols::ModuleSymbols;
 use super::tables::UnwindTables;
 use super::{debug_file, guarded};
 use crate::linux::elf::{Elf, Segment};
-use crate::model::{Frame, FrameId, CodeLocation, TableOf, Text};
+use crate::model::{CodeLocation, Frame, FrameId, TableOf, Text};
 
 /// The size of a symbol table that holds only the null symbol and those of a section or two.
 const EMPTY_TABLE: u64 = 3 * 24;
@@ -43,7 +43,8 @@ impl Module {
     pub fn new(file: File, pid: u32, path: &Path) -> Option<Self> {
         let elf = Elf::new(file)?;
         let bytes = path.as_os_str().as_encoded_bytes();
-        let (code, debug) = (elf.code(), debug_file::find(&elf, pid, path));
+        let code = elf.code();
+        let debug = debug_file::find(&elf, pid, path);
         Some(Self {
             path: Text::new(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)),
             code,
@@ -124,7 +125,9 @@ fn home_of(elf: &Elf) -> CodeLocation {
     match elf.exports_any([&["execute_ex"], &["get_module", "zend_extension_entry"]]) {
         [true, _] => CodeLocation::Php,
         [_, true] => CodeLocation::Extension,
-        _ if elf.of_type(SHT_DYNSYM).is_none_or(|table| table.sh_size.get(LittleEndian) <= EMPTY_TABLE) => CodeLocation::Php,
+        _ if elf.of_type(SHT_DYNSYM).is_none_or(|table| table.sh_size.get(LittleEndian) <= EMPTY_TABLE) => {
+            CodeLocation::Php
+        }
         _ => CodeLocation::Library,
     }
 }

@@ -32,7 +32,8 @@ impl ModuleSymbols {
     pub fn new(elf: &Elf, debug: Option<&Elf>) -> Self {
         let mut bytes = 0;
         let tables = [(elf, SHT_DYNSYM), (debug.unwrap_or(elf), SHT_SYMTAB)].into_iter().filter_map(|(elf, kind)| {
-            let (image, mut copy) = (only(elf, elf.of_type(kind)?)?, private_file()?);
+            let image = only(elf, elf.of_type(kind)?)?;
+            let mut copy = private_file()?;
             copy.write_all(&image).ok()?;
             bytes += image.len();
             let path = format!("/proc/self/fd/{}", copy.as_raw_fd());
@@ -70,7 +71,9 @@ fn only(elf: &Elf, table: &Section) -> Option<Vec<u8>> {
         (9, SHT_STRTAB, elf.data(elf.strings_of(table)?)?),
         (0, SHT_STRTAB, NAMES.to_vec()),
     ];
-    let (half, word, long) = (|n| U16::new(Le, n), |n| U32::new(Le, n), |n: usize| U64::new(Le, n as u64));
+    let half = |n| U16::new(Le, n);
+    let word = |n| U32::new(Le, n);
+    let long = |n: usize| U64::new(Le, n as u64);
     let header = FileHeader64 {
         e_phoff: long(0),
         e_phnum: half(0),

@@ -29,11 +29,13 @@ pub struct UnwindTables {
 impl UnwindTables {
     pub fn new(elf: &Elf) -> Option<Self> {
         let section = elf.named(".eh_frame")?;
-        let (address, mut data) = (section.sh_addr.get(object::LittleEndian), elf.data(section)?);
+        let address = section.sh_addr.get(object::LittleEndian);
+        let mut data = elf.data(section)?;
         if cfg!(target_arch = "aarch64") {
             super::signing::erase(&mut data);
         }
-        let (functions, bytes) = (functions(&data, address)?, data.len());
+        let functions = functions(&data, address)?;
+        let bytes = data.len();
         // Without `.eh_frame_hdr`, framehop can reach only the entries that have just been checked.
         let sections = ExplicitModuleSectionInfo {
             eh_frame_svma: Some(address..address.checked_add(bytes as u64)?),
@@ -70,7 +72,9 @@ fn functions(data: &[u8], address: u64) -> Option<Vec<Range<u32>>> {
     let mut section = EhFrame::new(data, LittleEndian);
     section.set_address_size(8);
     let bases = BaseAddresses::default().set_eh_frame(address);
-    let (mut entries, mut shared, mut functions) = (section.entries(&bases), HashMap::default(), Vec::new());
+    let mut entries = section.entries(&bases);
+    let mut shared = HashMap::default();
+    let mut functions = Vec::new();
     while let Some(entry) = entries.next().ok()? {
         let CieOrFde::Fde(entry) = entry else { continue };
         let entry = entry.parse(|section, bases, offset| {
@@ -130,7 +134,8 @@ mod tests {
     fn table(expression: &[u8]) -> Vec<u8> {
         let entry = |body: &[u8]| [&(body.len() as u32).to_le_bytes(), body].concat();
         let common = entry(&[0, 0, 0, 0, 1, 0, 1, 0x78, 16]);
-        let (back, rule) = ((common.len() as u32 + 4).to_le_bytes(), [0x0f, expression.len() as u8]);
+        let back = (common.len() as u32 + 4).to_le_bytes();
+        let rule = [0x0f, expression.len() as u8];
         let function = [&back[..], &0x1000u64.to_le_bytes(), &16u64.to_le_bytes(), &rule, expression].concat();
         [common, entry(&function)].concat()
     }

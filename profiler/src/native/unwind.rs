@@ -4,9 +4,9 @@ use framehop::FrameAddress;
 use profiler_common::native::Machine;
 
 use super::module::Module;
-use super::space::{CodeAddress, AddressSpace};
+use super::space::{AddressSpace, CodeAddress};
 use super::tables::{Cache, UnwindRegisters};
-use crate::model::{Frame, FrameId, CodeLocation, TableOf};
+use crate::model::{CodeLocation, Frame, FrameId, TableOf};
 
 const MAX_FRAMES: usize = 1024;
 /// The exported functions that make a PHP frame current, and then enter the VM to run it.
@@ -106,7 +106,8 @@ impl Walk<'_> {
     }
 
     fn visit_file(&mut self, module: &Module, in_file: u64, address: u64) -> Result<u64, End> {
-        let (is_leaf, start) = (self.calls.is_empty(), module.tables().and_then(|tables| tables.function(in_file)));
+        let is_leaf = self.calls.is_empty();
+        let start = module.tables().and_then(|tables| tables.function(in_file));
         let frame = module.frame(start.unwrap_or(in_file), self.frames);
         let caller = match start {
             Some(_) => self.step(module, in_file, is_leaf),
@@ -167,7 +168,8 @@ impl Walk<'_> {
             true => Some(FrameAddress::from_instruction_pointer(in_file)),
             false => FrameAddress::from_return_address(in_file.wrapping_add(1)),
         };
-        let (stack, sp) = (self.stack, self.machine.sp);
+        let stack = self.stack;
+        let sp = self.machine.sp;
         let read = |address: u64| {
             let from = stack.get(usize::try_from(address.checked_sub(sp)?).ok()?..)?;
             from.first_chunk().map(|word| u64::from_ne_bytes(*word))

@@ -6,7 +6,7 @@
 //! where both reach it. Whatever the C stack holds, every PHP frame is kept, in its order.
 
 use super::roles::{PhpFrame, Role};
-use super::unwind::{NativeCall, End, CallKind, Unwound};
+use super::unwind::{CallKind, End, NativeCall, Unwound};
 use crate::model::{FrameId, Site};
 
 /// The root comes first in `php` and in the result. `gap` gives the frame that marks missing C frames.

@@ -28,7 +28,8 @@ pub struct BackgroundWriter {
 
 impl BackgroundWriter {
     pub fn new(mut file: File) -> io::Result<Self> {
-        let ((queue, inbox), written) = (channel::<Vec<u8>>(), Arc::<AtomicUsize>::default());
+        let (queue, inbox) = channel::<Vec<u8>>();
+        let written = Arc::<AtomicUsize>::default();
         let total = Arc::clone(&written);
         let mut write = move |piece: &[u8]| {
             file.write_all(piece)?;

@@ -95,7 +95,9 @@ impl Binary {
     /// to its host; an executable needn't, so it is searched.
     pub fn examine(file: &File, path: &Path, is_executable: bool, overrides: &Overrides) -> Option<Self> {
         let allowed = overrides.path.as_ref().is_none_or(|pattern| pattern.is_match(&path.to_string_lossy()));
-        (allowed && file.metadata().ok()?.len() >= MIN_SIZE).then_some(())?;
+        if !allowed || file.metadata().ok()?.len() < MIN_SIZE {
+            return None;
+        }
         let data = &ReadCache::new(file);
         let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == MACHINE)?;
         let segments = header.program_headers(Le, data).ok()?;
@@ -107,7 +109,9 @@ impl Binary {
         let has_globals = symbols.contains_key("executor_globals") || symbols.contains_key("executor_globals_id");
         // A program that is linked to libphp can hold the globals, but not the code.
         let exported = has_globals && symbols.contains_key("execute_ex");
-        (exported || is_executable && may_hide_php).then_some(())?;
+        if !(exported || is_executable && may_hide_php) {
+            return None;
+        }
 
         // Constants are in a read-only segment, which older linkers share with the code.
         let mut constant: Vec<_> = loaded(elf::PF_R).filter(|segment| segment.p_flags(Le) & elf::PF_W == 0).collect();
@@ -119,7 +123,9 @@ impl Binary {
             }
         }
         let forced = overrides.version.filter(|_| exported || overrides.path.is_some());
-        (strings.build.is_some() && strings.release.is_some() || exported || forced.is_some()).then_some(())?;
+        if !(strings.build.is_some() && strings.release.is_some() || exported || forced.is_some()) {
+            return None;
+        }
 
         let stated = strings.build.and_then(|(api, _)| Version::of_api(api));
         let version = overrides.version.or(stated);

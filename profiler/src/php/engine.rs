@@ -91,7 +91,8 @@ impl PhpProcess {
     /// result. It may carry the opcache of the process that this one was forked from, or of a sibling.
     pub fn inspect(&self, known: Engine, Hints { thread_pointer, started }: Hints) -> Result<Inspection, Refusal> {
         let version = self.binary.version.ok_or(Refusal::Unsupported)?;
-        let (layout, memory) = (version.layout(), Memory::open(self.pid)?);
+        let layout = version.layout();
+        let memory = Memory::open(self.pid)?;
         let mut engine = Engine { opcache: Default::default(), ..known };
         engine.relocate(self.bias);
         engine.flags |= if self.embedded { Engine::EMBEDDED } else { 0 };
@@ -106,7 +107,8 @@ impl PhpProcess {
 
         let executor = if self.binary.threaded {
             thread_pointer.and_then(|pointer| tsrm::search(&memory, pointer, &layout)).map(|located| {
-                (engine.tls, engine.executor) = (located.path, located.offset);
+                engine.tls = located.path;
+                engine.executor = located.offset;
                 self.locate_threaded_sapi(&memory, &mut engine);
                 located.executor
             })

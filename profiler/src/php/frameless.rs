@@ -36,7 +36,9 @@ fn is_the_table(memory: &Memory, table: u64) -> bool {
 }
 
 fn internal_name(memory: &Memory, function: u64) -> Option<Vec<u8>> {
-    (is_pointer(function) && memory.get(function, FUNCTION_TYPE) == Some(INTERNAL_FUNCTION as u8)).then_some(())?;
+    if !is_pointer(function) || memory.get(function, FUNCTION_TYPE) != Some(INTERNAL_FUNCTION as u8) {
+        return None;
+    }
     let string = memory.get(function, FUNCTION_NAME)?;
     let mut name = vec![0; memory.get::<u64>(string, STRING_LENGTH).filter(|&length| length < 64)? as usize];
     memory.read(string.checked_add(STRING_BYTES.into())?, &mut name)?;

@@ -37,7 +37,8 @@ pub fn innermost(memory: &Memory, executor: u64, layout: &Layout, depth: usize) 
 
 fn has_file_and_code(memory: &Memory, function: u64, layout: &Layout) -> Option<bool> {
     let pointer = |offset: u32| memory.get(function, offset).filter(|&word| is_pointer(word));
-    let (file, oplines) = (pointer(layout.function_file)?, pointer(layout.function_oplines)?);
+    let file = pointer(layout.function_file)?;
+    let oplines = pointer(layout.function_oplines)?;
     let last = memory.get::<u32>(function, layout.function_opline_count)?.checked_sub(1)?;
     let last_line: u32 = memory.get(oplines, u64::from(last) * u64::from(OPLINE_SIZE) + u64::from(OPLINE_LINE))?;
     let first_line: u32 = memory.get(function, layout.function_line)?;

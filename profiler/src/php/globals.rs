@@ -54,8 +54,8 @@ mod tests {
 
     #[test]
     fn pointers_that_contain_the_opcode_are_not_oplines() {
-        let (memory, layout) =
-            (Memory::open(std::process::id()).unwrap(), crate::php::versions::layouts().next().unwrap());
+        let memory = Memory::open(std::process::id()).unwrap();
+        let layout = crate::php::versions::layouts().next().unwrap();
         let fits_filled_with = |word: u64| {
             let words = std::hint::black_box(vec![word; 512]);
             fits(&memory, words.as_ptr().addr() as u64, &layout)

@@ -25,5 +25,5 @@ pub mod versions;
 
 pub use binary::{Binary, Overrides, Vm};
 pub use copies::{CopiedVariables, HostExecutable};
-pub use engine::{Refusal, Hints};
+pub use engine::{Hints, Refusal};
 pub use finder::{Finder, PhpProcess, key_of};

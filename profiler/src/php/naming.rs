@@ -7,7 +7,9 @@ use crate::model::{Frame, FrameKind, Text, class_name, closure_name};
 /// From a [`Name`] record and the strings that follow it.
 pub fn frame(name: &Name, mut strings: &[u8]) -> Option<Frame> {
     let [function, class, file] = [(); 3].map(|()| take_string(&mut strings));
-    let (function, class, file) = (function?, class?, Text::new(file?));
+    let function = function?;
+    let class = class?;
+    let file = Text::new(file?);
     let is = |kind: NameKind| name.kind == kind as u32;
     // In older versions, Closure::call runs a copy that only its name shows to be a closure.
     let is_closure = is(NameKind::Closure) || is(NameKind::Function) && function.ends_with(b"{closure}");

@@ -53,12 +53,15 @@ pub fn is_anonymous_shared(mapping: &Mapping) -> bool {
 }
 
 fn recognise(memory: &Memory, mapping: &Mapping, end: u64) -> Option<Opcache> {
-    let (start, size) = (mapping.addresses.start, mapping.addresses.end - mapping.addresses.start);
+    let start = mapping.addresses.start;
+    let size = mapping.addresses.end - mapping.addresses.start;
     // opcache.memory_consumption is at least 8 MB.
     let header: [u64; 10] = memory.get(start, 0u32).filter(|_| size >= 8 << 20)?;
     let globals = header[ACCEL_GLOBALS];
     let inside = [header[SEGMENTS], globals].iter().all(|address| mapping.addresses.contains(address));
-    (inside && (1..1024).contains(&(header[SEGMENT_COUNT] as u32))).then_some(())?;
+    if !inside || !(1..1024).contains(&(header[SEGMENT_COUNT] as u32)) {
+        return None;
+    }
 
     let (offset, start_time) = START_TIME_OFFSETS.into_iter().find_map(|offset| {
         Some((offset, memory.get::<u64>(globals, offset).filter(|time| (1 << 29..1 << 33).contains(time))?))

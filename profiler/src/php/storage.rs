@@ -69,7 +69,8 @@ pub fn find(memory: &Memory, php: &PhpProcess, layout: &Layout, tids: &HashMap<u
 
 /// Each entry and its executor's globals, up to the first slot that holds something else.
 fn entries(memory: &Memory, table: u64, layout: &Layout) -> Vec<(u64, u64)> {
-    let (mut entries, mut seen) = (Vec::new(), HashSet::default());
+    let mut entries = Vec::new();
+    let mut seen = HashSet::default();
     for mut entry in memory.words(table, MAX_SLOTS) {
         while entry != 0 && seen.len() < MAX_THREADS && seen.insert(entry) {
             let handle = is_pointer(entry).then(|| memory.get(entry, ENTRY_THREAD)).flatten();

@@ -55,7 +55,9 @@ pub fn search(memory: &Memory, thread_pointer: u64, layout: &Layout) -> Option<L
 pub fn executor_in(memory: &Memory, entry: u64, thread_pointer: u64, layout: &Layout) -> Option<(u64, u64)> {
     let [storage, count, thread_id] = memory.get::<[u64; 3]>(entry, 0u32)?;
     // A `pthread_t` is the address of the `struct pthread`.
-    (is_pointer(storage) && thread_id.abs_diff(thread_pointer) <= PTHREAD.len() as u64).then_some(())?;
+    if !is_pointer(storage) || thread_id.abs_diff(thread_pointer) > PTHREAD.len() as u64 {
+        return None;
+    }
     let resources = memory.words(storage, (count as u32 as usize).min(FIRST_RESOURCES));
     let is_executor = |address| globals::fits(memory, address, layout) || globals::has_run(memory, address);
     (0..).step_by(8).zip(resources).find(|&(_, address)| is_executor(address))

@@ -1,7 +1,7 @@
 //! The body of a `Heap` record: a run of one thread's allocator events, with no length or context for each.
 
 use super::wire::{Get, Put};
-use crate::model::{AllocChange, EntryPoint, StackId, Time, AllocTrace};
+use crate::model::{AllocChange, AllocTrace, EntryPoint, StackId, Time};
 
 /// An event starts with a byte that has one of these in its low four bits, and an entry point or flags above.
 mod kind {
@@ -74,7 +74,8 @@ impl AllocRun {
             *clock = Time(get.delta(clock.0)?);
             first = get.byte()?;
         }
-        let (kind, high) = (first & 0xf, first >> 4);
+        let kind = first & 0xf;
+        let high = first >> 4;
         let entry = EntryPoint::from_repr(high).unwrap_or(EntryPoint::General);
         let mut block_below = |limit: u64| {
             self.block = get.delta(self.block.into()).filter(|&block| block < limit)?.try_into().ok()?;
@@ -91,8 +92,16 @@ impl AllocRun {
             }
             kind::BEGIN => {
                 *used = 0;
-                let (in_use, limit, sample_bytes) = (get.number()?, get.number()?, get.number()?);
-                AllocChange::Begin(AllocTrace { malloc: high & 1 != 0, from_start: high & 2 != 0, in_use, limit, sample_bytes })
+                let in_use = get.number()?;
+                let limit = get.number()?;
+                let sample_bytes = get.number()?;
+                AllocChange::Begin(AllocTrace {
+                    malloc: high & 1 != 0,
+                    from_start: high & 2 != 0,
+                    in_use,
+                    limit,
+                    sample_bytes,
+                })
             }
             kind::REMAINDER => AllocChange::Remainder(get.delta(0)? as i64),
             kind::UNSAMPLED => AllocChange::Unsampled(get.delta(0)? as i64),

@@ -4,8 +4,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::{Writer, read};
 use crate::model::{
-    Capture, AllocChange, Dictionary, EntryPoint, Event, Frame, FrameKind, AllocEvent, Id, Process, Request, Sink, StackId,
-    Thread, Time, AllocTrace,
+    AllocChange, AllocEvent, AllocTrace, Capture, Dictionary, EntryPoint, Event, Frame, FrameKind, Id, Process,
+    Request, Sink, StackId, Thread, Time,
 };
 
 const ENTRY: EntryPoint = EntryPoint::General;
@@ -25,7 +25,8 @@ fn event(process: usize, time: u64, change: AllocChange) -> AllocEvent {
 }
 
 fn written(events: impl IntoIterator<Item = AllocEvent>) -> Vec<u8> {
-    let (mut file, names) = (Vec::new(), dictionary().0);
+    let mut file = Vec::new();
+    let names = dictionary().0;
     let mut writer = Writer::new(&mut file).unwrap();
     let events = [Event::Start(Id::at(0))].into_iter().chain(events.into_iter().map(Event::Alloc));
     events.for_each(|event| writer.accept(&names, event).unwrap());
@@ -48,9 +49,11 @@ proptest! {
 
     #[test]
     fn interleaved_traces_round_trip(specs in vec((0..2usize, 0..3u64, 0..16u8, 0..7u8, any::<u64>()), 0..200)) {
-        let (stack, mut used) = (dictionary().1, [0, 0]);
+        let stack = dictionary().1;
+        let mut used = [0, 0];
         let events: Vec<_> = specs.into_iter().map(|(process, time, kind, entry, n)| {
-            let (entry, used) = (EntryPoint::from_repr(entry).unwrap(), &mut used[process]);
+            let entry = EntryPoint::from_repr(entry).unwrap();
+            let used = &mut used[process];
             event(process, time * (u64::MAX / 2), match kind {
                 0 => {
                     *used = 0;
@@ -84,7 +87,8 @@ fn a_block_number_that_skips_ahead_is_damage() {
 
 #[test]
 fn a_loop_that_packs_to_nothing_is_padded_to_what_readers_allow() {
-    let (pairs, mut events) = (100_000, 0);
+    let pairs = 100_000;
+    let mut events = 0;
     let pair = [
         AllocChange::Alloc { block: 0, size: 32, stack: StackId::EMPTY, entry: ENTRY },
         AllocChange::Free { block: 0, entry: ENTRY, temporary: true },

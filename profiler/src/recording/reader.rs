@@ -8,8 +8,9 @@ use zstd::bulk::Decompressor;
 use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, Tag, VERSION};
 use crate::model::{
-    AccessEvent, Capture, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind, AllocEvent, Loss, Method,
-    Metric, Process, ProcessId, Request, Responded, Sample, Observation, CompletedRequest, Sink, Site, StackId, Thread, Time, UrlId,
+    AccessEvent, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind,
+    Loss, Method, Metric, Observation, Process, ProcessId, Request, Responded, Sample, Sink, Site, StackId, Thread,
+    Time, UrlId,
 };
 
 /// Past this allowance, a file must keep to [`MAX_RATIO`].
@@ -148,10 +149,12 @@ impl Decoder {
     /// Feeds `sink` the events of a `Heap` record: `None` if it is malformed.
     fn heap_events(&mut self, get: &mut Get<'_>, names: &Dictionary, sink: &mut impl Sink) -> Option<io::Result<()>> {
         let (thread, request) = get.entry(&self.contexts)?;
-        let (mut run, used) = (AllocRun::default(), self.blocks.entry(thread).or_default());
+        let mut run = AllocRun::default();
+        let used = self.blocks.entry(thread).or_default();
         while !get.0.is_empty() {
             let change = run.get(get, &mut self.time, used, &self.stacks)?;
-            if let Err(error) = sink.accept(names, Event::Alloc(AllocEvent { time: self.time, thread, request, change }))
+            if let Err(error) =
+                sink.accept(names, Event::Alloc(AllocEvent { time: self.time, thread, request, change }))
             {
                 return Some(Err(error));
             }
@@ -174,19 +177,23 @@ impl Decoder {
                     rate: get.number()?,
                     marks_waits: get.number::<u8>().is_some_and(|flag| flag != 0),
                 };
-                (self.state, self.time) = (State::Started, capture.start);
+                self.state = State::Started;
+                self.time = capture.start;
                 return Some(Some(Event::Start(names.captures.intern(capture))));
             }
             Tag::End => {
                 self.state = State::Ended;
-                let (time, cut) = (Time(get.number()?), get.number::<u8>()? != 0);
+                let time = Time(get.number()?);
+                let cut = get.number::<u8>()? != 0;
                 return Some(Some(Event::End { time, cut }));
             }
             Tag::Sample => {
-                let (metric, value) = (Metric::from_repr(get.number()?), get.number()?);
+                let metric = Metric::from_repr(get.number()?);
+                let value = get.number()?;
                 let (thread, request) = get.entry(&self.contexts)?;
                 self.time = Time(get.delta(self.time.0)?);
-                let (time, stack) = (self.time, get.entry(&self.stacks)?.0);
+                let time = self.time;
+                let stack = get.entry(&self.stacks)?.0;
                 let count = if get.0.is_empty() { 1 } else { get.number()? };
                 return Some(
                     metric.map(|metric| Event::Sample(Sample { time, thread, request, stack, metric, value, count })),
@@ -194,10 +201,20 @@ impl Decoder {
             }
             Tag::Served => {
                 let (thread, request) = get.entry(&self.contexts)?;
-                let (end, method) = (Time(get.delta(request.start.0)?), Method::new(get.bytes()?));
-                let (peak, is_exact) = (get.number()?, get.number::<u8>()? != 0);
+                let end = Time(get.delta(request.start.0)?);
+                let method = Method::new(get.bytes()?);
+                let peak = get.number()?;
+                let is_exact = get.number::<u8>()? != 0;
                 let responded = get.delta(request.start.0).map(Time);
-                return Some(Some(Event::Completed(CompletedRequest { thread, request, end, responded, method, peak, is_exact })));
+                return Some(Some(Event::Completed(CompletedRequest {
+                    thread,
+                    request,
+                    end,
+                    responded,
+                    method,
+                    peak,
+                    is_exact,
+                })));
             }
             Tag::Responded => {
                 let (thread, request) = get.entry(&self.contexts)?;
@@ -210,7 +227,11 @@ impl Decoder {
                 let field = get.entry(&self.fields)?;
                 let seen = match tag {
                     Tag::Turn => Observation::Turn { uses: get.number()?, freed: get.number::<u8>()? != 0 },
-                    _ => Observation::Hits { stack: get.entry(&self.stacks)?.0, reads: get.number()?, writes: get.number()? },
+                    _ => Observation::Hits {
+                        stack: get.entry(&self.stacks)?.0,
+                        reads: get.number()?,
+                        writes: get.number()?,
+                    },
                 };
                 return Some(Some(Event::Access(AccessEvent { time: self.time, thread, request, field, seen })));
             }
@@ -227,7 +248,9 @@ impl Decoder {
             Tag::Stack => {
                 let (caller, depth) = *self.stacks.iter().nth_back(get.number()?)?;
                 let site = Site { frame: get.entry(&self.frames)?, line: get.number()? };
-                (depth < MAX_DEPTH).then_some(())?;
+                if depth >= MAX_DEPTH {
+                    return None;
+                }
                 self.stacks.push((names.stacks.push(caller, site), depth + 1));
             }
             Tag::Process => self.processes.push(names.processes.intern(Process {

@@ -5,8 +5,8 @@ use proptest::test_runner::{Config, RngSeed};
 use super::wire::{MAGIC, VERSION};
 use super::{Writer, read};
 use crate::model::{
-    Capture, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample, CompletedRequest, Sink, Site,
-    Text, Thread, Time,
+    Capture, CompletedRequest, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample,
+    Sink, Site, Text, Thread, Time,
 };
 
 /// A sample's time, pid, value, URL, request start and frames, and whether stacks are forgotten after it.
@@ -31,7 +31,8 @@ fn spelled_out(names: &Dictionary, event: Event) -> String {
             format!("{:?}", (s.time, process, s.thread.tid, url, s.request.start, stack, s.metric, s.value, s.count))
         }
         Event::Completed(s) => {
-            let (process, url) = (&names.processes[s.thread.process], s.request.url.map(|url| &names.urls[url]));
+            let process = &names.processes[s.thread.process];
+            let url = s.request.url.map(|url| &names.urls[url]);
             format!(
                 "{:?}",
                 (process, s.thread.tid, url, s.request.start, s.end, s.responded, s.method, s.peak, s.is_exact)
@@ -80,7 +81,8 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
             let Sample { thread, request, time: end, .. } = sample;
             let method = Method::new(["", "GET", "PROPFIND"][*start as usize].as_bytes());
             let responded = (*pid == 2).then_some(Time(end.0 / 2));
-            let completed = CompletedRequest { thread, request, end, responded, method, peak: *value, is_exact: *pid != 1 };
+            let completed =
+                CompletedRequest { thread, request, end, responded, method, peak: *value, is_exact: *pid != 1 };
             write(&mut writer, &names, Event::Completed(completed));
         }
         if *forget {

@@ -8,8 +8,8 @@ use zstd::bulk::Compressor;
 use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, MAGIC, MAX_RATIO, Put, Tag, VERSION};
 use crate::model::{
-    AccessEvent, AllocChange, Dictionary, Event, FieldId, FrameId, AllocEvent, ProcessId, Request, Observation, Sink, StackId,
-    Thread, Time, UrlId,
+    AccessEvent, AllocChange, AllocEvent, Dictionary, Event, FieldId, FrameId, Observation, ProcessId, Request, Sink,
+    StackId, Thread, Time, UrlId,
 };
 
 /// A chunk is written when it reaches this size, or at [`Writer::flush`].
@@ -138,7 +138,8 @@ impl<W: Write> Writer<W> {
     }
 
     fn access(&mut self, names: &Dictionary, event: AccessEvent) -> io::Result<()> {
-        let (field, context) = (self.field(names, event.field)?, self.context(names, event.thread, event.request)?);
+        let field = self.field(names, event.field)?;
+        let context = self.context(names, event.thread, event.request)?;
         let (tag, rest) = match event.seen {
             Observation::Turn { uses, freed } => (Tag::Turn, vec![uses, freed.into()]),
             Observation::Hits { stack, reads, writes } => (Tag::Hits, vec![self.stack(names, stack)?, reads, writes]),

@@ -6,7 +6,7 @@ use std::path::Path;
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use super::formats::{callgrind, chrome, flamegraph, folded, jeprof, json, phpspy, pprof, speedscope, text};
-use super::{RenderOptions, Out, Stream, View, html};
+use super::{Out, RenderOptions, Stream, View, html};
 use crate::model::{Metric, Profile};
 use crate::recording;
 

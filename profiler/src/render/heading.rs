@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::model::words::count;
-use crate::model::{CaptureSummary, Capture, Metric, Profile, Text, Unit};
+use crate::model::{Capture, CaptureSummary, Metric, Profile, Text, Unit};
 
 /// "CPU time of processes matching php-fpm on web1"
 pub fn title(profile: &Profile) -> String {
@@ -22,14 +22,16 @@ pub fn title_of(what: &str, summary: &CaptureSummary) -> String {
             n => format!(" {preposition} {}", count(n as u64, noun)),
         }
     };
-    let (subjects, hosts) = (list("of", "source", |c| &c.subject), list("on", "host", |c| &c.host));
+    let subjects = list("of", "source", |c| &c.subject);
+    let hosts = list("on", "host", |c| &c.host);
     format!("{what}{subjects}{hosts}")
 }
 
 /// "2026-03-01 12:00:00 UTC, 12.46 s in all: 1234 samples from 3 processes in 10.0s"
 pub fn summary(profile: &Profile) -> String {
     let start = start(profile).map(|start| start.strftime("%F %T UTC").to_string());
-    let (unit, total) = (profile.metric.unit(), profile.total());
+    let unit = profile.metric.unit();
+    let total = profile.total();
     let is_sample_count = unit == Unit::Count && total.value == total.count && !profile.metric.needs_alloc_trace();
     let total = (!is_sample_count).then(|| match profile.metric {
         Metric::Allocations => count(total.value, "block"),
@@ -55,7 +57,8 @@ pub fn basis(summary: &CaptureSummary, metric: Metric) -> Vec<String> {
         _ => None,
     };
     let error = heap.errors.get(&metric).filter(|_| heap.sample_bytes > 0).map(|error| {
-        let (error, interval) = (metric.unit().human(error.round() as u64), Unit::Bytes.human(heap.sample_bytes));
+        let error = metric.unit().human(error.round() as u64);
+        let interval = Unit::Bytes.human(heap.sample_bytes);
         format!("sampled every {interval} with a standard error of {error}")
     });
     traces.into_iter().chain(error).collect()

@@ -15,7 +15,7 @@ use strum::{Display, EnumString, VariantNames};
 pub use format::{Format, Renderer};
 
 use crate::analysis::allocations::behaviour::AllocResults;
-use crate::model::{Dictionary, AllocSummary, Sink};
+use crate::model::{AllocSummary, Dictionary, Sink};
 use crate::recording;
 use crate::snapshot::retention::Digest;
 

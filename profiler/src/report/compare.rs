@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail};
 
-use super::query::{Scan, Source, MetricSums};
+use super::query::{MetricSums, Scan, Source};
 use super::{Input, Plan, Query};
 use crate::analysis::diff::{Diff, Per, Side};
 use crate::analysis::requests::RequestCount;
@@ -114,8 +114,10 @@ fn is_closed_pipe(error: &std::io::Error) -> bool {
 fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
     let scan = Scan::new(query, &input.inputs, false)?;
     let window = scan.window();
-    let (mut shaper, mut sums) = (Shaper::new(query.shape.clone(), window), MetricSums::default());
-    let (mut requests, mut start) = (BTreeMap::<Metric, RequestCount>::new(), Default::default());
+    let mut shaper = Shaper::new(query.shape.clone(), window);
+    let mut sums = MetricSums::default();
+    let mut requests = BTreeMap::<Metric, RequestCount>::new();
+    let mut start = Default::default();
     let mut meter = TrafficMeter::default();
     let mut outside = Costs::default();
     let found = scan.run(&mut (), |names, event, source| {

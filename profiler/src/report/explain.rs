@@ -20,7 +20,9 @@ use crate::usage::UsageError;
 impl Plan {
     /// Fails now if the reports could not be drawn from a snapshot.
     pub fn expect_snapshot(&self) -> Result<(), UsageError> {
-        let (view, query, shape) = (self.snapshot_options().view, &self.query, &self.query.shape);
+        let view = self.snapshot_options().view;
+        let query = &self.query;
+        let shape = &self.query.shape;
         let refuse = |cause: String| Err(UsageError(cause));
         if let Some(metric) = query.metric.filter(|&metric| metric != Metric::Retained) {
             return refuse(format!("a snapshot has no {metric} metric; its only one is retained"));
@@ -125,7 +127,10 @@ impl Plan {
     }
 
     pub(super) fn snapshot_options(&self) -> RenderOptions {
-        RenderOptions { view: if self.options.is_view_named { self.options.view } else { View::Summary }, ..self.options }
+        RenderOptions {
+            view: if self.options.is_view_named { self.options.view } else { View::Summary },
+            ..self.options
+        }
     }
 
     /// The first flag that asks for what only a snapshot has.

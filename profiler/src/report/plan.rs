@@ -20,9 +20,16 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(paths: &[PathBuf], format: Option<Format>, query: Query, options: RenderOptions) -> Result<Self, UsageError> {
+    pub fn new(
+        paths: &[PathBuf],
+        format: Option<Format>,
+        query: Query,
+        options: RenderOptions,
+    ) -> Result<Self, UsageError> {
         if format.is_some() && paths.len() > 1 {
-            return Err(UsageError("--format needs a single -o; with several, each extension picks its format".to_owned()));
+            return Err(UsageError(
+                "--format needs a single -o; with several, each extension picks its format".to_owned(),
+            ));
         }
         let mut outputs = Vec::new();
         for (index, path) in paths.iter().enumerate() {
@@ -65,12 +72,15 @@ impl Plan {
         let metric = self.query.metric.or(metrics.first().copied()).unwrap_or(Metric::Cpu);
         if !metrics.contains(&metric) {
             let names: Vec<_> = metrics.iter().map(Metric::to_string).collect();
-            let (source, names) = (metric.source(), names.join(", "));
+            let source = metric.source();
+            let names = names.join(", ");
             let cause = format!("this event has no {metric} metric, which comes from `phpbpf {source}`");
             return Err(UsageError(format!("{cause}; --metric can be {names}")));
         }
         if let Some(mark) = self.query.selection.marks().next().filter(|_| !metric.needs_alloc_trace()) {
-            return Err(UsageError(format!("{mark} is a mark, which only `-e alloc` records; give an offset such as 5s")));
+            return Err(UsageError(format!(
+                "{mark} is a mark, which only `-e alloc` records; give an offset such as 5s"
+            )));
         }
         self.check_view(metric.needs_alloc_trace())?;
         self.check_metric(metric)
@@ -100,7 +110,9 @@ impl Plan {
             return Err(UsageError(format!("--view runtime splits CPU time, not {metric}; drop --metric")));
         }
         if view == View::Access && metric != Metric::Accesses {
-            return Err(UsageError(format!("--view {view} needs accesses, not {metric}; record them with `-e access`")));
+            return Err(UsageError(format!(
+                "--view {view} needs accesses, not {metric}; record them with `-e access`"
+            )));
         }
         if view.needs_alloc_trace() && !metric.needs_alloc_trace() {
             return Err(UsageError(format!("--view {view} is about memory, not {metric}; use `--metric live`")));

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{anyhow, bail};
 
 use super::Input;
-use crate::analysis::access::{Accesses, AccessEstimator};
+use crate::analysis::access::{AccessEstimator, Accesses};
 use crate::analysis::aggregate::Aggregator;
-use crate::analysis::allocations::ledger::{UnknownStacks, Ledger, Observer};
+use crate::analysis::allocations::ledger::{Ledger, Observer, UnknownStacks};
 use crate::analysis::select::{Selection, Selector, StreamIndex, TimeRange};
 use crate::analysis::shape::{Shape, Shaper};
-use crate::model::{CaptureSummary, AllocChange, Dictionary, Event, AllocSummary, Metric, Profile, Sample, Text};
+use crate::model::{AllocChange, AllocSummary, CaptureSummary, Dictionary, Event, Metric, Profile, Sample, Text};
 use crate::recording::import;
 
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,8 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     /// Reads the inputs once through, if the query or `needs_metric` calls for it.
     pub fn new(query: &'a Query, inputs: &'a [Input], needs_metric: bool) -> anyhow::Result<Self> {
-        let (mut names, mut survey) = (Dictionary::default(), StreamIndex::new(&query.selection));
+        let mut names = Dictionary::default();
+        let mut survey = StreamIndex::new(&query.selection);
         let needs_times = query.selection.needs_times();
         if needs_times || (needs_metric && query.metric.is_none()) {
             for input in inputs {
@@ -79,9 +80,12 @@ impl<'a> Scan<'a> {
         mut visit: impl FnMut(&Dictionary, Event, Source) -> anyhow::Result<()>,
     ) -> anyhow::Result<ScanResult> {
         let mut ledger = Ledger::new(self.selector.bounds(&self.query.selection));
-        let (mut held, mut watched) = (Vec::new(), Vec::new());
+        let mut held = Vec::new();
+        let mut watched = Vec::new();
         for input in self.inputs {
-            let (mut metrics, mut was_cut, mut marks_waits) = (BTreeSet::new(), false, false);
+            let mut metrics = BTreeSet::new();
+            let mut was_cut = false;
+            let mut marks_waits = false;
             input.replay(&mut self.names, |names, mut event| {
                 if let Event::Sample(sample) = &mut event {
                     *sample = self.selector.window.clip(*sample);
@@ -137,8 +141,10 @@ impl<'a> Scan<'a> {
         let lacks_metric = |metrics: &BTreeSet<_>| !metrics.is_empty() && !metrics.contains(&metric);
         let left_out = held.iter().filter(|(_, metrics)| lacks_metric(metrics));
         let left_out = left_out.map(|(name, metrics)| (Text::clone(name), list(metrics))).collect();
-        let has_traces = held.iter().any(|(_, metrics)| Metric::OF_ALLOC_TRACE.iter().all(|metric| metrics.contains(metric)));
-        let (labels, mut visited) = (UnknownStacks::new(&mut self.names), Ok(()));
+        let has_traces =
+            held.iter().any(|(_, metrics)| Metric::OF_ALLOC_TRACE.iter().all(|metric| metrics.contains(metric)));
+        let labels = UnknownStacks::new(&mut self.names);
+        let mut visited = Ok(());
         let mut estimator = AccessEstimator::new(&self.query.shape);
         watched.into_iter().for_each(|access| estimator.add(&mut self.names, access));
         let mut derive = |sample| {
@@ -146,7 +152,8 @@ impl<'a> Scan<'a> {
                 visited = visit(&self.names, Event::Sample(sample), Source::Derived);
             }
         };
-        let (heap, accesses) = (ledger.finish(labels, &mut derive), estimator.finish(&self.names, &mut derive));
+        let heap = ledger.finish(labels, &mut derive);
+        let accesses = estimator.finish(&self.names, &mut derive);
         if heap.traces == 0 && self.query.selection.marks().next().is_some() {
             bail!("no request or script that is kept reaches --from and then --to; check their order");
         }
@@ -183,7 +190,8 @@ fn choose(asked: Option<Metric>, held: &[(&Text, BTreeSet<Metric>)]) -> anyhow::
     let all: BTreeSet<_> = held.iter().flat_map(|(_, metrics)| metrics).copied().collect();
     let metric = asked.or(Metric::default_of(&all)).unwrap_or(Metric::Cpu);
     if !all.is_empty() && !all.contains(&metric) {
-        let (source, held) = (metric.source(), list(&all));
+        let source = metric.source();
+        let held = list(&all);
         bail!("the input has no {metric} metric, which comes from `phpbpf {source}`; --metric can be {held}");
     }
     Ok(metric)

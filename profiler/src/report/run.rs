@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::query::{Scan, Source, MetricSums};
+use super::query::{MetricSums, Scan, Source};
 use super::{Input, Plan, Query};
-use crate::analysis::allocations::behaviour::{AllocResults, AllocAnalysis};
+use crate::analysis::allocations::behaviour::{AllocAnalysis, AllocResults};
 use crate::analysis::shape::{Shape, Shaper};
 use crate::analysis::traffic::TrafficMeter;
 use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile};
@@ -27,7 +27,8 @@ impl Plan {
             (Some(input), 1) => self.explain(&self.read_snapshot(input)?),
             (Some(input), _) => {
                 let name = &input.name;
-                Err(UsageError(format!("{name} is a snapshot, which can't be merged; give it alone, or use `diff`")).into())
+                Err(UsageError(format!("{name} is a snapshot, which can't be merged; give it alone, or use `diff`"))
+                    .into())
             }
             (None, _) => {
                 self.refuse_snapshot_flags()?;
@@ -64,7 +65,8 @@ impl Plan {
         let mut shaper = Shaper::new(self.query.shape.clone(), scan.window());
         let mut sums = MetricSums::default();
         let has = |wanted| self.outputs.iter().any(|&(_, format)| format == wanted);
-        let mut analysis = (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
+        let mut analysis =
+            (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
         let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
         let mut found = scan.run(&mut analysis, |names, event, source| {
             let shaped = if source == Source::Trace { None } else { shaper.shape(names, event) };
@@ -145,7 +147,8 @@ impl Plan {
         let (stream, commit, only) = match format.renderer() {
             Renderer::Sums(_) => return Ok(None),
             Renderer::OneMetric(new) => {
-                let ((file, commit), metric) = (begin()?, scan.metric.unwrap_or(Metric::Cpu));
+                let (file, commit) = begin()?;
+                let metric = scan.metric.unwrap_or(Metric::Cpu);
                 (new(BufWriter::new(file), metric)?, commit, Some(metric))
             }
             Renderer::Everything(new) => {

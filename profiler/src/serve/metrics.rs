@@ -28,7 +28,8 @@ pub struct SamplingStats {
 }
 
 pub fn render(state: &ServerState) -> String {
-    let (mut page, counts) = (Page(String::new()), lock(&state.counts).clone());
+    let mut page = Page(String::new());
+    let counts = lock(&state.counts).clone();
     let version = format!(r#"{{version="{}"}}"#, env!("CARGO_PKG_VERSION"));
     page.family("phpbpf_build_info", "The version of phpbpf.", [(version, 1)]);
     page.one("phpbpf_samples_total", "Samples of PHP that were kept.", counts.samples);

@@ -52,7 +52,8 @@ impl RecentRecordings {
         let Parts { parts, flushed, bookmarks } = &mut *lock(&self.0);
         if let Some(part) = parts.back_mut() {
             part.chunks.extend((!bytes.is_empty()).then(|| Bytes::copy_from_slice(bytes)));
-            (part.size, part.end) = (part.size + bytes.len() as u64, now);
+            part.size = part.size + bytes.len() as u64;
+            part.end = now;
         }
         *flushed = Some((now, Instant::now()));
         bookmarks.retain(|bookmark| bookmark.strong_count() > 0);

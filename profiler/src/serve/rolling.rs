@@ -59,7 +59,9 @@ impl<'a> RollingRecorder<'a> {
     }
 
     fn begin(&mut self, capture: Capture) -> io::Result<()> {
-        let (mut writer, mut names, now) = (Writer::new(Vec::new())?, Dictionary::default(), capture.start);
+        let mut writer = Writer::new(Vec::new())?;
+        let mut names = Dictionary::default();
+        let now = capture.start;
         let start = Event::Start(names.captures.intern(capture.clone()));
         writer.accept(&names, start)?;
         writer.flush()?;
@@ -75,7 +77,9 @@ impl<'a> RollingRecorder<'a> {
 
     fn end(&mut self, time: Time) -> io::Result<()> {
         let end = Event::End { time, cut: false };
-        self.part.iter_mut().try_for_each(|part| part.writer.accept(&Dictionary::default(), end))?;
+        if let Some(part) = &mut self.part {
+            part.writer.accept(&Dictionary::default(), end)?;
+        }
         self.store(time)?;
         if let (Some(part), Some(archive)) = (self.part.take(), &mut self.archive) {
             archive.close_gap(&part.capture)?;

@@ -27,7 +27,8 @@ pub async fn run(
         session.run_beside(heap.budget.clone());
         heap.activate().await?;
     }
-    let mut sinks = Sinks { recorder: RollingRecorder::new(&state.recent, archive), pusher, counts: SamplingStats::default() };
+    let mut sinks =
+        Sinks { recorder: RollingRecorder::new(&state.recent, archive), pusher, counts: SamplingStats::default() };
     session.start(&mut sinks)?;
     sinks.publish(session, &state)?;
     let server = listener.serve(Arc::clone(&state))?;

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Row, Table};
 
 use super::plain::{FIGURE_WIDTH, FUNCTION_COLUMNS, cost_width, function_cells, process_cells, process_columns, share};
-use super::view::{Sort, Tab, Display};
+use super::view::{Display, Sort, Tab};
 use crate::analysis::functions::callers_of;
 
 pub fn draw(frame: &mut Frame<'_>, view: &mut Display) {
@@ -51,7 +51,8 @@ fn why_empty(view: &Display) -> Option<&'static str> {
 
 /// The subject gives way to the figures.
 fn heading_line(view: &Display, width: u16) -> Line<'_> {
-    let (title, summary) = ("phpbpf ", format!(": {}", view.summary()));
+    let title = "phpbpf ";
+    let summary = format!(": {}", view.summary());
     let room = width.saturating_sub((title.len() + summary.len()) as u16).max(16);
     Line::from(vec![title.bold(), tail(view.subject(), room).into(), summary.into()])
 }
@@ -155,7 +156,8 @@ fn listing(frame: &mut Frame<'_>, area: Rect, view: &mut Display) {
 
 fn callers_of_selected(frame: &mut Frame<'_>, area: Rect, view: &Display) {
     let Some(callee) = view.selected_function() else { return };
-    let (frames, callers) = (&view.profile.frames, callers_of(&view.profile, callee));
+    let frames = &view.profile.frames;
+    let callers = callers_of(&view.profile, callee);
     let whole = callers.iter().map(|(_, weight)| weight.value).sum();
     let rows =
         callers.iter().map(|&(caller, weight)| row([share(weight.value, whole), frames[caller].name.to_string()], 1));

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use self::screen::Screen;
-use self::view::{KeyAction, Display};
+use self::view::{Display, KeyAction};
 pub use self::window::Window;
 use crate::capture::Session;
 use crate::output::background::BackgroundWriter;
@@ -23,7 +23,8 @@ use crate::report::{default_stem, save_flamegraph};
 
 /// Prints the tables once in each `interval`, and once more at the end.
 pub async fn print(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
-    let (mut clock, mut out) = (Clock::new(interval), BackgroundWriter::new(file::begin("-".as_ref(), file::PUBLIC)?.0)?);
+    let mut clock = Clock::new(interval);
+    let mut out = BackgroundWriter::new(file::begin("-".as_ref(), file::PUBLIC)?.0)?;
     loop {
         let stop = session.advance(window).await?;
         if stop.is_some() {

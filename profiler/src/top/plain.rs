@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::view::{ProcessCost, Tab, Display, describe};
+use super::view::{Display, ProcessCost, Tab, describe};
 use crate::analysis::functions::FunctionCost;
 use crate::model::words::percent;
 use crate::model::{Frame, FrameKind};
@@ -49,7 +49,8 @@ fn place(frame: &Frame) -> String {
 pub fn tables(view: &Display) -> String {
     let mut text = format!("{}: {}\n", view.subject(), view.summary());
     if !view.functions.is_empty() {
-        let (whole, width) = (view.profile.total().value, usize::from(cost_width(view)));
+        let whole = view.profile.total().value;
+        let width = usize::from(cost_width(view));
         let rows = view.functions.iter().take(ROWS).map(|row| function_cells(view, row, whole));
         for [own, total, name, place] in [FUNCTION_COLUMNS.map(String::from)].into_iter().chain(rows) {
             let _ = writeln!(text, "{}", format!("{own:>width$} {total:>width$}  {name:40}  {place}").trim_end());

@@ -96,7 +96,8 @@ impl Display {
     /// Moves on in time. A cursor that the user has moved stays on its row, wherever that is now.
     pub fn update(&mut self, costs: WindowCosts, names: &Dictionary) {
         let function = self.selected_function().map(|frame| self.profile.frames[frame].clone());
-        let (pid, name) = (self.selected_pid(), self.selected_name());
+        let pid = self.selected_pid();
+        let name = self.selected_name();
         let follow = self.cursor.selected() != Some(0) || self.show_callers;
         self.costs = costs;
         self.compute(names);
@@ -213,15 +214,24 @@ impl Display {
             KeyCode::Char(c) if self.typing => self.filter.push(c),
             KeyCode::Backspace if self.typing => drop(self.filter.pop()),
             KeyCode::Esc if self.typing || !self.filter.is_empty() => {
-                (self.typing, self.filter) = (false, String::new())
+                self.typing = false;
+                self.filter.clear();
             }
-            KeyCode::Esc => (self.only_pid, self.only_route, self.show_callers) = (None, None, false),
+            KeyCode::Esc => {
+                self.only_pid = None;
+                self.only_route = None;
+                self.show_callers = false;
+            }
             KeyCode::Enter if self.tab == Tab::Waits => return false,
             KeyCode::Enter if self.tab == Tab::Urls => {
-                (self.only_route, self.tab, self.filter) = (self.selected_name(), Tab::Functions, String::new())
+                self.only_route = self.selected_name();
+                self.tab = Tab::Functions;
+                self.filter.clear();
             }
             KeyCode::Enter => {
-                (self.only_pid, self.tab, self.filter) = (self.selected_pid(), Tab::Functions, String::new())
+                self.only_pid = self.selected_pid();
+                self.tab = Tab::Functions;
+                self.filter.clear();
             }
             KeyCode::Tab | KeyCode::BackTab => {
                 let tabs = self.tabs();
@@ -277,7 +287,8 @@ impl Display {
     }
 
     fn filter_and_sort(&mut self) {
-        let (frames, filter) = (&self.profile.frames, self.filter.to_lowercase());
+        let frames = &self.profile.frames;
+        let filter = self.filter.to_lowercase();
         let matches = |text: &str| text.to_lowercase().contains(&filter);
         self.functions.retain(|row| matches(&frames[row.frame].name) || matches(&frames[row.frame].file));
         self.processes.retain(|row| matches(&format!("{} {}", row.process.pid, describe(&row.process))));

@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use crate::analysis::allocations::ledger::{UnknownStacks, Ledger};
-use crate::model::{CaptureSummary, Capture, AllocChange, Dictionary, Event, AllocEvent, Metric, Sample, CompletedRequest, Sink, Time};
+use crate::analysis::allocations::ledger::{Ledger, UnknownStacks};
+use crate::model::{
+    AllocChange, AllocEvent, Capture, CaptureSummary, CompletedRequest, Dictionary, Event, Metric, Sample, Sink, Time,
+};
 
 pub struct Window {
     length: Duration,
@@ -37,7 +39,13 @@ pub struct WindowCosts {
 
 impl Window {
     pub fn new(length: Duration) -> Self {
-        Self { length, samples: VecDeque::new(), completed: VecDeque::new(), heaps: None, summary: CaptureSummary::default() }
+        Self {
+            length,
+            samples: VecDeque::new(),
+            completed: VecDeque::new(),
+            heaps: None,
+            summary: CaptureSummary::default(),
+        }
     }
 
     /// Shows live memory instead of time.

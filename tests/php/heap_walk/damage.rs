@@ -22,7 +22,8 @@ struct Snapshot {
 
 impl Snapshot {
     fn of_holders() -> Self {
-        let (script, scratch) = (resting(&Php::under_test().opcache(false), "heap/holders.php"), Scratch::default());
+        let script = resting(&Php::under_test().opcache(false), "heap/holders.php");
+        let scratch = Scratch::default();
         let path = scratch.path("sound.phpsnap");
         run(phpbpf(&format!("heap -p {} -o", script.pid())).arg(&path)).ok();
         let file = fs::read(path).unwrap();
@@ -98,14 +99,16 @@ fn a_bad_pointer_costs_one_node() {
 #[test]
 fn random_damage_neither_crashes_nor_hangs() {
     let sound = Snapshot::of_holders();
-    let (chunk, executor) = (sound.number("/roots/heap") / CHUNK * CHUNK, sound.number("/roots/executor"));
+    let chunk = sound.number("/roots/heap") / CHUNK * CHUNK;
+    let executor = sound.number("/roots/executor");
     // The payloads, which fill most of the heap, are of no interest.
     let words = (chunk..chunk + CHUNK).chain(executor..executor + 1024).step_by(8);
     let words: Vec<_> =
         words.filter(|&address| ![0, u64::from_le_bytes([b'x'; 8])].contains(&sound.word(address))).collect();
     let mut faults = 0;
     for seed in 0..6 {
-        let (mut random, mut snapshot) = (fastrand::Rng::with_seed(seed), sound.clone());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut snapshot = sound.clone();
         for _ in 0..40 << seed {
             let [address, other] = [(); 2].map(|()| words[random.usize(..words.len())]);
             let word = match random.u8(..5) {

@@ -13,7 +13,8 @@ fn the_limit_is_caught() {
 #[test]
 fn a_worker_is_caught_again_after_a_stop() {
     let php = limited(&needs(&[Feature::Fpm]));
-    let (files, fpm) = (Scratch::default(), Fpm::start(&php, "pm.max_children = 1"));
+    let files = Scratch::default();
+    let fpm = Fpm::start(&php, "pm.max_children = 1");
     let catch_twice = |trigger: &str, request: &dyn Fn()| {
         let flags = "--no-snapshot --format json --cooldown 0 --max-snapshots 2";
         let watch = watching(&files, &format!("{trigger} {flags} -p {}", fpm.pid()));

@@ -28,7 +28,8 @@ pub const CONFIGURE: &[&str] = &[
 pub fn make(sh: &Shell, staging: &Staging, suite: &str, package: &str) -> Result<()> {
     packages::install(sh, &[packages::PHP_FROM_SOURCE])?;
     let temp = sh.create_temp_dir()?;
-    let (source, installed) = (temp.path().join("source"), temp.path().join("installed"));
+    let source = temp.path().join("source");
+    let installed = temp.path().join("installed");
     Archive::sources(sh, suite)?.unpack_upstream(package, &source)?;
 
     eprintln!("Compiling PHP with ZTS, which takes about 6 minutes of one core");
@@ -43,7 +44,8 @@ pub fn make(sh: &Shell, staging: &Staging, suite: &str, package: &str) -> Result
     let jobs = thread::available_parallelism()?.to_string();
     silent_step(cmd!(sh, "nice -n 19 make -j{jobs}"))?;
     silent_step(cmd!(sh, "nice -n 19 make -j1 install INSTALL_ROOT={installed}"))?;
-    let (from, to) = (installed.join(prefix.strip_prefix("/")?), staging.dir.join("prefix"));
+    let from = installed.join(prefix.strip_prefix("/")?);
+    let to = staging.dir.join("prefix");
     silent_step(cmd!(sh, "mv {from} {to}"))?;
 
     link(staging, "php", "prefix/bin/php")?;

@@ -32,7 +32,8 @@ const COMPLETIONS: [(&str, &str); 3] = [
 
 /// Writes it in `dist`, and returns its path.
 pub fn build(sh: &Shell, binary: &Path, dist: &Path) -> Result<PathBuf> {
-    let (temp, checkout) = (sh.create_temp_dir()?, cargo::workspace());
+    let temp = sh.create_temp_dir()?;
+    let checkout = cargo::workspace();
     let _cwd = sh.push_dir(temp.path());
     for (shell, path) in COMPLETIONS {
         sh.write_file(path, cmd!(sh, "{binary} completions {shell}").output()?.stdout)?;
@@ -48,7 +49,8 @@ pub fn build(sh: &Shell, binary: &Path, dist: &Path) -> Result<PathBuf> {
         silent_step(cmd!(sh, "install -D --mode {mode} {checkout}/{from} {to}"))?;
     }
 
-    let (version, architecture) = (env!("CARGO_PKG_VERSION"), cmd!(sh, "dpkg --print-architecture").read()?);
+    let version = env!("CARGO_PKG_VERSION");
+    let architecture = cmd!(sh, "dpkg --print-architecture").read()?;
     let size = cmd!(sh, "du --summarize --apparent-size --block-size=1K .").read()?;
     let name = env::var("DEBFULLNAME").unwrap_or_else(|_| "phpbpf".into());
     let address = env::var("DEBEMAIL").unwrap_or_else(|_| "root@localhost".into());

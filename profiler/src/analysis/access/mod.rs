@@ -10,7 +10,7 @@ use self::pace::Pace;
 use super::select::TimeRange;
 use super::shape::{Shape, Shaper};
 use crate::model::{
-    AccessEvent, AccessKind, Dictionary, Field, FieldId, Frame, FrameKind, Metric, Sample, Observation, StackId, Text,
+    AccessEvent, AccessKind, Dictionary, Field, FieldId, Frame, FrameKind, Metric, Observation, Sample, StackId, Text,
 };
 
 /// Estimates, by [`AccessKind`].
@@ -103,7 +103,8 @@ impl AccessEstimator {
             let stack = with_leaves(names, stack, field, kind);
             if self.shaper.keeps(names, stack) {
                 *accesses += f64::from(count);
-                let (metric, count) = (Metric::Accesses, count.into());
+                let metric = Metric::Accesses;
+                let count = count.into();
                 self.hits.push((field, kind, Sample { time, thread, request, stack, metric, value: 0, count }));
             }
         }
@@ -127,15 +128,17 @@ impl AccessEstimator {
 
             let code = (0..2).try_fold(sample.stack, |stack, _| Some(names.stacks.pop(stack)?.0)).unwrap_or_default();
             let row = by_stack.entry((self.shaper.stack(names, sample.thread, None, code), field)).or_default();
-            (row.0[kind as usize], row.1) = (row.0[kind as usize] + amount, row.1 + sample.count);
+            row.0[kind as usize] = row.0[kind as usize] + amount;
+            row.1 = row.1 + sample.count;
         }
 
         let mut classes = BTreeMap::<&Text, ClassAccesses>::new();
         for (id, Tally { pace, freed, .. }) in self.tallies.iter().filter(|(_, tally)| tally.pace.turns > 0) {
             let field = &names.fields[*id];
             let class = classes.entry(&field.class).or_default();
-            (class.name, class.turns, class.freed) =
-                (field.class.clone(), class.turns + pace.turns, class.freed + freed);
+            class.name = field.class.clone();
+            class.turns = class.turns + pace.turns;
+            class.freed = class.freed + freed;
             class.fields.push(FieldAccesses {
                 field: field.clone(),
                 amounts: by_field.get(id).copied().unwrap_or_default(),

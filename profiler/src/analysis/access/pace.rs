@@ -23,7 +23,9 @@ pub struct Pace {
 impl Pace {
     pub fn add_turn(&mut self, uses: u32, accesses: f64) {
         let ticks = f64::from(uses) + TICKS_PER_TURN;
-        (self.turns, self.ticks, self.accesses) = (self.turns + 1, self.ticks + ticks, self.accesses + accesses);
+        self.turns = self.turns + 1;
+        self.ticks = self.ticks + ticks;
+        self.accesses = self.accesses + accesses;
         self.unpaced += if accesses > MOST_PER_USE * (f64::from(uses) + 1.0) { accesses } else { 0.0 };
         for (sum, product) in self.products.iter_mut().zip([ticks * ticks, ticks * accesses, accesses * accesses]) {
             *sum += product;
@@ -32,7 +34,9 @@ impl Pace {
 
     /// The standard error of a ratio estimator, as a share of the estimate, and never less than a count's.
     pub fn relative_error(&self) -> Option<f64> {
-        let ([tt, ta, aa], rate, turns) = (self.products, self.accesses / self.ticks, self.turns as f64);
+        let [tt, ta, aa] = self.products;
+        let rate = self.accesses / self.ticks;
+        let turns = self.turns as f64;
         let variance = (aa - 2.0 * rate * ta + rate * rate * tt) * turns / (turns - 1.0);
         (self.turns > 1 && self.accesses > 0.0).then(|| variance.max(self.accesses).sqrt() / self.accesses)
     }
@@ -66,7 +70,8 @@ mod tests {
 
     #[test]
     fn accesses_without_uses_are_a_lower_bound() {
-        let (mut paced, mut unpaced) = (Pace::default(), Pace::default());
+        let mut paced = Pace::default();
+        let mut unpaced = Pace::default();
         paced.add_turn(128, 400.0);
         unpaced.add_turn(1, 400.0);
         assert!(!paced.is_held_back() && unpaced.is_held_back());

@@ -56,12 +56,15 @@ impl HeapSums {
     pub fn profile(&self) -> HeapProfile {
         let mut sum = Profile::new(Metric::Live);
         self.latest.iter().for_each(|request| absorb(&mut sum, request, 2 * MAX_PATHS, |weight| weight));
-        let (mut live, allocated) = (Profile::new(Metric::Live), self.allocated.as_deref().cloned());
+        let mut live = Profile::new(Metric::Live);
+        let allocated = self.allocated.as_deref().cloned();
         if let Some(allocated) = &allocated {
-            (live.frames, live.stacks) = (allocated.frames.clone(), allocated.stacks.clone());
+            live.frames = allocated.frames.clone();
+            live.stacks = allocated.stacks.clone();
         }
         // Remainders are carried, so that many small fractions still reach the total.
-        let (n, mut rest) = (self.latest.len().max(1) as u64, Weight::default());
+        let n = self.latest.len().max(1) as u64;
+        let mut rest = Weight::default();
         absorb(&mut live, &sum, usize::MAX, |weight| {
             rest += weight;
             let mean = Weight { value: rest.value / n, count: rest.count / n };
@@ -98,7 +101,8 @@ fn absorb(sum: &mut Profile, part: &Profile, room: usize, mut weigh: impl FnMut(
     // What has become of each stack, and whether that is the end of it.
     let mut copies = vec![(StackId::EMPTY, false); part.stacks.len()];
     for (stack, caller, site) in part.stacks.iter() {
-        let ((caller, is_over), frame) = (copies[caller.index()], &part.frames[site.frame]);
+        let (caller, is_over) = copies[caller.index()];
+        let frame = &part.frames[site.frame];
         let known = sum.frames.find(frame).and_then(|frame| sum.stacks.find(caller, Site { frame, ..site }));
         copies[stack.index()] = match known {
             _ if is_over => (caller, true),
@@ -128,7 +132,8 @@ mod tests {
 
     #[test]
     fn a_full_sum_stops_growing_and_loses_no_byte() {
-        let (mut sum, mut random) = (Profile::new(Metric::Allocated), fastrand::Rng::with_seed(1));
+        let mut sum = Profile::new(Metric::Allocated);
+        let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..100 {
             let mut path =
                 || ["main".to_owned()].into_iter().chain((0..4).map(|_| random.u8(..).to_string())).collect();

@@ -7,7 +7,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::checkout::{moved_directory, relocated};
 use super::functions::function_costs;
-use super::noise::{Difference, SignificanceTest, Sampling};
+use super::noise::{Difference, Sampling, SignificanceTest};
 use super::requests::Uncountable;
 use super::traffic::{CountAccuracy, RouteChange, Row, Traffic, route_changes};
 use super::waiting::RUN_QUEUE;
@@ -124,7 +124,8 @@ impl Diff {
         let profiles = compared(&sides, mixed.as_ref());
         let costs = costs_by_name(profiles);
         let wholes = profiles.map(Profile::total);
-        let mut test = SignificanceTest::new(exposures, sampling, wholes, costs.values().flatten().copied().chain([wholes]));
+        let mut test =
+            SignificanceTest::new(exposures, sampling, wholes, costs.values().flatten().copied().chain([wholes]));
         if sides.iter().all(|side| !side.traffic.whole.is_empty()) {
             test = test.with_half_the_budget();
         }
@@ -233,7 +234,8 @@ fn busy_host(sides: &[Side; 2]) -> Option<String> {
 
 /// Whether several functions changed, but none of them by more than its share of the whole.
 fn is_even(test: &SignificanceTest, sampling: [Sampling; 2], wholes: [Weight; 2], own: &[[Weight; 2]]) -> bool {
-    let shares = SignificanceTest::new(wholes.map(|whole| whole.value.max(1) as f64), sampling, wholes, own.iter().copied());
+    let shares =
+        SignificanceTest::new(wholes.map(|whole| whole.value.max(1) as f64), sampling, wholes, own.iter().copied());
     own.iter().filter(|&&pair| test.change(pair).significant).count() > 1
         && !own.iter().any(|&pair| shares.change(pair).significant)
 }

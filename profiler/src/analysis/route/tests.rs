@@ -130,7 +130,8 @@ fn masking_keeps_numbers_and_dates() {
 
 #[test]
 fn late_routes_share_a_name_and_early_ones_keep_theirs() {
-    let (mut names, mut routes) = (Dictionary::default(), Routes::default());
+    let mut names = Dictionary::default();
+    let mut routes = Routes::default();
     let mut name = |path: String| {
         let url = names.urls.intern(Text::new(path));
         let route = routes.of(&names, url);

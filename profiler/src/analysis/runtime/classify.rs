@@ -5,7 +5,7 @@
 //! collector calls is PHP code like any other.
 
 use super::{RuntimePart, extensions, symbols};
-use crate::model::{Frame, FrameKind, CodeLocation, Pseudo};
+use crate::model::{CodeLocation, Frame, FrameKind, Pseudo};
 
 const CUT: RuntimePart<'_> = RuntimePart::Unattributed("the C stack is cut or missing");
 const UNNAMED: RuntimePart<'_> = RuntimePart::Unattributed("unnamed code that the VM calls");

@@ -50,8 +50,12 @@ pub fn part_costs(profile: &Profile) -> Vec<PartCost<'_>> {
         let Some((_, leaf)) = profile.stacks.pop(stack) else { continue };
         let (part, is_inferred) =
             classify::classify(profile.stacks.leaf_first(stack).map(|site| &profile.frames[site.frame]));
-        let (own, inferred) = Default::default();
-        let cost = costs.entry(part).or_insert(PartCost { part, own, inferred, costliest: leaf.frame });
+        let cost = costs.entry(part).or_insert(PartCost {
+            part,
+            own: Weight::default(),
+            inferred: Weight::default(),
+            costliest: leaf.frame,
+        });
         cost.own += weight;
         if is_inferred {
             cost.inferred += weight;

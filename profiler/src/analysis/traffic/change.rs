@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::{Costs, Row, Traffic};
-use crate::analysis::noise::{Difference, SignificanceTest, Observations, Sampling};
+use crate::analysis::noise::{Difference, Observations, Sampling, SignificanceTest};
 use crate::model::{Metric, Weight};
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +48,8 @@ pub fn route_changes(traffic: [&'_ Traffic; 2], metric: Metric) -> Vec<RouteChan
         wholes[1] += after;
     }
 
-    let test = SignificanceTest::new([1.0; 2], [Sampling::Counted; 2], wholes, costs.iter().copied()).with_half_the_budget();
+    let test =
+        SignificanceTest::new([1.0; 2], [Sampling::Counted; 2], wholes, costs.iter().copied()).with_half_the_budget();
     let change = |(rows, cost): ([_; 2], [Weight; 2])| {
         let requests = [0, 1].map(|side| observations(rows[side], cost[side], metric));
         RouteChange { rows, cost: test.change_of_mean(cost, requests) }

@@ -27,7 +27,8 @@ impl Lengths {
 
     /// The least length that `percent` of them don't exceed, in nanoseconds; 0 if there are none.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let (rank, mut seen) = ((self.count() * percent).div_ceil(100), 0);
+        let rank = (self.count() * percent).div_ceil(100);
+        let mut seen = 0;
         let bin = self.0.iter().find(|&(_, &count)| {
             seen += count;
             seen >= rank

@@ -15,7 +15,7 @@ pub use row::{Costs, Row};
 
 use super::route::{MAX_ROUTES, RouteId, Routes};
 use crate::model::{
-    Dictionary, Event, Loss, Method, Metric, Request, Responded, Sample, CompletedRequest, Text, Thread, Time, Weight,
+    CompletedRequest, Dictionary, Event, Loss, Method, Metric, Request, Responded, Sample, Text, Thread, Time, Weight,
 };
 
 /// A count of requests is still a fair basis for costs if it misses one in this many.

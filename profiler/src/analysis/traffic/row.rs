@@ -44,7 +44,8 @@ impl Costs {
     /// The costliest single stack would say little of a large application, where no stack has 1%. Time in the
     /// run queue stays with its function, whose share would otherwise shrink on a busy host.
     pub fn hottest_path(&self, metric: Metric, names: &Dictionary) -> (Vec<Text>, u64) {
-        let (mut paths, mut totals) = (Stacks::default(), vec![0u64]);
+        let mut paths = Stacks::default();
+        let mut totals = vec![0u64];
         for (stack, weight) in self.of(metric) {
             let frames: Vec<FrameId> = names.stacks.leaf_first(stack).map(|site| site.frame).collect();
             frames.into_iter().rev().fold(StackId::EMPTY, |caller, frame| {
@@ -58,7 +59,8 @@ impl Costs {
         let mut hot: Vec<_> = paths.iter().filter(|(path, ..)| totals[path.index()] >= least).collect();
         hot.retain(|(.., site)| &*names.frames[site.frame].name != RUN_QUEUE);
         hot.sort_by_key(|&(path, _, site)| (Reverse(totals[path.index()]), site.frame));
-        let (mut at, mut frames) = (StackId::EMPTY, Vec::new());
+        let mut at = StackId::EMPTY;
+        let mut frames = Vec::new();
         let callees: HashMap<_, _> = hot.into_iter().rev().map(|(path, caller, site)| (caller, (path, site))).collect();
         while let Some(&(path, site)) = callees.get(&at) {
             frames.push(names.frames[site.frame].name.clone());

@@ -18,10 +18,10 @@ use super::sources::alloc::{Budget, Tracer};
 use super::sources::wall::sleepers::Sleepers;
 use super::tracker::hooks::{HookPrograms, Hooks, has_requests};
 use super::tracker::{ProcessTracker, find_members};
-use super::{Counting, CaptureOptions};
+use super::{CaptureOptions, Counting};
 use crate::bpf::programs::{Loaded, Programs};
 use crate::linux::host;
-use crate::linux::ptrace::{PtraceHandle, PtraceEvent, Ptracer, StopReason};
+use crate::linux::ptrace::{PtraceEvent, PtraceHandle, Ptracer, StopReason};
 use crate::model::{Capture, Dictionary, Event, Loss, Sink, Text, Time};
 use crate::parallel::both;
 use crate::snapshot::file::Snapshot;
@@ -213,7 +213,9 @@ impl Session {
             self.intake.tracker.hook_new_servers();
             match &notice {
                 Some(PtraceEvent::LetGo) => self.seize_command(),
-                Some(PtraceEvent::Stopped(stopped)) if self.exec_watch.is_some() && stopped.reason == StopReason::Exec => {
+                Some(PtraceEvent::Stopped(stopped))
+                    if self.exec_watch.is_some() && stopped.reason == StopReason::Exec =>
+                {
                     self.intake.tracker.look_at(stopped.tid, None);
                 }
                 _ => {}
@@ -293,7 +295,8 @@ impl Session {
         let Some(hooks) = &mut tracker.hooks else { return };
         decoder.losses.add(Loss::Unwatched, std::mem::take(&mut hooks.unwatched));
         decoder.losses.add(Loss::Uncounted, std::mem::take(&mut hooks.served_unhooked));
-        let (counted, cpu) = (decoder.requests.counted, decoder.cpu_samples * self.options.period());
+        let counted = decoder.requests.counted;
+        let cpu = decoder.cpu_samples * self.options.period();
         let is_optional = self.options.counting == Counting::IfCheap;
         if let Some(error) = hooks.take_uncounted() {
             decoder.losses.add(Loss::Uncounted, 1);
@@ -316,7 +319,8 @@ impl Session {
     pub fn forget_if_large(&mut self) -> Option<Dictionary> {
         let names = self.names();
         // A name takes several times the room of a stack.
-        let (stacks, others) = (names.stacks.len() + 4 * names.frames.len(), names.processes.len() + names.urls.len());
+        let stacks = names.stacks.len() + 4 * names.frames.len();
+        let others = names.processes.len() + names.urls.len();
         // What was carried over the last time doesn't count, or this could happen at every tick.
         let (kept_stacks, kept_others) = *self.kept.get_or_insert((stacks, others));
         // Just under the sizes at which the tables would double.
@@ -341,7 +345,8 @@ impl Session {
             return Ok(());
         }
         sink.accept(self.names(), Event::End { time: self.now(), cut: false })?;
-        (self.boot, self.intake.decoder.boot) = (boot, boot);
+        self.boot = boot;
+        self.intake.decoder.boot = boot;
         self.intake.decoder.requests.stop_counting();
         let capture = self.describe();
         let capture = self.names_mut().captures.intern(capture);
@@ -349,7 +354,8 @@ impl Session {
     }
 
     fn describe(&self) -> Capture {
-        let (subject, host) = (Text::new(self.options.target.describe()), Text::new(host::name()));
+        let subject = Text::new(self.options.target.describe());
+        let host = Text::new(host::name());
         let rate = if self.options.cpu { self.options.rate } else { 0 };
         Capture { start: self.now(), host, subject, rate, marks_waits: self.options.wall }
     }

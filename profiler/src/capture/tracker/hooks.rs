@@ -164,7 +164,9 @@ impl Hooks {
     }
 
     fn response_end(&mut self, php: &PhpProcess) -> Option<u64> {
-        ["fpm", "litespeed"].contains(&php.binary.sapi).then_some(())?;
+        if !["fpm", "litespeed"].contains(&php.binary.sapi) {
+            return None;
+        }
         let address = match self.response_ends.entry(php.id) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => *unknown.insert(response::find_end(php.open_binary().ok()?)),

@@ -21,7 +21,7 @@ use crate::linux::process;
 use crate::linux::thread_pointers::thread_pointers;
 use crate::linux::user::{GET_ACCESS, can_read_any_process};
 use crate::model::Text;
-use crate::php::{Binary, Finder, PhpProcess, Overrides, Refusal, Hints};
+use crate::php::{Binary, Finder, Hints, Overrides, PhpProcess, Refusal};
 use crate::target::Target;
 use crate::target::survey::{self, TargetProcess};
 
@@ -175,7 +175,9 @@ impl ProcessTracker {
             let member = self.find(worker).map(TargetProcess::of);
             let is_wanted = self.hooks.as_ref().zip(member).is_some_and(|(hooks, member)| hooks.wants(&member));
             if is_wanted && self.look_at(worker, None) {
-                process::parent_of(worker).into_iter().for_each(|master| self.hook_workers(master));
+                if let Some(master) = process::parent_of(worker) {
+                    self.hook_workers(master);
+                }
             }
         }
     }
@@ -222,7 +224,9 @@ impl ProcessTracker {
         // Apache loads PHP again at a graceful restart, and it can land elsewhere.
         let hooked = self.engine(pid).filter(|hooked| hooked.hooks != 0);
         if let Some(moved) = hooked.filter(|hooked| engine.has(Engine::READY) && hooked.throw != engine.throw) {
-            self.hooks.iter_mut().for_each(|hooks| hooks.close(moved.hooks));
+            if let Some(hooks) = &mut self.hooks {
+                hooks.close(moved.hooks);
+            }
             self.note_closed(&[moved.hooks]);
         }
 
@@ -310,9 +314,11 @@ impl ProcessTracker {
     /// If the process has exec'd or ended meanwhile, the hook that removes its entry has already run.
     fn set_engine(&mut self, pid: u32, mut engine: Engine, to_hook: Option<&TargetProcess>, start_code: u64) {
         let current = self.tables.engines.get(&pid, 0).map_or(Engine::default(), |current| current.0);
-        (engine.hooks, engine.collecting, engine.collections) =
-            (current.hooks, current.collecting, current.collections);
-        (engine.response_end, engine.lacks_register) = (current.response_end, current.lacks_register);
+        engine.hooks = current.hooks;
+        engine.collecting = current.collecting;
+        engine.collections = current.collections;
+        engine.response_end = current.response_end;
+        engine.lacks_register = current.lacks_register;
         if let Some((hooks, member)) = self
             .hooks
             .as_mut()

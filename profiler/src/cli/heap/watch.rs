@@ -13,7 +13,7 @@ use crate::output::messages;
 use crate::php::Finder;
 use crate::render::views::incident;
 use crate::report::{Plan, keep};
-use crate::snapshot::take::{Caught, Threshold, SnapshotConditions, SnapshotWatch};
+use crate::snapshot::take::{Caught, SnapshotConditions, SnapshotWatch, Threshold};
 use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
@@ -73,7 +73,8 @@ pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
         false => args.plan(stem),
     };
     let stdout_is_taken = plan()?.uses_stdout() && !args.output.is_default();
-    let (finder, subject) = (Finder::new(args.target.overrides()), target.describe());
+    let finder = Finder::new(args.target.overrides());
+    let subject = target.describe();
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut watch = SnapshotWatch::start(target, finder, conditions, flags.duration, stdout_is_taken)?;
@@ -146,7 +147,8 @@ impl Keeper {
     fn keep(&mut self, caught: Caught, mut plan: Plan) -> Result<()> {
         self.count += 1;
         plan.number(self.count);
-        let (disk_left, previous) = (self.disk_left, self.writer.take());
+        let disk_left = self.disk_left;
+        let previous = self.writer.take();
         self.writer = Some(thread::Builder::new().spawn(move || {
             let disk_left = previous.map_or(Ok(disk_left), join)?;
             match caught {

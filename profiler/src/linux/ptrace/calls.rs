@@ -213,7 +213,8 @@ fn wait(kind: libc::idtype_t, tid: u32, what: i32) -> Option<(u32, WaitStatus)> 
         (info.si_pid() as u32, info.si_code, info.si_status())
     };
     let has_ended = matches!(code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED);
-    let report = if has_ended { WaitStatus::Ended } else { WaitStatus::Stopped { signal: status & 0xff, event: status >> 8 } };
+    let report =
+        if has_ended { WaitStatus::Ended } else { WaitStatus::Stopped { signal: status & 0xff, event: status >> 8 } };
     (tid != 0).then_some((tid, report))
 }
 

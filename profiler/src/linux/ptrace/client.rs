@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::link::{LET_GO, HelperLink};
-use super::protocol::{self, Order, Command, HelperEvent};
+use super::link::{HelperLink, LET_GO};
+use super::protocol::{self, Command, HelperEvent, Order};
 use super::{StopReason, Trigger};
 use crate::linux::task::Registers;
 use crate::linux::uprobes::ProbeSet;

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use rustix::net::Shutdown;
 
 use super::HELPER_COMMAND;
-use super::protocol::{self, Order, Command, HELPER_NAME, Reply};
+use super::protocol::{self, Command, HELPER_NAME, Order, Reply};
 use crate::linux::task::Task;
 
 pub const LET_GO: &str = "it was let go, since phpbpf was stopped, blocked or short of CPU";

@@ -12,7 +12,7 @@ mod pause;
 mod protocol;
 
 pub use self::calls::shares_memory;
-pub use self::client::{PtraceHandle, PtraceEvent, Ptracer, StopTrigger, Stopped};
+pub use self::client::{PtraceEvent, PtraceHandle, Ptracer, StopTrigger, Stopped};
 pub use self::helper::run as run_helper;
 pub use self::link::explain;
 pub use self::pause::Pauser;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::net::sockopt::{self, Timeout};
 
 use super::link::HelperLink;
-use super::protocol::{self, Order, Command, Outcome};
+use super::protocol::{self, Command, Order, Outcome};
 use crate::linux::task::{Registers, Task};
 
 /// How long a thread has to get a CPU, or to come out of the kernel, and stop.

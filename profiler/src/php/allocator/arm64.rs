@@ -41,9 +41,11 @@ pub fn is_call(code: &[u8]) -> bool {
 
 /// The address after each `add` that, with an earlier `adrp`, puts `target` in a register.
 pub fn after_references(code: &[u8], address: u64, target: u64) -> Vec<u64> {
-    let (mut pages, mut found) = ([0; 32], Vec::new());
+    let mut pages = [0; 32];
+    let mut found = Vec::new();
     for (&bytes, index) in code.as_chunks().0.iter().zip(0..) {
-        let (word, here) = (u32::from_le_bytes(bytes), address.wrapping_add(index * 4));
+        let word = u32::from_le_bytes(bytes);
+        let here = address.wrapping_add(index * 4);
         if word & 0x9f00_0000 == 0x9000_0000 {
             pages[word as usize % 32] = page_of(word, here);
         } else if word & 0xffc0_0000 == 0x9100_0000

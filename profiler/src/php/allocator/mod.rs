@@ -114,7 +114,11 @@ impl ProbePlanner {
         Ok(plan)
     }
 
-    fn in_php<'a>(&mut self, php: &PhpProcess, code: &'a FileCode) -> Result<(Arc<FileProbes>, &'a Mapping), Untraceable> {
+    fn in_php<'a>(
+        &mut self,
+        php: &PhpProcess,
+        code: &'a FileCode,
+    ) -> Result<(Arc<FileProbes>, &'a Mapping), Untraceable> {
         let start = php.binary.start_code.wrapping_add(php.bias);
         // If all of its code has been moved, the next code in memory is another file's.
         let mappings = mappings(php.pid)?;

@@ -7,7 +7,7 @@ use profiler_common::probes::{Action, BINS, HeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
 use super::code::{field_read, heap_check};
-use super::{Baseline, PAST_BREAKPOINT, FileProbes, Untraceable, exported};
+use super::{Baseline, FileProbes, PAST_BREAKPOINT, Untraceable, exported};
 use crate::model::EntryPoint;
 
 pub fn add_probes(FileProbes { image, calls, returns, heap }: &mut FileProbes) -> Result<(), Untraceable> {

@@ -6,7 +6,7 @@ mod thread_state;
 
 use profiler_common::maps::Engine;
 
-pub use thread_state::{ThreadState, ThreadReader};
+pub use thread_state::{ThreadReader, ThreadState};
 
 use super::PhpProcess;
 use crate::linux::task::{SystemCall, Task};

@@ -32,7 +32,8 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> RemoteStack {
     let mut host = RemoteHost { memory, class_line, names: Vec::new(), known: HashMap::default(), sites: Vec::new() };
     let mut walk = Walk::new(*layout, start);
     for _ in 0..STEPS * STEPS {
-        let (address, depth) = (walk.start.frame, host.sites.len());
+        let address = walk.start.frame;
+        let depth = host.sites.len();
         if !walk.step(&mut host) {
             break;
         }

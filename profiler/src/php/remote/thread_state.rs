@@ -120,7 +120,8 @@ impl ThreadReader {
             return Some(ThreadState::stackless(before_any_request(tid)));
         }
 
-        let (frame, active) = (word(layout.eg_frame)?, byte(layout.eg_active)? != 0);
+        let frame = word(layout.eg_frame)?;
+        let active = byte(layout.eg_active)? != 0;
         let in_shutdown = layout.eg_flags != 0 && byte(layout.eg_flags)? & EG_IN_SHUTDOWN != 0;
         let is_parked = active && !in_shutdown && frame == 0;
         if !phase::owns_globals(engine, tid == self.pid, word(layout.eg_bailout)?, registers.sp, is_parked) {
@@ -155,12 +156,15 @@ impl ThreadReader {
             thread_state.add_root(ending);
             thread_state
         };
-        (thread_state.globals, thread_state.in_request) = ((executor, sapi), frame != 0 || active);
+        thread_state.globals = (executor, sapi);
+        thread_state.in_request = frame != 0 || active;
         if thread_state.in_request && sapi != 0 {
             let start = memory.get::<f64>(sapi, layout.sg_request_time);
             thread_state.request_start = Time((start.unwrap_or_default() * 1e6) as u64);
             if let Some((method, url)) = request::method_and_url(memory, engine.flags, sapi) {
-                (thread_state.method, thread_state.path, thread_state.url) = (Some(method.text()), Some(request::path_of(&url)), url);
+                thread_state.method = Some(method.text());
+                thread_state.path = Some(request::path_of(&url));
+                thread_state.url = url;
             }
         }
         Some(thread_state)

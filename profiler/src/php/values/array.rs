@@ -23,7 +23,9 @@ impl Values<'_> {
         let words = self.memory.words(data, (used * size / 8) as usize);
         let elements = (0..).zip(words.chunks_exact(size as usize / 8)).filter_map(|(index, element)| {
             let field = |offset: u32| element.get(offset as usize / 8).copied();
-            (field(ZVAL_TYPE)? as u32 & 0xff != TYPE_UNDEFINED).then_some(())?;
+            if field(ZVAL_TYPE)? as u32 & 0xff == TYPE_UNDEFINED {
+                return None;
+            }
             let key = match field(BUCKET_KEY) {
                 _ if is_packed => Key::Index(index.into()),
                 Some(0) => Key::Index(field(BUCKET_HASH)?),

@@ -11,8 +11,11 @@ impl Values<'_> {
     /// Those of a `zend_execute_data` that are set: `$this`, then each `$name`, then `#N` for the Nth
     /// argument where it has no name. `None` once the reading has reached its limit.
     pub fn variables(&mut self, frame: u64) -> Option<Vec<(String, Value)>> {
-        (self.left > 0).then_some(())?;
-        let (memory, layout) = (self.memory, self.layout);
+        if self.left == 0 {
+            return None;
+        }
+        let memory = self.memory;
+        let layout = self.layout;
         let function: u64 = memory.get(frame, FRAME_FUNCTION)?;
         let count = |offset: u32| memory.get::<u32>(function, offset);
         let mut zvals = Vec::new();
@@ -22,7 +25,8 @@ impl Values<'_> {
         }
 
         // Arguments beyond the declared ones are moved past the variables and the temporaries.
-        let (mut named, mut unnamed_at) = (0, 0);
+        let mut named = 0;
+        let mut unnamed_at = 0;
         let is_built_in = u32::from(memory.get::<u8>(function, FUNCTION_TYPE)?) == INTERNAL_FUNCTION;
         if !is_built_in {
             let variables = count(layout.function_variable_count)?;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::counts::{Count, ImportedCounts};
 use super::lines::{self, Line};
-use super::{ImportError, Import, check_depth, frame};
+use super::{Import, ImportError, check_depth, frame};
 use crate::model::{Event, FrameId, Loss, Sink, StackId, Time};
 
 /// Most of the lines must be stacks, since prose and logs can end in a number too.

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use serde::Deserialize;
 
-use super::{ImportError, Import, check_depth, frame, lines};
+use super::{Import, ImportError, check_depth, frame, lines};
 use crate::model::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 /// Query strings, cookies and peeked values are private, and are left behind.
@@ -36,7 +36,8 @@ pub fn recognises(head: &[u8]) -> bool {
 
 pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let time = |seconds: Option<f64>| Time((seconds.unwrap_or(0.0) * 1e6).round() as u64);
-    let (mut end, mut skipped) = (None, 0);
+    let mut end = None;
+    let mut skipped = 0;
     lines::for_each(input, |line| {
         let trace = match serde_json::from_slice::<Trace>(line.text) {
             Ok(trace) => trace,
@@ -47,7 +48,8 @@ pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(
             }
         };
         check_depth(trace.call_frames.len()).map_err(|cause| line.refuse(cause))?;
-        let (start, time) = (time(trace.ts), time(trace.trace_ts));
+        let start = time(trace.ts);
+        let time = time(trace.trace_ts);
         if end.is_none() {
             import.start(time)?;
         }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use regex::bytes::Regex;
 
 use super::lines::{self, Line, number, split_first};
-use super::{ImportError, Import, check_depth, frame, read_whole};
+use super::{Import, ImportError, check_depth, frame, read_whole};
 use crate::model::{Event, Frame, FrameId, FrameKind, Metric, Sink, StackId, Time, Weight};
 
 const SYMBOLS: &[u8] = b"--- symbol";
@@ -171,7 +171,12 @@ impl Reader {
         if rest.is_empty() { Ok(()) } else { Err(cut()) }
     }
 
-    fn stack_in(&mut self, line: &Line<'_>, text: &[u8], import: &mut Import<'_, impl Sink>) -> Result<StackId, ImportError> {
+    fn stack_in(
+        &mut self,
+        line: &Line<'_>,
+        text: &[u8],
+        import: &mut Import<'_, impl Sink>,
+    ) -> Result<StackId, ImportError> {
         let words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let addresses: Option<Vec<_>> = words.map(address).collect();
         let addresses = addresses.ok_or_else(|| line.refuse("a stack is not a list of addresses"))?;

@@ -26,13 +26,19 @@ impl Line<'_> {
     }
 }
 
-pub fn for_each(mut input: impl BufRead, mut visit: impl FnMut(Line<'_>) -> Result<(), ImportError>) -> Result<(), ImportError> {
-    let (mut buffer, mut number) = (Vec::new(), 0);
+pub fn for_each(
+    mut input: impl BufRead,
+    mut visit: impl FnMut(Line<'_>) -> Result<(), ImportError>,
+) -> Result<(), ImportError> {
+    let mut buffer = Vec::new();
+    let mut number = 0;
     loop {
         buffer.clear();
         match input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut buffer)? as u64 {
             0 => return Ok(()),
-            length if length > MAX_LINE => return Err(ImportError::Line(number + 1, "it is over 4 MiB long".to_owned())),
+            length if length > MAX_LINE => {
+                return Err(ImportError::Line(number + 1, "it is over 4 MiB long".to_owned()));
+            }
             _ => {}
         }
         let ended = buffer.strip_suffix(b"\n");

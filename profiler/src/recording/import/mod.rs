@@ -128,7 +128,10 @@ fn kind_of(head: &[u8]) -> Result<Kind, ImportError> {
             let (index, line) = first.unwrap_or_default();
             let formats =
                 "phpbpf reads its own recordings, phpspy and reli traces, folded stacks, pprof and speedscope";
-            Err(ImportError::Line(index as u64 + 1, format!("{} begins no known format; {formats}", lines::quote(line))))
+            Err(ImportError::Line(
+                index as u64 + 1,
+                format!("{} begins no known format; {formats}", lines::quote(line)),
+            ))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::BufRead;
 use foldhash::{HashMap, HashSet};
 
 use super::lines::{self, Line, number, split_first, split_last};
-use super::{ImportError, Import, check_depth, frame};
+use super::{Import, ImportError, check_depth, frame};
 use crate::model::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 pub fn recognises(head: &[u8]) -> bool {
@@ -129,7 +129,12 @@ impl Reader {
     }
 
     /// Query strings, cookies and peeked values are private, and are left behind.
-    fn metadata(&mut self, record: &Line<'_>, text: &[u8], import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn metadata(
+        &mut self,
+        record: &Line<'_>,
+        text: &[u8],
+        import: &mut Import<'_, impl Sink>,
+    ) -> Result<(), ImportError> {
         let trace = &mut self.trace;
         if trace.sites.is_empty() {
             return Ok(());
@@ -193,7 +198,9 @@ impl Reader {
 fn time(value: &[u8], is_whole: bool) -> Option<Time> {
     let (seconds, fraction) = split_first(value, b'.').unwrap_or((value, b"0"));
     let fraction = &fraction[..fraction.len().min(6)];
-    (is_whole || fraction.len() == 6).then_some(())?;
+    if !is_whole && fraction.len() != 6 {
+        return None;
+    }
     let micros = number::<u64>(fraction)? * 10u64.pow(6 - fraction.len() as u32);
     number::<u64>(seconds)?.checked_mul(1_000_000)?.checked_add(micros).map(Time)
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{ImportError, Import, check_depth, frame, read_whole, scale};
+use super::{Import, ImportError, check_depth, frame, read_whole, scale};
 use crate::model::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
 use crate::recording::pprof::{self, SAMPLE_FIELD};
 
@@ -19,7 +19,8 @@ const MAX_REPLAYED: u64 = 20_000_000;
 
 /// Protobuf has no magic number, so the head must be well formed, with a profile's fields and no others.
 pub fn recognises(head: &[u8]) -> bool {
-    let (mut rest, mut seen) = (head, 0);
+    let mut rest = head;
+    let mut seen = 0;
     while !rest.is_empty() {
         match field(&mut rest) {
             Some((1..=6 | 11 | 13, Some(_)) | (7..=10 | 12..=15, None)) => seen += 1,
@@ -57,7 +58,8 @@ fn samples(mut file: &[u8]) -> impl Iterator<Item = Result<pprof::Sample, Import
 
 pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
     let file = read_whole(input, "a pprof profile")?;
-    let (mut rest, mut entries) = (&file[..], 0);
+    let mut rest = &file[..];
+    let mut entries = 0;
     while !rest.is_empty() {
         let (number, _) = field(&mut rest).ok_or_else(|| damaged("it ends inside a field"))?;
         entries += usize::from(number != SAMPLE_FIELD);
@@ -123,7 +125,8 @@ fn string(profile: &pprof::Profile, index: i64) -> Result<&[u8], ImportError> {
 
 fn value(sample: &pprof::Sample, column: usize) -> Result<u64, ImportError> {
     let value = *sample.values.get(column).ok_or_else(|| damaged("a sample lacks a value"))?;
-    u64::try_from(value).map_err(|_| ImportError::File("it has negative values, as a difference of profiles does".into()))
+    u64::try_from(value)
+        .map_err(|_| ImportError::File("it has negative values, as a difference of profiles does".into()))
 }
 
 /// One of a sample's values.
@@ -177,10 +180,14 @@ fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, ImportError> {
 }
 
 /// Each location's frames, the outermost first.
-fn locations(profile: &pprof::Profile, import: &mut Import<'_, impl Sink>) -> Result<HashMap<u64, Vec<Site>>, ImportError> {
+fn locations(
+    profile: &pprof::Profile,
+    import: &mut Import<'_, impl Sink>,
+) -> Result<HashMap<u64, Vec<Site>>, ImportError> {
     let line_number = |line: i64| u32::try_from(line).unwrap_or(0);
     let has_files = profile.functions.iter().any(|function| function.file != 0);
-    let (mut functions, mut text) = (HashMap::default(), 0);
+    let mut functions = HashMap::default();
+    let mut text = 0;
     for function in &profile.functions {
         let name = string(profile, if function.name == 0 { function.system_name } else { function.name })?;
         let file = string(profile, function.file)?;

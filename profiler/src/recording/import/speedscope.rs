@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use strum::VariantArray;
 
 use super::counts::{Count, ImportedCounts};
-use super::{ImportError, Import, check_depth, frame, lines, read_whole, scale};
+use super::{Import, ImportError, check_depth, frame, lines, read_whole, scale};
 use crate::model::{Event, Frame, Metric, Sink, Site, StackId, Text, Time, Unit, Weight};
 
 #[derive(Deserialize)]
@@ -150,7 +150,9 @@ fn stacks(profile: &Profile, sites: &[Site], import: &mut Import<'_, impl Sink>)
     if profile.kind != "sampled" {
         let kind = lines::quote(profile.kind.as_bytes());
         let cause = format!("it is a speedscope file with a profile of type {kind}, and only \"sampled\" can be read");
-        return Err(ImportError::File(format!("{cause}; open it in speedscope, or have the profiler write folded stacks")));
+        return Err(ImportError::File(format!(
+            "{cause}; open it in speedscope, or have the profiler write folded stacks"
+        )));
     }
     let Samples { frames, depths } = &profile.samples;
     if depths.len() != profile.weights.len() {

@@ -32,7 +32,8 @@ fn pprof(kind: &str, unit: &str) -> Vec<u8> {
 
 /// Each sample, spelled out. A stream that is read must begin and end properly.
 fn samples(file: &[u8]) -> Result<Vec<String>, String> {
-    let (mut events, mut samples) = (Vec::new(), Vec::new());
+    let mut events = Vec::new();
+    let mut samples = Vec::new();
     let mut sink = |names: &Dictionary, event| {
         events.push(event);
         if let Event::Sample(s) = event {
@@ -63,7 +64,8 @@ fn a_closure_can_have_a_space_in_its_name() {
 fn a_trace_file_cut_at_any_byte_yields_only_whole_samples() {
     let bare = "0 f /a.php:3\n1 g /a.php:7\n2 <main> /a.php:1\n\n";
     for trace in [TRACE, bare, &TRACE.replace('\n', "\t").replace("\t\t", "\t\n")] {
-        let (file, whole) = (trace.repeat(2), samples(trace.as_bytes()).unwrap().remove(0));
+        let file = trace.repeat(2);
+        let whole = samples(trace.as_bytes()).unwrap().remove(0);
         for length in trace.len()..file.len() {
             let samples = samples(&file.as_bytes()[..length]).unwrap();
             assert!(!samples.is_empty() && samples.iter().all(|sample| *sample == whole), "{length}: {samples:?}");

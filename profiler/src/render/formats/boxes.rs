@@ -75,7 +75,8 @@ pub fn draw<const N: usize>(
             let depth = (floor - number(shapes, " y=\"")?) as usize / BOX_HEIGHT;
             let node = places.get(&(number(shapes, " fg:x=\"")?, depth))?;
             let (before, fill) = shapes.split_once(" fill=\"")?;
-            let (Look { colour, detail }, after) = (look(node), fill.split_once('"')?.1);
+            let Look { colour, detail } = look(node);
+            let after = fill.split_once('"')?.1;
             let tooltip = escape(&format!("{} ({detail})", node.name()));
             Some(format!("{tooltip}</title>{before} fill=\"{}\"{after}", css(colour)))
         });
@@ -95,7 +96,8 @@ fn lay_out<'t, 'a, const N: usize>(
     depth_first: &[&'t Node<'a, N>],
     width: impl Fn(&Node<'a, N>) -> u64,
 ) -> (Vec<String>, Places<'t, 'a, N>) {
-    let (mut lines, mut places) = (Vec::new(), Places::default());
+    let mut lines = Vec::new();
+    let mut places = Places::default();
     let mut path = folded::FoldedPath::default();
     // The label and right edge of each box that has begun and not ended, the root's aside.
     let mut open: Vec<(String, u64)> = Vec::new();

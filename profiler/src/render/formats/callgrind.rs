@@ -13,7 +13,9 @@ use crate::render::{RenderOptions, heading};
 type Costs = BTreeMap<(Option<FrameId>, u32, Option<FrameId>), Weight>;
 
 pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
-    let (costs, unit, metric) = (costs(profile), profile.metric.unit(), profile.metric);
+    let costs = costs(profile);
+    let unit = profile.metric.unit();
+    let metric = profile.metric;
     let own = costs.iter().filter(|((.., callee), _)| callee.is_none());
     let total = own.fold(0u64, |sum, (_, weight)| sum.saturating_add(unit.printed(weight.value)));
     let blocks = |column: &dyn Display| if metric.counts_blocks() { format!(" {column}") } else { String::new() };
@@ -23,7 +25,8 @@ pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::R
     writeln!(out, "events: {metric}{}\nsummary: {total}{}", blocks(&"blocks"), blocks(&profile.total().count))?;
 
     let root = Frame::bare(FrameKind::Label, "[all]");
-    let (mut files, mut functions) = (Names::default(), Names::default());
+    let mut files = Names::default();
+    let mut functions = Names::default();
     let mut current = None;
     for (&(caller, line, callee), weight) in &costs {
         if current.replace(caller) != Some(caller) {
@@ -49,12 +52,14 @@ fn costs(profile: &Profile) -> Costs {
     let mut sites = Vec::new();
     for (stack, weight) in profile.weighted() {
         sites.extend(profile.stacks.leaf_first(stack));
-        let (mut caller, mut line) = (None, 0);
+        let mut caller = None;
+        let mut line = 0;
         for site in sites.drain(..).rev() {
             if std::mem::replace(&mut counted_for[site.frame.index()], stack) != stack {
                 *costs.entry((caller, line, Some(site.frame))).or_default() += weight;
             }
-            (caller, line) = (Some(site.frame), site.line);
+            caller = Some(site.frame);
+            line = site.line;
         }
         *costs.entry((caller, line, None)).or_default() += weight;
     }
@@ -70,7 +75,8 @@ struct Names<'a>(HashMap<&'a str, usize>);
 
 impl<'a> Names<'a> {
     fn spell(&mut self, name: &'a str) -> String {
-        let (name, next) = (if name.trim().is_empty() { "???" } else { name }, self.0.len() + 1);
+        let name = if name.trim().is_empty() { "???" } else { name };
+        let next = self.0.len() + 1;
         match *self.0.entry(name).or_insert(next) {
             number if number == next => format!("({number}) {name}"),
             number => format!("({number})"),

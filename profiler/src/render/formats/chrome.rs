@@ -80,11 +80,13 @@ impl ChromeTrace {
                 Slice::Request(request) => ("request", request.url.map_or("", |url| &names.urls[url])),
                 Slice::Call(frame) => ("call", &*names.frames[frame].name),
             };
-            let (time, name) = (start / 1000, json!(name));
+            let time = start / 1000;
+            let name = json!(name);
             self.out.write(ids, format_args!(r#""ph":"B","ts":{time},"cat":"{category}","name":{name}"#))?;
             track.open.push((slice, track.cost));
         }
-        (track.cursor, track.cost) = (end, track.cost.wrapping_add(sample.value));
+        track.cursor = end;
+        track.cost = track.cost.wrapping_add(sample.value);
         Ok(())
     }
 }
@@ -102,7 +104,8 @@ fn span(sample: &Sample, cursor: u64) -> (u64, u64) {
         reach @ 1..=MAX_REACH => reach,
         _ => DEFAULT_LENGTH,
     };
-    let (start, period) = (now.saturating_sub(length), length / sample.periods());
+    let start = now.saturating_sub(length);
+    let period = length / sample.periods();
     let start = if start.saturating_sub(cursor) <= period / 2 { cursor } else { start };
     // A long wait ends when it really did, which takes up any drift before it.
     let end = if period < length { now.max(start.saturating_add(period)) } else { start.saturating_add(length) };
@@ -113,7 +116,8 @@ impl Track {
     /// Ends all but the outermost `keep` slices, each with its cost.
     fn close(&mut self, keep: usize, ids: (u32, u32), metric: Metric, out: &mut Events) -> io::Result<()> {
         for (_, cost_before) in self.open.drain(keep..).rev() {
-            let (time, cost) = (self.cursor / 1000, metric.unit().printed(self.cost.wrapping_sub(cost_before)));
+            let time = self.cursor / 1000;
+            let cost = metric.unit().printed(self.cost.wrapping_sub(cost_before));
             out.write(ids, format_args!(r#""ph":"E","ts":{time},"args":{{"{metric}":{cost}}}"#))?;
         }
         Ok(())

@@ -26,7 +26,8 @@ const LEGEND: [(&str, Rgb); 5] = [
 
 pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let tree = CallTree::new([profile]);
-    let (unit, whole) = (profile.metric.unit(), tree.root().total[0].value);
+    let unit = profile.metric.unit();
+    let whole = tree.root().total[0].value;
     let look = |node: &Node<'_, 1>| {
         let [weight] = node.total;
         let cost = match unit {

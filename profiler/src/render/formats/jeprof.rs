@@ -10,7 +10,8 @@ pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::R
     writeln!(out, "--- symbol\nbinary=php")?;
     for (id, frame) in profile.frames.iter() {
         // Readers take a caller's address for a return address, and may look up the byte before it.
-        let (address, name) = (address(id), escape(&frame.name));
+        let address = address(id);
+        let name = escape(&frame.name);
         writeln!(out, "{:#018x} {name}\n{address:#018x} {name}", address - 1)?;
     }
     writeln!(out, "---")?;

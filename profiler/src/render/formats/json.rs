@@ -31,7 +31,9 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
 }
 
 pub fn summary(profile: &Profile) -> Vec<(&'static str, Value)> {
-    let (metric, total, heap) = (profile.metric, profile.total(), &profile.summary.heap);
+    let metric = profile.metric;
+    let total = profile.total();
+    let heap = &profile.summary.heap;
     let mut fields =
         vec![("title", json!(heading::title(profile))), ("total", json!(metric.unit().printed(total.value)))];
     if metric.needs_alloc_trace() {
@@ -92,7 +94,8 @@ fn origin(origin: CodeOrigin<'_>) -> Value {
 }
 
 fn functions(profile: &Profile, object: &mut JsonObject<'_>) -> io::Result<()> {
-    let (frames, lines) = (&profile.frames, hot_lines(profile));
+    let frames = &profile.frames;
+    let lines = hot_lines(profile);
     let known = |line: u32| (line != 0).then_some(line);
     let functions = function_costs(profile).into_iter().map(|cost| {
         let frame = &frames[cost.frame];

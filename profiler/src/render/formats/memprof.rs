@@ -27,7 +27,8 @@ pub fn write(tree: &CallTree<'_>, object: &mut JsonObject<'_>) -> io::Result<()>
 }
 
 fn fields(node: &Node<'_, 1>, callees: Map<String, Value>) -> [(&'static str, Value); 6] {
-    let ([own], [total]) = (if node.depth == MAX_DEPTH { node.total } else { node.own }, node.total);
+    let [own] = if node.depth == MAX_DEPTH { node.total } else { node.own };
+    let [total] = node.total;
     [
         ("memory_size", json!(own.value)),
         ("blocks_count", json!(own.count)),

@@ -21,7 +21,8 @@ struct Legend<'a> {
 }
 
 pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
-    let (name, total) = (profile.metric.to_string(), profile.total());
+    let name = profile.metric.to_string();
+    let total = profile.total();
     let unit = match profile.metric.unit() {
         Unit::Nanoseconds => "nanoseconds",
         Unit::Bytes => "bytes",

@@ -12,14 +12,17 @@ use crate::render::{RenderOptions, heading};
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
 pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
-    let (title, unit) = (json!(heading::title(profile)), profile.metric.unit());
+    let title = json!(heading::title(profile));
+    let unit = profile.metric.unit();
     let unit_name = if unit == Unit::Count { "none" } else { unit.printed_name() };
     write!(out, r#"{{"$schema":"{SCHEMA}","exporter":"phpbpf","name":{title},"profiles":[{{"#)?;
     write!(out, r#""type":"sampled","name":{title},"unit":"{unit_name}","samples":["#)?;
 
     // Samples are most of the file, so they are written as they are found.
     let tree = CallTree::new([profile]);
-    let (mut frames, mut stack, mut weights) = (TableOf::default(), Vec::new(), Vec::new());
+    let mut frames = TableOf::default();
+    let mut stack = Vec::new();
+    let mut weights = Vec::new();
     for node in tree.walk(|_| true, |node| node.name()) {
         let Some(frame) = node.frame else { continue };
         stack.truncate(node.depth - 1);

@@ -108,7 +108,8 @@ impl Page<'_> {
     }
 
     fn lines(&mut self, costs: &[FunctionCost]) -> io::Result<()> {
-        let (frames, lines) = (&self.profile.frames, hot_lines(self.profile));
+        let frames = &self.profile.frames;
+        let lines = hot_lines(self.profile);
         let functions: Vec<_> = costs.iter().filter_map(|cost| Some((cost.frame, lines.get(&cost.frame)?))).collect();
         if !functions.is_empty() {
             writeln!(self.out, "\n{}  Hot lines", self.column("Self"))?;

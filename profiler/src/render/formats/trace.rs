@@ -52,10 +52,14 @@ impl<'a> LiveTrace<'a> {
     }
 
     fn phpspy(&self, opcode: Option<&str>, time: Time, out: &mut String) -> fmt::Result {
-        let (notes, request) = (&self.names.notes, self.sample.request);
-        opcode.iter().try_for_each(|opcode| writeln!(out, "0 <VM>::{opcode} <VM>:-1"))?;
+        let notes = &self.names.notes;
+        let request = self.sample.request;
+        if let Some(opcode) = &opcode {
+            writeln!(out, "0 <VM>::{opcode} <VM>:-1")?;
+        }
         for (index, &(frame, line)) in self.calls.iter().enumerate() {
-            let ((name, file), line) = (name_and_file(frame), if line == 0 { -1 } else { i64::from(line) });
+            let (name, file) = name_and_file(frame);
+            let line = if line == 0 { -1 } else { i64::from(line) };
             for peeked in notes.variables.iter().filter(|peeked| self.call_of(peeked) == Some(index)) {
                 writeln!(out, "# varpeek {}@{file}:{line} = {}", peeked.name, peeked.value)?;
             }
@@ -70,16 +74,21 @@ impl<'a> LiveTrace<'a> {
             }
             writeln!(out, "# ts = {}", seconds(request.start))?;
         }
-        notes.heap.iter().try_for_each(|(size, peak)| writeln!(out, "# mem {size} {peak}"))?;
+        if let Some((size, peak)) = &notes.heap {
+            writeln!(out, "# mem {size} {peak}")?;
+        }
         for PeekedVariable { name, value, .. } in notes.variables.iter().filter(|peeked| peeked.place.is_none()) {
             writeln!(out, "# glopeek globals.{name} = {value}")?;
         }
-        self.wait.iter().try_for_each(|kind| writeln!(out, "# wait = {kind}"))?;
+        if let Some(kind) = &self.wait {
+            writeln!(out, "# wait = {kind}")?;
+        }
         writeln!(out, "# trace_ts = {}\n# pid = {}\n", seconds(time), self.pid())
     }
 
     fn json(&self, time: Time, out: &mut String) -> fmt::Result {
-        let (notes, request) = (&self.names.notes, self.sample.request);
+        let notes = &self.names.notes;
+        let request = self.sample.request;
         let text = |text: &Option<Text>| text.as_deref().map(str::to_owned);
         let seconds = |Time(micros)| (micros != 0).then(|| micros as f64 / 1e6);
         let calls = self.calls.iter().enumerate().map(|(index, &(frame, line))| {

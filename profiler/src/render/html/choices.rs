@@ -33,7 +33,12 @@ impl<K: Copy + Hash + Eq> Choices<K> {
         index as ChoiceSlot
     }
 
-    pub fn menu(&self, costs: impl Iterator<Item = (ChoiceSlot, f64)>, label: impl Fn(K) -> String, rest: &str) -> Menu {
+    pub fn menu(
+        &self,
+        costs: impl Iterator<Item = (ChoiceSlot, f64)>,
+        label: impl Fn(K) -> String,
+        rest: &str,
+    ) -> Menu {
         let mut totals = vec![0.0; TRACKED + 1];
         costs.for_each(|(slot, cost)| totals[usize::from(slot)] += cost);
         let mut ranked: Vec<_> = self.0.iter().copied().enumerate().collect();

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::explorer::Explorer;
 use super::header::PageHeader;
 use super::sections::PageSection;
-use super::sites::{self, SortedFrames, Numbered, SiteTree};
+use super::sites::{self, Numbered, SiteTree, SortedFrames};
 use super::sums::PageSums;
 use crate::analysis::route::RouteId;
 use crate::model::{CaptureSummary, Dictionary, Metric, Process, Unit};

@@ -40,7 +40,8 @@ impl Explorer {
             PageSection::plain("Findings", Sheet { notes, tables: vec![snapshot::stack(digest, None)] }),
             PageSection::plain("Totals", snapshot::figures(digest)),
         ];
-        summary.extend((!digest.cycles.is_empty()).then(|| PageSection::plain("Cycles", snapshot::cycles(digest, ROWS))));
+        summary
+            .extend((!digest.cycles.is_empty()).then(|| PageSection::plain("Cycles", snapshot::cycles(digest, ROWS))));
         let rows = digest.retainers.iter().map(|retainer| Row {
             parent: retainer.parent,
             depth: retainer.depth,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::words::count;
-use crate::model::{CaptureSummary, Capture};
+use crate::model::{Capture, CaptureSummary};
 
 #[derive(Serialize)]
 pub struct PageHeader {

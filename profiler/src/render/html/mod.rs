@@ -16,7 +16,7 @@ use super::views::requests::RequestsView;
 use super::{Out, Stream};
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::traffic::TrafficMeter;
-use crate::model::{CaptureSummary, Dictionary, Event, AllocSummary, Metric, Sink};
+use crate::model::{AllocSummary, CaptureSummary, Dictionary, Event, Metric, Sink};
 use crate::snapshot::retention::Digest;
 use data::Data;
 use explorer::Explorer;

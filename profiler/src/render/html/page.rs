@@ -38,7 +38,8 @@ const MAIN: &str = include_str!("js/main.js");
 
 pub fn write(data: &Data<'_>, out: &mut dyn Write) -> io::Result<()> {
     // A browser hashes text after turning CRLF into LF, and a checkout may have either.
-    let (style, script) = (STYLE.replace('\r', ""), script());
+    let style = STYLE.replace('\r', "");
+    let script = script();
     let policy = format!(
         "default-src 'none'; script-src '{}'; style-src '{}'; img-src data:; base-uri 'none'; form-action 'none'; \
          require-trusted-types-for 'script'",

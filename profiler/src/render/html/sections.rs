@@ -33,8 +33,9 @@ pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
 }
 
 pub fn memory(summary: &CaptureSummary, results: &AllocResults) -> Vec<PageSection> {
-    let has_data =
-        |view: View| if view.needs_alloc_trace() { summary.heap.traces > 0 } else { !results.accesses.classes.is_empty() };
+    let has_data = |view: View| {
+        if view.needs_alloc_trace() { summary.heap.traces > 0 } else { !results.accesses.classes.is_empty() }
+    };
     let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| PageSection {
         title: view.title,
         chart: (view.chart)(&[], results),

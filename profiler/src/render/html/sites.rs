@@ -66,7 +66,8 @@ fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (So
     let mut seen = vec![false; names.frames.len()];
     let mut ids: Vec<_> = used.filter(|id| !std::mem::replace(&mut seen[id.index()], true)).collect();
     ids.sort_by_cached_key(|&id| (names.frames[id].name.to_lowercase(), id));
-    let (mut frames, mut numbers) = (SortedFrames::default(), vec![0; seen.len()]);
+    let mut frames = SortedFrames::default();
+    let mut numbers = vec![0; seen.len()];
     for id in ids {
         let frame = &names.frames[id];
         numbers[id.index()] = frames.name.len() as u32;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::choices::{Choices, ChoiceSlot};
+use super::choices::{ChoiceSlot, Choices};
 use crate::analysis::route::{RouteId, Routes};
 use crate::model::{Dictionary, Metric, ProcessId, Sample, StackId, Time};
 
@@ -50,7 +50,8 @@ impl PageSums {
     /// A long wait is spread over the time that it took, or the timeline would show a spike at its end.
     pub fn add(&mut self, names: &Dictionary, sample: &Sample) {
         self.metrics.insert(sample.metric);
-        let (route, periods) = (sample.request.url.map(|url| self.routes.of(names, url)), sample.periods());
+        let route = sample.request.url.map(|url| self.routes.of(names, url));
+        let periods = sample.periods();
         let step = periods.div_ceil(MOST_PARTS);
         for first in (0..periods).step_by(step as usize) {
             self.add_part(&sample.part(first..first.saturating_add(step).min(periods)), route);
@@ -110,7 +111,8 @@ mod tests {
     fn sums(times: impl IntoIterator<Item = u64>) -> PageSums {
         let mut sums = PageSums::default();
         for time in times {
-            let (thread, request) = (Thread { process: Id::at(0), tid: 0 }, Request::default());
+            let thread = Thread { process: Id::at(0), tid: 0 };
+            let request = Request::default();
             sums.add(
                 &Dictionary::default(),
                 &Sample {

@@ -19,6 +19,7 @@ pub fn relative(change: Difference) -> String {
 
 pub fn change_data(unit: Unit, change: Difference) -> Value {
     let printed = |cost: f64| if unit == Unit::Nanoseconds { cost / 1000.0 } else { cost };
-    let (before, after) = (printed(change.before), printed(change.after));
+    let before = printed(change.before);
+    let after = printed(change.after);
     json!({ "before": before, "after": after, "percent": change.percent(), "significant": change.significant })
 }

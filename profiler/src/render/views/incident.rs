@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::json;
 
 use crate::model::Unit;
-use crate::snapshot::file::{StackEntry, Cause, SnapshotInfo};
+use crate::snapshot::file::{Cause, SnapshotInfo, StackEntry};
 
 /// "Process 12 hit memory_limit of 128.0 MiB, asking for 4.0 KiB, at /app/a.php:3, serving /cart"
 pub fn headline(taken: &SnapshotInfo) -> String {
@@ -37,7 +37,8 @@ pub fn write_text(taken: &SnapshotInfo, out: &mut dyn Write) -> io::Result<()> {
 
 /// On one line, so that several make a stream.
 pub fn write_json(taken: &SnapshotInfo, out: &mut dyn Write) -> io::Result<()> {
-    let call = |StackEntry { frame, line }: &StackEntry| json!({"function": *frame.name, "file": *frame.file, "line": line});
+    let call =
+        |StackEntry { frame, line }: &StackEntry| json!({"function": *frame.name, "file": *frame.file, "line": line});
     let incident = json!({
         "pid": taken.process.pid,
         "tid": taken.tid,

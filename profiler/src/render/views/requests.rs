@@ -28,7 +28,13 @@ pub struct RequestsView<'a> {
 
 impl RequestsView<'_> {
     /// `format` is text or JSON.
-    pub fn write(&self, format: Format, profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write(
+        &self,
+        format: Format,
+        profile: &Profile,
+        options: &RenderOptions,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let title = heading::title_of(TITLE, &profile.summary);
         if format == Format::Json {
             return self.data(&title, profile, out);
@@ -41,7 +47,8 @@ impl RequestsView<'_> {
 
     /// A table has `limit` routes at most, and one row for the rest.
     pub fn sheet(&self, limit: usize) -> Sheet {
-        let (whole, partial) = (limited(&self.traffic.whole, limit), limited(&self.traffic.partial, limit));
+        let whole = limited(&self.traffic.whole, limit);
+        let partial = limited(&self.traffic.partial, limit);
         let (whole, after): (Vec<_>, Vec<_>) = whole.iter().map(Row::split).unzip();
         let after: Vec<_> = after.into_iter().flatten().collect();
         let (count_mark, length_mark) = match self.traffic.counts {
@@ -118,7 +125,8 @@ impl RequestsView<'_> {
 
     fn costs(&self, row: &Row, requests: u64) -> Vec<String> {
         let cost = |metric: Metric| {
-            let (total, requests) = (row.costs.total(metric), requests.max(1));
+            let total = row.costs.total(metric);
+            let requests = requests.max(1);
             let mark = doubt(metric, total);
             match metric.unit() {
                 Unit::Count if requests > 1 => format!("{mark}{:.2}", total.value as f64 / requests as f64),
@@ -153,7 +161,8 @@ impl RequestsView<'_> {
         let length = |row: &Row, percent| json!(Unit::Nanoseconds.printed(row.lengths.percentile(percent)));
         let with_lengths = |row: &Row| {
             let mut data = self.row_data(row);
-            (data["p50"], data["p95"]) = (length(row, 50), length(row, 95));
+            data["p50"] = length(row, 50);
+            data["p95"] = length(row, 95);
             data
         };
         let whole = self.traffic.whole.iter().map(|row| {

@@ -32,7 +32,8 @@ fn describe(part: RuntimePart<'_>) -> (&'static str, &'static str, Option<&str>)
 }
 
 pub fn text(profile: &Profile, is_brief: bool, out: &mut dyn Write) -> io::Result<()> {
-    let (costs, total) = (part_costs(profile), profile.total().value.max(1));
+    let costs = part_costs(profile);
+    let total = profile.total().value.max(1);
     let share = |weight: Weight| format!("{:.1}%", 100.0 * weight.value as f64 / total as f64);
     let words = |part| match describe(part) {
         (_, words, Some(name)) => format!("{words} {name}"),

@@ -71,7 +71,8 @@ pub struct HeapProfiler {
 impl HeapProfiler {
     /// `sampling` gives the target.
     pub fn new(limits: TracingLimits, sampling: &CaptureOptions) -> Result<Self> {
-        let (budget, state) = (Budget::new(limits.budget), Arc::<Mutex<TracingState>>::default());
+        let budget = Budget::new(limits.budget);
+        let state = Arc::<Mutex<TracingState>>::default();
         let (commands, inbox) = mpsc::channel(1);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let tracing =

@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::analysis::aggregate::Aggregator;
-use crate::analysis::allocations::ledger::{UnknownStacks, Ledger};
-use crate::model::{CaptureSummary, AllocChange, Dictionary, Event, Metric, Profile, Sink};
+use crate::analysis::allocations::ledger::{Ledger, UnknownStacks};
+use crate::model::{AllocChange, CaptureSummary, Dictionary, Event, Metric, Profile, Sink};
 
 /// One request is traced at a time.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::requests::TracedRequests;
 use super::{Command, TraceOptions, TracingState};
 use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::sources::alloc::{self, Budget};
-use crate::capture::{Counting, CaptureOptions, Session, release_free_memory};
+use crate::capture::{CaptureOptions, Counting, Session, release_free_memory};
 use crate::model::Dictionary;
 use crate::serve::lock;
 
@@ -35,7 +35,11 @@ impl Tracing {
                 continue;
             };
             let profile = Some((options.clone(), HeapSums::new(options.sample_bytes(), options.cumulative)));
-            self.update(|state| (state.profile, state.is_active, state.trouble) = (profile, true, None));
+            self.update(|state| {
+                state.profile = profile;
+                state.is_active = true;
+                state.trouble = None;
+            });
             let _ = reply.send(Ok(()));
 
             if let Err(error) = self.trace(session, &options, &mut next).await {
@@ -93,7 +97,9 @@ impl Tracing {
             // The sums grow outside the lock, which HTTP's thread takes.
             let mut grown = lock(&self.state).clone();
             *(if live.summary.cut { &mut grown.cut } else { &mut grown.whole }) += 1;
-            grown.profile.iter_mut().for_each(|(_, sums)| sums.add(&live, &allocated));
+            if let Some((_, sums)) = &mut grown.profile {
+                sums.add(&live, &allocated);
+            }
             self.update(|state| *state = grown);
         }
         self.update(|state| state.trouble = session.refusal());

@@ -118,7 +118,9 @@ impl Parameters {
     /// Where a slip would have the wrong thing done.
     pub fn allow_only(&self, keys: &[&str]) -> Result<(), HttpError> {
         match self.0.iter().find(|(name, _)| !keys.contains(&&**name)) {
-            Some((name, _)) => Err(HttpError::bad(format!("{name:.40} is no parameter; there are {}", keys.join(", ")))),
+            Some((name, _)) => {
+                Err(HttpError::bad(format!("{name:.40} is no parameter; there are {}", keys.join(", "))))
+            }
             None => Ok(()),
         }
     }
@@ -132,7 +134,8 @@ impl Parameters {
     }
 
     pub fn number(&self, key: &str, range: RangeInclusive<u32>) -> Result<Option<u32>, HttpError> {
-        let wrong = || HttpError::bad(format!("{key} must be a whole number from {} to {}", range.start(), range.end()));
+        let wrong =
+            || HttpError::bad(format!("{key} must be a whole number from {} to {}", range.start(), range.end()));
         self.get(key).map(|value| value.parse().ok().filter(|n| range.contains(n)).ok_or_else(wrong)).transpose()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use tokio::time::sleep;
 
-use super::exchange::{HttpResult, Parameters, HttpError, HttpReply};
+use super::exchange::{HttpError, HttpReply, HttpResult, Parameters};
 use super::{ServerState, hhprof};
 use crate::analysis::aggregate::Aggregator;
 use crate::model::{Dictionary, Metric, Time};
@@ -19,7 +19,8 @@ const POLL: Duration = Duration::from_millis(50);
 /// The CPU profile of the seconds to come.
 pub async fn profile(state: &Arc<ServerState>, query: &Parameters) -> HttpResult {
     let seconds = u64::from(query.number("seconds", 1..=300)?.unwrap_or(30));
-    let (_waiter_permit, (flushed, age)) = (state.waiter_permit()?, state.progress()?);
+    let _waiter_permit = state.waiter_permit()?;
+    let (flushed, age) = state.progress()?;
     let since = state.recent.bookmark(Time(flushed.0 + age.as_micros() as u64));
     let until = Time(since.0 + seconds * 1_000_000);
     sleep(Duration::from_secs(seconds)).await;
@@ -30,7 +31,8 @@ pub async fn profile(state: &Arc<ServerState>, query: &Parameters) -> HttpResult
         sleep(POLL).await;
     }
     let profile = state.render(move |state| {
-        let (mut sums, mut bytes) = (Aggregator::new(Metric::Cpu), Vec::new());
+        let mut sums = Aggregator::new(Metric::Cpu);
+        let mut bytes = Vec::new();
         let names = state.recent.replay(*since, until, &mut |names: &Dictionary, event| {
             sums.add(names, event);
             Ok(())

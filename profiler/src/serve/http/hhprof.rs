@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::ServerState;
-use super::exchange::{HttpResult, Parameters, HttpError, HttpReply};
+use super::exchange::{HttpError, HttpReply, HttpResult, Parameters};
 use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::sources::alloc::Budget;
 use crate::model::words::count;
@@ -49,7 +49,9 @@ pub async fn start(server: &ServerState, query: Parameters) -> HttpResult {
     };
     let waits = !options.all && !heap.budget.account().is_open(Budget::now(), false);
     let _waiter_permit = server.waiter_permit()?;
-    heap.set_tracing(Some(options)).await.map_err(|error| HttpError::new(StatusCode::CONFLICT, format!("{error:#}")))?;
+    heap.set_tracing(Some(options))
+        .await
+        .map_err(|error| HttpError::new(StatusCode::CONFLICT, format!("{error:#}")))?;
     Ok(HttpReply::text(format!("OK: tracing {what}{}\n", if waits { ", once the budget has room" } else { "" })))
 }
 
@@ -62,9 +64,13 @@ pub async fn stop(server: &ServerState) -> HttpResult {
 
 pub fn status(server: &ServerState) -> HttpResult {
     let status = server.heap.as_ref().map_or(json!({"enabled": false, "state": "off"}), |heap| {
-        let (state, account, now) = (heap.state(), heap.budget.account(), Budget::now());
+        let state = heap.state();
+        let account = heap.budget.account();
+        let now = Budget::now();
         let (options, sums) = state.profile.unzip();
-        let word = |is: fn(&TraceOptions) -> bool, words: [&'static str; 2]| options.as_ref().map(|o| words[usize::from(is(o))]);
+        let word = |is: fn(&TraceOptions) -> bool, words: [&'static str; 2]| {
+            options.as_ref().map(|o| words[usize::from(is(o))])
+        };
         json!({
             "enabled": true,
             "active": heap.limits.active,
@@ -92,7 +98,8 @@ pub fn status(server: &ServerState) -> HttpResult {
 
 /// The profile so far. If its first request is still to come, that is waited for.
 pub async fn latest(server: &ServerState) -> Result<(TraceOptions, HeapSums), HttpError> {
-    let (heap, deadline) = (heap(server)?, Instant::now() + PATIENCE);
+    let heap = heap(server)?;
+    let deadline = Instant::now() + PATIENCE;
     let mut waiter_permit = None;
     loop {
         let state = heap.state();

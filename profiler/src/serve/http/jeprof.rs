@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use hyper::body::Incoming;
 
-use super::exchange::{self, HttpResult, Parameters, HttpReply};
+use super::exchange::{self, HttpReply, HttpResult, Parameters};
 use super::{ServerState, hhprof};
 use crate::model::{Frame, FrameKind};
 use crate::render::formats::jeprof;
@@ -38,7 +38,8 @@ impl SymbolTable {
 pub async fn heap(state: &Arc<ServerState>) -> HttpResult {
     let (_, sums) = hhprof::latest(state).await?;
     let profile = state.render(move |state| {
-        let (heap, mut bytes) = (sums.profile(), Vec::new());
+        let heap = sums.profile();
+        let mut bytes = Vec::new();
         let addresses: Vec<_> = {
             let mut symbols = lock(&state.symbols);
             if symbols.0.len() > MAX_SYMBOLS {
@@ -58,9 +59,12 @@ pub fn count(state: &ServerState) -> HttpReply {
 }
 
 pub async fn symbols(state: &Arc<ServerState>, query: &Parameters, body: Incoming) -> HttpResult {
-    let (retain, exclude, body) = (query.pattern("retain")?, query.pattern("exclude")?, exchange::read(body).await?);
+    let retain = query.pattern("retain")?;
+    let exclude = query.pattern("exclude")?;
+    let body = exchange::read(body).await?;
     let lines = state.render(move |state| {
-        let (words, mut lines) = (String::from_utf8_lossy(&body), String::new());
+        let words = String::from_utf8_lossy(&body);
+        let mut lines = String::new();
         let words = words.split(['+', ' ', '\n', '\r']);
         let mut addresses: Vec<_> =
             words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();

@@ -16,7 +16,7 @@ use std::time::Duration;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use self::exchange::{HttpResult, Parameters, HttpError, HttpReply, HttpRequest};
+use self::exchange::{HttpError, HttpReply, HttpRequest, HttpResult, Parameters};
 use self::guard::Guard;
 pub use self::guard::Token;
 pub use self::listener::{Address, Listener};
@@ -46,7 +46,14 @@ pub struct ServerState {
 impl ServerState {
     pub fn new(heap: Option<HeapProfiler>) -> Self {
         let (recent, counts, symbols) = Default::default();
-        Self { recent, counts, heap, symbols, render_permit: Arc::new(Semaphore::new(1)), waiter_permits: Semaphore::new(8) }
+        Self {
+            recent,
+            counts,
+            heap,
+            symbols,
+            render_permit: Arc::new(Semaphore::new(1)),
+            waiter_permits: Semaphore::new(8),
+        }
     }
 
     /// The time up to which every sample can be had, and how long ago that was.
@@ -65,10 +72,12 @@ impl ServerState {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, HttpError> {
-        let (turn, state) = (Arc::clone(&self.render_permit).acquire_owned().await, Arc::clone(self));
+        let turn = Arc::clone(&self.render_permit).acquire_owned().await;
+        let state = Arc::clone(self);
         let drawn = tokio::task::spawn_blocking(move || {
             // A client that hangs up doesn't end the work, so neither does it end the turn.
-            let (_turn, drawn) = (turn, work(&state));
+            let _turn = turn;
+            let drawn = work(&state);
             release_free_memory();
             drawn
         });

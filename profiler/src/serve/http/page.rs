@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::ServerState;
-use super::exchange::{HttpResult, Parameters, HttpReply};
+use super::exchange::{HttpReply, HttpResult, Parameters};
 use crate::analysis::select::TimeRange;
 use crate::analysis::shape::{Shape, Shaper};
 use crate::model::{Dictionary, Sink, Time};
@@ -16,7 +16,8 @@ pub async fn report(state: &Arc<ServerState>, query: &Parameters) -> HttpResult 
     let (until, _) = state.progress()?;
     let since = Time(until.0.saturating_sub(u64::from(seconds) * 1_000_000));
     let page = state.render(move |state| {
-        let (mut shaper, mut report) = (Shaper::new(Shape::default(), TimeRange::default()), HtmlReport::new());
+        let mut shaper = Shaper::new(Shape::default(), TimeRange::default());
+        let mut report = HtmlReport::new();
         state.recent.replay(since, until, &mut |names: &Dictionary, event| {
             shaper.shape(names, event).map_or(Ok(()), |shaped| report.accept(shaper.names(), shaped))
         })?;

@@ -59,7 +59,9 @@ impl UserLabels {
         if given.keys().filter(|name| ![SERVICE, HOST, POOL, CONTAINER, POD].contains(&name.as_str())).count()
             > MAX_GIVEN
         {
-            return Err(UsageError(format!("receivers limit a profile's labels; give --label at most {MAX_GIVEN} times")));
+            return Err(UsageError(format!(
+                "receivers limit a profile's labels; give --label at most {MAX_GIVEN} times"
+            )));
         }
         Ok(Self(given))
     }
@@ -82,7 +84,9 @@ mod tests {
     #[test]
     fn given_labels_win_and_detected_ones_are_cut_or_left_out() {
         let given = UserLabels::new(["host=node-1", "query=a=b"].map(|text| text.parse().unwrap())).unwrap();
-        let (pool, container, pod) = (Text::new("€".repeat(1000)), Text::default(), Text::new("shop-0"));
+        let pool = Text::new("€".repeat(1000));
+        let container = Text::default();
+        let pod = Text::new("shop-0");
         let labels = given.of(&Text::new("web1"), &Series { pool, container, pod });
         let expected = [("host", "node-1"), ("pod", "shop-0"), ("pool", &"€".repeat(341)), ("query", "a=b")];
         assert_eq!(labels, expected.map(|(name, value)| (name.to_owned(), value.to_owned())).into());

@@ -78,7 +78,8 @@ impl Pusher {
                 // Pyroscope takes profiles of one series and one millisecond for replicas, and keeps one.
                 let start = Time(self.capture.start.0 + 1000 * part as u64);
                 profile.summary.captures = vec![Capture { start, ..self.capture.clone() }];
-                (profile.summary.duration, profile.summary.end) = (now.since(start), now);
+                profile.summary.duration = now.since(start);
+                profile.summary.end = now;
                 profile.summary.samples = profile.total().count;
                 for (protocol, queue) in &self.queues {
                     queue.push(Payload::new(protocol.encode(&profile, &labels), profile.summary.samples));

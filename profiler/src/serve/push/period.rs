@@ -18,7 +18,9 @@ pub struct Period(HashMap<Series, HashMap<StackId, Weight>>);
 impl Period {
     pub fn add(&mut self, names: &Dictionary, sample: &Sample) {
         let process = &names.processes[sample.thread.process];
-        let (pool, container, pod) = (process.pool.clone(), process.container.clone(), process.pod.clone());
+        let pool = process.pool.clone();
+        let container = process.container.clone();
+        let pod = process.pod.clone();
         let stacks = self.0.entry(Series { pool, container, pod }).or_default();
         *stacks.entry(sample.stack).or_default() += Weight::of(sample);
     }

@@ -69,7 +69,8 @@ impl fmt::Display for PushStats {
         write!(f, "{}", count(self.sent, "profile"))?;
         let reasons: Vec<_> = self.dropped().filter(|&(_, n)| n > 0).map(|(why, n)| format!("{why} {n}")).collect();
         if !reasons.is_empty() {
-            let (dropped, samples) = (self.dropped.iter().sum::<u64>(), count(self.dropped_samples, "sample"));
+            let dropped = self.dropped.iter().sum::<u64>();
+            let samples = count(self.dropped_samples, "sample");
             write!(f, "; dropped {dropped} with {samples} ({})", reasons.join(", "))?;
         }
         Ok(())

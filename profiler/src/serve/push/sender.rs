@@ -64,7 +64,8 @@ impl Sender<'_> {
         };
         let is_due = self.warned.is_none_or(|warned| warned.elapsed() >= BETWEEN_WARNINGS);
         if is_due {
-            (self.warned, self.is_failing) = (Some(Instant::now()), true);
+            self.warned = Some(Instant::now());
+            self.is_failing = true;
         }
         let sequel = if matches!(verdict, Verdict::Retry(_)) { "will retry" } else { "dropped a profile" };
         let level = if is_due { log::Level::Warn } else { log::Level::Debug };

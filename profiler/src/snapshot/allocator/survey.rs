@@ -5,7 +5,7 @@ use profiler_common::heap::PAGE_SIZE;
 use profiler_common::probes::BINS;
 use profiler_common::values::{CHUNK, PAGE, at};
 
-use super::{Allocator, UsedBlock, Run};
+use super::{Allocator, Run, UsedBlock};
 use crate::snapshot::file::{HeapOffsets, Regions};
 
 const PAGES: usize = (CHUNK / PAGE) as usize;
@@ -57,10 +57,12 @@ impl Allocator {
         self.usage.chunks += 1;
         self.usage.bookkeeping += PAGE;
 
-        let (mut page, mut free) = (1, 0);
+        let mut page = 1;
+        let mut free = 0;
         while page < PAGES {
             if taken[page / 64] >> (page % 64) & 1 == 0 {
-                (page, free) = (page + 1, free + PAGE);
+                page = page + 1;
+                free = free + PAGE;
                 self.usage.free_pages += PAGE;
                 self.usage.longest_free = self.usage.longest_free.max(free);
                 continue;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::layouts::NamedOffsets;
-use super::{StackEntry, Cause, Flaw, Layouts, Regions, Roots, AllocationSites, Snapshot, SnapshotInfo};
+use super::{AllocationSites, Cause, Flaw, Layouts, Regions, Roots, Snapshot, SnapshotInfo, StackEntry};
 use crate::model::{Frame, FrameKind, Process, Site, StackId, Text, Time};
 
 /// An address and the number of a stack.

@@ -3,9 +3,9 @@
 //! It holds the allocator's chunks and huge blocks whole, and what PHP's structures point to outside them:
 //! the binary's data, `malloc`'s memory and opcache's. Its contents are untrusted.
 
-mod info;
 mod container;
 mod header;
+mod info;
 mod layouts;
 mod regions;
 mod roots;
@@ -15,11 +15,11 @@ mod tests;
 
 use bytemuck::Pod;
 
-pub use info::{StackEntry, Cause, Flaw, SnapshotInfo};
 pub use container::MAGIC;
+pub use info::{Cause, Flaw, SnapshotInfo, StackEntry};
 pub use layouts::Layouts;
 pub use regions::{Region, Regions};
-pub use roots::{HeapOffsets, Roots, ExportedVariables};
+pub use roots::{ExportedVariables, HeapOffsets, Roots};
 pub use sites::AllocationSites;
 
 #[derive(Debug)]

@@ -15,7 +15,8 @@ pub struct AllocationSites {
 impl AllocationSites {
     /// Keeps only as much of `names` as the blocks refer to.
     pub fn new(names: &Dictionary, mut blocks: Vec<(u64, StackId)>) -> Self {
-        let (mut dictionary, mut copied) = (Dictionary::default(), HashMap::default());
+        let mut dictionary = Dictionary::default();
+        let mut copied = HashMap::default();
         for (_, stack) in &mut blocks {
             *stack = *copied.entry(*stack).or_insert_with(|| {
                 let copy =

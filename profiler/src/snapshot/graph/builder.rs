@@ -3,7 +3,9 @@
 use strum::VariantArray;
 
 use super::label::{CAPACITY, Packed};
-use super::{FramePosition, Edge, Graph, NodeKind, EdgeLabel, NameId, NodeId, Scalar, TYPE_BITS, HeapTotals, Type, TypeId};
+use super::{
+    Edge, EdgeLabel, FramePosition, Graph, HeapTotals, NameId, NodeId, NodeKind, Scalar, TYPE_BITS, Type, TypeId,
+};
 use crate::model::Text;
 
 /// Nodes are added at any time, and opened in the same order. Edges leave the node that is open, which at
@@ -99,7 +101,8 @@ impl Builder {
 
     /// A variable of the open frame.
     pub fn scalar(&mut self, label: EdgeLabel, value: Scalar) {
-        let (node, label) = (self.open(), Packed::new(label, &mut self.graph.wide_keys));
+        let node = self.open();
+        let label = Packed::new(label, &mut self.graph.wide_keys);
         self.graph.scalars.push((node, label, value));
     }
 
@@ -120,7 +123,8 @@ impl Builder {
     fn merge_late(&mut self) {
         let Graph { edges, starts, .. } = &mut self.graph;
         self.late.sort_by_key(|&(source, _)| source);
-        let (mut end, mut unmoved) = (edges.len(), starts.len());
+        let mut end = edges.len();
+        let mut unmoved = starts.len();
         edges.extend(self.late.iter().map(|&(_, edge)| edge));
         for (earlier, &(source, edge)) in self.late.iter().enumerate().rev() {
             let next = source as usize + 1;
@@ -128,7 +132,8 @@ impl Builder {
                 let start = starts[next] as usize;
                 edges.copy_within(start..end, start + earlier + 1);
                 starts[next..unmoved].iter_mut().for_each(|start| *start += earlier as u32 + 1);
-                (end, unmoved) = (start, next);
+                end = start;
+                unmoved = next;
             }
             edges[end + earlier] = edge;
         }

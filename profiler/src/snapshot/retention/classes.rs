@@ -27,7 +27,8 @@ pub struct Class {
 pub fn by_kind(graph: &Graph) -> Vec<KindSum> {
     let mut sums: Vec<_> = NodeKind::VARIANTS.iter().map(|&kind| KindSum { kind, count: 0, bytes: 0 }).collect();
     for node in graph.nodes() {
-        let (sum, size) = (&mut sums[graph.kind(node) as usize], graph.size(node));
+        let sum = &mut sums[graph.kind(node) as usize];
+        let size = graph.size(node);
         sum.count += u64::from(size > 0);
         sum.bytes += size;
     }

@@ -6,7 +6,7 @@ use profiler_common::values::{ARRAY_COUNT, ARRAY_DATA, ARRAY_MASK, OBJECT_HANDLE
 
 use crate::model::Text;
 use crate::snapshot::file::Snapshot;
-use crate::snapshot::graph::{Graph, NodeKind, NodeId, Type};
+use crate::snapshot::graph::{Graph, NodeId, NodeKind, Type};
 
 /// `GC_IMMUTABLE`, in the second half of a `zend_refcounted_h`. On a string it is `IS_STR_INTERNED`.
 const IMMUTABLE: u64 = 1 << (32 + 6);
@@ -71,7 +71,8 @@ impl<'a> Contents<'a> {
 
     /// Where a closure is declared, as `FILE:LINE`. A copy of its function follows the object.
     pub fn closure_source(self, node: NodeId) -> Option<String> {
-        let (function, layout) = (self.graph.address(node) + u64::from(OBJECT_SIZE), &self.snapshot.layouts.stack);
+        let function = self.graph.address(node) + u64::from(OBJECT_SIZE);
+        let layout = &self.snapshot.layouts.stack;
         if self.type_name(self.graph.type_of(node)) != "Closure"
             || u32::from(self.snapshot.get::<u8>(function, FUNCTION_TYPE)?) != USER_FUNCTION
         {

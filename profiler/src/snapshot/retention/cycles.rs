@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::orphans::Orphans;
 use super::step::Step;
 use super::{Contents, Standing};
-use crate::snapshot::graph::{Edge, Graph, NodeKind, NodeId};
+use crate::snapshot::graph::{Edge, Graph, NodeId, NodeKind};
 
 /// Longer loops are told apart only by their first steps.
 const MAX_STEPS: usize = 8;
@@ -29,7 +29,8 @@ pub struct Cycle {
 pub fn find(contents: Contents<'_>, orphans: &Orphans) -> (Vec<Cycle>, Vec<NodeId>) {
     let graph = contents.graph;
     let (order, mut is_unclaimed) = finishing_order(graph, orphans);
-    let (mut shapes, mut starts) = (IndexMap::<_, Cycle>::new(), Vec::new());
+    let mut shapes = IndexMap::<_, Cycle>::new();
+    let mut starts = Vec::new();
     // Each entry has the position of the one that led to it.
     let mut queue = Vec::<(NodeId, u32)>::new();
     // Whichever unclaimed node finished last is in a loop that nothing unclaimed leads to.
@@ -40,7 +41,8 @@ pub fn find(contents: Contents<'_>, orphans: &Orphans) -> (Vec<Cycle>, Vec<NodeI
         starts.push(start);
         queue.clear();
         queue.push((start, 0));
-        let (mut position, mut closing) = (0, None);
+        let mut position = 0;
+        let mut closing = None;
         while let Some(&(node, _)) = queue.get(position as usize) {
             for target in graph.held_by(node) {
                 closing = closing.or((target == start).then_some(position));
@@ -72,7 +74,9 @@ pub fn find(contents: Contents<'_>, orphans: &Orphans) -> (Vec<Cycle>, Vec<NodeI
 
 /// The way from the queue's first node to the one at `last`, and back. A step that repeats is given once.
 fn steps<'a>(contents: Contents<'a>, queue: &[(NodeId, u32)], last: u32) -> Vec<Step<'a>> {
-    let (mut steps, mut target, mut position) = (Vec::new(), queue[0].0, last);
+    let mut steps = Vec::new();
+    let mut target = queue[0].0;
+    let mut position = last;
     loop {
         let (node, previous) = queue[position as usize];
         let leads_there = |edge: &&Edge| edge.target == target && !edge.is_weak();
@@ -80,7 +84,8 @@ fn steps<'a>(contents: Contents<'a>, queue: &[(NodeId, u32)], last: u32) -> Vec<
         if position == 0 {
             break;
         }
-        (target, position) = (node, previous);
+        target = node;
+        position = previous;
     }
     steps.reverse();
     steps.dedup_by(|a, b| a == b && *a != Step::Element);
@@ -92,7 +97,9 @@ fn steps<'a>(contents: Contents<'a>, queue: &[(NodeId, u32)], last: u32) -> Vec<
 
 /// The garbage in postorder, and by node whether it is garbage. Searches start from objects where they can.
 fn finishing_order(graph: &Graph, orphans: &Orphans) -> (Vec<NodeId>, Vec<bool>) {
-    let (mut order, mut is_seen, mut stack) = (Vec::new(), vec![false; graph.nodes().len()], Vec::new());
+    let mut order = Vec::new();
+    let mut is_seen = vec![false; graph.nodes().len()];
+    let mut stack = Vec::new();
     let mut is_new =
         |node| orphans.standing(node) == Standing::Garbage && !std::mem::replace(&mut is_seen[node as usize], true);
     for start in orphans.garbage().filter(|&node| graph.kind(node) == NodeKind::Object).chain(orphans.garbage()) {

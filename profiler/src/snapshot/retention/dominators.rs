@@ -42,7 +42,8 @@ impl Dominators {
         // Once a node is placed, its entry is needed only for the position of its next child.
         let mut next = dominators;
         let mut spans = vec![0; nodes.len()];
-        (next[0], spans[0]) = (1, sizes[0]);
+        next[0] = 1;
+        spans[0] = sizes[0];
         for number in 1..nodes.len() {
             let dominator = next[number] as usize;
             let position = next[dominator];
@@ -59,7 +60,8 @@ impl Dominators {
 
     /// What each group's nodes retain. One that is inside another of its group counts once.
     pub fn retained_by(&self, graph: &Graph, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<u64> {
-        let (mut retained, mut open_until) = (vec![0; groups], vec![0; groups]);
+        let mut retained = vec![0; groups];
+        let mut open_until = vec![0; groups];
         // The subtrees that are being summed: where each ends, its group, and the sum at its start.
         let mut open = Vec::new();
         let mut sum = 0;
@@ -82,7 +84,8 @@ impl Dominators {
         let mut dominators = vec![ROOT; graph.nodes().len()];
         let mut retained: Vec<_> = graph.nodes().map(|node| graph.size(node)).collect();
         for (position, &node) in self.order.iter().enumerate().rev() {
-            let (mut child, end) = (position + 1, position + self.spans[position] as usize);
+            let mut child = position + 1;
+            let end = position + self.spans[position] as usize;
             while child < end {
                 dominators[self.order[child] as usize] = node;
                 retained[node as usize] += retained[self.order[child] as usize];
@@ -103,7 +106,8 @@ impl Search {
         for start in [ROOT].into_iter().chain(more_roots) {
             stack.extend(search.arrive(&mut numbers[start as usize], start, 0));
             while let Some((source, next)) = stack.last_mut() {
-                let (source, node) = (*source, search.nodes[*source as usize]);
+                let source = *source;
+                let node = search.nodes[source as usize];
                 let Some(edge) = graph.edges(node).get(*next as usize) else {
                     stack.pop();
                     continue;
@@ -136,8 +140,10 @@ impl Search {
 fn semidominators(parents: &[u32], mut others: Vec<(u32, u32)>) -> Vec<u32> {
     others.sort_unstable();
     // A forest of the nodes that are done. `least` is the lowest semidominator on the way to the ancestor.
-    let (mut ancestors, mut least) = (parents.to_vec(), parents.to_vec());
-    let (mut found, mut way) = (Vec::new(), Vec::new());
+    let mut ancestors = parents.to_vec();
+    let mut least = parents.to_vec();
+    let mut found = Vec::new();
+    let mut way = Vec::new();
     for edges in others.chunk_by(|a, b| a.0 == b.0).rev() {
         let target = edges[0].0;
         let mut semidominator = parents[target as usize];
@@ -167,9 +173,11 @@ fn semidominators(parents: &[u32], mut others: Vec<(u32, u32)>) -> Vec<u32> {
 /// Climbing a step at a time is quadratic on a long list whose items are also in an array, so each node has a
 /// skew-binary jump as well (Myers, 1983).
 fn lift(parents: &mut [u32], semidominators: Vec<u32>) {
-    let (mut jumps, mut depths) = (semidominators, vec![0u32; parents.len()]);
+    let mut jumps = semidominators;
+    let mut depths = vec![0u32; parents.len()];
     for number in 1..parents.len() {
-        let (mut above, semidominator) = (parents[number], jumps[number]);
+        let mut above = parents[number];
+        let semidominator = jumps[number];
         while above > semidominator {
             let jump = jumps[above as usize];
             above = if jump > semidominator { jump } else { parents[above as usize] };
@@ -178,6 +186,7 @@ fn lift(parents: &mut [u32], semidominators: Vec<u32>) {
         let twice = jumps[once as usize];
         let [at, at_once, at_twice] = [above, once, twice].map(|node| depths[node as usize]);
         jumps[number] = if at - at_once == at_once - at_twice { twice } else { above };
-        (parents[number], depths[number]) = (above, at + 1);
+        parents[number] = above;
+        depths[number] = at + 1;
     }
 }

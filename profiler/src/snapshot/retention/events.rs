@@ -17,8 +17,10 @@ impl Digest {
 
     /// With `lines`, the line that allocated each path's own bytes is their leaf.
     pub fn replay(&self, lines: bool, sink: &mut impl Sink) -> io::Result<()> {
-        let (taken, mut names) = (&self.taken, Dictionary::default());
-        let (host, subject) = (taken.host.clone(), Text::new(self.subject()));
+        let taken = &self.taken;
+        let mut names = Dictionary::default();
+        let host = taken.host.clone();
+        let subject = Text::new(self.subject());
         let capture = names.captures.intern(Capture { start: taken.time, host, subject, ..Capture::default() });
         let thread = Thread { process: names.processes.intern(taken.process.clone()), tid: taken.tid };
         let url = (!taken.url.is_empty()).then(|| names.urls.intern(taken.url.clone()));

@@ -7,7 +7,7 @@ use super::Contents;
 use super::paths::{PathId, Paths};
 use crate::model::Site;
 use crate::snapshot::file::AllocationSites;
-use crate::snapshot::graph::{NodeKind, NodeId};
+use crate::snapshot::graph::{NodeId, NodeKind};
 
 /// `sizeof(zend_array)`.
 const ARRAY_HEADER: u64 = 56;
@@ -15,7 +15,8 @@ const ARRAY_HEADER: u64 = 56;
 const OBJECT_HANDLERS: u32 = OBJECT_SLOTS - 16;
 
 pub fn by_path(paths: &Paths<'_>, sites: &AllocationSites) -> HashMap<(PathId, Site), u64> {
-    let (mut by_stack, mut by_site) = (HashMap::<_, u64>::default(), HashMap::default());
+    let mut by_stack = HashMap::<_, u64>::default();
+    let mut by_site = HashMap::default();
     for node in paths.contents.graph.nodes() {
         for (block, bytes) in blocks(paths.contents, node).into_iter().filter(|&(_, bytes)| bytes > 0) {
             if let Some(stack) = sites.stack_of(block) {
@@ -33,7 +34,8 @@ pub fn by_path(paths: &Paths<'_>, sites: &AllocationSites) -> HashMap<(PathId, S
 
 /// Where a node's bytes are. An array's table is often allocated far from where the array was made.
 fn blocks(contents: Contents<'_>, node: NodeId) -> [(u64, u64); 2] {
-    let (address, size) = (contents.graph.address(node), contents.graph.size(node));
+    let address = contents.graph.address(node);
+    let size = contents.graph.size(node);
     if let Some(table) = contents.table(node) {
         return [(address, size.min(ARRAY_HEADER)), (table, size.saturating_sub(ARRAY_HEADER))];
     }

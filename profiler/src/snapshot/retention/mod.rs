@@ -27,7 +27,7 @@ pub use stack::CallRun;
 pub use step::NodeGroup;
 
 use super::file::{Snapshot, SnapshotInfo};
-use super::graph::{Graph, NodeId, HeapTotals};
+use super::graph::{Graph, HeapTotals, NodeId};
 use dominators::Dominators;
 use orphans::Orphans;
 use paths::Paths;

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::step::Step;
 use super::{Contents, NodeGroup};
-use crate::snapshot::graph::{Edge, NodeKind, EdgeLabel, NodeId, ROOT, Type, TypeId};
+use crate::snapshot::graph::{Edge, EdgeLabel, NodeId, NodeKind, ROOT, Type, TypeId};
 
 pub type PathId = u32;
 pub const TOP: PathId = 0;
@@ -180,7 +180,9 @@ impl<'a> Paths<'a> {
     /// `is_named` says whether the path names the node, or only something that the node is a part of.
     fn claim(&mut self, node: NodeId, id: PathId, is_named: bool) {
         let graph = self.contents.graph;
-        let (path, size, of) = (&mut self.all[id as usize], graph.size(node), graph.type_of(node));
+        let path = &mut self.all[id as usize];
+        let size = graph.size(node);
+        let of = graph.type_of(node);
         self.by_node[node as usize] = id;
         path.own += size;
         path.nodes += u64::from(size > 0);
@@ -201,7 +203,8 @@ impl<'a> Paths<'a> {
         }
         let path = &mut self.all[id as usize];
         if path.other_lead == 0 || path.other == Some((from, step)) {
-            (path.other, path.other_lead) = (Some((from, step)), path.other_lead + 1);
+            path.other = Some((from, step));
+            path.other_lead = path.other_lead + 1;
         } else {
             path.other_lead -= 1;
         }
@@ -218,7 +221,9 @@ impl<'a> Paths<'a> {
         let is_code = self.lineage(from).last() == Some(self.code);
         let path = match step {
             _ if step.starts_afresh() => self.child(TOP, step),
-            Step::Named(Type { kind: NodeKind::Class | NodeKind::Function, .. }) if !is_code => self.child(self.code, step),
+            Step::Named(Type { kind: NodeKind::Class | NodeKind::Function, .. }) if !is_code => {
+                self.child(self.code, step)
+            }
             _ => self.fold(from, step, owner).unwrap_or_else(|| self.child(from, step)),
         };
         if self.known.len() < 4 * MAX_PATHS {

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::step::Step;
 use super::{Analysis, Standing};
-use crate::snapshot::graph::{NodeKind, NodeId};
+use crate::snapshot::graph::{NodeId, NodeKind};
 
 pub struct Inspected {
     pub id: u32,
@@ -34,7 +34,8 @@ pub struct Reference {
 impl Analysis<'_> {
     /// `None` if no object has this `spl_object_id()`.
     pub fn inspect(&self, id: u32) -> Option<Inspected> {
-        let (contents, graph) = (self.contents, self.contents.graph);
+        let contents = self.contents;
+        let graph = self.contents.graph;
         let node = graph.nodes().find(|&node| contents.object_id(node) == Some(id))?;
         // A variable that is bound with `&` holds the object through a `zend_reference`.
         let is_alias =

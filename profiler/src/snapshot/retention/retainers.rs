@@ -9,7 +9,7 @@ use super::paths::{PathId, Paths, TOP};
 use super::step::Step;
 use super::{NodeGroup, lines};
 use crate::model::{Site, Weight};
-use crate::snapshot::file::{StackEntry, AllocationSites};
+use crate::snapshot::file::{AllocationSites, StackEntry};
 use crate::snapshot::graph::NodeKind;
 
 /// A path with less than one part in this many of the heap counts as part of its parent.
@@ -50,7 +50,8 @@ pub struct Retainer {
 }
 
 pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&AllocationSites>) -> Vec<Retainer> {
-    let (graph, all) = (paths.contents.graph, &paths.all);
+    let graph = paths.contents.graph;
+    let all = &paths.all;
     let mut retained = dominators.retained_by(graph, all.len(), |node| paths.of(node) as usize);
     let mut totals: Vec<_> = all.iter().map(|path| Weight { value: path.own, count: path.nodes }).collect();
     let mut own = totals.clone();
@@ -58,7 +59,8 @@ pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&Allocatio
     let is_listed = |id: usize, total: Weight| total.value >= least || (all[id].parent == TOP && total.value > 0);
     let mut children = vec![Vec::new(); all.len()];
     for (id, path) in all.iter().enumerate().skip(1).rev() {
-        let (parent, total) = (path.parent as usize, totals[id]);
+        let parent = path.parent as usize;
+        let total = totals[id];
         totals[parent] += total;
         // A recursive path's nodes also dominate some that were folded into a path above it.
         retained[id] = retained[id].min(total.value);
@@ -68,7 +70,8 @@ pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&Allocatio
         if is_listed(id, total) { children[parent].push(id) } else { own[parent] += total }
     }
 
-    let (mut list, mut positions) = (Vec::<Retainer>::new(), HashMap::default());
+    let mut list = Vec::<Retainer>::new();
+    let mut positions = HashMap::default();
     let mut waiting = vec![TOP as usize];
     while let Some(id) = waiting.pop() {
         children[id].sort_by_key(|&child| (totals[child].value, Reverse(child)));
@@ -76,21 +79,27 @@ pub fn list(paths: &Paths<'_>, dominators: &Dominators, sites: Option<&Allocatio
         if id != TOP as usize {
             let parent = positions.get(&all[id].parent).copied();
             let depth = parent.map_or(0, |parent: usize| list[parent].depth + 1);
-            let (total, retained, own) = (totals[id].value, retained[id], own[id]);
+            let total = totals[id].value;
+            let retained = retained[id];
+            let own = own[id];
             positions.insert(id as PathId, list.len());
             let described = describe(paths, id as PathId, parent.map(|parent| &list[parent]));
             list.push(Retainer { parent, depth, total, retained, own, ..described });
         }
     }
-    sites.into_iter().for_each(|sites| add_lines(&mut list, paths, &positions, sites));
-    for (group, bytes) in [(NodeGroup::Unreached, graph.totals.unreached), (NodeGroup::Other, own[TOP as usize].value)] {
+    if let Some(sites) = sites {
+        add_lines(&mut list, paths, &positions, sites);
+    }
+    for (group, bytes) in [(NodeGroup::Unreached, graph.totals.unreached), (NodeGroup::Other, own[TOP as usize].value)]
+    {
         insert_heading(&mut list, group, bytes);
     }
     list
 }
 
 fn describe(paths: &Paths<'_>, id: PathId, parent: Option<&Retainer>) -> Retainer {
-    let (contents, path) = (paths.contents, &paths.all[id as usize]);
+    let contents = paths.contents;
+    let path = &paths.all[id as usize];
     let is_first =
         matches!(path.step, Step::Named(_)) || matches!(paths.all[path.parent as usize].step, Step::Group(_));
     let mut name = parent.filter(|_| !is_first).map_or_else(String::new, |parent| match &parent.commonest {
@@ -100,7 +109,8 @@ fn describe(paths: &Paths<'_>, id: PathId, parent: Option<&Retainer>) -> Retaine
     });
     path.step.append_to(&mut name, contents);
     let other = path.other.filter(|_| 2 * path.other_lead >= path.count.max(1));
-    let (text, example) = (paths.text(id, None), path.commonest().map(|(.., node)| node));
+    let text = paths.text(id, None);
+    let example = path.commonest().map(|(.., node)| node);
     Retainer {
         group: if let Step::Group(group) = path.step { Some(group) } else { parent.and_then(|parent| parent.group) },
         step: parent.and_then(|parent| text.strip_prefix(&parent.path)).unwrap_or_default().to_owned(),
@@ -143,7 +153,9 @@ fn insert_heading(list: &mut Vec<Retainer>, group: NodeGroup, bytes: u64) {
     }
     let place = list.iter().position(|other| other.depth == 0 && other.total < bytes).unwrap_or(list.len());
     list[place..].iter_mut().filter_map(|later| later.parent.as_mut()).for_each(|parent| *parent += 1);
-    let (path, name, own) = (group.to_string(), group.to_string(), Weight { value: bytes, count: 0 });
+    let path = group.to_string();
+    let name = group.to_string();
+    let own = Weight { value: bytes, count: 0 };
     list.insert(
         place,
         Retainer { group: Some(group), path, name, total: bytes, retained: bytes, own, ..Retainer::default() },

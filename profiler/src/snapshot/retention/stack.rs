@@ -1,7 +1,7 @@
 //! The whole stack, with recursion folded.
 
 use crate::model::{Frame, FrameKind, Pseudo};
-use crate::snapshot::file::{StackEntry, SnapshotInfo};
+use crate::snapshot::file::{SnapshotInfo, StackEntry};
 use crate::snapshot::graph::{Graph, NodeKind, ROOT};
 
 /// The longest round of mutual recursion that is recognised.
@@ -34,13 +34,15 @@ pub fn runs(graph: &Graph, taken: &SnapshotInfo) -> Vec<CallRun> {
     let place = |node| graph.call(node).map(|call| (call.file, call.line)).unwrap_or_default();
     let calls: Vec<_> = frames().map(|node| (graph.type_of(node).name, place(node))).collect();
     fold(&calls, |&(name, (file, line))| {
-        let (name, file) = (graph.name(name).clone(), graph.name(file).clone());
+        let name = graph.name(name).clone();
+        let file = graph.name(file).clone();
         StackEntry { frame: Frame { kind: FrameKind::Function, name, file, line: 0 }, line }
     })
 }
 
 pub(super) fn fold<T: Eq>(calls: &[T], describe: impl Fn(&T) -> StackEntry) -> Vec<CallRun> {
-    let (mut runs, mut start) = (Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut start = 0;
     while start < calls.len() {
         let rest = &calls[start..];
         let repeats = |period| (period, rest.chunks(period).take_while(|&round| round == &rest[..period]).count());

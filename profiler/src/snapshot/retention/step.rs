@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Contents;
 use crate::model::Text;
-use crate::snapshot::graph::{Edge, NodeKind, EdgeLabel, NameId, NodeId, Type};
+use crate::snapshot::graph::{Edge, EdgeLabel, NameId, NodeId, NodeKind, Type};
 
 /// Longer keys are cut.
 const MAX_KEY: u64 = 60;

@@ -6,8 +6,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::dominators::Dominators;
 use super::{Analysis, Digest, Retainer, stack};
 use crate::model::{Frame, FrameKind};
-use crate::snapshot::file::{StackEntry, Layouts, Regions, Roots, Snapshot, SnapshotInfo};
-use crate::snapshot::graph::{Builder, Graph, NodeKind, EdgeLabel, NameId, NodeId, ROOT, HeapTotals};
+use crate::snapshot::file::{Layouts, Regions, Roots, Snapshot, SnapshotInfo, StackEntry};
+use crate::snapshot::graph::{Builder, EdgeLabel, Graph, HeapTotals, NameId, NodeId, NodeKind, ROOT};
 
 /// The root comes before `nodes`, which are a kind, a name and a size. An edge is written as in PHP:
 /// `$name`, `->name` or `[]`; or is `weak`, or empty.
@@ -50,7 +50,8 @@ fn at<'a>(digest: &'a Digest, path: &str) -> &'a Retainer {
 /// From sparse to dense, and from chains to bushes.
 fn random_graph(seed: u64) -> Graph {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (count, reach) = (random.u32(1..80), random.u32(1..80));
+    let count = random.u32(1..80);
+    let reach = random.u32(1..80);
     let mut node = || (NodeKind::Object, ["A", "B", "C"][random.usize(..3)], random.u64(1..1000));
     let nodes: Vec<_> = (0..count).map(|_| node()).collect();
     let mut edges: Vec<_> = (1..=count).map(|to| (random.u32(to.saturating_sub(reach)..to), to)).collect();
@@ -72,7 +73,8 @@ fn dominators_and_retained_sizes_agree_with_petgraph() {
 
         let dominators = Dominators::new(&graph, [].into_iter(), |_, _| true);
         let (immediate, retained) = dominators.by_node(&graph);
-        let (mut sums, mut by_type) = (vec![0; retained.len()], vec![0; graph.types().len()]);
+        let mut sums = vec![0; retained.len()];
+        let mut by_type = vec![0; graph.types().len()];
         for node in graph.nodes() {
             above(node).for_each(|dominator| sums[dominator as usize] += graph.size(node));
             for (id, sum) in (0..).zip(&mut by_type) {
@@ -127,7 +129,12 @@ fn a_deep_list_with_an_index_folds_and_counts_once() {
 
 #[test]
 fn what_a_call_shares_with_a_global_goes_to_the_global() {
-    let nodes = [(NodeKind::Frame, "load", 96), (NodeKind::Object, "App", 56), (NodeKind::Array, "", 5000), (NodeKind::String, "", 80)];
+    let nodes = [
+        (NodeKind::Frame, "load", 96),
+        (NodeKind::Object, "App", 56),
+        (NodeKind::Array, "", 5000),
+        (NodeKind::String, "", 80),
+    ];
     let edges = [(0, "", 1), (1, "$rows", 3), (1, "$line", 4), (0, "$app", 2), (2, "->cache", 3)];
     let digest = digest(&graph(&nodes, edges));
     assert_eq!((at(&digest, "$app").total, at(&digest, "$app").retained), (5056, 56));
@@ -139,7 +146,8 @@ fn what_a_call_shares_with_a_global_goes_to_the_global() {
 #[test]
 fn a_cycle_takes_what_hangs_from_it_but_not_what_is_alive() {
     let object = |class| (NodeKind::Object, class, 100);
-    let nodes = [object("Live"), object("Tag"), object("Order"), (NodeKind::Array, "", 50), object("Line"), object("Weak")];
+    let nodes =
+        [object("Live"), object("Tag"), object("Order"), (NodeKind::Array, "", 50), object("Line"), object("Weak")];
     let cycle = [(3, "->lines", 4), (4, "[]", 5), (5, "->order", 3), (5, "->tag", 2), (5, "->live", 1)];
     let digest = digest(&graph(&nodes, cycle.into_iter().chain([(0, "$live", 1), (1, "weak", 3), (1, "weak", 6)])));
     let [cycle] = &digest.cycles[..] else { panic!("{:?}", digest.cycles) };

@@ -23,7 +23,7 @@ use crate::linux::task::Registers;
 use crate::model::{Text, Time};
 use crate::php::landmarks::Landmarks;
 use crate::php::remote::ThreadReader;
-use crate::php::{Binary, CopiedVariables, PhpProcess, HostExecutable, Overrides, Refusal, globals};
+use crate::php::{Binary, CopiedVariables, HostExecutable, Overrides, PhpProcess, Refusal, globals};
 use crate::snapshot::file::{Cause, Snapshot};
 
 /// In `struct elf_prstatus`.
@@ -83,7 +83,8 @@ pub fn read_core(path: &Path, tid: Option<u32>, overrides: &Overrides) -> Result
 }
 
 fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File, PhpProcess)> {
-    let (mut missing, mut host) = (None, None);
+    let mut missing = None;
+    let mut host = None;
     for (index, start) in files.iter().filter(|mapping| mapping.offset == 0).enumerate() {
         let Ok(file) = open_regular(&start.path) else {
             missing = missing.or(Some(&start.path).filter(|path| index == 0 || path.to_string_lossy().contains("php")));
@@ -97,7 +98,10 @@ fn find_php(pid: u32, files: &[Mapping], overrides: &Overrides) -> Result<(File,
         if index == 0
             && let Some(copies) = CopiedVariables::of(&file)
         {
-            host = Some(HostExecutable { bias: start.addresses.start.wrapping_sub(copies.base), copies: Arc::new(copies) });
+            host = Some(HostExecutable {
+                bias: start.addresses.start.wrapping_sub(copies.base),
+                copies: Arc::new(copies),
+            });
         }
     }
     match missing {
@@ -116,7 +120,10 @@ fn named(dumped: Vec<(Mapping, u64)>, files: &[Mapping]) -> Vec<Mapping> {
             let Mapping { offset, path, .. } = &files[index];
             let shared =
                 ["/dev/zero", "/dev/shm/", "/SYSV"].iter().any(|start| path.to_string_lossy().starts_with(start));
-            (mapping.offset, mapping.path, mapping.inode, mapping.shared) = (*offset, path.clone(), 1, shared);
+            mapping.offset = *offset;
+            mapping.path = path.clone();
+            mapping.inode = 1;
+            mapping.shared = shared;
         }
     }
     mappings
@@ -128,7 +135,9 @@ impl Core {
         let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_type(Le) == elf::ET_CORE)?;
         let mut core = Self::default();
         for segment in header.program_headers(Le, data).ok()? {
-            let (start, size, flags) = (segment.p_vaddr(Le), segment.p_filesz(Le), segment.p_flags(Le));
+            let start = segment.p_vaddr(Le);
+            let size = segment.p_filesz(Le);
+            let flags = segment.p_flags(Le);
             if segment.p_type(Le) == elf::PT_LOAD && size != 0 {
                 let [readable, writable, executable] = [elf::PF_R, elf::PF_W, elf::PF_X].map(|flag| flags & flag != 0);
                 let addresses = start..start.checked_add(size)?;

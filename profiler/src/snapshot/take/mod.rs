@@ -16,5 +16,5 @@ mod watch;
 pub use self::core::read_core;
 pub use now::take_now;
 pub use traced::TraceSnapshots;
-pub use trap::{Threshold, SnapshotConditions};
+pub use trap::{SnapshotConditions, Threshold};
 pub use watch::{Caught, SnapshotWatch};

@@ -30,8 +30,15 @@ pub fn cannot_copy(pid: u32) -> String {
     format!("can't take a snapshot of process {pid}")
 }
 
-fn choose(members: &[TargetProcess], target: &Target, wanted: Option<u32>, builds: &mut Builds) -> Result<(SnapshotTarget, u32)> {
-    let (mut best, mut busy, mut refusal) = (None, 0, None);
+fn choose(
+    members: &[TargetProcess],
+    target: &Target,
+    wanted: Option<u32>,
+    builds: &mut Builds,
+) -> Result<(SnapshotTarget, u32)> {
+    let mut best = None;
+    let mut busy = 0;
+    let mut refusal = None;
     for TargetProcess { php, .. } in members {
         let subject = match SnapshotTarget::of(php, builds) {
             Ok(subject) => subject,

@@ -52,14 +52,16 @@ impl CopyPlan<'_> {
 impl<'a> MemoryMap<'a> {
     pub fn plan(&self, heap: &MmHeap) -> CopyPlan<'a> {
         let mut plan = CopyPlan::default();
-        let (blocks, cached) = (heap.blocks(self.memory), heap.cached_chunks(self.memory));
+        let blocks = heap.blocks(self.memory);
+        let cached = heap.cached_chunks(self.memory);
         let mut left_out: Vec<_> = blocks.iter().chain(&cached).cloned().chain(self.other_heaps(heap)).collect();
         left_out.sort_by_key(|range| range.start);
         plan.heap =
             blocks.into_iter().chain(cached.iter().map(|chunk| chunk.start..chunk.start + CHUNK_HEADER)).collect();
         plan.heap.sort_by_key(|range| range.start);
         // A list that is damaged, or in the middle of a change, can name anything.
-        let (listed, mut end) = (plan.heap.len(), 0);
+        let listed = plan.heap.len();
+        let mut end = 0;
         plan.heap.retain(|range| {
             let is_sound = range.start >= end && self.is_private(range);
             end = if is_sound { range.end } else { end };
@@ -70,7 +72,8 @@ impl<'a> MemoryMap<'a> {
 
         let php = self.mapping_at(self.php).map(|index| &self.mappings[index].path);
         for (index, mapping) in self.mappings.iter().enumerate().filter(|(_, mapping)| mapping.readable) {
-            let (addresses, size) = (mapping.addresses.clone(), length(&mapping.addresses));
+            let addresses = mapping.addresses.clone();
+            let size = length(&mapping.addresses);
             let is_before_data =
                 self.mappings.get(index + 1).is_some_and(|next| next.writable && next.path == mapping.path);
             if mapping.shared {

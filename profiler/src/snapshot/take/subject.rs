@@ -22,8 +22,8 @@ use crate::linux::{host, process};
 use crate::model::{Process, Text, Time};
 use crate::php::landmarks::Landmarks;
 use crate::php::remote::ThreadReader;
-use crate::php::{PhpProcess, HostExecutable, Refusal, Hints, functions};
-use crate::snapshot::file::{StackEntry, Cause, Flaw, Layouts, Roots, Snapshot, ExportedVariables, SnapshotInfo};
+use crate::php::{Hints, HostExecutable, PhpProcess, Refusal, functions};
+use crate::snapshot::file::{Cause, ExportedVariables, Flaw, Layouts, Roots, Snapshot, SnapshotInfo, StackEntry};
 use crate::target::survey::TargetProcess;
 
 /// A thread can wake while it is looked at, and fall asleep before it is paused.
@@ -187,7 +187,8 @@ impl SnapshotTarget {
 
     fn in_live_space<T>(&self, work: impl FnOnce(&MemoryMap) -> Result<T>) -> Result<T> {
         let pid = self.process.pid;
-        let (mappings, pagemap) = (mappings(pid)?, File::open(format!("/proc/{pid}/pagemap")).ok());
+        let mappings = mappings(pid)?;
+        let pagemap = File::open(format!("/proc/{pid}/pagemap")).ok();
         work(&self.space(&mappings, pagemap.as_ref()))
     }
 
@@ -243,7 +244,8 @@ impl SnapshotTarget {
     }
 
     fn roots(&self, tid: u32) -> Roots {
-        let ((executor, sapi), thread_resources) = (self.reader.globals(tid), self.reader.resources(tid));
+        let (executor, sapi) = self.reader.globals(tid);
+        let thread_resources = self.reader.resources(tid);
         let variable = |name: &str| Some(self.locate(name, self.landmarks.variable(name)?));
         let resource = |name| {
             let id: u32 = self.reader.memory.get(variable(&format!("{name}_id"))?, 0u32)?;

@@ -13,7 +13,7 @@ use crate::linux::debug_registers::Condition;
 use crate::linux::ptrace::{PtraceHandle, StopTrigger, Stopped, Trigger};
 use crate::linux::task::Task;
 use crate::php::PhpProcess;
-use crate::snapshot::file::{Cause, AllocationSites, Snapshot};
+use crate::snapshot::file::{AllocationSites, Cause, Snapshot};
 
 #[derive(Default)]
 pub struct TraceSnapshots {
@@ -43,7 +43,8 @@ impl TraceSnapshots {
 
     /// Whether the process is at a gate of these, and not at the start of a request.
     pub fn has_stopped(&self, stopped: &Stopped) -> bool {
-        let (trigger, registers) = (self.triggers.get(&stopped.tid), stopped.registers);
+        let trigger = self.triggers.get(&stopped.tid);
+        let registers = stopped.registers;
         let seeks_safepoint = self.safepoint.as_ref().is_some_and(|&(pid, _)| pid == stopped.tid);
         trigger.zip(registers).is_some_and(|(&(_, site, _), registers)| seeks_safepoint || is_at(site, &registers))
     }
@@ -86,7 +87,8 @@ impl TraceSnapshots {
                 && let Ok(subject) = SnapshotTarget::of(php, &mut self.builds)
                 && subject.is_running_php(pid)
             {
-                self.safepoint = Safepoint::new(ptrace, subject, pid, Cause::Now).ok().map(|safepoint| (pid, safepoint));
+                self.safepoint =
+                    Safepoint::new(ptrace, subject, pid, Cause::Now).ok().map(|safepoint| (pid, safepoint));
             }
         }
     }

@@ -80,16 +80,24 @@ pub struct Meter {
 
 impl Trap {
     /// The thread must be held already.
-    pub fn new(ptrace: &PtraceHandle, php: &PhpProcess, tid: u32, conditions: SnapshotConditions, builds: &mut Builds) -> Result<Self> {
+    pub fn new(
+        ptrace: &PtraceHandle,
+        php: &PhpProcess,
+        tid: u32,
+        conditions: SnapshotConditions,
+        builds: &mut Builds,
+    ) -> Result<Self> {
         php.binary.engine(php.id)?;
-        let (landmarks, live) = (builds.of(php)?, |address: u64| address.wrapping_add(php.bias));
+        let landmarks = builds.of(php)?;
+        let live = |address: u64| address.wrapping_add(php.bias);
         let limits = if conditions.limit { landmarks.limits() } else { [None; 2] };
         ensure!(
             !conditions.limit || limits[0].is_some(),
             "its check of memory_limit isn't compiled in a form that phpbpf knows; use --above 90%, and report the build"
         );
         let limits = limits.map(|limit| limit.map(|at| Message { format: live(at.format), site: live(at.site) }));
-        let (teardown, script_start) = (landmarks.teardown().map(live), landmarks.script_start().map(live));
+        let teardown = landmarks.teardown().map(live);
+        let script_start = landmarks.script_start().map(live);
         ensure!(
             !conditions.teardown || teardown.is_some(),
             "a static build doesn't show where a script ends; use --pid while it runs, or --on-limit"
@@ -102,7 +110,8 @@ impl Trap {
             None => Growth::Unwatched,
         };
         if let Some(hard) = limits[1] {
-            _triggers.extend(if_room(stop_at(hard.site), "an allocation so large that PHP exits at once will be missed")?);
+            _triggers
+                .extend(if_room(stop_at(hard.site), "an allocation so large that PHP exits at once will be missed")?);
         }
         Ok(Self { php: php.clone(), ptrace: ptrace.clone(), tid, teardown, script_start, limits, _triggers, growth })
     }

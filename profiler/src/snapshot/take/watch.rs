@@ -89,7 +89,9 @@ impl SnapshotWatch {
             searches,
             command: None,
         };
-        duration.into_iter().for_each(|duration| watch.stoppers.stop_after(duration));
+        if let Some(duration) = duration {
+            watch.stoppers.stop_after(duration);
+        }
         watch.target.pids.iter().try_for_each(|&pid| watch.stoppers.watch(pid))?;
         if watch.target.command.is_empty() {
             let denied = watch.search()?;
@@ -167,8 +169,7 @@ impl SnapshotWatch {
             return;
         }
         let main = Task::of(php.pid);
-        for Task { tid, .. } in if php.binary.threaded || php.embedded { Task::all(php.pid) } else { vec![main] }
-        {
+        for Task { tid, .. } in if php.binary.threaded || php.embedded { Task::all(php.pid) } else { vec![main] } {
             if !self.traps.contains_key(&tid) && !self.refused.contains(&tid) {
                 let seized = self.ptracer.handle().seize(tid);
                 let seized = seized.map_err(|error| anyhow!(ptrace::explain(Task { tid, ..main }, Some(error))));
@@ -212,7 +213,8 @@ impl SnapshotWatch {
     fn on_trigger(&mut self, stopped: Stopped, registers: Registers, copies: bool) -> Result<Option<Caught>> {
         let tid = stopped.tid;
         let Some(trap) = self.traps.get_mut(&tid) else { return Ok(None) };
-        let (is_over, limit) = (trap.is_at_teardown(&registers), trap.limit_reached(&registers));
+        let is_over = trap.is_at_teardown(&registers);
+        let limit = trap.limit_reached(&registers);
         let mut cause = match (limit, &trap.growth) {
             (Some((_, limit, asked)), _) => Cause::Limit { limit, asked },
             _ if is_over && self.conditions.teardown => Cause::Teardown,
@@ -232,7 +234,8 @@ impl SnapshotWatch {
         }
         let subject = SnapshotTarget::of(&php, &mut self.builds)?;
         if let Some((is_hard, stated, asked)) = limit {
-            let (heap, memory) = (subject.heap(tid).context(NO_HEAP)?, &subject.reader.memory);
+            let heap = subject.heap(tid).context(NO_HEAP)?;
+            let memory = &subject.reader.memory;
             let limit = heap.limit(memory).unwrap_or(0);
             // It has been caught at memory_limit already, on its way to the hard limit.
             if is_hard && heap.in_use(memory) > limit {

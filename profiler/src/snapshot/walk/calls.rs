@@ -7,16 +7,18 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId};
+use crate::snapshot::graph::{EdgeLabel, NameId, NodeId, NodeKind};
 
 /// The bits of `zend_live_range.var` that say what sort of value is live. The rest is its offset in the frame.
 const RANGE_KIND: u32 = 7;
 
 impl Walk<'_> {
     pub(super) fn open_frame(&mut self, node: NodeId, frame: u64) {
-        let (function, info) = (self.word(frame, FRAME_FUNCTION), self.half(frame, FRAME_INFO));
+        let function = self.word(frame, FRAME_FUNCTION);
+        let info = self.half(frame, FRAME_INFO);
         if info & 0xff == TYPE_OBJECT {
-            let (label, this) = (EdgeLabel::Variable(self.fixed_name("this")), self.word(frame, FRAME_THIS));
+            let label = EdgeLabel::Variable(self.fixed_name("this"));
+            let this = self.word(frame, FRAME_THIS);
             if info & self.heap.call_release_this != 0 {
                 self.hold_pointer(node, label, TYPE_OBJECT, this);
             } else if let Some(this) = self.value_node(TYPE_OBJECT, this) {
@@ -76,7 +78,8 @@ impl Walk<'_> {
     /// A saved opline can be stale, so a dead value in a temporary is no fault.
     fn hold_if_sound(&mut self, node: NodeId, slot: &'static str, temporary: u64) -> Option<NodeId> {
         let zval = Some(self.zval(temporary)).filter(|zval| zval.is_counted())?;
-        let (value, label) = (self.value_node(zval.kind(), zval.value)?, self.slot(slot));
+        let value = self.value_node(zval.kind(), zval.value)?;
+        let label = self.slot(slot);
         self.counted_edge(node, label, value);
         Some(value)
     }

@@ -5,7 +5,7 @@ use profiler_common::values::*;
 
 use super::Walk;
 use super::tables::ArrayKey;
-use crate::snapshot::graph::{NodeKind, EdgeLabel, NodeId, ROOT};
+use crate::snapshot::graph::{EdgeLabel, NodeId, NodeKind, ROOT};
 
 /// In a `zend_class_mutable_data`, after `default_properties_table`.
 const MUTABLE_CONSTANTS: u32 = 8;
@@ -36,7 +36,8 @@ impl Walk<'_> {
         let statics = self.mapped(class, CLASS_STATICS);
         self.claim(node, statics);
         self.properties(node, class, statics);
-        let (slots, static_defaults) = (self.half(class, CLASS_SLOT_COUNT), self.word(class, CLASS_STATIC_DEFAULTS));
+        let slots = self.half(class, CLASS_SLOT_COUNT);
+        let static_defaults = self.word(class, CLASS_STATIC_DEFAULTS);
         self.defaults(node, self.word(class, CLASS_DEFAULTS), slots);
         if static_defaults != statics {
             self.defaults(node, static_defaults, self.half(class, CLASS_STATIC_COUNT));

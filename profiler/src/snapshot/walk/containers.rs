@@ -57,12 +57,14 @@ impl Walk<'_> {
     pub(super) fn linked_list(&mut self, node: NodeId, object: u64) {
         let list = self.word(object, 0);
         self.claim(node, list);
-        let (mut element, mut index) = (self.word(list, 0), 0);
+        let mut element = self.word(list, 0);
+        let mut index = 0;
         while element != 0
             && let Some(data) = self.claim_part(node, element)
         {
             self.hold(node, EdgeLabel::Index(index), self.zval(data));
-            (element, index) = (self.word(element, LIST_NEXT), index + 1);
+            element = self.word(element, LIST_NEXT);
+            index = index + 1;
         }
     }
 

@@ -8,7 +8,7 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::{NOBODY, Walk};
-use crate::snapshot::graph::{NodeKind, EdgeLabel, NodeId};
+use crate::snapshot::graph::{EdgeLabel, NodeId, NodeKind};
 
 #[derive(Default)]
 pub struct Frames {
@@ -100,7 +100,8 @@ impl Walk<'_> {
 
     /// As `zend_vm_calc_used_stack` counts them.
     fn slots_of(&self, frame: u64) -> u64 {
-        let (function, arguments) = (self.word(frame, FRAME_FUNCTION), self.half(frame, FRAME_ARGUMENT_COUNT));
+        let function = self.word(frame, FRAME_FUNCTION);
+        let arguments = self.half(frame, FRAME_ARGUMENT_COUNT);
         if !self.is_user_code(function) {
             return arguments.into();
         }

@@ -3,7 +3,7 @@
 use profiler_common::layout::*;
 
 use super::Walk;
-use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId};
+use crate::snapshot::graph::{EdgeLabel, NameId, NodeId, NodeKind};
 
 impl Walk<'_> {
     pub(super) fn is_user_code(&self, function: u64) -> bool {
@@ -33,7 +33,12 @@ impl Walk<'_> {
     }
 
     /// Its run-time cache and its static variables, for the open node.
-    pub(super) fn function_state(&mut self, node: NodeId, function: u64, label: impl Fn(&mut Self, NameId) -> EdgeLabel) {
+    pub(super) fn function_state(
+        &mut self,
+        node: NodeId,
+        function: u64,
+        label: impl Fn(&mut Self, NameId) -> EdgeLabel,
+    ) {
         // Before 8.2, a cache that isn't in the arena starts with the pointer to itself.
         if self.claim(node, self.word(function, self.heap.function_cache)).is_none() {
             self.claim(node, self.mapped(function, self.heap.function_cache));
@@ -54,15 +59,18 @@ impl Walk<'_> {
     }
 
     fn code(&mut self, node: NodeId, function: u64) {
-        let (heap, values) = (self.heap, self.values);
-        let (ranges, handlers) = (heap.function_ranges, heap.function_ranges.wrapping_add(8));
+        let heap = self.heap;
+        let values = self.values;
+        let ranges = heap.function_ranges;
+        let handlers = heap.function_ranges.wrapping_add(8);
         for offset in [heap.function_literals, self.stack.function_refcount, ranges, handlers] {
             self.claim(node, self.word(function, offset));
         }
         // With a return type, `arg_info` points past the first entry, which may be the only one.
         let has_return_type = self.half(function, FUNCTION_FLAGS) & heap.acc_return_type != 0;
         self.claim_and_scan(node, self.word(function, heap.function_arguments).wrapping_sub(has_return_type.into()));
-        let (variables, label) = (self.word(function, values.function_variables), self.slot("variable names"));
+        let variables = self.word(function, values.function_variables);
+        let label = self.slot("variable names");
         self.claim(node, variables);
         for name in self.pointers(variables, self.half(function, values.function_variable_count).into()) {
             self.hold_string(node, label, name);
@@ -73,8 +81,8 @@ impl Walk<'_> {
         }
         self.hold_comment(node, self.word(function, heap.function_comment));
         if heap.function_inner != 0 {
-            let (list, count) =
-                (self.word(function, heap.function_inner), self.half(function, heap.function_inner_count));
+            let list = self.word(function, heap.function_inner);
+            let count = self.half(function, heap.function_inner_count);
             self.claim(node, list);
             for inner in self.pointers(list, count.into()) {
                 self.hold_function(node, inner);

@@ -28,7 +28,7 @@ use profiler_common::values::{CHUNK, ValueLayout, at};
 
 use super::allocator::{Allocator, UsedBlock};
 use super::file::Snapshot;
-use super::graph::{Builder, Graph, NodeKind, NameId, NodeId, ROOT, HeapTotals};
+use super::graph::{Builder, Graph, HeapTotals, NameId, NodeId, NodeKind, ROOT};
 
 /// The owner of a block that has none.
 const NOBODY: NodeId = NodeId::MAX;
@@ -215,7 +215,8 @@ impl<'a> Walk<'a> {
     }
 
     fn finish(self) -> Graph {
-        let (roots, usage) = (&self.snapshot.roots, self.allocator.usage);
+        let roots = &self.snapshot.roots;
+        let usage = self.allocator.usage;
         let offsets = roots.heap_offsets;
         // `cached_chunks_count` follows `main_chunk`, `cached_chunks` and two other counts.
         let cached = self.half(at(roots.heap, offsets.main_chunk), 24);

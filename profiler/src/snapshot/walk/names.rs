@@ -5,7 +5,7 @@ use profiler_common::layout::*;
 
 use super::Walk;
 use crate::model::{Text, class_name, closure_name};
-use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId, ROOT};
+use crate::snapshot::graph::{EdgeLabel, NameId, NodeId, NodeKind, ROOT};
 
 /// A longer name is cut.
 const MAX_NAME: u64 = 1024;

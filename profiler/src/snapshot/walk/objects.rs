@@ -90,7 +90,8 @@ impl Walk<'_> {
         let first_property = self.shapes.properties.len();
         self.shapes.properties.resize(first_property + slots as usize, NameId::NONE);
         // A private property that a subclass declares again is listed only by its own class.
-        let (mut ancestor, mut unnamed) = (class, slots);
+        let mut ancestor = class;
+        let mut unnamed = slots;
         for _ in 0..MAX_ANCESTORS {
             if unnamed > 0 {
                 unnamed -= self.name_slots(ancestor, first_property);

@@ -81,7 +81,8 @@ impl Walk<'_> {
 
     /// The one in force, and the `zend_stack` of those that it replaced.
     fn handlers(&mut self, name: &str, current: u64, stack: u64) {
-        let (elements, count) = (self.word(stack, STACK_ELEMENTS), self.half(stack, STACK_TOP));
+        let elements = self.word(stack, STACK_ELEMENTS);
+        let count = self.half(stack, STACK_TOP);
         if elements != 0 || self.zval(current).is_counted() {
             let node = self.group(name);
             self.claim(node, elements);
@@ -95,7 +96,8 @@ impl Walk<'_> {
     pub(super) fn registered(&mut self) {
         let executor = self.snapshot.roots.executor;
         let store = at(executor, self.heap.eg_objects);
-        let (node, buckets) = (self.group("object store"), self.word(store, 0));
+        let node = self.group("object store");
+        let buckets = self.word(store, 0);
         self.claim(node, buckets);
         // No object has the handle 0, and a free one is tagged.
         for object in self.pointers(buckets, self.half(store, STORE_TOP).into()).skip(1) {

@@ -163,7 +163,8 @@ impl Walk<'_> {
 
     /// A block's owner, after a node has been added for it if it looks like a string or a reference.
     fn owner_by_shape(&mut self, block: UsedBlock) -> NodeId {
-        let (count, info) = (self.half(block.start, 0), self.half(block.start, COUNTED_TYPE));
+        let count = self.half(block.start, 0);
+        let info = self.half(block.start, COUNTED_TYPE);
         // Above its type and flags, a header has only the collector's data, which neither of these gets.
         let php_type = info & COUNTED_TYPE_MASK;
         let is_value = php_type == TYPE_STRING || php_type == TYPE_REFERENCE && block.size <= BUCKET_SIZE.into();

@@ -55,7 +55,9 @@ impl<'a> Walk<'a> {
         let elements = self.span(data, used.into(), element_size).chunks_exact(element_size as usize);
         (0..).zip(elements).filter_map(move |(index, element): (u64, _)| {
             let zval = Zval::new(data + index * u64::from(element_size), element);
-            (zval.kind() != TYPE_UNDEFINED).then_some(())?;
+            if zval.kind() == TYPE_UNDEFINED {
+                return None;
+            }
             if is_packed {
                 return Some((ArrayKey::Index(index as i64), zval));
             }
@@ -66,7 +68,11 @@ impl<'a> Walk<'a> {
 
     /// Gives `owner` the block of a table's elements, and lists them unless another node has that block.
     #[inline]
-    pub(super) fn claim_elements(&mut self, owner: NodeId, table: u64) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
+    pub(super) fn claim_elements(
+        &mut self,
+        owner: NodeId,
+        table: u64,
+    ) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
         let mut header = self.header(table);
         if let Some(block) = self.claim(owner, header.data) {
             let bytes = |elements: u32| (u64::from(elements) * u64::from(header.element_size)).min(block.size);

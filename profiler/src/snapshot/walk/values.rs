@@ -6,7 +6,7 @@ use profiler_common::values::*;
 
 use super::{NOBODY, Walk};
 use crate::snapshot::allocator::UsedBlock;
-use crate::snapshot::graph::{NodeKind, EdgeLabel, NameId, NodeId, Scalar};
+use crate::snapshot::graph::{EdgeLabel, NameId, NodeId, NodeKind, Scalar};
 
 #[derive(Clone, Copy)]
 pub struct Zval {
@@ -152,7 +152,8 @@ impl<'a> Walk<'a> {
     /// The node of a value in the heap, which is added at first sight. `None` if no such value is there.
     #[inline]
     pub(super) fn value_node(&mut self, php_type: u32, address: u64) -> Option<NodeId> {
-        let (kind, block) = (kind_of(php_type)?, self.allocator.block(address)?);
+        let kind = kind_of(php_type)?;
+        let block = self.allocator.block(address)?;
         match self.owners[block.index] {
             NOBODY => self.add_value(kind, address, block),
             owner => {
@@ -166,10 +167,14 @@ impl<'a> Walk<'a> {
         let [count, info]: [u32; 2] = self.snapshot.get(address, 0u32)?;
         // Only an object can have something before it: what its C class keeps.
         let is_placed = address == block.start || kind == NodeKind::Object && address.is_multiple_of(8);
-        (is_placed && kind_of(info & COUNTED_TYPE_MASK) == Some(kind)).then_some(())?;
+        if !is_placed || kind_of(info & COUNTED_TYPE_MASK) != Some(kind) {
+            return None;
+        }
         let (name, needed) = match kind {
             NodeKind::Object => self.class_and_size(address, block)?,
-            NodeKind::String => (NameId::NONE, self.word(address, STRING_LENGTH).checked_add(u64::from(STRING_BYTES) + 1)?),
+            NodeKind::String => {
+                (NameId::NONE, self.word(address, STRING_LENGTH).checked_add(u64::from(STRING_BYTES) + 1)?)
+            }
             NodeKind::Array => (NameId::NONE, ARRAY_SIZE.into()),
             _ => (NameId::NONE, block.size),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::minima::{PeriodMinima, Level};
+use super::minima::{Level, PeriodMinima};
 use crate::analysis::allocations::ledger::TraceLedger;
 use crate::model::{Dictionary, StackId, Text};
 
@@ -161,15 +161,16 @@ fn steady_growth(minima: &[f64]) -> Option<f64> {
     let slopes = slopes(minima);
     let usual = median(slopes);
     let steps = || minima[minima.len() / 4 - 1..].windows(2).map(|pair| pair[1] - pair[0]);
-    let (rises, falls): (f64, f64) =
-        (steps().map(|step| step.max(0.0)).sum(), steps().map(|step| -step.min(0.0)).sum());
+    let rises: f64 = steps().map(|step| step.max(0.0)).sum();
+    let falls: f64 = steps().map(|step| -step.min(0.0)).sum();
     let keeps_rising = slopes.iter().all(|&slope| slope > 0.0) && slopes[2] >= LEAST_LATE_SHARE * usual;
     (keeps_rising && falls <= MOST_FALLS * rises).then_some(usual)
 }
 
 /// Over each of the last three quarters.
 fn slopes(minima: &[f64]) -> [f64; 3] {
-    let (first, last) = (minima.len() / 4 - 1, minima.len() - 1);
+    let first = minima.len() / 4 - 1;
+    let last = minima.len() - 1;
     let at = |quarter: usize| first + (last - first) * quarter / 3;
     [0, 1, 2].map(|q| (minima[at(q + 1)] - minima[at(q)]) / (at(q + 1) - at(q)) as f64)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::allocations::ledger::{TraceLedger, BlockChange};
+use crate::analysis::allocations::ledger::{BlockChange, TraceLedger};
 use crate::model::EntryPoint;
 
 /// Each doubling of a lifetime has 2 to this power of bins, so a quantile is off by at most 1 part in 32.
@@ -40,8 +40,8 @@ impl Lifetimes {
         }
         let power = (change.size.max(8) - 1).ilog2() as usize + 1;
         for power in self.classes.len()..=power {
-            let (smallest, largest) =
-                (if power <= 3 { 0 } else { (1 << (power - 1)) + 1 }, 2u64.saturating_pow(power as u32));
+            let smallest = if power <= 3 { 0 } else { (1 << (power - 1)) + 1 };
+            let largest = 2u64.saturating_pow(power as u32);
             self.classes.push(SizeClass { smallest, largest, ..SizeClass::default() });
         }
         let class = &mut self.classes[power];

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::analysis::allocations::ledger::{TraceLedger, BlockChange};
+use crate::analysis::allocations::ledger::{BlockChange, TraceLedger};
 use crate::model::{EntryPoint, StackId};
 
 /// When this many periods have passed, each pair becomes one.
@@ -49,11 +49,13 @@ impl Default for PeriodMinima {
 impl PeriodMinima {
     pub fn add(&mut self, clock: f64, ledger: &TraceLedger, stack: Option<StackId>, change: &BlockChange) {
         // Between the two halves of a reallocation the block seems gone, which must set no floor.
-        let (is_free, is_realloc) = (change.lifetime.is_some(), change.entry == EntryPoint::Realloc);
+        let is_free = change.lifetime.is_some();
+        let is_realloc = change.entry == EntryPoint::Realloc;
         while (is_free || !is_realloc) && clock > (self.periods + 1) as f64 * self.width {
             self.next_period();
         }
-        let (now, sinks) = (self.periods, is_free && !is_realloc);
+        let now = self.periods;
+        let sinks = is_free && !is_realloc;
         let set = |level: &mut Level, bytes: f64| {
             level.bytes = bytes;
             if sinks {
@@ -75,7 +77,8 @@ impl PeriodMinima {
         self.periods += 1;
         let merges = self.periods == MOST_PERIODS;
         if merges {
-            (self.periods, self.width) = (MOST_PERIODS / 2, self.width * 2.0);
+            self.periods = MOST_PERIODS / 2;
+            self.width = self.width * 2.0;
         }
         for Level { bytes, minima, .. } in self.stacks.values_mut().chain([&mut self.heap, &mut self.older]) {
             if merges {

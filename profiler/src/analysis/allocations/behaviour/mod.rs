@@ -15,7 +15,7 @@ use minima::PeriodMinima;
 use timeline::TimelineBuilder;
 pub use timeline::{Point, Timeline};
 
-use super::ledger::{TraceLedger, Observer, BlockChange};
+use super::ledger::{BlockChange, Observer, TraceLedger};
 use crate::analysis::access::Accesses;
 use crate::analysis::route::route_of;
 use crate::analysis::select::TimeRange;

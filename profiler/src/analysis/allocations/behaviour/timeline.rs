@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::analysis::allocations::ledger::{TraceLedger, BlockChange};
+use crate::analysis::allocations::ledger::{BlockChange, TraceLedger};
 use crate::model::{Dictionary, EntryPoint, StackId, TableOf, Text};
 
 /// At this many points, every other one is dropped.
@@ -67,7 +67,8 @@ impl TimelineBuilder {
     }
 
     pub fn watch(&mut self, clock: f64, seconds: f64, ledger: &TraceLedger, change: &BlockChange) {
-        (self.highest, self.reserved) = (self.highest.max(ledger.in_use), self.reserved.max(ledger.reserved));
+        self.highest = self.highest.max(ledger.in_use);
+        self.reserved = self.reserved.max(ledger.reserved);
         let is_half_done = change.entry == EntryPoint::Realloc && change.lifetime.is_some();
         if clock < self.due || is_half_done {
             return;
@@ -76,7 +77,8 @@ impl TimelineBuilder {
         if self.points.len() == MOST_POINTS {
             let mut points = std::mem::take(&mut self.points).into_iter();
             while let Some((dropped, kept)) = points.next().zip(points.next()) {
-                let (highest, reserved) = (dropped.highest.max(kept.highest), dropped.reserved.max(kept.reserved));
+                let highest = dropped.highest.max(kept.highest);
+                let reserved = dropped.reserved.max(kept.reserved);
                 self.points.push(Point { highest, reserved, ..kept });
             }
             self.doublings += 1;
@@ -86,7 +88,8 @@ impl TimelineBuilder {
 
     /// Adds a point.
     pub fn push(&mut self, allocations: f64, seconds: f64, ledger: &TraceLedger) {
-        let (in_use, slices) = (ledger.in_use, self.held.clone());
+        let in_use = ledger.in_use;
+        let slices = self.held.clone();
         let highest = std::mem::take(&mut self.highest).max(in_use);
         let reserved = std::mem::take(&mut self.reserved).max(ledger.reserved);
         self.points.push(Point { allocations, seconds, in_use, highest, reserved, slices, others: 0.0 });

@@ -2,7 +2,7 @@
 
 use crate::analysis::mark::{Mark, Marks};
 use crate::analysis::select::TimeRange;
-use crate::model::{AllocChange, Dictionary, AllocEvent};
+use crate::model::{AllocChange, AllocEvent, Dictionary};
 
 #[derive(Clone, Debug, Default)]
 pub struct Bounds {
@@ -21,7 +21,9 @@ impl Bounds {
             Some(mark) => self.marks.call_in(mark, begin).map(|calls| Some(Countdown(mark.clone(), calls))),
             None => Some(None),
         };
-        let (from, to, began_early) = (countdown(&self.from)?, countdown(&self.to)?, self.window.is_ahead(begin.time));
+        let from = countdown(&self.from)?;
+        let to = countdown(&self.to)?;
+        let began_early = self.window.is_ahead(begin.time);
         (!self.window.is_over(begin.time)).then_some(BoundsCursor {
             phase: if began_early || from.is_some() { Position::Before } else { Position::Inside },
             keeps_remainder: !self.has_start && !began_early,
@@ -73,7 +75,8 @@ impl BoundsCursor {
                 *left = left.saturating_sub(mark.is_at(names, stack).into());
             }
             if matches!(self.to, Some(Countdown(_, 0))) {
-                (self.phase, self.reached_mark) = (Position::After, true);
+                self.phase = Position::After;
+                self.reached_mark = true;
             }
         }
         let opens = self.phase == Position::Before

@@ -1,22 +1,22 @@
 //! Turns what an allocator did into samples of the memory metrics. Memory follows live blocks and distinct stacks.
 
 mod amount;
-mod trace_ledger;
 mod bounds;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod trace_ledger;
 
 use indexmap::IndexMap;
 
 pub use amount::Amount;
-pub use trace_ledger::{TraceLedger, BlockChange};
 pub use bounds::Bounds;
 pub use totals::UnknownStacks;
 use totals::{TraceTotals, to_samples};
+pub use trace_ledger::{BlockChange, TraceLedger};
 
-use crate::model::{AllocChange, Dictionary, Event, AllocSummary, AllocEvent, Metric, Sample, Thread};
+use crate::model::{AllocChange, AllocEvent, AllocSummary, Dictionary, Event, Metric, Sample, Thread};
 
 /// Looks on as the ledger works, for views that need more than sums.
 pub trait Observer {

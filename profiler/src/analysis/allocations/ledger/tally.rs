@@ -50,7 +50,8 @@ impl Tallies {
     pub fn hold(&mut self, slot: u32, amount: Amount) {
         let tally = &mut self.tallies[slot as usize];
         if tally.saved_for != self.peaks {
-            (tally.saved, tally.saved_for) = (tally.live, self.peaks);
+            tally.saved = tally.live;
+            tally.saved_for = self.peaks;
         }
         tally.live += amount;
     }

@@ -6,11 +6,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{Bounds, UnknownStacks, Ledger};
+use super::{Bounds, Ledger, UnknownStacks};
 use crate::analysis::mark::Marks;
 use crate::model::{
-    AllocChange, Dictionary, EntryPoint, Event, Frame, FrameKind, AllocSummary, AllocEvent, Id, Metric, Request, Sample, Site,
-    StackId, Text, Thread, Time, AllocTrace,
+    AllocChange, AllocEvent, AllocSummary, AllocTrace, Dictionary, EntryPoint, Event, Frame, FrameKind, Id, Metric,
+    Request, Sample, Site, StackId, Text, Thread, Time,
 };
 
 const WHOLE: AllocTrace = AllocTrace { malloc: false, from_start: true, in_use: 5000, limit: 0, sample_bytes: 0 };
@@ -41,7 +41,9 @@ fn add(sums: &mut Sums, names: &Dictionary, sample: Sample) {
 }
 
 fn run(events: &[AllocEvent], from: Option<&str>, to: Option<&str>) -> (Sums, AllocSummary) {
-    let (mut names, mut marks, mut sums) = (dictionary().0, Marks::default(), Sums::new());
+    let mut names = dictionary().0;
+    let mut marks = Marks::default();
+    let mut sums = Sums::new();
     events.iter().for_each(|event| marks.note(&names, event));
     let [from, to] = [from, to].map(|mark| mark.map(|mark| mark.parse().unwrap()));
     let mut ledger = Ledger::new(Bounds { has_start: from.is_some(), from, to, marks, ..Bounds::default() });
@@ -54,7 +56,10 @@ fn run(events: &[AllocEvent], from: Option<&str>, to: Option<&str>) -> (Sums, Al
 
 /// A valid trace, from random numbers. Marks are at lines 1 and 2.
 fn trace(steps: &[(u8, u16, usize)]) -> Vec<AllocChange> {
-    let (stacks, mut live, mut vacant, mut latest) = (dictionary().1, Vec::new(), Vec::new(), None);
+    let stacks = dictionary().1;
+    let mut live = Vec::new();
+    let mut vacant = Vec::new();
+    let mut latest = None;
     let mut changes = vec![AllocChange::Begin(WHOLE)];
     for &(kind, size, pick) in steps {
         changes.push(match kind {
@@ -82,8 +87,14 @@ fn trace(steps: &[(u8, u16, usize)]) -> Vec<AllocChange> {
 fn model(changes: &[AllocChange], from: usize, to: usize) -> Sums {
     let stacks = dictionary().1;
     let mut blocks = BTreeMap::<u32, (u64, Option<String>)>::new();
-    let (mut remainder, mut drift, mut counted_drift, mut highest, mut torn_down) = (5000, 0, 0, -1, false);
-    let (mut sums, mut live, mut peak) = (Sums::new(), Vec::new(), Vec::new());
+    let mut remainder = 5000;
+    let mut drift = 0;
+    let mut counted_drift = 0;
+    let mut highest = -1;
+    let mut torn_down = false;
+    let mut sums = Sums::new();
+    let mut live = Vec::new();
+    let mut peak = Vec::new();
     let mut count = |metric, name: &String, (value, blocks)| {
         let sum = sums.entry((metric, name.clone())).or_default();
         *sum = (sum.0 + value, sum.1 + blocks);
@@ -92,8 +103,12 @@ fn model(changes: &[AllocChange], from: usize, to: usize) -> Sums {
         match change {
             AllocChange::Alloc { block, size, stack, .. } => {
                 let name = (index >= from).then(|| format!("f{}", stacks.iter().position(|&s| s == stack).unwrap()));
-                name.iter().for_each(|name| count(Metric::Allocated, name, (size, 1)));
-                name.iter().for_each(|name| count(Metric::Allocations, name, (1, 1)));
+                if let Some(name) = &name {
+                    count(Metric::Allocated, name, (size, 1));
+                }
+                if let Some(name) = &name {
+                    count(Metric::Allocations, name, (1, 1));
+                }
                 blocks.insert(block, (size, name));
             }
             AllocChange::Free { block, temporary, .. } => {
@@ -102,7 +117,8 @@ fn model(changes: &[AllocChange], from: usize, to: usize) -> Sums {
             }
             AllocChange::Remainder(bytes) => remainder += bytes,
             AllocChange::Drift(bytes) => {
-                (drift, counted_drift) = (drift + bytes, counted_drift + bytes * i64::from(index >= from))
+                drift += bytes;
+                counted_drift += bytes * i64::from(index >= from);
             }
             AllocChange::Teardown => torn_down = true,
             _ => {}
@@ -113,7 +129,8 @@ fn model(changes: &[AllocChange], from: usize, to: usize) -> Sums {
             live.extend((counted_drift > 0).then(|| ("[untraced]".to_owned(), (counted_drift as u64, 0))));
             let size = remainder + drift + blocks.values().map(|(size, _)| *size as i64).sum::<i64>();
             if size > highest {
-                (highest, peak) = (size, live.clone());
+                highest = size;
+                peak = live.clone();
             }
         }
     }
@@ -141,7 +158,8 @@ proptest! {
 
     #[test]
     fn so_does_the_part_between_two_marks(steps in steps()) {
-        let (changes, stacks) = (trace(&steps), dictionary().1);
+        let changes = trace(&steps);
+        let stacks = dictionary().1;
         let first = changes.iter().position(|&change| change == AllocChange::Mark(stacks[1]));
         let last = changes.iter().rposition(|&change| change == AllocChange::Mark(stacks[2]));
         let expected = first.zip(last).map(|(from, to)| model(&changes, from, to)).unwrap_or_default();
@@ -161,7 +179,9 @@ proptest! {
         }
         prop_assert_eq!(&run(&events, None, None).0, &expected);
 
-        let (mut names, mut ledger, mut live) = (dictionary().0, Ledger::default(), Sums::new());
+        let mut names = dictionary().0;
+        let mut ledger = Ledger::default();
+        let mut live = Sums::new();
         events.iter().for_each(|&event| ledger.add(&names, &Event::Alloc(event), &mut ()));
         ledger.live(UnknownStacks::new(&mut names)).into_iter().for_each(|sample| add(&mut live, &names, sample));
         expected.retain(|(metric, _), _| *metric == Metric::Live);
@@ -172,7 +192,8 @@ proptest! {
 #[test]
 fn sampled_totals_are_unbiased_and_the_stated_error_is_their_spread() {
     const RUNS: usize = 200;
-    let (stack, mut runner) = (dictionary().1[0], TestRunner::deterministic());
+    let stack = dictionary().1[0];
+    let mut runner = TestRunner::deterministic();
     let sizes: Vec<u64> = (0..3000).map(|n| [16, 56, 320, 20_000][n % 4]).collect();
     let mut deviations = [Vec::new(), Vec::new()];
     for _ in 0..RUNS {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::tally::Owner;
 use super::{Amount, TraceLedger};
-use crate::model::{Dictionary, AllocSummary, Metric, Pseudo, Request, Sample, StackId, Thread, Time, UrlId};
+use crate::model::{AllocSummary, Dictionary, Metric, Pseudo, Request, Sample, StackId, Thread, Time, UrlId};
 
 /// The stacks that stand for bytes of unknown origin.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +90,8 @@ impl TraceTotals {
             let n = if self.kind == Kind::Process { self.traces.get(thread).copied().unwrap_or(1) } else { traces };
             *amounts = amounts.map(|amount| amount.over(n));
         }
-        let (held, made) = (sorted(self.held), sorted(self.made));
+        let held = sorted(self.held);
+        let made = sorted(self.made);
         let columns = [(&held, 0), (&held, 1), (&made, 0), (&made, 1), (&made, 0)];
         for (metric, (rows, column)) in Metric::OF_ALLOC_TRACE.into_iter().zip(columns) {
             let amounts = rows.iter().map(|(key, amounts)| (*key, amounts[column]));

@@ -3,7 +3,7 @@
 use super::Amount;
 use super::bounds::{BoundsCursor, Position};
 use super::tally::{Owner, Tallies};
-use crate::model::{AllocChange, Dictionary, EntryPoint, AllocEvent, Request, StackId, Time, AllocTrace};
+use crate::model::{AllocChange, AllocEvent, AllocTrace, Dictionary, EntryPoint, Request, StackId, Time};
 
 #[derive(Clone, Copy, Debug)]
 struct Block {
@@ -156,7 +156,9 @@ impl TraceLedger {
     #[inline]
     fn free(&mut self, number: usize, entry: EntryPoint, temporary: bool) -> Option<BlockChange> {
         let block = self.blocks.get_mut(number).filter(|block| block.slot != VACANT)?;
-        let (size, born, slot) = (block.size, block.born, std::mem::replace(&mut block.slot, VACANT));
+        let size = block.size;
+        let born = block.born;
+        let slot = std::mem::replace(&mut block.slot, VACANT);
         self.in_use -= size as f64;
         if slot == UNCOUNTED {
             self.older -= size as f64;
@@ -185,7 +187,8 @@ impl TraceLedger {
     #[inline]
     fn watch_peak(&mut self) {
         if self.in_use > self.highest && self.is_measuring() {
-            (self.highest, self.measured) = (self.in_use, true);
+            self.highest = self.in_use;
+            self.measured = true;
             self.tallies.mark_peak();
         }
     }

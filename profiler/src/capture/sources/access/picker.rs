@@ -9,7 +9,7 @@ use profiler_common::values::at;
 use crate::capture::intake::Intake;
 use crate::linux::task::Task;
 use crate::model::{Field, Text};
-use crate::php::objects::{Classes, Store, ObjectFilter};
+use crate::php::objects::{Classes, ObjectFilter, Store};
 use crate::php::remote::ThreadReader;
 use crate::php::versions::Version;
 use crate::target::survey::TargetProcess;
@@ -48,14 +48,13 @@ pub struct ObjectPicker {
 
 impl ObjectPicker {
     pub fn new(wanted: ObjectFilter) -> Self {
-        let (processes, stores, rounds) = Default::default();
         Self {
             wanted,
-            processes,
+            processes: HashMap::default(),
             threads: Vec::new(),
-            stores,
+            stores: HashMap::default(),
             visit: None,
-            rounds,
+            rounds: HashMap::default(),
             met: BTreeSet::new(),
             refusal: None,
         }
@@ -67,7 +66,8 @@ impl ObjectPicker {
 
     /// Replaces the processes that objects are picked from.
     pub fn add_members(&mut self, members: &[TargetProcess], intake: &mut Intake) {
-        (self.processes, self.threads) = Default::default();
+        self.processes.clear();
+        self.threads.clear();
         for member @ TargetProcess { php, .. } in members {
             let reader = intake.tracker.engine(php.pid).and_then(|engine| ThreadReader::new(php, &engine).ok());
             let Some((reader, version)) = reader.zip(php.binary.version) else { continue };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use profiler_common::access::Hit;
 
-use crate::model::{Request, Observation, StackId, Time, UrlId};
+use crate::model::{Observation, Request, StackId, Time, UrlId};
 
 #[derive(Default)]
 pub struct TurnHits {
@@ -27,7 +27,10 @@ impl TurnHits {
         self.has_trapped = true;
         match tag {
             Hit::USE => self.uses += 1,
-            Hit::FULL | Hit::FREED => (self.is_over, self.freed) = (true, tag == Hit::FREED),
+            Hit::FULL | Hit::FREED => {
+                self.is_over = true;
+                self.freed = tag == Hit::FREED;
+            }
             _ => {
                 let Some(request) = request else { return };
                 let (accesses, writes) = self.places.entry((request.url, request.start, stack)).or_default();

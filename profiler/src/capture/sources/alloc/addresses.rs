@@ -48,7 +48,8 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_plain_map() {
-        let (mut ours, mut plain) = (ByAddress::new(), BTreeMap::new());
+        let mut ours = ByAddress::new();
+        let mut plain = BTreeMap::new();
         let mut random = fastrand::Rng::with_seed(1);
         for value in 0..2000 {
             let address = (random.u64(0..4) * STRETCH).wrapping_add_signed(random.i64(-3..3));

@@ -80,7 +80,8 @@ impl Account {
         // A request that began on scraps would only be cut short.
         let needed = (2 * longest).clamp(self.allowed / 2, self.allowed);
         let stretch = if paced { WINDOW.div_duration_f64(self.allowed) } else { 1.0 };
-        let is_due = |last: &TracedInterval| last.recovered.is_some() && now >= last.start + last.length().mul_f64(stretch);
+        let is_due =
+            |last: &TracedInterval| last.recovered.is_some() && now >= last.start + last.length().mul_f64(stretch);
         self.intervals.back().is_none_or(is_due) && self.left(now) >= needed
     }
 
@@ -92,7 +93,8 @@ impl Account {
     /// Whether probes were slowing the process at that time.
     pub fn slowed(&self, pid: u32, time: Duration) -> bool {
         let interval = self.intervals.iter().rfind(|interval| interval.start <= time);
-        interval.is_some_and(|interval| interval.pid == pid && interval.recovered.is_none_or(|recovered| time < recovered))
+        interval
+            .is_some_and(|interval| interval.pid == pid && interval.recovered.is_none_or(|recovered| time < recovered))
     }
 
     /// For a kernel that takes probes out one by one. Fails if that alone would use up the budget.
@@ -142,7 +144,9 @@ mod tests {
     /// Traces whenever it may, for an hour, and gives the stretches in which there were probes.
     fn greedy(percent: f64, paced: bool, mut request: impl FnMut() -> Duration) -> Vec<(Duration, Duration)> {
         let budget = Budget::new(percent);
-        let (mut account, mut now, mut probed) = (budget.account(), Duration::ZERO, Vec::new());
+        let mut account = budget.account();
+        let mut now = Duration::ZERO;
+        let mut probed = Vec::new();
         while now < 60 * WINDOW {
             if account.is_open(now, paced) {
                 account.begin(7, now);

@@ -10,7 +10,9 @@ use profiler_common::wire::Phase;
 
 use super::AllocOptions;
 use super::live_blocks::{self, LiveBlocks};
-use crate::model::{AllocChange, Dictionary, EntryPoint, Event, AllocEvent, Request, Sink, StackId, Thread, Time, AllocTrace};
+use crate::model::{
+    AllocChange, AllocEvent, AllocTrace, Dictionary, EntryPoint, Event, Request, Sink, StackId, Thread, Time,
+};
 use crate::snapshot::file::AllocationSites;
 
 /// What the decoder has made of a [`Call`].
@@ -115,10 +117,12 @@ impl CallDecoder {
                 }
                 self.starting.remove(&key);
                 let (in_use, limit) = if heap_read { (call.in_use, limit) } else { (0, 0) };
-                let trace = AllocTrace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
+                let trace =
+                    AllocTrace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
                 // libc's heap outlives requests.
                 let request = if self.malloc && !terms.one_request { Request::default() } else { context.request };
-                let (live_blocks, thread) = (LiveBlocks::open(trace, terms.smallest_block), Thread { tid: key, ..context.thread });
+                let live_blocks = LiveBlocks::open(trace, terms.smallest_block);
+                let thread = Thread { tid: key, ..context.thread };
                 place.insert(Heap { pid: call.pid, live_blocks, thread, request, time: context.time })
             }
         };
@@ -136,8 +140,10 @@ impl CallDecoder {
         } else if is(Action::Allocate) || is(Action::AllocateInto) {
             self.pending.insert(call.tid, pending);
         } else if is(Action::Resize) {
-            self.pending
-                .insert(call.tid, Pending { resized: Some((call.block, heap.live_blocks.take(call.block))), ..pending });
+            self.pending.insert(
+                call.tid,
+                Pending { resized: Some((call.block, heap.live_blocks.take(call.block))), ..pending },
+            );
         } else if is(Action::Mark) && is_memory_get_usage(names, context.stack) {
             heap.live_blocks.note(AllocChange::Mark(context.stack));
         } else if is(Action::RequestEnd) && (!self.malloc || terms.one_request || context.request.url.is_none()) {
@@ -160,7 +166,8 @@ impl CallDecoder {
         if let Some(heap) = self.heaps.get_mut(&if self.malloc { block.pid } else { block.tid })
             && block.address != 0
         {
-            heap.live_blocks.free(block.address, EntryPoint::from_repr(block.entry as u8).unwrap_or(EntryPoint::General));
+            heap.live_blocks
+                .free(block.address, EntryPoint::from_repr(block.entry as u8).unwrap_or(EntryPoint::General));
         }
     }
 

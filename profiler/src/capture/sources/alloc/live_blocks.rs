@@ -5,7 +5,7 @@ use profiler_common::probes::{BINS, MAX_SMALL, bin_of};
 use profiler_common::values::{CHUNK, PAGE};
 
 use super::addresses::ByAddress;
-use crate::model::{AllocChange, EntryPoint, StackId, AllocTrace};
+use crate::model::{AllocChange, AllocTrace, EntryPoint, StackId};
 
 /// `ZEND_MM_MAX_LARGE_SIZE`
 const MAX_LARGE: u64 = CHUNK - PAGE;
@@ -68,7 +68,8 @@ impl LiveBlocks {
     /// is learned here, from what freeing it did to the counter.
     pub fn check(&mut self, in_use: u64, reserved: u64) {
         let difference = in_use.wrapping_sub(std::mem::replace(&mut self.in_use, in_use)) as i64;
-        let (touched, failed) = (std::mem::take(&mut self.remainder_touched), std::mem::take(&mut self.failed));
+        let touched = std::mem::take(&mut self.remainder_touched);
+        let failed = std::mem::take(&mut self.failed);
         let explained = touched && difference < 0 || difference == failed as i64;
         match self.remainder.checked_add_signed(difference).filter(|_| explained) {
             _ if difference == 0 => {}
@@ -157,7 +158,8 @@ impl LiveBlocks {
             Some(block) => self.note(AllocChange::Alloc { block, size, stack, entry }),
             None => self.unsampled = self.unsampled.wrapping_add(size as i64),
         }
-        (self.in_use, self.latest) = (self.in_use.wrapping_add(size), address);
+        self.in_use = self.in_use.wrapping_add(size);
+        self.latest = address;
         // An address that is in use already was freed by a call that was lost.
         if let Some(stale) = self.blocks.insert(address, LiveBlock { size, stack, number }) {
             self.release(Some(stale), EntryPoint::General, false);

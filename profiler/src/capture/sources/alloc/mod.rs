@@ -6,21 +6,21 @@
 
 mod addresses;
 mod budget;
+mod calls;
 mod check;
 mod live_blocks;
 mod picker;
 mod probed;
 mod tracer;
-mod calls;
 mod uprobes;
 
 use regex::Regex;
 
 pub use self::budget::Budget;
+pub use self::calls::{CallDecoder, Context as CallContext};
 pub use self::check::support;
 pub use self::probed::{MAX_PROBES, Probed};
 pub use self::tracer::Tracer;
-pub use self::calls::{Context as CallContext, CallDecoder};
 use crate::target::survey::TargetProcess;
 
 #[derive(Clone, Debug)]

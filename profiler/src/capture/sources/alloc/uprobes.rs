@@ -114,14 +114,15 @@ impl Programs {
             let loaded = bpf_syscall::create(bpf_cmd::BPF_PROG_LOAD, |attr| {
                 // SAFETY: every member of the union is plain integers.
                 let load = unsafe { &mut attr.__bindgen_anon_3 };
-                (load.prog_type, load.expected_attach_type) = (bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32, attach_type);
+                load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+                load.expected_attach_type = attach_type;
                 load.insns = function.instructions.as_ptr().expose_provenance() as u64;
                 load.insn_cnt = function.instructions.len() as u32;
                 load.license = program.license.as_ptr().expose_provenance() as u64;
                 load.prog_btf_fd = btf.as_raw_fd() as u32;
                 load.func_info = function_info.as_ptr().expose_provenance() as u64;
-                (load.func_info_cnt, load.func_info_rec_size) =
-                    (function.func_info.len() as u32, function.func_info_rec_size as u32);
+                load.func_info_cnt = function.func_info.len() as u32;
+                load.func_info_rec_size = function.func_info_rec_size as u32;
                 load.prog_name.iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from as _);
             });
             loaded.with_context(|| {
@@ -129,7 +130,8 @@ impl Programs {
             })
         };
         let program = |name| load(if Baseline::chosen() == Some(Baseline::Empty) { "on_nothing" } else { name });
-        let (on_call, on_return) = (program("on_call")?, program("on_return")?);
+        let on_call = program("on_call")?;
+        let on_return = program("on_return")?;
         Ok(Self { one_by_one, on_call, on_return, on_nothing: load("on_nothing")? })
     }
 }

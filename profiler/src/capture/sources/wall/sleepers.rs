@@ -29,7 +29,9 @@ impl Sleepers {
             let Some(engine) = intake.tracker.engine(member.php.pid) else { continue };
             for task in Task::all(member.php.pid) {
                 let asleep = remote::sleeping(&member.php, &engine, task.tid);
-                let Some(SleepingThread { thread_state, call, switches }) = asleep.filter(|asleep| asleep.thread_state.in_request) else {
+                let Some(SleepingThread { thread_state, call, switches }) =
+                    asleep.filter(|asleep| asleep.thread_state.in_request)
+                else {
                     continue;
                 };
                 let wait = Wait {

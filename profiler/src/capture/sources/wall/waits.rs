@@ -77,7 +77,9 @@ impl Waits {
     fn up_to(&mut self, wait: &Wait, samples: u64) -> Share {
         let waiter = self.threads.entry(wait.tid).or_default();
         if waiter.since != wait.since {
-            (waiter.since, waiter.given, waiter.is_over) = (wait.since, 0, false);
+            waiter.since = wait.since;
+            waiter.given = 0;
+            waiter.is_over = false;
         }
         // A sample stands for the time that leads up to it, but can't be later than the wait's end.
         let time = (wait.since + samples * self.period).min(if wait.woken == 0 { u64::MAX } else { wait.woken });

@@ -23,7 +23,7 @@ use rustix::net::Shutdown;
 use self::tracees::{RETRY, Tracees};
 use self::watchdog::{TICK, Watchdog};
 use super::calls;
-use super::protocol::{self, Order, Command, HelperEvent, HelperError, HELPER_NAME, Reply};
+use super::protocol::{self, Command, HELPER_NAME, HelperError, HelperEvent, Order, Reply};
 use crate::linux::uprobes::OpenSet;
 
 /// How long probes get to come out before new ones go in.

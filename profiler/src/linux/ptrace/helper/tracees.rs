@@ -12,7 +12,7 @@ use super::waits::InterruptedWaits;
 use crate::linux::process;
 use crate::linux::ptrace::StopReason;
 use crate::linux::ptrace::calls::{self, WaitStatus};
-use crate::linux::ptrace::protocol::{self, HelperEvent, HelperError, Outcome};
+use crate::linux::ptrace::protocol::{self, HelperError, HelperEvent, Outcome};
 use crate::linux::task::Registers;
 
 /// How often a thread that waits for its probes to be out is looked at.
@@ -74,8 +74,10 @@ impl Tracees {
         if let Err(error) = seized.and_then(|()| calls::interrupt(tid)) {
             return send_registers(&answer, Err(error));
         }
-        self.threads
-            .insert(tid, Tracee { state: State::Pausing(answer), waits: InterruptedWaits::for_one_stop(), is_passing: true });
+        self.threads.insert(
+            tid,
+            Tracee { state: State::Pausing(answer), waits: InterruptedWaits::for_one_stop(), is_passing: true },
+        );
     }
 
     pub fn is_held(&self, tid: u32) -> bool {

@@ -87,7 +87,8 @@ fn sheet(_: &CaptureSummary, results: &AllocResults, limit: usize) -> Sheet {
 }
 
 fn chart(heading: &[String], results: &AllocResults) -> String {
-    let (mut chart, left) = (Chart::new(heading), LEFT + 190.0);
+    let mut chart = Chart::new(heading);
+    let left = LEFT + 190.0;
     let colours = [COLOURS[1], COLOURS[0], COLOURS[4]];
     let total = |row: &FieldAccesses| row.amounts.iter().sum::<f64>();
     let reach = |row: &FieldAccesses| total(row) * (1.0 + row.error.unwrap_or(0.0));
@@ -98,7 +99,8 @@ fn chart(heading: &[String], results: &AllocResults) -> String {
         chart.text((LEFT - 12.0, y), r#"class="muted" text-anchor="end""#, "offset");
         chart.text((LEFT, y), r#"font-weight="600""#, &class.name);
         for row in &class.fields {
-            let (y, mut x) = (chart.row(), left);
+            let y = chart.row();
+            let mut x = left;
             chart.text((LEFT - 12.0, y), r#"class="muted" text-anchor="end""#, &row.field.offset.to_string());
             let is_property = row.field.name.starts_with('$') && !row.field.name.ends_with(')');
             let label: String = row.field.name.chars().take(28).collect();
@@ -112,7 +114,8 @@ fn chart(heading: &[String], results: &AllocResults) -> String {
             }
             let error = (reach(row) - total(row)) * scale;
             if error > 0.0 {
-                let (from, length) = (x - error, 2.0 * error);
+                let from = x - error;
+                let length = 2.0 * error;
                 chart.add(format_args!(
                     r#"<path class="ink" d="M{from:.1} {:.1}v6m0 -3h{length:.1}m0 -3v6" fill="none"/>"#,
                     y - 7.5

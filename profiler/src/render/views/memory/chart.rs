@@ -52,8 +52,8 @@ impl Chart {
     pub fn new(heading: &[String]) -> Self {
         let mut chart = Self { body: String::new(), bottom: 8.0 };
         for (index, line) in heading.iter().enumerate() {
-            let (y, style) =
-                (chart.row(), if index == 0 { r#"font-size="16" font-weight="600""# } else { r#"class="muted""# });
+            let y = chart.row();
+            let style = if index == 0 { r#"font-size="16" font-weight="600""# } else { r#"class="muted""# };
             chart.text((16.0, y), style, line);
         }
         chart
@@ -129,7 +129,8 @@ impl Chart {
     }
 
     pub fn finish(self) -> String {
-        let (height, body) = ((self.bottom + 16.0).ceil(), self.body);
+        let height = (self.bottom + 16.0).ceil();
+        let body = self.body;
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
              font-family=\"system-ui,sans-serif\" font-size=\"12\">\n<style>{STYLE}</style>\n\

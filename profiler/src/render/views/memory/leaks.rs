@@ -39,7 +39,9 @@ fn duration(seconds: f64) -> String {
 }
 
 fn verdict(results: &AllocResults) -> Vec<String> {
-    let (leaks, span, pace) = (&results.leaks, &results.longest, pace(results));
+    let leaks = &results.leaks;
+    let span = &results.longest;
+    let pace = pace(results);
     if !leaks.judged {
         return vec!["There are too few allocations to show a trend; trace for longer.".to_owned()];
     }
@@ -80,7 +82,8 @@ fn verdict(results: &AllocResults) -> Vec<String> {
         return notes;
     }
     if let Some(left) = leaks.allocations_left {
-        let (limit, times) = (bytes(span.limit as f64), left / span.allocations);
+        let limit = bytes(span.limit as f64);
+        let times = left / span.allocations;
         notes.push(format!(
             "It reaches memory_limit ({limit}) in {} more allocations: {times:.1} times the work that was traced.",
             whole(left)
@@ -125,7 +128,8 @@ fn sheet(summary: &CaptureSummary, results: &AllocResults, rows: usize) -> Sheet
 }
 
 fn chart(heading: &[String], results: &AllocResults) -> String {
-    let (leaks, mut chart) = (&results.leaks, Chart::new(heading));
+    let leaks = &results.leaks;
+    let mut chart = Chart::new(heading);
     let shown = || leaks.lines.iter().zip(COLOURS);
     if let Some(most) = shown().flat_map(|(leak, _)| leak.minima.iter().copied()).reduce(f64::max) {
         let plot = chart.plot_bytes(results.longest.allocations, most);
@@ -149,7 +153,8 @@ fn chart(heading: &[String], results: &AllocResults) -> String {
 }
 
 fn data(results: &AllocResults, object: &mut JsonObject<'_>) -> io::Result<()> {
-    let (leaks, pace) = (&results.leaks, pace(results));
+    let leaks = &results.leaks;
+    let pace = pace(results);
     let rate = |growth: f64| json!({ "per_allocation": growth, "per_second": pace.map(|pace| growth * pace) });
     let site = |function: &str, file: &str, line: u32| json!({ "function": function, "file": (!file.is_empty()).then_some(file), "line": (line != 0).then_some(line) });
     object.field("trace", trace_data(results))?;

@@ -68,7 +68,8 @@ fn sheet(_: &CaptureSummary, results: &AllocResults, _: usize) -> Sheet {
 }
 
 fn chart(heading: &[String], results: &AllocResults) -> String {
-    let (mut chart, classes) = (Chart::new(heading), results.lifetimes.classes().collect::<Vec<_>>());
+    let mut chart = Chart::new(heading);
+    let classes = results.lifetimes.classes().collect::<Vec<_>>();
     let tick = |n: u8| (f64::from(n), if n == 0 { "0".to_owned() } else { short(10f64.powi(i32::from(n) - 1)) });
     let plot = chart.plot(classes.len() as f64, &(0..=tallest(results) as u8).map(tick).collect::<Vec<_>>());
     let half = (0.3 * (plot.x(1.0) - LEFT)).min(24.0);
@@ -81,7 +82,10 @@ fn chart(heading: &[String], results: &AllocResults) -> String {
         else {
             continue;
         };
-        let (left, width, longest, colour) = (x - half, 2.0 * half, plot.y(height(class.longest)), COLOURS[1]);
+        let left = x - half;
+        let width = 2.0 * half;
+        let longest = plot.y(height(class.longest));
+        let colour = COLOURS[1];
         chart.add(format_args!(
             r#"<path class="ink" d="M{x:.1} {low:.1}V{high:.1}m-5 0h10M{x:.1} {low:.1}m-5 0h10" fill="none"/>"#
         ));
@@ -99,7 +103,8 @@ fn chart(heading: &[String], results: &AllocResults) -> String {
     chart.note("Calls by entry point");
     let calls = results.lifetimes.calls();
     for &(name, n) in &calls {
-        let (y, left) = (chart.row(), LEFT + 110.0);
+        let y = chart.row();
+        let left = LEFT + 110.0;
         let width = (RIGHT - left - 80.0) * n / calls[0].1;
         chart.text((LEFT, y), "", name);
         chart.add(format_args!(

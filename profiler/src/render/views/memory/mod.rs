@@ -76,7 +76,8 @@ fn whole(n: f64) -> u64 {
 fn which_trace(summary: &CaptureSummary, results: &AllocResults) -> Option<String> {
     let span = &results.longest;
     let url = span.url.as_ref().map(|url| format!(", {url}")).unwrap_or_default();
-    let (traces, allocations) = (summary.heap.traces, count(whole(span.allocations), "allocation"));
+    let traces = summary.heap.traces;
+    let allocations = count(whole(span.allocations), "allocation");
     let among = if results.leaks.lines.is_empty() { "" } else { " that leaks" };
     (traces > 1)
         .then(|| format!("Of {traces} traces, this is the longest{among}: pid {}{url}, with {allocations}.", span.pid))

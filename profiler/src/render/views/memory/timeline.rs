@@ -25,13 +25,16 @@ fn ceiling(points: &[Point]) -> f64 {
 }
 
 fn sheet(summary: &CaptureSummary, results: &AllocResults, rows: usize) -> Sheet {
-    let (functions, points) = (&results.timeline.functions, &results.timeline.points);
+    let functions = &results.timeline.functions;
+    let points = &results.timeline.points;
     let cells = |bytes: f64| (BAR_WIDTH * bytes / ceiling(points)).round() as usize;
     let steps = points.chunks(points.len().div_ceil(rows.clamp(1, MOST_ROWS)).max(1)).filter_map(|step| {
-        let (last, highest) = (step.last()?, step.iter().map(|point| point.highest).fold(0.0, f64::max));
+        let last = step.last()?;
+        let highest = step.iter().map(|point| point.highest).fold(0.0, f64::max);
         let reserved = step.iter().map(|point| point.reserved).max()? as f64;
         let bar = "█".repeat(cells(last.in_use)) + &"░".repeat(cells(reserved).saturating_sub(cells(last.in_use)));
-        let (clock, seconds) = (whole(last.allocations).to_string(), format!("{:.3}", last.seconds));
+        let clock = whole(last.allocations).to_string();
+        let seconds = format!("{:.3}", last.seconds);
         let reserved = if reserved == 0.0 { "-".to_owned() } else { bytes(reserved) };
         Some(vec![clock, seconds, bytes(last.in_use), bytes(highest), reserved, bar])
     });
@@ -55,7 +58,8 @@ fn sheet(summary: &CaptureSummary, results: &AllocResults, rows: usize) -> Sheet
 }
 
 fn chart(heading: &[String], results: &AllocResults) -> String {
-    let (functions, points) = (&results.timeline.functions, &results.timeline.points);
+    let functions = &results.timeline.functions;
+    let points = &results.timeline.points;
     let mut chart = Chart::new(heading);
     let plot = chart.plot_bytes(results.longest.allocations, ceiling(points));
     let column = |value: &dyn Fn(&Point) -> f64| points.iter().map(value).collect::<Vec<_>>();

@@ -23,7 +23,8 @@ pub fn garbage(digest: &Digest) -> u64 {
 }
 
 pub fn sentence(digest: &Digest) -> Option<String> {
-    let (largest, garbage) = (digest.cycles.first()?, garbage(digest));
+    let largest = digest.cycles.first()?;
+    let garbage = garbage(digest);
     Some(format!(
         "{} ({}) is garbage in {}, such as {}. Only the collector can free it: break the cycle, or call \
          gc_collect_cycles().",

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{summary, bytes, overview, table, warnings};
+use super::{bytes, overview, summary, table, warnings};
 use crate::analysis::diff::Diff;
 use crate::analysis::noise::Difference;
 use crate::model::Unit;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{bytes, share};
 use crate::model::words::percent;
 use crate::render::sheet::{Sheet, Table};
-use crate::snapshot::graph::{NodeKind, HeapTotals};
+use crate::snapshot::graph::{HeapTotals, NodeKind};
 use crate::snapshot::retention::{Digest, KindSum};
 
 /// Inside the chunks that are in use.

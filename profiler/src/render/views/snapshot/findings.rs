@@ -6,14 +6,15 @@ use super::retainers::values;
 use super::{bytes, cycles, figures, place, share};
 use crate::model::words::percent;
 use crate::snapshot::file::Cause;
-use crate::snapshot::retention::{Bulk, Digest, NodeGroup, Holder};
+use crate::snapshot::retention::{Bulk, Digest, Holder, NodeGroup};
 
 const HOLDERS: usize = 5;
 /// Less than this is not worth a sentence, whatever its share.
 const LEAST: u64 = 256 << 10;
 
 pub fn sentences(digest: &Digest) -> Vec<String> {
-    let (totals, whole) = (&digest.totals, digest.whole());
+    let totals = &digest.totals;
+    let whole = digest.whole();
     let (recursing, others): (Vec<_>, Vec<_>) = digest.holders().into_iter().partition(Holder::is_recursion);
     let mut found: Vec<_> =
         others.iter().take(HOLDERS).map(|holder| (holder.at.total, holding(holder, whole))).collect();
@@ -21,7 +22,11 @@ pub fn sentences(digest: &Digest) -> Vec<String> {
     // Each is said if it is at least one part in so many of the heap.
     for (size, part, what) in [
         (digest.bytes_under(NodeGroup::Code), 5, "is compiled code, which opcache would keep out of the heap"),
-        (digest.bytes_under(NodeGroup::Unowned), 20, "is in values that no variable leads to, so an extension holds them"),
+        (
+            digest.bytes_under(NodeGroup::Unowned),
+            20,
+            "is in values that no variable leads to, so an extension holds them",
+        ),
         (totals.unreached, 20, "is in blocks that no value owns, such as an extension's buffers"),
     ] {
         if size >= LEAST.max(whole / part) {
@@ -52,7 +57,9 @@ pub fn sentences(digest: &Digest) -> Vec<String> {
 
 /// What cuts across the holders.
 fn waste(digest: &Digest) -> Vec<String> {
-    let (totals, whole, mut found) = (&digest.totals, digest.whole(), Vec::new());
+    let totals = &digest.totals;
+    let whole = digest.whole();
+    let mut found = Vec::new();
     if totals.array_overhead >= LEAST.max(whole / 4) {
         found.push(format!(
             "{} ({}) is empty room in arrays, which start with room for 8 elements, double, and never shrink.",
@@ -78,7 +85,8 @@ fn recursion(functions: &[Holder<'_>], digest: &Digest) -> Option<(u64, String)>
     let (size, calls) = functions.iter().fold((0, 0), |(size, calls), it| (size + it.at.total, calls + it.at.count));
     let names: Vec<_> = functions.iter().map(|function| &*function.at.path).collect();
     let sort = if matches!(digest.taken.cause, Cause::Limit { .. }) { "Runaway" } else { "Deep" };
-    let (names, share) = (names.join(", "), share(size, digest.whole()));
+    let names = names.join(", ");
+    let share = share(size, digest.whole());
     Some((size, format!("{sort} recursion: {calls} calls of {names} hold {} ({share}){details}.", bytes(size))))
 }
 

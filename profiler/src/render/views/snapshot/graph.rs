@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::model::Text;
 use crate::render::formats::json::JsonObject;
-use crate::snapshot::graph::{Edge, NodeKind, EdgeLabel, NameId, NodeId, ROOT, Scalar};
+use crate::snapshot::graph::{Edge, EdgeLabel, NameId, NodeId, NodeKind, ROOT, Scalar};
 use crate::snapshot::retention::{Analysis, Contents};
 
 /// A string's `value` is cut here; its `length` tells.
@@ -46,7 +46,8 @@ struct EdgeRow {
 }
 
 pub fn data(analysis: &Analysis<'_>, object: &mut JsonObject<'_>) -> io::Result<()> {
-    let (contents, graph) = (analysis.contents, analysis.contents.graph);
+    let contents = analysis.contents;
+    let graph = analysis.contents.graph;
     let frames = graph.held_by(ROOT).filter(|&node| graph.kind(node) == NodeKind::Frame);
     object.rows("call_frames", frames.map(|frame| call_frame(contents, frame)))?;
 

@@ -38,7 +38,8 @@ pub fn write(
     options: &RenderOptions,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (digest, view) = (&analysis.digest, options.view);
+    let digest = &analysis.digest;
+    let view = options.view;
     if format == Format::Json || view == View::Graph {
         let mut object = JsonObject::begin(out)?;
         object.field("view", view.to_string())?;
@@ -86,7 +87,9 @@ fn time(digest: &Digest) -> Option<Timestamp> {
 /// "2026-03-01 12:00:00 UTC, PHP 8.4.1: 48.2 MiB in use, 99.9% of it explained"
 fn overview(digest: &Digest) -> String {
     let time = time(digest).map(|time| time.strftime("%F %T UTC, ").to_string()).unwrap_or_default();
-    let (version, used, explained) = (&digest.taken.process.php_version, bytes(digest.whole()), explained(digest));
+    let version = &digest.taken.process.php_version;
+    let used = bytes(digest.whole());
+    let explained = explained(digest);
     format!("{time}PHP {version}: {used} in use, {explained} of it explained")
 }
 
@@ -139,7 +142,8 @@ fn place(StackEntry { frame, line }: &StackEntry) -> String {
 }
 
 fn place_data(StackEntry { frame, line }: &StackEntry) -> Value {
-    let (file, line) = (Some(&*frame.file).filter(|file| !file.is_empty()), Some(line).filter(|&&line| line != 0));
+    let file = Some(&*frame.file).filter(|file| !file.is_empty());
+    let line = Some(line).filter(|&&line| line != 0);
     json!({ "function": &*frame.name, "file": file, "line": line })
 }
 

@@ -18,7 +18,8 @@ const NEXT: &str = "`--view retainers` shows every path, and `-o heap.html` lets
 pub fn sheets(digest: &Digest, limit: Option<usize>) -> Vec<Sheet> {
     let say = |notes| Sheet { notes, tables: Vec::new() };
     let found = say(findings::sentences(digest).iter().map(|sentence| format!("- {sentence}")).collect());
-    let (why, stack) = (say(Vec::from_iter(cause(&digest.taken))), stack(digest, limit));
+    let why = say(Vec::from_iter(cause(&digest.taken)));
+    let stack = stack(digest, limit);
     vec![why, found, Sheet { notes: Vec::new(), tables: vec![stack] }, figures::sheets(digest), say(vec![NEXT.into()])]
 }
 
@@ -38,12 +39,14 @@ pub fn cause(taken: &SnapshotInfo) -> Option<String> {
 
 /// Both ends of the stack. Calls that repeat are given once.
 pub fn stack(digest: &Digest, limit: Option<usize>) -> Table {
-    let (runs, inner) = (&digest.stack, limit.unwrap_or(CALLS));
+    let runs = &digest.stack;
+    let inner = limit.unwrap_or(CALLS);
     let outer = Some(runs.len().saturating_sub(OUTER_CALLS)).filter(|&outer| outer > inner.saturating_add(1));
     let shown = (0..).zip(runs).filter(|&(index, _)| outer.is_none_or(|outer| index < inner || index >= outer));
     // At a script's end there is only a stand-in.
     let shown = shown.filter(|_| digest.taken.cause != Cause::Teardown);
-    let (mut rows, mut next) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut next = 0;
     let span = |start: usize, end: usize| format!("{start}-{}", end - 1);
     for (_, run) in shown {
         if run.start > next {

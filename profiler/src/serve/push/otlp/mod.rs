@@ -50,7 +50,9 @@ fn attribute(label: &str) -> &str {
 }
 
 fn convert(profile: &Profile, id: u128) -> (wire::Profile, Dictionary) {
-    let (mut strings, mut functions, mut locations) = (Table::<String>::new(), Table::new(), Table::new());
+    let mut strings = Table::<String>::new();
+    let mut functions = Table::new();
+    let mut locations = Table::new();
     let function_of: Vec<_> = (profile.frames.iter())
         .map(|(_, frame)| {
             let [name, file] = [&frame.name, &frame.file].map(|text| strings.index(text.to_string()));
@@ -61,7 +63,8 @@ fn convert(profile: &Profile, id: u128) -> (wire::Profile, Dictionary) {
         let line = Line { function: function_of[site.frame.index()], line: site.line.into() };
         locations.index(Location { line: Some(line) })
     };
-    let (mut stacks, mut samples) = (vec![Stack::default()], Vec::new());
+    let mut stacks = vec![Stack::default()];
+    let mut samples = Vec::new();
     for (stack, weight) in profile.weighted() {
         samples.push(Sample { stack: stacks.len() as i32, values: vec![weight.count as i64] });
         stacks.push(Stack { locations: profile.stacks.leaf_first(stack).map(&mut location).collect() });
@@ -69,7 +72,8 @@ fn convert(profile: &Profile, id: u128) -> (wire::Profile, Dictionary) {
 
     let mut value_type =
         |name: &str, unit: &str| ValueType { name: strings.index(name.into()), unit: strings.index(unit.into()) };
-    let (total, summary) = (profile.total(), &profile.summary);
+    let total = profile.total();
+    let summary = &profile.summary;
     let converted = wire::Profile {
         // Counts with a period in nanoseconds are the form that receivers recognise as CPU time.
         sample_type: value_type("samples", "count"),

@@ -12,7 +12,7 @@ use crate::linux::ptrace::{self, Trigger};
 use crate::linux::task::Task;
 use crate::linux::thread_pointers::thread_pointers;
 use crate::linux::{host, process};
-use crate::php::{PhpProcess, Hints};
+use crate::php::{Hints, PhpProcess};
 use crate::target::survey::TargetProcess;
 
 impl Tracer {
@@ -59,14 +59,16 @@ impl Tracer {
             let address = self.planner.request_start(php)?;
             self.seize(php.pid)?;
             let trigger = self.ptracer.handle().stop_at(php.pid, Trigger::Register(Condition::Execute(address)));
-            let trigger = trigger.context("the start of a request can't be caught; trace a running process with --pid")?;
+            let trigger =
+                trigger.context("the start of a request can't be caught; trace a running process with --pid")?;
             self.triggers.insert(php.pid, trigger);
         }
         Ok(())
     }
 
     pub(super) fn attach(&mut self, php: &PhpProcess, at_request_start: bool, intake: &mut Intake) -> Result<()> {
-        let (pid, one_request) = (php.pid, self.options.picks_requests());
+        let pid = php.pid;
+        let one_request = self.options.picks_requests();
         if !self.has_room() {
             if !std::mem::replace(&mut self.said_full, true) {
                 log::info!("Process {pid} is left untraced while another is traced; see --max-processes");
@@ -88,7 +90,9 @@ impl Tracer {
         let plan = self.planner.plan(php)?;
         self.seize(pid)?;
         let terms = Terms { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
-        self.snapshots.iter_mut().try_for_each(|snapshots| snapshots.add(self.ptracer.handle(), php))?;
+        if let Some(snapshots) = &mut self.snapshots {
+            snapshots.add(self.ptracer.handle(), php)?;
+        }
         if let Some(budget) = &self.options.budget {
             budget.account().begin(pid, Budget::now());
             self.triggers.retain(|&gated, _| gated == pid);

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 
 use super::picker::RequestPicker;
-use super::{Budget, AllocOptions, Probed, has_process_per_request};
+use super::{AllocOptions, Budget, Probed, has_process_per_request};
 use crate::capture::intake::Intake;
 use crate::linux::host;
-use crate::linux::ptrace::{PtraceHandle, PtraceEvent, Ptracer, StopTrigger};
+use crate::linux::ptrace::{PtraceEvent, PtraceHandle, Ptracer, StopTrigger};
 use crate::linux::task::Task;
 use crate::model::{Loss, Sink};
 use crate::php::PhpProcess;
@@ -74,7 +74,9 @@ impl Tracer {
                 options.one_in.is_none(),
                 "{old}, which would slow the requests in between; --one-in needs {needed}"
             );
-            options.budget.iter().try_for_each(|budget| budget.account().expect_slow_removal())?;
+            if let Some(budget) = &options.budget {
+                budget.account().expect_slow_removal()?;
+            }
             log::warn!("{old}, so a traced process stays slow for that long afterwards");
         }
         Ok(Self {
@@ -214,7 +216,9 @@ impl Tracer {
     }
 
     fn detach(&mut self, pid: u32, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
-        self.snapshots.iter_mut().for_each(|snapshots| snapshots.remove(pid));
+        if let Some(snapshots) = &mut self.snapshots {
+            snapshots.remove(pid);
+        }
         self.take_out(pid, true);
         intake.decoder.calls.remove(pid, &intake.decoder.names, sink)
     }
@@ -227,7 +231,9 @@ impl Tracer {
     }
 
     fn close_account(&self, between_requests: bool) {
-        self.options.budget.iter().for_each(|budget| budget.account().end(Budget::now(), between_requests));
+        if let Some(budget) = &self.options.budget {
+            budget.account().end(Budget::now(), between_requests);
+        }
     }
 
     /// A process that has just ended is no failure, nor is one that has been let go.

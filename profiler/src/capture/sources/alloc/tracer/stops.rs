@@ -10,7 +10,7 @@ use crate::capture::sources::alloc::Tracer;
 use crate::linux::process;
 use crate::linux::ptrace::{StopReason, Stopped, shares_memory};
 use crate::model::{Loss, Sink};
-use crate::php::{PhpProcess, Hints, request};
+use crate::php::{Hints, PhpProcess, request};
 use crate::target::survey::TargetProcess;
 
 impl Tracer {
