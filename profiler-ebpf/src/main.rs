@@ -7,13 +7,10 @@
 #![no_std]
 #![no_main]
 
-mod access;
-mod allocator;
 mod closures;
-mod engine_events;
+mod events;
 mod extras;
 mod globals;
-mod hooks;
 mod identity;
 mod kernel;
 mod lifecycle;
@@ -21,12 +18,10 @@ mod maps;
 mod names;
 mod native;
 mod registers;
-mod sample;
 mod stack;
 mod thread;
 mod url;
 mod user;
-mod waits;
 
 /// The kernel lets only programs with a GPL-compatible licence read memory.
 #[unsafe(no_mangle)]

@@ -6,12 +6,12 @@ use profiler_common::hash::mix;
 use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
 use profiler_common::wire::{Notice, Phase, Sample};
 
+use crate::events::wall::WAITS;
 use crate::globals::{found, prepare_walk};
 use crate::identity;
 use crate::kernel::Task;
 use crate::maps::{BINARIES, ENGINES, count, send_now};
 use crate::stack::WORK;
-use crate::waits::WAITS;
 
 const SECOND: u64 = 1_000_000_000;
 const LONGEST_TICK: u64 = SECOND / 100;

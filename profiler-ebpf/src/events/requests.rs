@@ -12,12 +12,12 @@ use profiler_common::probes::HeapLayout;
 use profiler_common::values::{ValueLayout, at};
 use profiler_common::wire::{Boundary, Sample};
 
+use super::wall::end_unseen_wait;
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT, count, send};
 use crate::registers::Registers;
 use crate::thread::{Sighting, Thread};
-use crate::waits::end_unseen_wait;
 use crate::{url, user};
 
 /// Perf programs never interrupt one another, so it uses the sampler's slot.

@@ -8,12 +8,12 @@ use profiler_common::maps::Counter;
 use profiler_common::request;
 use profiler_common::wire::{Ending, Sample};
 
+use super::wall::end_unseen_wait;
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
 use crate::stack::{self, WORK};
 use crate::thread::{Sighting, Thread};
-use crate::waits::end_unseen_wait;
 use crate::{extras, native, url, user};
 
 #[perf_event]

@@ -1,0 +1,8 @@
+//! The programs of each kind of event. `capture::sources` has a module of the same name for each.
+
+mod access;
+mod alloc;
+mod cpu;
+mod exceptions;
+mod requests;
+pub mod wall;
