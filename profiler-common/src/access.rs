@@ -1,10 +1,11 @@
 //! What the programs are told of a watched object, and what they report of it.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::heap::STORE_TOP;
 use crate::layout::OBJECT_CLASS;
 use crate::values::{at, half};
+use crate::wire::Tag;
 
 /// A turn ends after this many uses of the object, so that it covers as much work whichever field is watched.
 pub const MAX_USES: u32 = 128;
@@ -47,25 +48,37 @@ pub struct Watch {
     pub is_over: u64,
 }
 
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Hit {
-    pub tag: u32,
-    /// Non-zero if the thread's last [`Url`](crate::wire::Url) is this request's.
-    pub has_url: u32,
-    /// As in a [`Sample`](crate::wire::Sample).
+    pub tag: Tag,
+    pub kind: HitKind,
+    /// The thread's last [`Url`](crate::wire::Url) is this request's.
+    pub has_url: bool,
+    pub padding: u16,
+    /// As in a [`StackHeader`](crate::wire::StackHeader).
     pub request_time: u64,
     pub stack: u64,
 }
 
-impl Hit {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
+#[repr(u8)]
+pub enum HitKind {
     /// The object's class pointer was read.
-    pub const USE: u32 = 48;
+    Use = 0,
     /// The field was read or written.
-    pub const ACCESS: u32 = 49;
-    /// The field was written, which gives an `ACCESS` too.
-    pub const WRITE: u32 = 50;
+    Access,
+    /// The field was written, which gives an `Access` too.
+    Write,
     /// These two end the turn.
-    pub const FULL: u32 = 51;
-    pub const FREED: u32 = 52;
+    Full,
+    Freed,
+}
+
+impl Hit {
+    /// One that has no stack.
+    #[inline(always)]
+    pub fn new(kind: HitKind) -> Self {
+        Self { tag: Tag::Hit, kind, ..Self::zeroed() }
+    }
 }

@@ -2,10 +2,11 @@
 //!
 //! The functions take `word`, which reads the process's memory and gives 0 where it can't.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::layout::*;
 use crate::values::*;
+use crate::wire::Tag;
 
 pub const MAX_PEEKS: usize = 4;
 pub const MAX_NAME: usize = 32;
@@ -44,10 +45,10 @@ pub struct Peek {
 }
 
 /// Followed by its text, if it has any.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Extra {
-    pub tag: u32,
+    pub tag: Tag,
     pub tid: u32,
     /// That of the sample, or of the start of the wait, that it belongs to.
     pub time: u64,
@@ -65,8 +66,6 @@ pub struct Extra {
 }
 
 impl Extra {
-    pub const TAG: u32 = 24;
-
     pub const HEAP: u32 = 0;
     pub const SCRIPT: u32 = 1;
     pub const QUERY: u32 = 2;

@@ -14,7 +14,7 @@ pub const MAX_LAYOUTS: u32 = 32;
 pub struct Settings {
     /// Between samples, in nanoseconds.
     pub period: u64,
-    /// Send a [`Machine`](crate::native::Machine) with each CPU sample.
+    /// Send a [`NativeStack`](crate::native::NativeStack) with each CPU sample.
     pub native: u32,
     /// Waits are followed.
     pub wall: u32,
@@ -219,12 +219,12 @@ impl Opcache {
 pub enum Counter {
     RingFull,
     TableFull,
-    HeapEvent,
+    AllocCall,
     Request,
     /// No loss: a selected process has started an executable that is known to be PHP.
     PhpStart,
 }
 
 impl Counter {
-    pub const ALL: [Self; 5] = [Self::RingFull, Self::TableFull, Self::HeapEvent, Self::Request, Self::PhpStart];
+    pub const ALL: [Self; 5] = [Self::RingFull, Self::TableFull, Self::AllocCall, Self::Request, Self::PhpStart];
 }

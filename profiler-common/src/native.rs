@@ -1,18 +1,19 @@
 //! What the sampler sends for `--native`.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::maps::FileKey;
+use crate::wire::Tag;
 
 pub const MAX_KERNEL_FRAMES: usize = 64;
 /// How much of the C stack is copied at most.
 pub const MAX_STACK: usize = 64 << 10;
 
 /// Precedes the sample that has the same thread and time. A copy of the C stack from `sp` up follows.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
-pub struct Machine {
-    pub tag: u32,
+pub struct NativeStack {
+    pub tag: Tag,
     pub pid: u32,
     pub tid: u32,
     /// How many of `kernel` are filled in, the leaf first.
@@ -28,10 +29,6 @@ pub struct Machine {
     pub interpreter_size: u64,
     pub space: SpaceKey,
     pub kernel: [u64; MAX_KERNEL_FRAMES],
-}
-
-impl Machine {
-    pub const TAG: u32 = 32;
 }
 
 /// Identifies an arrangement of code in memory. A forked child shares its parent's until it loads a library.

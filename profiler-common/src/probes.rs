@@ -1,6 +1,8 @@
 //! Allocation tracing: what user space tells the uprobe programs, and what they send back.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+use crate::wire::{Phase, Tag};
 
 /// The sizes of the blocks in PHP's 30 small bins, as in `zend_alloc_sizes.h`.
 pub const BINS: [u16; 30] = [
@@ -23,14 +25,14 @@ pub fn bin_of(size: u64) -> u64 {
 /// Where a `zend_mm_heap` keeps what is read. Only the first fields stay put from patch to patch.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct HeapLayout {
+pub struct MmHeapLayout {
     /// The offset of `real_size`; 0 when libc's allocator is traced.
     pub reserved: u32,
     /// Smaller requests get this much. PHP 8.4 gave up its 8-byte bin.
     pub smallest: u32,
 }
 
-impl HeapLayout {
+impl MmHeapLayout {
     /// `use_custom_heap`
     pub const CUSTOM: u32 = 0;
     /// `size`
@@ -105,16 +107,15 @@ pub enum Action {
 }
 
 /// Any probed call but a free, as it begins.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Call {
-    pub tag: u32,
+    pub tag: Tag,
     pub pid: u32,
     pub tid: u32,
     pub action: u8,
     pub entry: u8,
-    /// A [`Phase`](crate::wire::Phase).
-    pub phase: u8,
+    pub phase: Phase,
     pub flags: u8,
     pub time: u64,
     pub request_time: u64,
@@ -129,7 +130,6 @@ pub struct Call {
 }
 
 impl Call {
-    pub const TAG: u32 = 16;
     /// The last three fields are filled in.
     pub const HEAP_READ: u8 = 1;
     /// PHP's allocator is turned off, as by `USE_ZEND_ALLOC=0`.
@@ -139,19 +139,14 @@ impl Call {
 }
 
 /// A free, or the result of a function that has a return probe.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Block {
-    pub tag: u32,
+    pub tag: Tag,
     pub pid: u32,
     pub tid: u32,
     pub entry: u32,
     pub address: u64,
-}
-
-impl Block {
-    pub const FREED: u32 = 17;
-    pub const RETURNED: u32 = 18;
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::hash::mix;
+use crate::wire::Tag;
 
 /// How many of a thread's recent wait stacks user space keeps.
 pub const STACK_SLOTS: usize = 16;
@@ -28,6 +29,7 @@ impl WaitKind {
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Wait {
+    /// [`Tag::Wait`]. A value in a map is plain integers.
     pub tag: u32,
     pub pid: u32,
     pub tid: u32,
@@ -53,12 +55,10 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub const TAG: u32 = 8;
-
     /// For a thread that is first seen at `now`. Its clock starts anywhere, so that no two are sampled alike.
     #[inline(always)]
     pub fn new(pid: u32, tid: u32, now: u64) -> Self {
-        Self { tag: Self::TAG, pid, tid, off_cpu: mix(now, tid.into()) >> 4, ..Self::default() }
+        Self { tag: Tag::Wait as u32, pid, tid, off_cpu: mix(now, tid.into()) >> 4, ..Self::default() }
     }
 
     /// When a wait ended whose end went unseen, from the thread's time on a CPU now.

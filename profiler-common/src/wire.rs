@@ -1,6 +1,6 @@
-//! The records in the ring buffer. Each starts with its `TAG`.
+//! The records in the ring buffer. Each starts with its [`Tag`].
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 pub const MAX_DEPTH: usize = 1024;
 /// A longer function name, class name or path is cut.
@@ -11,50 +11,82 @@ pub const MAX_URL: usize = 1024;
 
 pub const MAX_METHOD: usize = 24;
 
-/// Followed by its [`Site`]s, the leaf first.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+/// What a record is, and so which structure it starts with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
+#[repr(u32)]
+pub enum Tag {
+    /// A [`StackHeader`]: a tick of the clock.
+    #[default]
+    CpuSample = 0,
+    /// A [`StackHeader`]: it only defines a stack, for later records to refer to.
+    Stack,
+    /// A [`StackHeader`]: where a wait begins.
+    WaitStack,
+    /// A [`StackHeader`]: an exception, whose class is the first site.
+    Throw,
+    /// A [`StackHeader`]: the cycle collector has stopped.
+    Collection,
+    Name,
+    Identity,
+    Url,
+    Notice,
+    /// These three are a [`Boundary`].
+    RequestStart,
+    ResponseEnd,
+    RequestEnd,
+    /// A [`Wait`](crate::waits::Wait) that has ended.
+    Wait,
+    /// A [`Call`](crate::probes::Call) of an allocator.
+    Call,
+    /// These two are a [`Block`](crate::probes::Block).
+    Freed,
+    Returned,
+    /// A [`Hit`](crate::access::Hit) of a watchpoint.
+    Hit,
+    /// An [`Extra`](crate::extras::Extra).
+    Extra,
+    /// A [`NativeStack`](crate::native::NativeStack).
+    NativeStack,
+}
+
+/// Followed by its [`RawSite`]s, the leaf first.
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
-pub struct Sample {
-    pub tag: u32,
+pub struct StackHeader {
+    pub tag: Tag,
     pub pid: u32,
     pub tid: u32,
-    /// A [`Phase`].
-    pub phase: u8,
-    /// An [`Ending`].
-    pub ending: u8,
-    /// The opcode that the leaf is running, or [`Sample::NO_OPCODE`].
+    pub phase: Phase,
+    pub ending: Ending,
+    /// The opcode that the leaf is running, or [`StackHeader::NO_OPCODE`].
     pub opcode: u16,
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
-    /// The bits of `SG(global_request_time)`, a double; where PHP hasn't set it, 0 or a time with [`Sample::FIRST_SEEN`].
+    /// The bits of `SG(global_request_time)`, a double. Where PHP hasn't set it, 0 or a time with
+    /// [`StackHeader::FIRST_SEEN`].
     pub request_time: u64,
-    /// Under [`Sample::STACK_TAG`], the id by which later records refer to the stack.
-    pub stack: u64,
-    /// Non-zero if the thread's last [`Url`] is this request's.
-    pub has_url: u64,
+    /// Under [`Tag::Stack`], the id by which later records refer to it.
+    pub stack_id: u64,
+    /// Under [`Tag::Collection`], the nanoseconds that the run took, and `GC_G(gc_runs)`.
+    pub gc_duration: u64,
+    pub gc_runs: u32,
+    /// Under [`Tag::WaitStack`], the [slot](crate::waits::Wait::slot) that it is for.
+    pub wait_slot: u16,
+    /// The thread's last [`Url`] is this request's.
+    pub has_url: bool,
+    /// Under [`Tag::CpuSample`]: the client has its whole response.
+    pub has_responded: bool,
 }
 
-impl Sample {
-    /// In `has_url`, as a second bit: the client has its whole response.
-    pub const HAS_RESPONDED: u64 = 2;
-    pub const TAG: u32 = 1;
-    /// Not a sample: it only defines a stack.
-    pub const STACK_TAG: u32 = 5;
-    /// Not a sample: it is where a wait begins, and [`Sample::stack`] is the [slot](crate::waits::Wait::slot) for it.
-    pub const WAIT_TAG: u32 = 7;
-    /// An exception. The first site is its class.
-    pub const THROW_TAG: u32 = 11;
-    /// The collector has stopped. [`Sample::stack`] is `GC_G(gc_runs)`, above the nanoseconds that it took.
-    pub const COLLECTION_TAG: u32 = 12;
-    pub const RUNS_SHIFT: u32 = 40;
-    /// In [`Sample::request_time`]: the rest is the `CLOCK_MONOTONIC` at which the request was first seen.
+impl StackHeader {
+    /// In [`StackHeader::request_time`]: the rest is the `CLOCK_MONOTONIC` at which the request was first seen.
     pub const FIRST_SEEN: u64 = 1 << 63;
     pub const NO_OPCODE: u16 = u16::MAX;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Site {
+pub struct RawSite {
     /// The id of a [`Name`].
     pub name: u64,
     pub line: u32,
@@ -64,38 +96,37 @@ pub struct Site {
     pub top: u16,
 }
 
-impl Site {
+impl RawSite {
     /// Stands for the frames that are left out of the middle of a stack.
     pub const CUT: Self = Self { name: u64::MAX, line: 0, delegating: 0, top: 0 };
 }
 
 /// What the thread was doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(u8)]
 pub enum Phase {
-    Startup,
+    Startup = 0,
     Running,
     Shutdown,
     Outside,
 }
 
 /// How a walk ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(u8)]
 pub enum Ending {
-    Root,
+    Root = 0,
     Truncated,
     Incomplete,
 }
 
 /// Says what an id stands for, before any sample uses it. Three strings follow: function, class and file.
 /// Each is its true length as a u64, then at most [`MAX_STRING`] bytes, padded to a multiple of 8.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Name {
-    pub tag: u32,
-    /// A [`NameKind`].
-    pub kind: u32,
+    pub tag: Tag,
+    pub kind: NameKind,
     /// A hash of all the rest.
     pub id: u64,
     pub line: u32,
@@ -109,13 +140,12 @@ pub struct Name {
 impl Name {
     /// In `code`: the closure ends on the line that it begins on.
     pub const ON_ONE_LINE: u32 = 1;
-    pub const TAG: u32 = 2;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(u32)]
 pub enum NameKind {
-    Function,
+    Function = 0,
     Closure,
     Script,
     Internal,
@@ -124,10 +154,10 @@ pub enum NameKind {
 }
 
 /// Precedes a thread's first sample, and is repeated when it changes. The command line follows.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Identity {
-    pub tag: u32,
+    pub tag: Tag,
     pub pid: u32,
     pub parent: u32,
     pub binary: u32,
@@ -142,56 +172,39 @@ pub struct Identity {
     pub comm: [u8; 16],
 }
 
-impl Identity {
-    pub const TAG: u32 = 3;
-}
-
 /// Precedes the first sample of a request, unless the thread's last had the same. The URL follows,
 /// up to its `?` unless keys of the query are wanted; under Apache, the request line does.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Url {
-    pub tag: u32,
+    pub tag: Tag,
     pub tid: u32,
     pub method: [u8; MAX_METHOD],
 }
 
-impl Url {
-    pub const TAG: u32 = 6;
-}
-
 /// The start or the end of a request, or the end of its response if that comes first.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Boundary {
-    pub tag: u32,
+    pub tag: Tag,
     pub pid: u32,
     pub tid: u32,
-    /// At the start: non-zero if the thread's last [`Url`] is this request's.
-    pub has_url: u32,
+    /// At the start: the thread's last [`Url`] is this request's.
+    pub has_url: bool,
+    /// At the start: the process has yet to be examined, so this request won't be counted.
+    pub is_too_early: bool,
+    pub padding: u16,
     pub time: u64,
     /// At the end: the most that the heap has held.
     pub peak: u64,
 }
 
-impl Boundary {
-    /// As `has_url`: the process has yet to be examined, so this request won't be counted.
-    pub const TOO_EARLY: u32 = 2;
-    pub const START: u32 = 9;
-    pub const END: u32 = 10;
-    pub const RESPONSE_END: u32 = 13;
-}
-
 /// Asks user space to look at a process.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct Notice {
-    pub tag: u32,
+    pub tag: Tag,
     pub pid: u32,
     /// Of the thread that was sampled; 0 after an exec.
     pub thread_pointer: u64,
-}
-
-impl Notice {
-    pub const TAG: u32 = 4;
 }

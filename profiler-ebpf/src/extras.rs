@@ -6,11 +6,12 @@ use aya_ebpf::maps::Array;
 use profiler_common::extras::{self, Extra, ExtrasSettings, MAX_PEEKED, MAX_PEEKS, PEEK_FRAMES, wanted};
 use profiler_common::maps::MAX_LAYOUTS;
 use profiler_common::values::{MAX_PRIVATE, at};
+use profiler_common::wire::Tag;
 use profiler_common::words::{at_most, wrap};
 
 use crate::maps::{ENGINES, SAMPLE_SLOT, Scratch, prefix, send, setting};
-use crate::stack::WORK;
 use crate::user::{self, word};
+use crate::work::WORK;
 
 #[repr(C)]
 struct Record {
@@ -55,12 +56,12 @@ pub fn take() {
 extern "C" fn send_extras() -> u32 {
     // SAFETY: `work` is only read, and `scratch` isn't used after another function has taken it.
     let (Some(work), Some(scratch)) = (unsafe { (WORK.get(SAMPLE_SLOT), EXTRAS.get(SAMPLE_SLOT)) }) else { return 0 };
-    let sample = &work.record.sample;
+    let header = &work.record.header;
     let start = &work.walk.start;
     // SAFETY: the value is only read.
-    let Some(engine) = (unsafe { ENGINES.get(sample.pid) }) else { return 0 };
+    let Some(engine) = (unsafe { ENGINES.get(header.pid) }) else { return 0 };
     let Some(extras_settings) = EXTRAS_SETTINGS.get(engine.layout).filter(|_| start.frame != 0) else { return 0 };
-    scratch.record.extra = Extra { tag: Extra::TAG, tid: sample.tid, time: sample.time, ..Extra::default() };
+    scratch.record.extra = Extra { tag: Tag::Extra, tid: header.tid, time: header.time, ..Extra::default() };
     let executor = start.exception_op.wrapping_sub(work.walk.layout.eg_exception_op.into());
     if let Some((size, peak)) = extras_settings.layout.heap_usage(executor, word) {
         scratch.record.extra.numbers = [size, peak];

@@ -10,9 +10,8 @@ use profiler_common::wire::{Ending, Phase};
 use crate::kernel::Task;
 use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT};
 use crate::registers::Registers;
-use crate::stack::{WORK, Work};
-use crate::url::Sapi;
 use crate::user;
+use crate::work::{Sapi, WORK, Work};
 
 /// What [`prepare_walk`] found, as bits.
 pub mod found {
@@ -32,16 +31,16 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
     // SAFETY: a value that user space replaces stays readable, and every address in it is checked on use.
-    let engine = unsafe { ENGINES.get(work.record.sample.pid) };
-    work.record.sample.phase = Phase::Outside as u8;
+    let engine = unsafe { ENGINES.get(work.record.header.pid) };
+    work.record.header.phase = Phase::Outside;
     let Some(engine) = engine.filter(|engine| engine.has(Engine::READY)) else { return 0 };
     let Some(layout) = LAYOUTS.get(engine.layout) else { return 0 };
     work.walk.layout = *layout;
     work.walk.begin();
     work.depth = 0;
     work.walk.start.frame = 0;
-    work.record.sample.request_time = 0;
-    work.record.sample.stack = 0;
+    work.record.header.request_time = 0;
+    work.hash = 0;
     work.sapi.method = 0;
     work.walk.start.trust.request = 0;
 
@@ -71,7 +70,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
 
     let has_thrown = phase::has_thrown(eg.u32(layout.eg_object_count - from), work.walk.start.opline_before_exception);
 
-    let is_main = work.record.sample.tid == work.record.sample.pid;
+    let is_main = work.record.header.tid == work.record.header.pid;
     if !phase::owns_globals(engine, is_main, bailout, registers.sp(), active && !in_shutdown && frame == 0) {
         return stackless(work, Phase::Outside);
     }
@@ -83,7 +82,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
         return stackless(work, phase) | if active { found::REQUEST } else { 0 };
     }
 
-    work.record.sample.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running } as u8;
+    work.record.header.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
     let shared = opcache_epoch(work, &engine.opcache);
     let interpreting = registers.ip().wrapping_sub(engine.interpreter) < engine.interpreter_size.into();
     let maybe_jit = if engine.has(Engine::JIT) && !interpreting { has_compiled(&engine.opcache) } else { Some(false) };
@@ -126,7 +125,7 @@ fn read_request(work: &mut Work, sapi: u64, engine_flags: u32, epoch: u64) -> bo
     user::read(sapi + u64::from(from), sg.bytes_mut((layout.sg_request_time + 8 - from) as usize));
     let request_time = sg.u64(layout.sg_request_time - from);
     let is_script = sg.u32(layout.sg_argc - from) != 0;
-    work.record.sample.request_time = request_time;
+    work.record.header.request_time = request_time;
     if request_time != 0 {
         work.walk.start.trust.request = mix(mix(epoch, request_time), work.sapi.context);
     }
@@ -156,15 +155,15 @@ fn before_any_request(work: &Work) -> Phase {
         return Phase::Shutdown;
     }
     // PHP starts on the main thread. Another can find it gone, when its host has unloaded it.
-    if work.record.sample.tid != work.record.sample.pid {
+    if work.record.header.tid != work.record.header.pid {
         return Phase::Outside;
     }
-    phase::before_any_request(work.record.sample.time.wrapping_sub(Task::current().started()))
+    phase::before_any_request(work.record.header.time.wrapping_sub(Task::current().started()))
 }
 
 #[inline(always)]
 fn stackless(work: &mut Work, phase: Phase) -> u32 {
-    work.record.sample.phase = phase as u8;
+    work.record.header.phase = phase;
     work.walk.ending = Ending::Root;
     found::SAMPLE
 }

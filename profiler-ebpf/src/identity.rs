@@ -4,7 +4,7 @@
 use aya_ebpf::helpers::generated::bpf_get_current_cgroup_id;
 use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
-use profiler_common::wire::{Identity, MAX_COMMAND_LINE};
+use profiler_common::wire::{Identity, MAX_COMMAND_LINE, Tag};
 use profiler_common::words::Words;
 
 use crate::kernel::Task;
@@ -62,7 +62,7 @@ extern "C" fn announce_identity(slot: u32, pid: u32, binary: u32, known: u64, mi
         return hash;
     }
     let identity = &mut record.identity;
-    identity.tag = Identity::TAG;
+    identity.tag = Tag::Identity;
     identity.pid = pid;
     identity.binary = binary;
     identity.hash = hash;

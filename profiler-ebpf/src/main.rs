@@ -18,10 +18,12 @@ mod maps;
 mod names;
 mod native;
 mod registers;
+mod sighting;
 mod stack;
 mod thread;
 mod url;
 mod user;
+mod work;
 
 /// The kernel lets only programs with a GPL-compatible licence read memory.
 #[unsafe(no_mangle)]

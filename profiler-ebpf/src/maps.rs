@@ -6,6 +6,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use profiler_common::layout::Layout;
 use profiler_common::maps::{Counter, Engine, FileKey, MAX_LAYOUTS, MAX_PROCESSES, Settings, UPROBE_SLOTS};
+use profiler_common::waits::Wait;
 
 #[unsafe(no_mangle)]
 // SAFETY: `Settings` is plain integers.
@@ -46,6 +47,10 @@ pub static SELECTED: HashMap<u32, u8> = HashMap::with_max_entries(1, 0);
 /// The hashes of the identities that user space has found to be outside the target.
 #[map]
 pub static IGNORED: LruHashMap<u64, u8> = LruHashMap::with_max_entries(4096, 0);
+
+/// By tid. User space sets its size, and enters the threads that were waiting before it attached.
+#[map]
+pub static WAITS: LruHashMap<u32, Wait> = LruHashMap::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn is_selected(pid: u32) -> bool {

@@ -4,7 +4,7 @@ use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
 use profiler_common::layout::{CLASS_NAME, Layout, STRING_BYTES, STRING_LENGTH};
 use profiler_common::walk::Function;
-use profiler_common::wire::{MAX_STRING, Name, NameKind};
+use profiler_common::wire::{MAX_STRING, Name, NameKind, Tag};
 use profiler_common::words::{at_most, wrap};
 
 use crate::maps::{Scratch, define, prefix};
@@ -28,13 +28,13 @@ static NAME: Scratch<Record> = Scratch::new();
 
 /// The process that a function is read from.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct NameContext {
     pid: u32,
     class_line_offset: u16,
     version: u16,
 }
 
-impl Origin {
+impl NameContext {
     #[inline(always)]
     pub fn new(pid: u32, layout: &Layout) -> Self {
         Self { pid, class_line_offset: layout.class_line as u16, version: layout.version as u16 }
@@ -43,7 +43,7 @@ impl Origin {
 
 /// The function's id, which user space will know by the time it meets it; 0 on failure.
 #[inline(always)]
-pub fn identify(slot: u32, function: Function, origin: Origin) -> u64 {
+pub fn identify(slot: u32, function: Function, context: NameContext) -> u64 {
     let mut class = 0;
     let mut class_line = 0;
     if function.class != 0 {
@@ -53,15 +53,15 @@ pub fn identify(slot: u32, function: Function, origin: Origin) -> u64 {
         }
         // An internal class keeps a pointer there. The line is shown only for an anonymous one.
         if function.file != 0 || function.kind == NameKind::Thrown {
-            class_line = user::word(function.class.wrapping_add(origin.class_line_offset.into())) as u32;
+            class_line = user::word(function.class.wrapping_add(context.class_line_offset.into())) as u32;
         }
     }
-    let code = if function.kind == NameKind::Closure { closures::hash(&function, origin.version.into()) } else { 0 };
+    let code = if function.kind == NameKind::Closure { closures::hash(&function, context.version.into()) } else { 0 };
     // SAFETY: the reference isn't used after the call below.
     let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
-    let kind = function.kind as u32;
-    let id = mix(u64::from(code) << 32 | u64::from(kind), u64::from(function.line) << 32 | u64::from(class_line));
-    record.name = Name { tag: Name::TAG, kind, id, line: function.line, class_line, code, pid: origin.pid };
+    let kind = function.kind;
+    let id = mix(u64::from(code) << 32 | kind as u64, u64::from(function.line) << 32 | u64::from(class_line));
+    record.name = Name { tag: Tag::Name, kind, id, line: function.line, class_line, code, pid: context.pid };
     record.used = 0;
     complete_name(slot, function.name, class, function.file)
 }

@@ -5,7 +5,8 @@ use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_get_stack};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::native::{MAX_KERNEL_FRAMES, MAX_STACK, Machine, SpaceKey};
+use profiler_common::native::{MAX_KERNEL_FRAMES, MAX_STACK, NativeStack, SpaceKey};
+use profiler_common::wire::Tag;
 use profiler_common::words::at_most;
 
 use crate::kernel::Task;
@@ -17,13 +18,13 @@ const PAGE: usize = 4096;
 
 #[repr(C)]
 struct Record {
-    machine: Machine,
+    header: NativeStack,
     stack: [u8; MAX_STACK],
 }
 
 /// By CPU, since a per-CPU map holds no value this large. User space sets its size.
 #[map]
-static MACHINE: Array<Record> = Array::with_max_entries(1, 0);
+static NATIVE_STACK: Array<Record> = Array::with_max_entries(1, 0);
 
 /// The address spaces that user space has been woken for. It sets the size.
 #[map]
@@ -35,42 +36,42 @@ static SPACES: LruHashMap<SpaceKey, u8> = LruHashMap::with_max_entries(1, 0);
 #[inline(always)]
 unsafe fn record() -> Option<&'static mut Record> {
     // SAFETY: the entry is this CPU's own, and one sample can't interrupt another.
-    unsafe { MACHINE.get_ptr_mut(bpf_get_smp_processor_id()).map(|record| &mut *record) }
+    unsafe { NATIVE_STACK.get_ptr_mut(bpf_get_smp_processor_id()).map(|record| &mut *record) }
 }
 
 /// If the ring has no room, user space notices that the sample comes alone.
 #[inline(always)]
-pub fn send_machine(ctx: &PerfEventContext, pid: u32, tid: u32, time: u64) {
+pub fn send_native_stack(ctx: &PerfEventContext, pid: u32, tid: u32, time: u64) {
     // SAFETY: the reference isn't used after the call below.
-    let Some(Record { machine, .. }) = (unsafe { record() }) else { return };
-    machine.tag = Machine::TAG;
-    machine.pid = pid;
-    machine.tid = tid;
-    machine.time = time;
+    let Some(Record { header, .. }) = (unsafe { record() }) else { return };
+    header.tag = Tag::NativeStack;
+    header.pid = pid;
+    header.tid = tid;
+    header.time = time;
     // SAFETY: the helper writes only within the array.
     let bytes =
-        unsafe { bpf_get_stack(ctx.as_ptr(), machine.kernel.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0) };
-    machine.kernel_frames = bytes.max(0) as u32 / 8;
-    complete_machine();
+        unsafe { bpf_get_stack(ctx.as_ptr(), header.kernel.as_mut_ptr().cast(), 8 * MAX_KERNEL_FRAMES as u32, 0) };
+    header.kernel_frames = bytes.max(0) as u32 / 8;
+    complete_native_stack();
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn complete_machine() -> u32 {
+extern "C" fn complete_native_stack() -> u32 {
     // SAFETY: the reference is taken again after the calls that take their own.
-    let Some(Record { machine, .. }) = (unsafe { record() }) else { return 0 };
+    let Some(Record { header, .. }) = (unsafe { record() }) else { return 0 };
     let registers = Registers::current();
-    machine.ip = registers.ip();
-    machine.sp = registers.sp();
-    machine.frame_pointer = registers.frame_pointer();
-    machine.link = registers.link();
+    header.ip = registers.ip();
+    header.sp = registers.sp();
+    header.frame_pointer = registers.frame_pointer();
+    header.link = registers.link();
     // SAFETY: the value is only copied.
-    let engine = unsafe { ENGINES.get(machine.pid) };
-    (machine.interpreter, machine.interpreter_size) =
+    let engine = unsafe { ENGINES.get(header.pid) };
+    (header.interpreter, header.interpreter_size) =
         engine.map_or((0, 0), |engine| (engine.interpreter, engine.interpreter_size.into()));
-    machine.space.start_code = 0;
+    header.space.start_code = 0;
     if let Some(mm) = Task::current().mm() {
-        machine.space = SpaceKey {
+        header.space = SpaceKey {
             start_code: mm.start_code(),
             arguments: mm.command_line().0,
             executable_pages: mm.executable_pages(),
@@ -88,8 +89,8 @@ extern "C" fn complete_machine() -> u32 {
 
     // SAFETY: no other user of the map is called from here on.
     let Some(record) = (unsafe { record() }) else { return 0 };
-    let bytes = prefix(record, size_of::<Machine>() + copied as usize);
-    let space = &record.machine.space;
+    let bytes = prefix(record, size_of::<NativeStack>() + copied as usize);
+    let space = &record.header.space;
     if SPACES.get_ptr(space).is_some() {
         send(bytes);
     } else if send_now(bytes) {
@@ -104,10 +105,10 @@ extern "C" fn complete_machine() -> u32 {
 #[inline(never)]
 extern "C" fn copy_stack_page(offset: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
-    let Some(Record { machine, stack }) = (unsafe { record() }) else { return 0 };
-    let from = machine.sp.wrapping_add(offset.into());
+    let Some(Record { header, stack }) = (unsafe { record() }) else { return 0 };
+    let from = header.sp.wrapping_add(offset.into());
     // The main thread's stack ends in the arguments and the environment, which hold no frames.
-    let length = (PAGE as u64 - from % PAGE as u64).min(machine.space.arguments.wrapping_sub(from));
+    let length = (PAGE as u64 - from % PAGE as u64).min(header.space.arguments.wrapping_sub(from));
     let Some(page) = stack[at_most(offset as usize, MAX_STACK - PAGE)..].first_chunk_mut::<PAGE>() else { return 0 };
     if user::read(from, &mut page[..at_most(length as usize, PAGE)]) { length as u32 } else { 0 }
 }

@@ -3,73 +3,28 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::hash::mix;
-use profiler_common::probes::Call;
-use profiler_common::walk::{Function, Host, STEPS, Walk};
-use profiler_common::wire::{MAX_DEPTH, Sample, Site};
-use profiler_common::words::{Words, wrap};
 
-use crate::maps::{SAMPLE_SLOT, Scratch, define, prefix, setting};
-use crate::names::Origin;
-use crate::url::Sapi;
+use profiler_common::walk::{Function, Host, STEPS, Walk};
+use profiler_common::wire::{MAX_DEPTH, RawSite};
+use profiler_common::words::wrap;
+
+use crate::maps::{SAMPLE_SLOT, define, setting};
+use crate::names::NameContext;
+use crate::work::{WORK, Work};
 use crate::{names, user};
 
 const CACHE_SLOTS: u32 = 1 << 16;
 const LINE_BITS: u32 = 24;
-
-#[repr(C)]
-pub struct Record {
-    pub sample: Sample,
-    sites: [Site; MAX_DEPTH],
-}
-
-#[repr(C)]
-pub struct Work {
-    pub record: Record,
-    pub depth: usize,
-    pub walk: Walk,
-    /// A copy of part of PHP's globals.
-    pub globals: Words<256>,
-    pub sapi: Sapi,
-    pub call: Call,
-}
-
-#[map]
-pub static WORK: Scratch<Work> = Scratch::new();
 
 /// What the walker has remembered: a name's id, then the line beneath 40 bits that check both the key
 /// and the id. CPUs share it without a lock, and an entry that two of them tear fails the check.
 #[map]
 static CACHE: Array<[u64; 2]> = Array::with_max_entries(CACHE_SLOTS, 0);
 
-impl Work {
-    /// Gives the stack a leaf that is no frame, before the walk.
-    #[inline(always)]
-    pub fn begin_with(&mut self, leaf: Site) {
-        self.record.sites[0] = leaf;
-        self.depth = 1;
-    }
-
-    /// A hash of the stack, once the walk is over.
-    #[inline(always)]
-    pub fn stack_id(&self) -> u64 {
-        let Self { record: Record { sample, .. }, walk, .. } = self;
-        let rest = u64::from(sample.phase) << 32 | (walk.ending as u64) << 16 | u64::from(walk.opcode);
-        mix(sample.stack, rest)
-    }
-
-    /// The sample and its sites, once the walk is over.
-    #[inline(always)]
-    pub fn finished(&mut self) -> &[u8] {
-        self.record.sample.ending = self.walk.ending as u8;
-        self.record.sample.opcode = self.walk.opcode;
-        prefix(&self.record, size_of::<Sample>() + self.depth * size_of::<Site>())
-    }
-}
-
 struct Kernel<'a> {
     slot: u32,
-    origin: Origin,
-    sites: &'a mut [Site; MAX_DEPTH],
+    context: NameContext,
+    sites: &'a mut [RawSite; MAX_DEPTH],
     depth: &'a mut usize,
     /// Of the sites so far.
     hash: &'a mut u64,
@@ -88,7 +43,7 @@ impl Host for Kernel<'_> {
 
     #[inline(always)]
     fn identify(&mut self, function: Function) -> u64 {
-        names::identify(self.slot, function, self.origin)
+        names::identify(self.slot, function, self.context)
     }
 
     #[inline(always)]
@@ -118,7 +73,7 @@ impl Host for Kernel<'_> {
     }
 
     #[inline(always)]
-    fn push(&mut self, site: Site) -> bool {
+    fn push(&mut self, site: RawSite) -> bool {
         if *self.depth >= setting!(depth) as usize {
             return false;
         }
@@ -178,14 +133,14 @@ extern "C" fn look_ahead(slot: u32) -> u32 {
 
 /// # Safety
 ///
-/// As for [`Scratch::get`].
+/// As for [`Scratch::get`](crate::maps::Scratch::get).
 #[inline(always)]
 unsafe fn walker(slot: u32) -> Option<(&'static mut Walk, Kernel<'static>)> {
     // SAFETY: the caller keeps the borrow unique.
-    let Work { record, depth, walk, .. } = unsafe { WORK.get(slot) }?;
-    let origin = Origin::new(record.sample.pid, &walk.layout);
-    let hash = &mut record.sample.stack;
-    Some((walk, Kernel { slot, origin, sites: &mut record.sites, depth, hash }))
+    let Work { record, depth, hash, walk, .. } = unsafe { WORK.get(slot) }?;
+    let context = NameContext::new(record.header.pid, &walk.layout);
+
+    Some((walk, Kernel { slot, context, sites: &mut record.sites, depth, hash }))
 }
 
 /// Defines the stack that has been walked, for a hook that meets the same ones over and over. Returns
@@ -196,6 +151,6 @@ pub extern "C" fn send_once(slot: u32) -> u64 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
     let id = work.stack_id();
-    work.record.sample.stack = id;
+    work.record.header.stack_id = id;
     if define(id, work.finished()) { id } else { 0 }
 }

@@ -2,19 +2,13 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use profiler_common::hash::mix;
 use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
-use profiler_common::wire::{Notice, Phase, Sample};
+use profiler_common::wire::{Notice, Tag};
 
-use crate::events::wall::WAITS;
-use crate::globals::{found, prepare_walk};
-use crate::identity;
 use crate::kernel::Task;
-use crate::maps::{BINARIES, ENGINES, count, send_now};
-use crate::stack::WORK;
+use crate::maps::{BINARIES, ENGINES, WAITS, count, send_now};
 
-const SECOND: u64 = 1_000_000_000;
-const LONGEST_TICK: u64 = SECOND / 100;
+pub const SECOND: u64 = 1_000_000_000;
 
 #[repr(C)]
 pub struct Thread {
@@ -29,10 +23,10 @@ pub struct Thread {
     pub url: u64,
     pub request: u64,
     /// Of a request that has no time of its own: the timer that it set, and the latest time at which it can have begun.
-    request_timer: u64,
-    request_seen: u64,
+    pub request_timer: u64,
+    pub request_seen: u64,
     /// Its count of sleeps when that request was last seen, if another could have the same timer; else 0.
-    request_sleeps: u64,
+    pub request_sleeps: u64,
     /// Non-zero from a request's reported start, or the first sight of its script, until its reported end.
     pub has_begun: u32,
     /// Non-zero while user space has its request's start and URL from a hook, and will have its response's end.
@@ -62,96 +56,10 @@ pub fn forget(tid: u32) {
 
 #[inline(always)]
 pub fn send_notice(pid: u32, thread_pointer: u64) -> bool {
-    send_now(bytemuck::bytes_of(&Notice { tag: Notice::TAG, pid, thread_pointer }))
-}
-
-/// A thread of PHP in the target, with the slot ready for a walk of it.
-pub struct Sighting {
-    pub thread: &'static mut Thread,
-    /// What `prepare_walk` returned.
-    pub found: u32,
+    send_now(bytemuck::bytes_of(&Notice { tag: Tag::Notice, pid, thread_pointer }))
 }
 
 impl Thread {
-    /// What every hook that looks at the current thread does first. `tag` is for the record.
-    #[inline(always)]
-    pub fn sight(slot: u32, tag: u32, pid: u32, tid: u32, now: u64) -> Option<Sighting> {
-        let thread = Self::get(tid, now)?;
-        let engine = thread.engine(pid, now)?;
-        let binary = engine.binary;
-        let watches_requests = engine.watches_requests();
-        let sees_responses = engine.response_end != 0;
-        if !identity::refresh(slot, thread, pid, binary, now) {
-            count(Counter::RingFull, 1);
-            return None;
-        }
-        if thread.ignored != 0 {
-            return None;
-        }
-        // SAFETY: the reference isn't used after the call below.
-        let sample = &mut unsafe { WORK.get(slot) }?.record.sample;
-        sample.tag = tag;
-        sample.pid = pid;
-        sample.tid = tid;
-        sample.time = now;
-        let mut found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
-        if found & found::DOUBT != 0 {
-            thread.ask(pid, now);
-        }
-        // The watchpoint fires a little way into a request, and what comes before it would look like another one.
-        if found & found::REQUEST != 0 && watches_requests && !thread.is_past_start(slot) {
-            found &= !found::REQUEST;
-        }
-        thread.is_counted &= u32::from(sees_responses);
-        if found & found::REQUEST == 0 {
-            thread.request_timer = 0;
-        } else if thread.is_counted == 0 {
-            thread.date_request(slot, now);
-        }
-        Some(Sighting { thread, found })
-    }
-
-    #[inline(always)]
-    fn is_past_start(&mut self, slot: u32) -> bool {
-        // SAFETY: this function calls no other user of the map.
-        let phase = unsafe { WORK.get(slot) }.map(|work| work.record.sample.phase);
-        self.has_begun |= u32::from(phase != Some(Phase::Startup as u8));
-        self.has_begun != 0
-    }
-
-    /// PHP notes the time of a request only when opcache or `$_SERVER` asks for it. But each request sets the timer
-    /// for `max_execution_time` anew, which tells it from the last.
-    #[inline(always)]
-    fn date_request(&mut self, slot: u32, now: u64) {
-        // SAFETY: this function calls no other user of the map.
-        let Some(work) = (unsafe { WORK.get(slot) }) else { return };
-        if work.record.sample.request_time != 0 || work.sapi.method == 0 {
-            return;
-        }
-        let task = Task::current();
-        let timer = task.cpu_timer();
-        // One more than the count, since 0 stands for none in `request_sleeps`.
-        let sleeps = task.sleeps() + 1;
-        // A timer is set to whole seconds and a tick, so until the kernel has counted a tick the next request's is the
-        // same. A sleep may then have been the idle time between two. Where waits are followed, that time is seen.
-        let left = timer.wrapping_sub(task.timed_cpu()) % SECOND;
-        let is_fresh = (1..=LONGEST_TICK).contains(&left);
-        if timer != self.request_timer || self.request_sleeps != 0 && self.request_sleeps != sleeps {
-            // It has been running for at least as long as the timer has, unless other threads have run that down.
-            let is_own = !is_fresh && work.record.sample.tid == work.record.sample.pid;
-            let started = now - if is_own { (SECOND - left) % SECOND } else { 0 };
-            self.request_timer = timer;
-            self.request_seen = started;
-            self.request_sleeps = sleeps;
-        }
-        if !is_fresh || work.record.sample.tag != Sample::TAG {
-            self.request_sleeps = 0;
-        }
-        if timer != 0 {
-            work.record.sample.request_time = Sample::FIRST_SEEN | self.request_seen;
-        }
-    }
-
     /// The current thread.
     #[inline(always)]
     pub fn get(tid: u32, now: u64) -> Option<&'static mut Self> {

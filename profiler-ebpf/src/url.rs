@@ -6,13 +6,13 @@ use aya_ebpf::macros::map;
 use profiler_common::extras::wanted;
 use profiler_common::hash::mix;
 use profiler_common::request::{lsapi_header, lsapi_url, url_address};
-use profiler_common::wire::{MAX_METHOD, MAX_URL, Url};
+use profiler_common::wire::{MAX_METHOD, MAX_URL, Tag, Url};
 use profiler_common::words::wrap;
 
 use crate::maps::{Scratch, prefix, send, setting};
-use crate::stack::WORK;
 use crate::thread::Thread;
 use crate::user;
+use crate::work::WORK;
 
 /// The text is scanned in pieces of this size, so that the verifier need follow only one.
 const PIECE: usize = 32;
@@ -28,18 +28,6 @@ struct Record {
 
 #[map]
 static URL: Scratch<Record> = Scratch::new();
-
-/// What `prepare_walk` has read of the SAPI's globals.
-#[repr(C)]
-pub struct Sapi {
-    pub context: u64,
-    pub method: u64,
-    pub uri: u64,
-    pub script: u64,
-    pub query: u64,
-    pub cookie: u64,
-    pub engine_flags: u32,
-}
 
 /// Whether user space has the URL of the thread's request. `prepare_walk` has been called.
 #[inline(always)]
@@ -65,7 +53,7 @@ extern "C" fn announce_url(slot: u32, known: u64) -> u64 {
     // SAFETY: neither reference is used after the calls below.
     let (Some(work), Some(record)) = (unsafe { (WORK.get(slot), URL.get(slot)) }) else { return 0 };
     let sapi = &work.sapi;
-    record.url = Url { tag: Url::TAG, tid: work.record.sample.tid, method: [0; MAX_METHOD] };
+    record.url = Url { tag: Tag::Url, tid: work.record.header.tid, method: [0; MAX_METHOD] };
     let in_packet = |uri| url_in_packet(packet_header(uri));
     let address = url_address(sapi.engine_flags, sapi.context, sapi.uri, user::word, in_packet);
     if !copy_string(sapi.method, &mut record.url.method) || !copy_string(address, &mut record.text) {

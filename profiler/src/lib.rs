@@ -5,15 +5,19 @@ mod analysis;
 mod bpf;
 mod capture;
 mod cli;
+mod doctor;
 mod dump;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod heap;
 mod linux;
 mod model;
 mod native;
 mod output;
 mod parallel;
 mod php;
+mod ps;
+mod record;
 mod recording;
 mod render;
 mod report;
@@ -21,6 +25,7 @@ mod serve;
 mod snapshot;
 mod target;
 mod top;
+mod trace;
 mod usage;
 
 pub use cli::main;

@@ -39,7 +39,7 @@ pub struct Fake {
     pub reads: usize,
     used: u64,
     cache: HashMap<u64, (u64, u32)>,
-    sites: Vec<Site>,
+    sites: Vec<RawSite>,
 }
 
 #[derive(Debug)]
@@ -70,7 +70,7 @@ impl Host for Fake {
         self.cache.insert(key, (name, line));
     }
 
-    fn push(&mut self, site: Site) -> bool {
+    fn push(&mut self, site: RawSite) -> bool {
         let fits = self.sites.len() < self.depth;
         self.sites.extend(fits.then_some(site));
         fits

@@ -17,7 +17,7 @@ pub use skip::outer_frames;
 pub use trust::Trust;
 
 use crate::layout::*;
-use crate::wire::{Ending, NameKind, Sample, Site};
+use crate::wire::{Ending, NameKind, RawSite, StackHeader};
 use crate::words::Words;
 
 const PAGE: u64 = 4096;
@@ -37,7 +37,7 @@ pub trait Host {
     /// A hint that `key` will soon be recalled.
     fn expect(&mut self, _key: u64) {}
     /// Adds the next frame, or returns false if there is no room.
-    fn push(&mut self, site: Site) -> bool;
+    fn push(&mut self, site: RawSite) -> bool;
     /// How many more frames can be pushed.
     fn room(&self) -> usize;
     /// How much of its room is kept for the outer end of a stack that doesn't fit: see [`outer_frames`].
@@ -95,7 +95,7 @@ pub struct Walk {
     /// [`Start::frame`] advances as the walk goes.
     pub start: Start,
     pub ending: Ending,
-    /// The leaf's opcode, or [`Sample::NO_OPCODE`].
+    /// The leaf's opcode, or [`StackHeader::NO_OPCODE`].
     pub opcode: u16,
     /// The frame being visited is the running one.
     running: bool,
@@ -129,7 +129,7 @@ impl Walk {
             layout,
             start,
             ending: Ending::Truncated,
-            opcode: Sample::NO_OPCODE,
+            opcode: StackHeader::NO_OPCODE,
             running: true,
             is_window_new: false,
             part: Part::Inner,
@@ -151,7 +151,7 @@ impl Walk {
     pub fn begin(&mut self) {
         // This stands if the caller runs out of steps.
         self.ending = Ending::Truncated;
-        self.opcode = Sample::NO_OPCODE;
+        self.opcode = StackHeader::NO_OPCODE;
         self.running = true;
         self.part = Part::Inner;
         self.generator = 0;
@@ -207,7 +207,7 @@ impl Walk {
         let (name, line) = self.resolve(host, function, opline, info)?;
         self.running = false;
         self.callee_function = function;
-        if name == 0 || host.push(Site { name, line, delegating: delegating.into(), top: top.into() }) {
+        if name == 0 || host.push(RawSite { name, line, delegating: delegating.into(), top: top.into() }) {
             Ok(())
         } else {
             Err(Ending::Truncated)

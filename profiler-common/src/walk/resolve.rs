@@ -3,7 +3,7 @@
 use super::{Function, Host, PAGE, Start, Step, Walk, require};
 use crate::hash::mix;
 use crate::layout::*;
-use crate::wire::{Ending, NameKind, Site};
+use crate::wire::{Ending, NameKind, RawSite};
 
 /// How much of a `zend_function` every type has.
 const FUNCTION_HEAD: usize = 24;
@@ -251,7 +251,7 @@ impl Walk {
         require(host.read(function, self.function.bytes_mut(FUNCTION_HEAD)))?;
         let name = self.function.u64(FUNCTION_NAME);
         let name = self.name(host, function, Function::without_code(NameKind::Internal, name, 0))?;
-        if host.push(Site { name, line: 0, delegating: 0, top: 0 }) { Ok(()) } else { Err(Ending::Truncated) }
+        if host.push(RawSite { name, line: 0, delegating: 0, top: 0 }) { Ok(()) } else { Err(Ending::Truncated) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Leaves out the middle of a stack that is too deep. Its outer end says which script and which caller it is from.
 
 use super::{Host, Step, Walk};
-use crate::wire::{Ending, MAX_DEPTH, Site};
+use crate::wire::{Ending, MAX_DEPTH, RawSite};
 use crate::words::wrap;
 
 pub const MAX_OUTER: usize = outer_frames(MAX_DEPTH);
@@ -43,7 +43,7 @@ impl Walk {
             self.is_window_new = false;
             return Ok(());
         }
-        if self.skipped > host.room() && (host.room() < 2 || !host.push(Site::CUT)) {
+        if self.skipped > host.room() && (host.room() < 2 || !host.push(RawSite::CUT)) {
             return Err(Ending::Truncated);
         }
         let first_kept = self.skipped.saturating_sub(host.room());

@@ -35,7 +35,7 @@ fn the_running_line_is_the_register_s_then_the_saved_one_then_the_declaration() 
     }
     php.set(php.start.frame, FRAME_OPLINE, 0xdead_0000u64);
     let walked = php.walk();
-    assert_eq!((walked.stack, walked.opcode), (vec![(INNER, 10), (OUTER, 12)], Sample::NO_OPCODE));
+    assert_eq!((walked.stack, walked.opcode), (vec![(INNER, 10), (OUTER, 12)], StackHeader::NO_OPCODE));
 }
 
 #[test]
@@ -261,7 +261,7 @@ fn a_stack_that_is_too_deep_loses_its_middle() {
         let mut expected = vec![(INNER, 11); frames.min(64) - 1];
         expected.push((OUTER, 12));
         if frames > 64 {
-            expected[60] = (Site::CUT.name, 0);
+            expected[60] = (RawSite::CUT.name, 0);
         }
         let walked = php.walk();
         assert_eq!((walked.stack, walked.ending), (expected, Ending::Root), "{frames}");
@@ -285,5 +285,5 @@ fn a_vm_that_hides_its_opline_gives_no_line_for_the_running_function() {
     let (mut php, ..) = two_frames();
     php.start.is_opline_hidden = 1;
     let walked = php.walk();
-    assert_eq!((walked.stack, walked.opcode), (vec![(INNER, 0), (OUTER, 12)], Sample::NO_OPCODE));
+    assert_eq!((walked.stack, walked.opcode), (vec![(INNER, 0), (OUTER, 12)], StackHeader::NO_OPCODE));
 }

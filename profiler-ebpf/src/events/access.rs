@@ -5,15 +5,17 @@ use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::access::{Hit, MAX_ACCESSES, MAX_USES, Watch};
+use profiler_common::access::{Hit, HitKind, MAX_ACCESSES, MAX_USES, Watch};
 use profiler_common::maps::Counter;
-use profiler_common::wire::Sample;
+use profiler_common::wire::Tag;
 
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, send, send_now};
-use crate::stack::{self, WORK};
-use crate::thread::{Sighting, Thread};
+use crate::sighting::Sighting;
+use crate::stack;
+use crate::work::WORK;
+
 use crate::{url, user};
 
 /// There is one turn at a time, and user space writes it while there is no watchpoint.
@@ -25,10 +27,10 @@ fn on_use(_: PerfEventContext) -> u32 {
     if let Some(watch) = current() {
         // Not at the last use itself, which an access is about to follow.
         if watch.uses >= MAX_USES {
-            end(watch, Hit::FULL);
+            end(watch, HitKind::Full);
         } else {
             watch.uses += 1;
-            report(Hit { tag: Hit::USE, ..bytemuck::Zeroable::zeroed() });
+            report(Hit::new(HitKind::Use));
         }
     }
     0
@@ -36,13 +38,13 @@ fn on_use(_: PerfEventContext) -> u32 {
 
 #[perf_event]
 fn on_access(_: PerfEventContext) -> u32 {
-    report_with_stack(Hit::ACCESS);
+    report_with_stack(HitKind::Access);
     0
 }
 
 #[perf_event]
 fn on_write(_: PerfEventContext) -> u32 {
-    report_with_stack(Hit::WRITE);
+    report_with_stack(HitKind::Write);
     0
 }
 
@@ -52,16 +54,16 @@ fn current() -> Option<&'static mut Watch> {
     // SAFETY: only the watched thread gets here.
     let watch = unsafe { &mut *WATCHED.get_ptr_mut(0)? };
     if watch.is_over == 0 && !watch.instance.is_alive(user::word) {
-        end(watch, Hit::FREED);
+        end(watch, HitKind::Freed);
     }
     (watch.is_over == 0).then_some(watch)
 }
 
 /// The thread goes on trapping until user space takes the watchpoints away, so this wakes it.
 #[inline(always)]
-fn end(watch: &mut Watch, tag: u32) {
+fn end(watch: &mut Watch, kind: HitKind) {
     watch.is_over = 1;
-    send_now(bytemuck::bytes_of(&Hit { tag, ..bytemuck::Zeroable::zeroed() }));
+    send_now(bytemuck::bytes_of(&Hit::new(kind)));
 }
 
 #[inline(always)]
@@ -72,19 +74,19 @@ fn report(hit: Hit) {
 }
 
 #[inline(always)]
-fn report_with_stack(tag: u32) -> Option<()> {
+fn report_with_stack(kind: HitKind) -> Option<()> {
     let (pid, tid) = current_ids();
     let watch = current()?;
-    if tag == Hit::ACCESS {
+    if kind == HitKind::Access {
         if watch.accesses >= MAX_ACCESSES {
-            end(watch, Hit::FULL);
+            end(watch, HitKind::Full);
             return None;
         }
         watch.accesses += 1;
     }
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
-    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::STACK_TAG, pid, tid, now)?;
+    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::Stack, pid, tid, now)?;
     if found & found::SAMPLE == 0 {
         return None;
     }
@@ -92,7 +94,7 @@ fn report_with_stack(tag: u32) -> Option<()> {
     let stack = stack::send_once(SAMPLE_SLOT);
     let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
     // SAFETY: no other user of the map is called from here on.
-    let request_time = unsafe { WORK.get(SAMPLE_SLOT) }?.record.sample.request_time;
-    report(Hit { tag, has_url: has_url.into(), request_time, stack });
+    let request_time = unsafe { WORK.get(SAMPLE_SLOT) }?.record.header.request_time;
+    report(Hit { has_url, request_time, stack, ..Hit::new(kind) });
     Some(())
 }

@@ -7,21 +7,22 @@ use aya_ebpf::maps::HashMap;
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use profiler_common::hash::mix;
 use profiler_common::maps::Counter;
-use profiler_common::probes::{Action, Block, Call, HeapLayout, MAX_SMALL, Place, Probe, bin_of};
-use profiler_common::wire::Sample;
+use profiler_common::probes::{Action, Block, Call, MAX_SMALL, MmHeapLayout, Place, Probe, bin_of};
+use profiler_common::wire::Tag;
 
 use crate::globals::{found, prepare_walk};
 use crate::kernel::current_ids;
 use crate::maps::{Slot, count, send, send_now};
 use crate::registers::Registers;
-use crate::stack::{self, WORK};
+use crate::stack;
 use crate::thread::Thread;
+use crate::work::WORK;
 use crate::{identity, url, user};
 
 /// The processes being traced, by pid. Probes are attached one by one, and an entry here turns on all at once.
 /// User space sets its size.
 #[map]
-static TRACED: HashMap<u32, HeapLayout> = HashMap::with_max_entries(1, 0);
+static TRACED: HashMap<u32, MmHeapLayout> = HashMap::with_max_entries(1, 0);
 
 /// User space sets its size.
 #[map]
@@ -35,18 +36,12 @@ fn on_call(ctx: ProbeContext) -> u32 {
     let probe = unsafe { PROBES.get(Place { address: registers.ip(), pid: pid.into() }) };
     let (Some(probe), Some(_)) = (probe, TRACED.get_ptr(pid)) else { return 0 };
     if probe.action == Action::Free as u8 {
-        send_block(Block {
-            tag: Block::FREED,
-            pid,
-            tid,
-            entry: probe.entry.into(),
-            address: registers.get(probe.block),
-        });
+        send_block(Block { tag: Tag::Freed, pid, tid, entry: probe.entry.into(), address: registers.get(probe.block) });
         return 0;
     }
     let sent = Slot::claim().and_then(|slot| report_call(slot.index(), pid, tid, probe, registers));
     if sent.is_none() {
-        count(Counter::HeapEvent, 1);
+        count(Counter::AllocCall, 1);
     }
     0
 }
@@ -60,7 +55,7 @@ fn on_return(ctx: RetProbeContext) -> u32 {
             let at = core::mem::take(&mut thread.result_at);
             address = if address as u32 == 0 { user::word(at) } else { 0 };
         }
-        send_block(Block { tag: Block::RETURNED, pid, tid, entry: 0, address });
+        send_block(Block { tag: Tag::Returned, pid, tid, entry: 0, address });
     }
     0
 }
@@ -74,7 +69,7 @@ fn on_nothing(_: ProbeContext) -> u32 {
 #[inline(always)]
 fn send_block(block: Block) {
     if !send(bytemuck::bytes_of(&block)) {
-        count(Counter::HeapEvent, 1);
+        count(Counter::AllocCall, 1);
     }
 }
 
@@ -89,11 +84,11 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
     }
 
     // SAFETY: the reference isn't used after the call below.
-    let sample = &mut unsafe { WORK.get(slot) }?.record.sample;
-    sample.tag = Sample::STACK_TAG;
-    sample.pid = pid;
-    sample.tid = tid;
-    sample.time = now;
+    let header = &mut unsafe { WORK.get(slot) }?.record.header;
+    header.tag = Tag::Stack;
+    header.pid = pid;
+    header.tid = tid;
+    header.time = now;
     let found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
     if found & found::DOUBT != 0 {
         thread.ask(pid, now);
@@ -119,9 +114,9 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
 
     // SAFETY: the reference isn't used after the call below.
     let work = unsafe { WORK.get(slot) }?;
-    let sample = &work.record.sample;
+    let header = &work.record.header;
     let call = &mut work.call;
-    call.tag = Call::TAG;
+    call.tag = Tag::Call;
     call.pid = pid;
     call.tid = tid;
     call.time = now;
@@ -129,8 +124,8 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
     call.entry = probe.entry;
     call.flags = flags;
     call.stack = stack;
-    call.phase = sample.phase;
-    call.request_time = sample.request_time;
+    call.phase = header.phase;
+    call.request_time = header.request_time;
     call.size = size;
     call.block = if probe.action == Action::Resize as u8 { block } else { 0 };
     (send_call(slot, thread.heap) != 0).then_some(())
@@ -147,8 +142,8 @@ extern "C" fn send_call(slot: u32, heap: u64) -> u32 {
     // SAFETY: the value is only copied.
     let Some(&layout) = (unsafe { TRACED.get(call.pid) }) else { return 1 };
     if layout.reserved != 0 && heap != 0 && user::read(heap, copy.bytes_mut(layout.limit() as usize + 8)) {
-        call.flags |= if copy.u32(HeapLayout::CUSTOM) == 0 { Call::HEAP_READ } else { Call::CUSTOM_HEAP };
-        call.in_use = copy.u64(HeapLayout::IN_USE);
+        call.flags |= if copy.u32(MmHeapLayout::CUSTOM) == 0 { Call::HEAP_READ } else { Call::CUSTOM_HEAP };
+        call.in_use = copy.u64(MmHeapLayout::IN_USE);
         call.reserved = copy.u64(layout.reserved);
         call.limit = copy.u64(layout.limit());
         // A small block is the head of its bin's free list, so nearly every allocation needs no return probe.

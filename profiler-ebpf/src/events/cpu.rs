@@ -6,14 +6,16 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::maps::Counter;
 use profiler_common::request;
-use profiler_common::wire::{Ending, Sample};
+use profiler_common::wire::{Ending, Tag};
 
 use super::wall::end_unseen_wait;
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
-use crate::stack::{self, WORK};
-use crate::thread::{Sighting, Thread};
+use crate::sighting::Sighting;
+use crate::stack;
+use crate::thread::Thread;
+use crate::work::WORK;
 use crate::{extras, native, url, user};
 
 #[perf_event]
@@ -30,13 +32,13 @@ fn on_sample(ctx: PerfEventContext) -> u32 {
 fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
-    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, now)?;
+    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::CpuSample, pid, tid, now)?;
     end_unseen_wait(tid);
     if found & found::SAMPLE != 0 {
         extras::take();
         stack::walk(SAMPLE_SLOT);
         if setting!(native) != 0 {
-            native::send_machine(ctx, pid, tid, now);
+            native::send_native_stack(ctx, pid, tid, now);
         }
         let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
         send_sample(has_url.into(), thread.is_counted);
@@ -46,18 +48,19 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn send_sample(has_url: u64, is_counted: u32) -> u32 {
+extern "C" fn send_sample(has_url: u32, is_counted: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(SAMPLE_SLOT) }) else { return 0 };
     let has_responded = has_url != 0
         && is_counted == 0
         && request::has_responded(work.sapi.engine_flags, work.sapi.context, user::word);
-    work.record.sample.has_url = has_url | if has_responded { Sample::HAS_RESPONDED } else { 0 };
+    work.record.header.has_url = has_url != 0;
+    work.record.header.has_responded = has_responded;
     if !send(work.finished()) {
         count(Counter::RingFull, 1);
     }
     if setting!(verbose) != 0 && work.walk.ending == Ending::Incomplete {
-        debug!(&(), "the stack of thread {} broke off after {} frames", work.record.sample.tid, work.depth);
+        debug!(&(), "the stack of thread {} broke off after {} frames", work.record.header.tid, work.depth);
     }
     0
 }

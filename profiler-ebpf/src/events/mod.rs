@@ -4,5 +4,6 @@ mod access;
 mod alloc;
 mod cpu;
 mod exceptions;
+mod gc;
 mod requests;
-pub mod wall;
+mod wall;

@@ -8,16 +8,17 @@ use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::maps::{Counter, Engine};
-use profiler_common::probes::HeapLayout;
+use profiler_common::probes::MmHeapLayout;
 use profiler_common::values::{ValueLayout, at};
-use profiler_common::wire::{Boundary, Sample};
+use profiler_common::wire::{Boundary, Tag};
 
 use super::wall::end_unseen_wait;
 use crate::globals::found;
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT, count, send};
 use crate::registers::Registers;
-use crate::thread::{Sighting, Thread};
+use crate::sighting::Sighting;
+use crate::thread::Thread;
 use crate::{url, user};
 
 /// Perf programs never interrupt one another, so it uses the sampler's slot.
@@ -36,9 +37,9 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
     // SAFETY: the helper has no preconditions, and the value is only read.
     let (time, engine) = unsafe { (bpf_ktime_get_ns(), ENGINES.get(pid)?) };
     let registers = Registers::current();
-    let mut boundary = Boundary { tag: Boundary::END, pid, tid, has_url: 0, time, peak: 0 };
+    let mut boundary = Boundary { tag: Tag::RequestEnd, pid, tid, time, ..bytemuck::Zeroable::zeroed() };
     if registers.ip() == engine.response_end {
-        boundary.tag = Boundary::RESPONSE_END;
+        boundary.tag = Tag::ResponseEnd;
         return Some(boundary);
     }
     let is_watchpoint = engine.watches_requests();
@@ -54,7 +55,7 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         return None;
     }
     if engine.has(Engine::PENDING) {
-        return Some(Boundary { tag: Boundary::START, has_url: Boundary::TOO_EARLY, ..boundary });
+        return Some(Boundary { tag: Tag::RequestStart, is_too_early: true, ..boundary });
     }
 
     if is_watchpoint {
@@ -74,16 +75,16 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         thread.heap = ValueLayout::heap_of(global(layout.eg_vm_stack), user::word).unwrap_or(0);
         thread.has_begun = 1;
     }
-    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::TAG, pid, tid, time)?;
-    boundary.tag = Boundary::START;
+    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::CpuSample, pid, tid, time)?;
+    boundary.tag = Tag::RequestStart;
     thread.is_counted = 0;
-    boundary.has_url = (found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread)).into();
-    thread.is_counted = boundary.has_url & u32::from(engine.response_end != 0);
+    boundary.has_url = found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread);
+    thread.is_counted = u32::from(boundary.has_url && engine.response_end != 0);
     Some(boundary)
 }
 
 /// 0 if there is no heap.
 #[inline(always)]
 fn peak_of(heap: u64) -> u64 {
-    user::word(at(heap, HeapLayout::PEAK))
+    user::word(at(heap, MmHeapLayout::PEAK))
 }

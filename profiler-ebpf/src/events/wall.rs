@@ -2,29 +2,27 @@
 //! the wait is weighed when it comes back.
 
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
-use aya_ebpf::macros::{map, raw_tracepoint};
-use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::macros::raw_tracepoint;
+
 use aya_ebpf::programs::RawTracePointContext;
 
 use profiler_common::maps::Counter;
 use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify};
-use profiler_common::wire::Sample;
+use profiler_common::wire::Tag;
 use profiler_common::words::wrap;
 
 use crate::globals::found;
 use crate::kernel::{Task, current_ids};
-use crate::maps::{ENGINES, SAMPLE_SLOT, count, send, setting};
+use crate::maps::{ENGINES, SAMPLE_SLOT, WAITS, count, send, setting};
 use crate::registers::Registers;
-use crate::stack::{self, WORK};
-use crate::thread::{Sighting, Thread};
+use crate::sighting::Sighting;
+use crate::stack;
+use crate::work::WORK;
+
 use crate::{extras, url, user};
 
 /// `TASK_UNINTERRUPTIBLE`
 const UNINTERRUPTIBLE: u32 = 2;
-
-/// By tid. User space sets its size, and enters the threads that were waiting before it attached.
-#[map]
-pub static WAITS: LruHashMap<u32, Wait> = LruHashMap::with_max_entries(1, 0);
 
 /// Interrupts are off, so it can't meet a perf program, and uses the same slot.
 #[raw_tracepoint(tracepoint = "sched_switch")]
@@ -83,7 +81,7 @@ fn wait_of(tid: u32) -> Option<&'static mut Wait> {
 fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     end_unseen_wait(tid);
     let now = now();
-    let Sighting { thread, found } = Thread::sight(SAMPLE_SLOT, Sample::WAIT_TAG, pid, tid, now)?;
+    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::WaitStack, pid, tid, now)?;
     // A worker that sleeps between requests is idle, not waiting.
     if found & found::SAMPLE == 0 || state != 0 && found & found::REQUEST == 0 {
         return None;
@@ -106,10 +104,10 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     wait.slot = slot as u8;
     wait.has_url = has_url.into();
     wait.woken = 0;
-    wait.request_time = work.record.sample.request_time;
+    wait.request_time = work.record.header.request_time;
     // A thread can wait 50,000 times a second, but mostly in the same few places.
     if wait.stacks[slot] != hash || setting!(every_wait) != 0 {
-        work.record.sample.stack = slot as u64;
+        work.record.header.wait_slot = slot as u16;
         if !send(work.finished()) {
             count(Counter::RingFull, 1);
             return None;

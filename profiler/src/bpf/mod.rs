@@ -3,3 +3,6 @@
 mod btf;
 pub mod clocks;
 pub mod programs;
+pub mod record;
+pub mod ring;
+pub mod uprobes;

@@ -2,16 +2,19 @@
 //! before they were attached, from outside.
 
 use bytemuck::Zeroable;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use profiler_common::extras::{self, Extra, ExtrasSettings, PEEK_FRAMES, Peek, wanted};
 use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
+use crate::bpf::programs::Needs;
 use crate::linux::memory::Memory;
+use crate::linux::process;
 use crate::model::{PeekedVariable, SampleExtras, Text};
 use crate::php::remote::ThreadState;
 use crate::php::request::Private;
 use crate::php::values::Value;
+use crate::php::versions;
 use crate::php::versions::Version;
 
 /// What is asked for, beyond the heap's size and the script's path.
@@ -23,18 +26,15 @@ pub struct ExtrasOptions {
 }
 
 impl ExtrasOptions {
-    /// As [`wanted`] has them.
-    pub fn bits(&self) -> u32 {
+    pub(super) fn require(&self, needs: &mut Needs) {
         let bit = |bit, set: bool| if set { bit } else { 0 };
-        wanted::BASICS
+        needs.settings.extras |= wanted::BASICS
             | bit(wanted::QUERY, self.private.query)
             | bit(wanted::COOKIE, self.private.cookie)
-            | bit(wanted::PEEKS, !self.peeks.is_empty())
-    }
-
-    pub fn extras_settings(&self, layout: ValueLayout) -> ExtrasSettings {
+            | bit(wanted::PEEKS, !self.peeks.is_empty());
         let peek = |index| self.peeks.get(index).map_or_else(Peek::zeroed, |name: &String| Peek::new(name.as_bytes()));
-        ExtrasSettings { layout, peeks: std::array::from_fn(peek) }
+        let peeks = std::array::from_fn(peek);
+        needs.extras.extend(versions::value_layouts().into_iter().map(|layout| ExtrasSettings { layout, peeks }));
     }
 }
 
@@ -49,17 +49,13 @@ impl ExtrasReader {
         Self { asked, threads: HashMap::default() }
     }
 
-    /// Empty unless they were taken at exactly that time.
-    pub fn at(&self, tid: u32, time: u64) -> SampleExtras {
-        self.threads.get(&tid).filter(|(taken, _)| *taken == time).map(|(_, extras)| extras.clone()).unwrap_or_default()
+    /// Those that were taken at exactly that time.
+    pub fn at(&self, tid: u32, time: u64) -> Option<SampleExtras> {
+        self.threads.get(&tid).filter(|(taken, _)| *taken == time).map(|(_, extras)| extras.clone())
     }
 
-    pub fn retain(&mut self, alive: &HashSet<u32>) {
-        self.threads.retain(|tid, _| alive.contains(tid));
-    }
-
-    pub fn tids(&self) -> impl Iterator<Item = u32> {
-        self.threads.keys().copied()
+    pub fn forget_ended(&mut self) {
+        self.threads.retain(|&tid, _| process::exists(tid));
     }
 
     pub fn learn(&mut self, extra: &Extra, text: &[u8]) {

@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 use profiler_common::wire::Identity;
 
-use super::tracker::ProcessTracker;
 use crate::linux::cgroups::{Placement, Placements};
 use crate::linux::process;
 use crate::model::{Dictionary, Process, ProcessId, Text, Thread};
@@ -42,7 +41,7 @@ impl Members {
         &mut self,
         identity: &Identity,
         bytes: &[u8],
-        tracker: &mut ProcessTracker,
+        binary: Option<&Binary>,
         names: &mut Dictionary,
     ) -> bool {
         // A title can run on past the arguments, into what was the environment.
@@ -52,11 +51,11 @@ impl Members {
         let placement = self.placements.of_seen(identity.pid, identity.parent, identity.cgroup);
         if !self.target.admits(&command_line, &placement) {
             self.by_pid.remove(&identity.pid);
-            tracker.ignore(identity.hash);
+
             return false;
         }
         let name = identity.comm.split(|&byte| byte == 0).next().unwrap_or_default();
-        self.insert(identity.pid, name, tracker.binary(identity.binary), &command_line, &placement, names);
+        self.insert(identity.pid, name, binary, &command_line, &placement, names);
         true
     }
 
@@ -71,7 +70,7 @@ impl Members {
     /// Gives the processes ids in a new dictionary.
     pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary) {
         // A process that has ended may have samples in the ring still, so it is dropped only the next time.
-        self.by_pid.retain(|&pid, member| !std::mem::replace(&mut member.ended, process::stat(pid).is_none()));
+        self.by_pid.retain(|&pid, member| !std::mem::replace(&mut member.ended, !process::exists(pid)));
         for member in self.by_pid.values_mut() {
             member.id = names.processes.intern(old.processes[member.id].clone());
         }

@@ -2,76 +2,110 @@
 
 use std::time::Duration;
 
-use super::sources::alloc;
-use super::{ExtrasOptions, RequestRules};
-use crate::bpf::programs::Needs;
+use regex::Regex;
+
+use super::ExtrasOptions;
+use super::sources::alloc::AllocOptions;
+use crate::model::Metric;
 use crate::model::words::count;
 use crate::php::Overrides;
 use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 
-/// Whether to count and time a server's requests, which costs each about 20 µs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counting {
-    Never,
-    /// Unless they are so short that it would show.
-    IfCheap,
-    Always,
-}
-
 #[derive(Clone, Debug)]
 pub struct CaptureOptions {
     pub target: Target,
     pub overrides: Overrides,
+    /// Ticks a second of each CPU's clock.
     pub rate: u32,
     pub depth: u32,
-    /// Add C and kernel frames to CPU samples.
-    pub native: bool,
     pub duration: Option<Duration>,
-    /// Time on a CPU is sampled.
-    pub cpu: bool,
-    /// Waits are sampled too.
-    pub wall: bool,
-    pub exceptions: bool,
-    pub collections: bool,
-    pub rules: RequestRules,
-    pub counting: Counting,
-    /// Each sample has its [`Notes`](crate::model::SampleExtras).
-    pub extras: Option<ExtrasOptions>,
-    /// Trace an allocator instead of sampling.
-    pub tracing: Option<alloc::AllocOptions>,
-    /// Watch the accesses to these objects instead of sampling.
-    pub watching: Option<ObjectFilter>,
+    /// Unless it is empty, only requests whose path matches are captured.
+    pub urls: Vec<Regex>,
+    /// These keys of the query are part of a request's URL.
+    pub query_keys: Vec<String>,
     /// A launched command's stdout goes to stderr instead.
     pub stdout_is_taken: bool,
+    pub mode: Mode,
+}
+
+/// Probes and watchpoints would distort any other event, so each has a capture to itself.
+#[derive(Clone, Debug)]
+pub enum Mode {
+    Sample(Sampling),
+    /// Trace an allocator.
+    Alloc(AllocOptions),
+    /// Watch the accesses to these objects.
+    Access(ObjectFilter),
+}
+
+/// The events that cost PHP little, and so can be captured together.
+#[derive(Clone, Debug, Default)]
+pub struct Sampling {
+    /// With none, the clock runs only so that new processes are noticed.
+    pub timing: Option<Timing>,
+    /// Add C and kernel frames to CPU samples.
+    pub native: bool,
+    pub exceptions: bool,
+    pub collections: bool,
+    pub counting: Counting,
+    /// Stop after this many requests.
+    pub requests: Option<u64>,
+    /// Each sample has its [`SampleExtras`](crate::model::SampleExtras).
+    pub extras: Option<ExtrasOptions>,
+}
+
+/// Which time is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Cpu,
+    /// Time on a CPU, and waits.
+    Wall,
+}
+
+/// How requests are counted and timed. For a server's, that costs each about 20 µs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Counting {
+    #[default]
+    Never,
+    /// Unless they are so short that it would show.
+    IfCheap,
+    Always,
+    /// A call of one of these functions is a request, named after it, and time outside is idle.
+    Calls(Vec<String>),
 }
 
 impl CaptureOptions {
-    pub(super) fn has_events(&self) -> bool {
-        self.exceptions || self.collections
-    }
-
-    /// In nanoseconds.
-    pub(super) fn period(&self) -> u64 {
-        crate::bpf::programs::period(self.rate)
-    }
-
-    pub(super) fn needs(&self) -> Needs {
-        let traced = self.tracing.as_ref().map_or(0, |tracing| tracing.max_processes as u32);
-        Needs {
-            rate: self.rate,
-            // A worker that sleeps between calls of a request function has no sample to show that one has ended.
-            wall: self.wall || self.cpu && !self.rules.functions.is_empty(),
-            every_wait: !self.rules.functions.is_empty(),
-            counts: self.counting != Counting::Never,
-            hooks_everywhere: self.has_events(),
-            depth: self.depth,
-            selected_only: self.target.is_process_tree(),
-            traced,
-            extras: self.extras.clone(),
-            whole_urls: !self.rules.query_keys.is_empty(),
-            native: self.native,
+    pub fn sampling(&self) -> Option<&Sampling> {
+        match &self.mode {
+            Mode::Sample(sampling) => Some(sampling),
+            Mode::Alloc(_) | Mode::Access(_) => None,
         }
+    }
+
+    pub fn timing(&self) -> Option<Timing> {
+        self.sampling()?.timing
+    }
+
+    pub fn traces_allocations(&self) -> bool {
+        matches!(self.mode, Mode::Alloc(_))
+    }
+
+    /// What the capture will hold, the default first.
+    pub fn metrics(&self) -> Vec<Metric> {
+        let sampling = match &self.mode {
+            Mode::Sample(sampling) => sampling,
+            Mode::Alloc(_) => return Metric::OF_ALLOC_TRACE.to_vec(),
+            Mode::Access(_) => return vec![Metric::Accesses],
+        };
+        let mut metrics = match sampling.timing {
+            Some(Timing::Wall) => vec![Metric::Wall, Metric::Cpu, Metric::Wait],
+            Some(Timing::Cpu) => vec![Metric::Cpu],
+            None => Vec::new(),
+        };
+        metrics.extend(sampling.collections.then_some(Metric::Gc));
+        metrics.extend(sampling.exceptions.then_some(Metric::Exceptions));
+        metrics
     }
 
     pub(super) fn announcement(&self, attached: usize) -> String {
@@ -85,13 +119,13 @@ impl CaptureOptions {
             None if self.target.command.is_empty() => "; Ctrl-C stops".to_owned(),
             None => String::new(),
         };
-        let subject = self.target.describe();
-        match self.tracing {
-            Some(_) => format!("Profiling the allocations of {subject}{running}{until}"),
-            None if self.watching.is_some() => format!("Profiling the accesses of {subject}{running}{until}"),
-            None if !self.cpu => format!("Profiling {subject}{running}{until}"),
-            None if self.wall => format!("Profiling the wall time of {subject}{running} at {} Hz{until}", self.rate),
-            None => format!("Profiling {subject}{running} at {} Hz{until}", self.rate),
-        }
+        let what = match self.mode {
+            Mode::Alloc(_) => "the allocations of ",
+            Mode::Access(_) => "the accesses of ",
+            Mode::Sample(Sampling { timing: Some(Timing::Wall), .. }) => "the wall time of ",
+            Mode::Sample(_) => "",
+        };
+        let rate = self.timing().map(|_| format!(" at {} Hz", self.rate)).unwrap_or_default();
+        format!("Profiling {what}{}{running}{rate}{until}", self.target.describe())
     }
 }

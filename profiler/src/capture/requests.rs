@@ -1,9 +1,11 @@
 //! Which request each thread is in.
 
-use foldhash::{HashMap, HashSet};
-use profiler_common::wire::{self, Boundary};
+use foldhash::HashMap;
+use profiler_common::wire::{self, Boundary, RawSite, Tag};
 use regex::Regex;
 
+use crate::bpf::record::RawStack;
+use crate::linux::process;
 use crate::model::{
     CompletedRequest, Dictionary, Event, Method, Request, Responded, Sample, Text, Thread, Time, UrlId,
 };
@@ -110,27 +112,27 @@ impl ThreadRequests {
     pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Option<Event> {
         let state = self.threads.entry(thread.tid).or_default();
         match boundary.tag {
-            Boundary::START => {
-                state.start = (boundary.has_url != 0).then_some(time);
+            Tag::RequestStart => {
+                state.start = boundary.has_url.then_some(time);
                 state.responded = None;
                 None
             }
-            Boundary::RESPONSE_END if state.start.is_some() && state.responded.is_none() => {
+            Tag::ResponseEnd if state.start.is_some() && state.responded.is_none() => {
                 state.responded = Some(time);
                 Some(Event::Responded(Responded { thread, request: self.current(thread.tid, true, Time(0))?, time }))
             }
-            Boundary::END => self.end(thread, time, boundary.peak, true).map(Event::Completed),
+            Tag::RequestEnd => self.end(thread, time, boundary.peak, true).map(Event::Completed),
             _ => None,
         }
     }
 
     /// Gives the end of an uncounted request's response at the first sample after it, as the earliest that it can be.
-    pub fn on_sample(&mut self, sample: &Sample, has_responded: bool) -> Option<Event> {
+    pub fn on_sample(&mut self, sample: &Sample, has_responded: bool) -> Option<Responded> {
         let Sample { thread, request, time, .. } = *sample;
         let state = self.threads.get_mut(&thread.tid).filter(|state| state.start.is_none() && request.url.is_some())?;
         let (start, last) = std::mem::replace(&mut state.sampled, (request.start, (!has_responded).then_some(time)));
         let time = if start == request.start { last? } else { request.start };
-        (has_responded && request.start.0 != 0).then_some(Event::Responded(Responded { thread, request, time }))
+        (has_responded && request.start.0 != 0).then_some(Responded { thread, request, time })
     }
 
     /// Notes whether a thread is inside a request function, and gives the call that it has left.
@@ -138,14 +140,12 @@ impl ThreadRequests {
         &mut self,
         thread: Thread,
         time: Time,
-        sites: &[u8],
+        raw: &RawStack<'_>,
         names: &mut Dictionary,
     ) -> Option<CompletedRequest> {
-        let mut ids = sites
-            .chunks_exact(size_of::<wire::Site>())
-            .map(|site| bytemuck::pod_read_unaligned::<wire::Site>(site).name);
+        let mut ids = raw.sites().map(|site| site.name);
         let outermost = ids.clone().rev().find_map(|id| self.functions.get(&id)).cloned();
-        if outermost.is_none() && ids.any(|id| id == wire::Site::CUT.name) {
+        if outermost.is_none() && ids.any(|id| id == RawSite::CUT.name) {
             return None;
         }
         let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
@@ -179,16 +179,12 @@ impl ThreadRequests {
         self.threads.values_mut().for_each(|state| state.start = None);
     }
 
-    /// Gives the URLs ids in a new dictionary, and forgets the threads that aren't `alive`.
-    pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary, alive: &HashSet<u32>) {
-        self.threads.retain(|tid, _| alive.contains(tid));
+    /// Gives the URLs ids in a new dictionary, and forgets the threads that have ended.
+    pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary) {
+        self.threads.retain(|&tid, _| process::exists(tid));
         for url in self.threads.values_mut().filter_map(|state| state.url.as_mut()) {
             *url = names.urls.intern(old.urls[*url].clone());
         }
-    }
-
-    pub fn tids(&self) -> impl Iterator<Item = u32> {
-        self.threads.keys().copied()
     }
 
     fn end(&mut self, thread: Thread, end: Time, peak: u64, is_exact: bool) -> Option<CompletedRequest> {

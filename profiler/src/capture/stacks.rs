@@ -1,9 +1,10 @@
 //! Builds stacks from the ids and lines that the programs send.
 
 use foldhash::HashMap;
-use profiler_common::wire::{self, Ending, Name, NameKind, Phase};
+use profiler_common::wire::{Ending, Name, NameKind, Phase, RawSite, StackHeader, Tag};
 
 use super::closures::Closures;
+use crate::bpf::record::RawStack;
 use crate::model::{Dictionary, Frame, FrameId, FrameKind, Loss, Losses, Pseudo, Site, StackId};
 use crate::native::{Native, PhpFrame};
 use crate::php::naming;
@@ -18,7 +19,7 @@ pub struct StackBuilder {
     earlier: HashMap<u64, Frame>,
     closures: Closures,
     opcodes: HashMap<(u32, u8), FrameId>,
-    sites: Vec<wire::Site>,
+    sites: Vec<RawSite>,
 }
 
 impl StackBuilder {
@@ -28,7 +29,7 @@ impl StackBuilder {
 
     pub fn learn(&mut self, name: &Name, strings: &[u8], names: &mut Dictionary) -> Option<FrameId> {
         let mut frame = naming::frame(name, strings)?;
-        if name.kind == NameKind::Closure as u32 {
+        if name.kind == NameKind::Closure {
             frame = self.closures.name_apart(name, frame);
         }
         let frame = names.frames.intern(frame);
@@ -49,17 +50,17 @@ impl StackBuilder {
 
     pub fn build(
         &mut self,
-        sample: &wire::Sample,
-        sites: &[u8],
+        raw: &RawStack<'_>,
         version: Option<Version>,
         Dictionary { frames, stacks, .. }: &mut Dictionary,
         losses: &mut Losses,
     ) -> StackId {
         self.sites.clear();
-        self.sites.extend(sites.chunks_exact(size_of::<wire::Site>()).map(bytemuck::pod_read_unaligned::<wire::Site>));
-        let root = self.root(sample, losses).map(|pseudo| frames.intern(pseudo.into()).into());
+        self.sites.extend(raw.sites());
+        let header = &raw.header;
+        let root = self.root(header, losses).map(|pseudo| frames.intern(pseudo.into()).into());
         self.sites.split_mut(|site| site.delegating == 0).for_each(<[_]>::reverse);
-        let opcode = u8::try_from(sample.opcode).ok().zip(version).map(|(opcode, version)| {
+        let opcode = u8::try_from(header.opcode).ok().zip(version).map(|(opcode, version)| {
             let name = || format!("<VM>::{}", version.opcode_name(opcode));
             let frame = self.opcodes.entry((version.index(), opcode));
             Site::from(*frame.or_insert_with(|| frames.intern(Frame::bare(FrameKind::Opcode, name()))))
@@ -71,7 +72,7 @@ impl StackBuilder {
             });
             let frame = known.unwrap_or_else(|| {
                 let (loss, pseudo) = match *site {
-                    wire::Site::CUT => (Loss::Truncated, Pseudo::Truncated),
+                    RawSite::CUT => (Loss::Truncated, Pseudo::Truncated),
                     _ => (Loss::NameMissing, Pseudo::Unknown),
                 };
                 losses.add(loss, 1);
@@ -79,35 +80,35 @@ impl StackBuilder {
             });
             Site { frame, line: site.line }
         });
-        let Some(native) = self.native.as_mut().filter(|_| sample.tag == wire::Sample::TAG) else {
+        let Some(native) = self.native.as_mut().filter(|_| header.tag == Tag::CpuSample) else {
             return stacks.intern(root.into_iter().chain(named).chain(opcode));
         };
 
         let named: Vec<_> = named.chain(opcode).collect();
         // C frames are matched from the leaf, so they go no further than a cut.
-        let cut = self.sites.iter().rev().position(|&site| site == wire::Site::CUT);
+        let cut = self.sites.iter().rev().position(|&site| site == RawSite::CUT);
         let (outer, inner) = named.split_at(cut.map_or(0, |cut| cut + 1));
         let php = PhpFrame::all(inner, self.sites.iter().rev().skip(outer.len()), frames);
-        let is_whole = sample.ending == Ending::Root as u8 && cut.is_none();
-        let woven = native.take(sample.tid, sample.time).among(&php, is_whole, frames, losses);
+        let is_whole = header.ending == Ending::Root && cut.is_none();
+        let woven = native.take(header.tid, header.time).among(&php, is_whole, frames, losses);
         stacks.intern(root.into_iter().chain(outer.iter().copied()).chain(woven))
     }
 
     /// What goes beneath the sites, if anything.
-    fn root(&mut self, sample: &wire::Sample, losses: &mut Losses) -> Option<Pseudo> {
-        let phases = [
-            (Phase::Startup, Pseudo::Startup),
-            (Phase::Shutdown, Pseudo::Shutdown),
-            (Phase::Outside, Pseudo::OutsidePhp),
-        ];
-        let phase = phases.into_iter().find(|&(phase, _)| phase as u8 == sample.phase).map(|(_, pseudo)| pseudo);
+    fn root(&mut self, header: &StackHeader, losses: &mut Losses) -> Option<Pseudo> {
+        let phase = match header.phase {
+            Phase::Startup => Some(Pseudo::Startup),
+            Phase::Running => None,
+            Phase::Shutdown => Some(Pseudo::Shutdown),
+            Phase::Outside => Some(Pseudo::OutsidePhp),
+        };
         // A walk that ends well with nothing to show has met only PHP's own dummy frames.
-        if sample.ending == Ending::Root as u8 && (phase.is_some() || !self.sites.is_empty()) {
+        if header.ending == Ending::Root && (phase.is_some() || !self.sites.is_empty()) {
             return phase;
         }
         // Of a chain of generators that was cut, it is the inner end that is missing.
         while self.sites.pop_if(|site| site.delegating != 0).is_some() {}
-        let truncated = sample.ending == Ending::Truncated as u8;
+        let truncated = header.ending == Ending::Truncated;
         losses.add(if truncated { Loss::Truncated } else { Loss::Incomplete }, 1);
         Some(if truncated { Pseudo::Truncated } else { Pseudo::Incomplete })
     }

@@ -1,7 +1,6 @@
-//! The flags that say what to capture, and the running of a capture.
+//! The flags that say what to capture, and the rules for which of them go together.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,9 +9,9 @@ use profiler_common::wire::MAX_DEPTH;
 use regex::Regex;
 
 use super::target::TargetArgs;
-use crate::capture::sources::alloc;
-use crate::capture::{CaptureOptions, Counting, RequestRules, Session};
-use crate::output::messages;
+use super::values::{duration, size};
+use crate::capture::sources::alloc::AllocOptions;
+use crate::capture::{CaptureOptions, Counting, ExtrasOptions, Mode, Sampling, Timing};
 use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 use crate::usage::UsageError;
@@ -44,6 +43,19 @@ const TRACING: &str = "With -e alloc or -e malloc";
 const WATCHING: &str = "With -e access";
 
 #[derive(Debug, clap::Args)]
+pub struct SamplerArgs {
+    /// Samples a second, on each CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, help_heading = "Capture")]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
+    pub rate: u32,
+
+    /// Frames to keep of each stack; a deeper one is cut in the middle, at a frame named [truncated]
+    #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
+    pub depth: u32,
+}
+
+#[derive(Debug, clap::Args)]
 pub struct CaptureArgs {
     #[command(flatten)]
     target: TargetArgs,
@@ -52,20 +64,13 @@ pub struct CaptureArgs {
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", help_heading = "Capture")]
     event: Vec<EventKind>,
 
-    /// Samples a second, on each CPU
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, help_heading = "Capture")]
-    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
-    rate: u32,
+    #[command(flatten)]
+    sampler: SamplerArgs,
 
     /// Stop after this long, such as 30s; otherwise at Ctrl-C, or when the --pid or the command ends. With -e alloc,
     /// malloc or access, a running process is left after 30s, unless --requests is given
     #[arg(long, value_parser = duration, help_heading = "Capture")]
     duration: Option<Duration>,
-
-    /// Frames to keep of each stack; a deeper one is cut in the middle, at a frame named [truncated]
-    #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
-    depth: u32,
 
     /// Add the C frames of PHP, its extensions and libraries, and the kernel's frames, to CPU samples
     #[arg(long, help_heading = "Capture")]
@@ -114,59 +119,94 @@ pub struct CaptureArgs {
     command: Vec<OsString>,
 }
 
+/// What a command wants of its capture, beyond the flags that all share.
+pub enum Purpose {
+    Record {
+        /// A snapshot is among the outputs.
+        snapshot: bool,
+        /// The view is of C frames.
+        needs_native: bool,
+        needs_requests: bool,
+    },
+    Top,
+    Trace {
+        extras: ExtrasOptions,
+        /// In place of `--rate`.
+        rate: Option<u32>,
+    },
+}
+
 impl CaptureArgs {
     /// Only requests that match one of `urls` are captured, unless there are none.
-    pub fn options(&self, urls: &[Regex], stdout_is_taken: bool) -> Result<CaptureOptions, UsageError> {
+    pub fn options(
+        &self,
+        purpose: Purpose,
+        urls: &[Regex],
+        stdout_is_taken: bool,
+    ) -> Result<CaptureOptions, UsageError> {
         let target = Target { command: self.command.clone(), ..self.target.target() };
-        let tracing = self.tracing(&target, urls)?;
-        let watching = self.watching(&target)?;
-        let slows_php = tracing.is_some() || watching.is_some();
-        let is_open_ended = slows_php && self.requests.is_none() && self.command.is_empty();
-        let wall = self.event.contains(&EventKind::Wall);
-        let limit = self.requests.filter(|_| tracing.is_none());
-        let exceptions = self.event.contains(&EventKind::Exception);
-        let collections = self.event.contains(&EventKind::Gc);
-        let counting = match () {
-            () if slows_php || !self.request_function.is_empty() => Counting::Never,
-            () if wall || exceptions || collections || limit.is_some() || self.count_requests => Counting::Always,
-            () => Counting::IfCheap,
-        };
+        let rate = if let Purpose::Trace { rate: Some(rate), .. } = purpose { rate } else { self.sampler.rate };
+        let mode = self.mode(purpose, &target, urls).map_err(|objection| UsageError(objection.to_owned()))?;
+        let is_open_ended = !matches!(mode, Mode::Sample(_)) && self.requests.is_none() && self.command.is_empty();
         Ok(CaptureOptions {
             target,
             overrides: self.target.overrides(),
-            rate: self.rate,
-            depth: self.depth,
-            native: self.native,
+            rate,
+            depth: self.sampler.depth,
             duration: self.duration.or(is_open_ended.then_some(TRACING_LIMIT)),
-            cpu: wall || self.event.contains(&EventKind::Cpu),
-            wall,
-            exceptions,
-            collections,
-            rules: RequestRules {
-                urls: urls.to_vec(),
-                functions: self.request_function.clone(),
-                query_keys: self.query_key.clone(),
-                limit,
-            },
-            counting,
-            extras: None,
-            tracing,
-            watching,
+            urls: urls.to_vec(),
+            query_keys: self.query_key.clone(),
             stdout_is_taken,
+            mode,
         })
     }
 
-    /// For a command that shows events as they come. Estimates of accesses need the whole capture.
-    pub fn refuse_access(&self, command: &str) -> Result<(), UsageError> {
-        match self.event.contains(&EventKind::Access) {
-            true => {
-                Err(UsageError(format!("{command} can't show accesses; use `phpbpf record -e access --view access`")))
+    fn mode(&self, purpose: Purpose, target: &Target, urls: &[Regex]) -> Result<Mode, &'static str> {
+        let tracing = self.tracing(target, urls)?;
+        let watching = self.watching(target)?;
+        // Estimates of accesses need the whole capture, so no command can show them as they come.
+        match (purpose, tracing, watching) {
+            (Purpose::Record { snapshot: true, .. }, Some(tracing), _) if !tracing.malloc => {
+                Ok(Mode::Alloc(AllocOptions { snapshot: true, ..tracing }))
             }
-            false => Ok(()),
+            (Purpose::Record { snapshot: true, .. }, ..) => {
+                Err("a snapshot needs -e alloc; `phpbpf heap` takes one without tracing")
+            }
+            (Purpose::Trace { .. }, Some(_), _) => {
+                Err("trace shows samples, not allocations; use `phpbpf record` for those")
+            }
+            (Purpose::Trace { .. }, _, Some(_)) => {
+                Err("trace can't show accesses; use `phpbpf record -e access --view access`")
+            }
+            (Purpose::Top, _, Some(_)) => Err("top can't show accesses; use `phpbpf record -e access --view access`"),
+            (_, Some(tracing), _) => Ok(Mode::Alloc(tracing)),
+            (_, _, Some(filter)) => Ok(Mode::Access(filter)),
+            (purpose, None, None) => Ok(Mode::Sample(self.sampling(purpose))),
         }
     }
 
-    fn watching(&self, target: &Target) -> Result<Option<ObjectFilter>, UsageError> {
+    fn sampling(&self, purpose: Purpose) -> Sampling {
+        let has = |event| self.event.contains(&event);
+        let needs_counts = self.event.iter().any(|&event| event != EventKind::Cpu)
+            || self.requests.is_some()
+            || self.count_requests
+            || matches!(purpose, Purpose::Record { needs_requests: true, .. });
+        Sampling {
+            timing: if has(EventKind::Wall) { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
+            native: self.native || matches!(purpose, Purpose::Record { needs_native: true, .. }),
+            exceptions: has(EventKind::Exception),
+            collections: has(EventKind::Gc),
+            counting: match &self.request_function[..] {
+                [] if needs_counts => Counting::Always,
+                [] => Counting::IfCheap,
+                functions => Counting::Calls(functions.to_vec()),
+            },
+            requests: self.requests,
+            extras: if let Purpose::Trace { extras, .. } = purpose { Some(extras) } else { None },
+        }
+    }
+
+    fn watching(&self, target: &Target) -> Result<Option<ObjectFilter>, &'static str> {
         let is_asked = self.event.contains(&EventKind::Access);
         let has_objects = self.class.is_some() || self.size.is_some();
         let counts_requests = self.requests.is_some() || self.count_requests || !self.request_function.is_empty();
@@ -184,36 +224,33 @@ impl CaptureArgs {
             }
             () => return Ok(Some(ObjectFilter { class: self.class.clone(), size: self.size })),
         };
-        Err(UsageError(objection.to_owned()))
+        Err(objection)
     }
 
-    fn tracing(&self, target: &Target, urls: &[Regex]) -> Result<Option<alloc::AllocOptions>, UsageError> {
-        let refuse = |message: &str| Err(UsageError(message.to_owned()));
+    fn tracing(&self, target: &Target, urls: &[Regex]) -> Result<Option<AllocOptions>, &'static str> {
         let Some(&event) = self.event.iter().find(|event| [EventKind::Alloc, EventKind::Malloc].contains(event)) else {
             if self.one_in.or(self.sample_bytes).is_some() || self.max_processes.is_some() {
-                return refuse("--one-in, --sample-bytes and --max-processes need -e alloc or -e malloc");
+                return Err("--one-in, --sample-bytes and --max-processes need -e alloc or -e malloc");
             }
             return Ok(None);
         };
         if self.event.iter().any(|&other| other != event) {
-            return refuse(
+            return Err(
                 "-e alloc and -e malloc each need a run of their own: their probes would distort any other event",
             );
         }
         if !self.request_function.is_empty() {
-            return refuse(
-                "--request-function needs -e cpu or -e wall; trace a queue worker for a while with --duration",
-            );
+            return Err("--request-function needs -e cpu or -e wall; trace a queue worker for a while with --duration");
         }
         if self.native {
-            return refuse("--native adds to CPU samples, and tracing allocations takes none; drop one or the other");
+            return Err("--native adds to CPU samples, and tracing allocations takes none; drop one or the other");
         }
         if target.is_everything() {
-            return refuse(
+            return Err(
                 "tracing allocations slows PHP down, so it needs a target: add --pid, --pool or another, or a command",
             );
         }
-        Ok(Some(alloc::AllocOptions {
+        Ok(Some(AllocOptions {
             malloc: event == EventKind::Malloc,
             sample_bytes: self.sample_bytes.unwrap_or(0),
             max_processes: self
@@ -229,40 +266,12 @@ impl CaptureArgs {
     }
 }
 
-/// For a command that [refuses](CaptureArgs::refuse_access) `-e access`.
+/// For `top`, which refuses `-e access`.
 pub fn hide_access_flags(arg: clap::Arg) -> clap::Arg {
     if arg.get_help_heading() == Some(WATCHING) { arg.hide(true) } else { arg }
 }
 
-/// "4096", "4KiB" or "4k". As in php.ini, every unit is a power of 1,024.
-pub fn size(text: &str) -> Result<u64, String> {
-    let size = parse_size::Config::new().with_binary().parse_size(text).ok();
-    size.filter(|&size| size > 0).ok_or_else(|| "give a size such as 512, 4KiB or 128M".to_owned())
-}
-
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or_else(|| "give a length such as 30s, 500ms or 5m".to_owned())
-}
-
-/// Attaches and runs `capture`, all on one thread. However that ends, a launched command isn't left behind.
-pub fn with_session(
-    options: CaptureOptions,
-    capture: impl AsyncFnOnce(&mut Session) -> Result<()>,
-) -> Result<ExitCode> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut session = Session::attach(options)?;
-        let failure = match capture(&mut session).await {
-            Ok(()) => None,
-            Err(error) if messages::is_closed_pipe(&error) => {
-                session.interrupt_command();
-                None
-            }
-            Err(error) => Some(messages::fail(&error)),
-        };
-        let status = session.close().await?;
-        Ok(failure.unwrap_or(status))
-    })
+/// For `trace`, which refuses `-e alloc` too.
+pub fn hide_memory_flags(arg: clap::Arg) -> clap::Arg {
+    if arg.get_help_heading() == Some(TRACING) { arg.hide(true) } else { hide_access_flags(arg) }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::output::{OutputArgs, narrowed};
-use super::shaping::one_of;
+use super::values::{one_of, percent};
 use crate::analysis::diff::{Per, Regression};
 use crate::render::View;
 use crate::render::views::diff;
@@ -40,16 +40,6 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
-}
-
-pub fn percent(text: &str) -> Result<f64, &'static str> {
-    // A bare 0.1 could mean a tenth or a thousandth.
-    let is_clear = |&percent: &f64| text.ends_with('%') || percent == 0.0 || percent >= 1.0;
-    let percent = text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
-    percent
-        .filter(|percent| (0.0..f64::INFINITY).contains(percent))
-        .filter(is_clear)
-        .ok_or("give a percentage, such as 10%")
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {

@@ -3,7 +3,7 @@
 mod capture;
 mod completions;
 mod diff;
-mod doctor;
+
 mod dump;
 mod heap;
 mod man_pages;
@@ -18,6 +18,7 @@ mod shaping;
 mod target;
 mod top;
 mod trace;
+mod values;
 
 use std::process::ExitCode;
 
@@ -59,7 +60,8 @@ enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Ps(ps::Args),
-    Doctor(doctor::Args),
+    /// Check what this kernel and user can do, and say how to get the rest
+    Doctor,
     Completions(completions::Args),
     #[command(hide = true)]
     ManPages(man_pages::Args),
@@ -89,7 +91,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Heap(args) => heap::run(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Ps(args) => ps::run(&args),
-        Command::Doctor(args) => doctor::run(&args),
+        Command::Doctor => crate::doctor::run(),
         Command::Report(args) => report::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::shaping::{ShapingArgs, one_of};
+use super::shaping::ShapingArgs;
+use super::values::one_of;
 use crate::model::Metric;
 use crate::render::{Format, RenderOptions, View};
 use crate::report::Plan;
@@ -71,11 +72,4 @@ impl OutputArgs {
         });
         Ok(Plan::new(paths, self.format, query, options)?)
     }
-}
-
-/// For the commands that list processes.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum ListFormat {
-    Text,
-    Json,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use ureq::http::HeaderValue;
 
-use super::capture::{duration, size};
+use super::values::{duration, size};
 use crate::serve::push::{Client, Connection, Credentials, Protocol, Pusher, UserLabel, UserLabels};
 
 #[derive(Debug, clap::Args)]

@@ -8,14 +8,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::value_parser;
-use profiler_common::wire::MAX_DEPTH;
 
-use super::capture::{duration, size, with_session};
-use super::diff::percent;
+use super::capture::SamplerArgs;
 use super::push::PushArgs;
 use super::target::TargetArgs;
-use crate::capture::{CaptureOptions, Counting, RequestRules};
+use super::values::{duration, percent, size};
+use crate::capture::{CaptureOptions, Counting, Mode, Sampling, Timing, with_session};
 use crate::serve::{self, Address, Archive, HeapProfiler, Listener, Retention, Token, TracingLimits};
 use crate::usage::UsageError;
 
@@ -38,17 +36,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
-    /// Samples a second, on each CPU
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 99, help_heading = "Capture")]
-    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
-    rate: u32,
+    #[command(flatten)]
+    sampler: SamplerArgs,
 
-    /// Frames to keep of each stack; a deeper one is cut in the middle, at a frame named [truncated]
-    #[arg(long, value_name = "N", default_value_t = MAX_DEPTH as u32, help_heading = "Capture")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MAX_DEPTH as i64))]
-    depth: u32,
-
-    /// Count and time each request, with two of each worker's four hardware breakpoints
+    /// Count and time each request, with up to three of each worker's four hardware breakpoints
     #[arg(long, help_heading = "Capture")]
     count_requests: bool,
 
@@ -107,21 +98,18 @@ impl Args {
         CaptureOptions {
             target: self.target.target(),
             overrides: self.target.overrides(),
-            rate: self.rate,
-            depth: self.depth,
-            native: false,
+            rate: self.sampler.rate,
+            depth: self.sampler.depth,
             duration: None,
-            cpu: true,
-            wall: false,
-            exceptions: false,
-            collections: false,
-            rules: RequestRules::default(),
-            // Unless asked, it leaves the breakpoints to other commands.
-            counting: if self.count_requests { Counting::Always } else { Counting::Never },
-            extras: None,
-            tracing: None,
-            watching: None,
+            urls: Vec::new(),
+            query_keys: Vec::new(),
             stdout_is_taken: false,
+            mode: Mode::Sample(Sampling {
+                timing: Some(Timing::Cpu),
+                // Unless asked, it leaves the breakpoints to other commands.
+                counting: if self.count_requests { Counting::Always } else { Counting::Never },
+                ..Sampling::default()
+            }),
         }
     }
 

@@ -1,14 +1,13 @@
 //! The flags that choose samples and shape their stacks.
 
-use std::error::Error;
-use std::str::FromStr;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use jiff::{Timestamp, ZonedDateTime, civil};
 use regex::Regex;
 use strum::{VariantArray, VariantNames};
 
+use super::values::one_of;
 use crate::analysis::group::Group;
 use crate::analysis::mark::Bound;
 use crate::analysis::select::Selection;
@@ -113,14 +112,6 @@ impl ShapingArgs {
         let selection = Selection { url: self.url.clone(), slower_than, since, until, from, to };
         Ok(Query { metric, selection, shape, reverse, values, object })
     }
-}
-
-/// Parses an enum by name, and lists the names in help and errors.
-pub fn one_of<T>() -> impl TypedValueParser<Value = T>
-where
-    T: VariantNames + FromStr<Err: Error + Send + Sync + 'static> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
 }
 
 /// For a command that reports only on snapshots, which refuse these flags.

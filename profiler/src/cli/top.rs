@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::capture::{CaptureArgs, duration, hide_access_flags, with_session};
-use crate::output::messages;
-use crate::top::{self, Window};
+use super::capture::{CaptureArgs, Purpose, hide_access_flags};
+use super::values::duration;
+use crate::top;
 
 /// Watch the costliest functions, processes, URLs and waits, live; piped, it prints plain tables
 #[derive(Debug, clap::Args)]
@@ -33,31 +33,6 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let interactive = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    let options = args.capture.options(&args.url, !interactive)?;
-    args.capture.refuse_access("top")?;
-    let traces_memory = options.tracing.is_some();
-    with_session(options, async |session| {
-        let mut window = Window::new(args.window);
-        if traces_memory {
-            window.follow_heaps(session.names_mut());
-        }
-        session.start(&mut window)?;
-        if interactive {
-            let held = messages::hold();
-            top::show(session, &mut window, args.interval).await?;
-            drop(held);
-            // Unless the user has left, they have yet to read the last figures.
-            if session.has_stopped() {
-                top::print_tables(session, &mut window, &mut io::stdout())?;
-            }
-        } else {
-            top::print(session, &mut window, args.interval).await?;
-        }
-        if window.summary.is_empty() {
-            session.require_php()?;
-            log::warn!("no samples: {}", session.explain_silence());
-        }
-        log::info!("Watched {}", window.summary);
-        Ok(())
-    })
+    let options = args.capture.options(Purpose::Top, &args.url, !interactive)?;
+    top::run(options, args.window, args.interval, interactive)
 }

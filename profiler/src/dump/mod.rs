@@ -6,9 +6,12 @@ mod sockets;
 mod text;
 mod thread;
 
+use std::io::{self, Write};
 use std::num::NonZero;
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use anyhow::{Result, bail};
 use foldhash::{HashMap, HashSet};
 use profiler_common::maps::{Engine, Opcache};
 use serde::Serialize;
@@ -18,11 +21,15 @@ use self::thread::{DumpedProcess, DumpedThread, ThreadOutcome};
 use crate::linux::process;
 use crate::linux::ptrace::Pauser;
 use crate::linux::task::Task;
+use crate::linux::user::GET_ACCESS;
 use crate::model::Text;
+use crate::model::words::count;
+use crate::output::ListFormat;
 use crate::php::remote::ThreadReader;
 use crate::php::request::Private;
-use crate::php::{Hints, Refusal};
-use crate::target::survey::TargetProcess;
+use crate::php::{Finder, Hints, Overrides, Refusal};
+use crate::target::Target;
+use crate::target::survey::{TargetProcess, survey};
 
 /// A thread stops only once it has a CPU. On a saturated host that wait is most of the time, so many
 /// are waited for at once.
@@ -50,7 +57,33 @@ pub struct Problem {
     pub problem: String,
 }
 
-pub fn take(members: &[TargetProcess], options: &DumpOptions) -> Dump {
+pub fn run(target: &Target, overrides: Overrides, options: &DumpOptions, format: ListFormat) -> Result<ExitCode> {
+    let survey = survey(target, &mut Finder::new(overrides))?;
+    let denied = count(survey.denied.len() as u64, "process");
+    match (survey.members.is_empty(), survey.denied.is_empty()) {
+        (true, true) => bail!("no PHP process matches ({}); `phpbpf ps` lists what is running", target.describe()),
+        (true, false) => bail!("{denied} couldn't be looked into, and no other is PHP; {GET_ACCESS}"),
+        (false, false) => log::warn!("{denied} couldn't be looked into; {GET_ACCESS}"),
+        (false, true) => {}
+    }
+
+    let dump = take(&survey.members, options);
+
+    for Problem { pid, problem } in &dump.problems {
+        log::warn!("process {pid}: {problem}");
+    }
+    if !dump.problems.is_empty() && dump.threads.is_empty() && dump.idle == 0 {
+        bail!("no process could be read; the warnings say why");
+    }
+    let text = match format {
+        ListFormat::Text => dump.to_string(),
+        ListFormat::Json => serde_json::to_string_pretty(&dump)? + "\n",
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn take(members: &[TargetProcess], options: &DumpOptions) -> Dump {
     let mut dump = Dump::default();
     let parents: HashSet<u32> = members.iter().filter_map(|member| process::parent_of(member.php.pid)).collect();
     let sockets = Sockets::default();

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 use rustix::thread::CapabilitySet;
@@ -30,6 +31,21 @@ pub fn release() -> String {
 pub fn monotonic() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// The time of day at which that clock stood at zero, in microseconds since the Unix epoch.
+pub fn boot_time() -> u64 {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    (since_epoch.as_micros() as u64).wrapping_sub(monotonic() / 1000)
+}
+
+/// Reading the kernel's BTF, or a report, takes tens of megabytes for a moment, which glibc would keep.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only returns free memory to the kernel.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 pub fn online_cpus() -> Result<Vec<u32>> {

@@ -41,6 +41,11 @@ pub fn stat(pid: u32) -> Option<Stat> {
     process_stat(pid).ok()
 }
 
+/// It may be a thread.
+pub fn exists(pid: u32) -> bool {
+    stat(pid).is_some()
+}
+
 /// The process's parent, if it has been forked and hasn't exec'd since: `PF_FORKNOEXEC`.
 pub fn forked_from(stat: &Stat) -> Option<u32> {
     (stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0).then_some(stat.ppid as u32)

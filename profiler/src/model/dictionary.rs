@@ -1,6 +1,6 @@
 //! Everything that events refer to by id.
 
-use super::{Field, Frame, FrameKind, Id, SampleExtras, Site, StackId, Stacks, TableOf, Text, Time};
+use super::{Field, Frame, FrameKind, Id, Site, StackId, Stacks, TableOf, Text, Time};
 
 pub type CaptureId = Id<Capture>;
 pub type ProcessId = Id<Process>;
@@ -39,8 +39,6 @@ pub struct Dictionary {
     pub processes: TableOf<Process>,
     pub urls: TableOf<Text>,
     pub fields: TableOf<Field>,
-    /// Those of the sample that is being delivered.
-    pub notes: SampleExtras,
 }
 
 impl Dictionary {

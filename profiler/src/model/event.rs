@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{
-    AccessEvent, AllocEvent, CaptureId, CompletedRequest, Dictionary, Loss, Metric, ProcessId, Responded, StackId,
-    UrlId,
+    AccessEvent, AllocEvent, CaptureId, CompletedRequest, Dictionary, Loss, Metric, ProcessId, Responded, SampleExtras,
+    StackId, UrlId,
 };
 
 /// Microseconds since the Unix epoch; zero where the source keeps no times.
@@ -84,6 +84,11 @@ pub enum Event {
 /// Anything that consumes events.
 pub trait Sink {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()>;
+
+    /// In place of `accept`, for a sample of a live capture that was asked for extras.
+    fn accept_with_extras(&mut self, names: &Dictionary, sample: Sample, _extras: &SampleExtras) -> io::Result<()> {
+        self.accept(names, Event::Sample(sample))
+    }
 }
 
 impl<F: FnMut(&Dictionary, Event) -> io::Result<()>> Sink for F {

@@ -18,7 +18,7 @@ mod weave;
 use std::panic::{self, AssertUnwindSafe};
 
 use foldhash::HashMap;
-use profiler_common::native::Machine;
+use profiler_common::native::NativeStack;
 
 use self::kernel::Kernel;
 pub use self::roles::PhpFrame;
@@ -64,19 +64,19 @@ impl Native {
         self.waiting.clear();
     }
 
-    pub fn unwind(&mut self, machine: &Machine, stack: &[u8], frames: &mut TableOf<Frame>) {
+    pub fn unwind(&mut self, header: &NativeStack, stack: &[u8], frames: &mut TableOf<Frame>) {
         if self.spaces.forget_if_large() {
             self.cache = Cache::default();
         }
-        let space = self.spaces.of(machine.pid, machine.space);
-        let user = guarded(|| Some(unwind::unwind(machine, stack, &space, &mut self.cache, frames)));
-        let kernel = machine.kernel.get(..machine.kernel_frames as usize).unwrap_or_default();
+        let space = self.spaces.of(header.pid, header.space);
+        let user = guarded(|| Some(unwind::unwind(header, stack, &space, &mut self.cache, frames)));
+        let kernel = header.kernel.get(..header.kernel_frames as usize).unwrap_or_default();
         let kernel = self.kernel.frames(kernel, frames);
         // Samples that a full ring has lost never collect theirs.
         if self.waiting.len() >= MAX_WAITING {
             self.waiting.clear();
         }
-        self.waiting.insert((machine.tid, machine.time), NativeFrames { user: user.unwrap_or_default(), kernel });
+        self.waiting.insert((header.tid, header.time), NativeFrames { user: user.unwrap_or_default(), kernel });
     }
 
     /// What was unwound for a sample: no frames, if a full ring has lost them.

@@ -27,7 +27,7 @@ impl PhpFrame {
     /// Both have the root first. `named` may go on to an opcode.
     pub fn all<'a>(
         named: &[Site],
-        mut walked: impl Iterator<Item = &'a wire::Site>,
+        mut walked: impl Iterator<Item = &'a wire::RawSite>,
         frames: &TableOf<Frame>,
     ) -> Vec<Self> {
         let mut follows_delegation = false;

@@ -1,7 +1,7 @@
 //! Follows the return addresses in a copy of a C stack. Where there is no table it stops, and never guesses.
 
 use framehop::FrameAddress;
-use profiler_common::native::Machine;
+use profiler_common::native::NativeStack;
 
 use super::module::Module;
 use super::space::{AddressSpace, CodeAddress};
@@ -45,18 +45,18 @@ pub struct Unwound {
 }
 
 pub fn unwind(
-    machine: &Machine,
+    header: &NativeStack,
     stack: &[u8],
     space: &AddressSpace,
     cache: &mut Cache,
     frames: &mut TableOf<Frame>,
 ) -> Unwound {
     // A process that is giving up its memory runs only in the kernel.
-    if machine.space.start_code == 0 {
+    if header.space.start_code == 0 {
         return Unwound { calls: Vec::new(), end: End::Root };
     }
-    let mut walk = Walk { machine, stack, space, cache, frames, registers: registers(machine), calls: Vec::new() };
-    let mut address = machine.ip;
+    let mut walk = Walk { header, stack, space, cache, frames, registers: registers(header), calls: Vec::new() };
+    let mut address = header.ip;
     let end = loop {
         match walk.visit(address) {
             // The instruction after a call that never returns can be another function's.
@@ -69,19 +69,19 @@ pub fn unwind(
 }
 
 #[cfg(target_arch = "x86_64")]
-fn registers(machine: &Machine) -> UnwindRegisters {
-    UnwindRegisters::new(machine.ip, machine.sp, machine.frame_pointer)
+fn registers(header: &NativeStack) -> UnwindRegisters {
+    UnwindRegisters::new(header.ip, header.sp, header.frame_pointer)
 }
 
 /// Pointer authentication signs a return address in the bits above the 48 that Linux gives a process.
 #[cfg(target_arch = "aarch64")]
-fn registers(machine: &Machine) -> UnwindRegisters {
+fn registers(header: &NativeStack) -> UnwindRegisters {
     let mask = framehop::aarch64::PtrAuthMask::from_max_known_address((1 << 48) - 1);
-    UnwindRegisters::new_with_ptr_auth_mask(mask, machine.link, machine.sp, machine.frame_pointer)
+    UnwindRegisters::new_with_ptr_auth_mask(mask, header.link, header.sp, header.frame_pointer)
 }
 
 struct Walk<'a> {
-    machine: &'a Machine,
+    header: &'a NativeStack,
     stack: &'a [u8],
     space: &'a AddressSpace,
     cache: &'a mut Cache,
@@ -97,7 +97,7 @@ impl Walk<'_> {
         let unlisted = (self.calls.is_empty() && self.space.is_current).then_some(CodeAddress::Generated);
         match self.space.place(address).or(unlisted).ok_or(End::Cut)? {
             CodeAddress::File(module, in_file) => self.visit_file(module, in_file, address),
-            CodeAddress::Jit if self.machine.interpreter != 0 => self.visit_jit(),
+            CodeAddress::Jit if self.header.interpreter != 0 => self.visit_jit(),
             CodeAddress::Jit | CodeAddress::Generated => {
                 self.push_generated("[generated code]", CodeLocation::Generated, CallKind::Other);
                 Err(End::Cut)
@@ -124,7 +124,7 @@ impl Walk<'_> {
         let mut returns = module.interpreter_returns.borrow_mut();
         let returns_to = caller.ok().and_then(|caller| self.within(module, caller));
         let name = &*self.frames[frame].name;
-        let kind = if address.wrapping_sub(self.machine.interpreter) < self.machine.interpreter_size {
+        let kind = if address.wrapping_sub(self.header.interpreter) < self.header.interpreter_size {
             returns.extend(returns_to);
             CallKind::Interpreter
         } else if name == "execute_ex.cold" || returns_to.is_some_and(|caller| returns.contains(&caller)) {
@@ -136,13 +136,13 @@ impl Walk<'_> {
         };
         self.calls.push(NativeCall { frame, kind });
         // With no `execute_ex` to go by, only the calls from here down are sure to be the running function's.
-        if self.machine.interpreter == 0 { Err(End::Cut) } else { caller }
+        if self.header.interpreter == 0 { Err(End::Cut) } else { caller }
     }
 
     /// The hybrid VM jumps to JIT code, which therefore has the frame of any handler in `execute_ex`.
     fn visit_jit(&mut self) -> Result<u64, End> {
         self.push_generated("[JIT code]", CodeLocation::Php, CallKind::Interpreter);
-        let handler = self.machine.interpreter.wrapping_add(self.machine.interpreter_size / 2);
+        let handler = self.header.interpreter.wrapping_add(self.header.interpreter_size / 2);
         let Some(CodeAddress::File(php, handler)) = self.space.place(handler) else { return Err(End::Cut) };
         // Some JIT code moves the stack pointer. That shows as a caller which doesn't start the VM.
         let caller = self.step(php, handler, false).map_err(|_| End::Cut)?;
@@ -169,7 +169,7 @@ impl Walk<'_> {
             false => FrameAddress::from_return_address(in_file.wrapping_add(1)),
         };
         let stack = self.stack;
-        let sp = self.machine.sp;
+        let sp = self.header.sp;
         let read = |address: u64| {
             let from = stack.get(usize::try_from(address.checked_sub(sp)?).ok()?..)?;
             from.first_chunk().map(|word| u64::from_ne_bytes(*word))

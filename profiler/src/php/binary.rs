@@ -21,7 +21,7 @@ use super::versions::Version;
 const MIN_SIZE: u64 = 512 << 10;
 /// How much of a file is searched for PHP's strings, and the most that a symbol table may take.
 const MAX_READ: u64 = 256 << 20;
-const MACHINE: u16 = if cfg!(target_arch = "x86_64") { elf::EM_X86_64 } else { elf::EM_AARCH64 };
+const NATIVE_STACK: u16 = if cfg!(target_arch = "x86_64") { elf::EM_X86_64 } else { elf::EM_AARCH64 };
 
 /// What `--php-version` and `--php-regex` say.
 #[derive(Clone, Debug, Default)]
@@ -99,7 +99,7 @@ impl Binary {
             return None;
         }
         let data = &ReadCache::new(file);
-        let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == MACHINE)?;
+        let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == NATIVE_STACK)?;
         let segments = header.program_headers(Le, data).ok()?;
         let loaded = |flag: u32| {
             segments.iter().filter(move |segment| segment.p_type(Le) == elf::PT_LOAD && segment.p_flags(Le) & flag != 0)

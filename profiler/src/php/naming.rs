@@ -10,7 +10,7 @@ pub fn frame(name: &Name, mut strings: &[u8]) -> Option<Frame> {
     let function = function?;
     let class = class?;
     let file = Text::new(file?);
-    let is = |kind: NameKind| name.kind == kind as u32;
+    let is = |kind: NameKind| name.kind == kind;
     // In older versions, Closure::call runs a copy that only its name shows to be a closure.
     let is_closure = is(NameKind::Closure) || is(NameKind::Function) && function.ends_with(b"{closure}");
     let (kind, shown) = if is(NameKind::Script) {

@@ -6,6 +6,7 @@ mod alloc_tests;
 pub mod import;
 pub mod pprof;
 mod reader;
+pub mod recorder;
 pub mod spool;
 #[cfg(test)]
 mod tests;

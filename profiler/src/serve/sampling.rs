@@ -24,7 +24,7 @@ pub async fn run(
 ) -> Result<()> {
     let state = Arc::new(ServerState::new(heap));
     if let Some(heap) = &state.heap {
-        session.run_beside(heap.budget.clone());
+        session.exclude_traced(heap.budget.clone());
         heap.activate().await?;
     }
     let mut sinks =

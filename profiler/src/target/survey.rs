@@ -2,12 +2,15 @@
 
 use std::{fs, io};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{CommandLine, Target};
 use crate::linux::cgroups::Placement;
+use crate::linux::process;
 use crate::linux::process::{all_pids, is_kernel_thread, with_descendants};
-use crate::php::{Finder, PhpProcess};
+use crate::linux::user::{GET_ACCESS, can_read_any_process};
+use crate::model::Text;
+use crate::php::{Finder, Overrides, PhpProcess};
 
 /// A PHP process in the target.
 pub struct TargetProcess {
@@ -62,4 +65,30 @@ pub fn survey(target: &Target, finder: &mut Finder) -> Result<Survey> {
 
 pub fn command_line(pid: u32) -> Option<CommandLine> {
     fs::read(format!("/proc/{pid}/cmdline")).ok().map(|bytes| CommandLine::new(&bytes))
+}
+
+/// The PHP processes that are in the target now. A `--pid` must have one.
+pub fn find_members(target: &Target, overrides: Overrides) -> Result<(Finder, Vec<TargetProcess>)> {
+    let mut finder = Finder::new(overrides);
+    if !target.command.is_empty() {
+        return Ok((finder, Vec::new()));
+    }
+    let all = survey(target, &mut finder)?;
+    // A large pool is slow to survey, and the members of a lone pid have shown enough.
+    for &pid in target.pids.iter().filter(|_| target.pids.len() > 1 || all.members.is_empty()) {
+        let family = survey(&Target { pids: vec![pid], ..Target::default() }, &mut finder)?;
+        if family.members.is_empty() && !family.denied.is_empty() {
+            bail!("can't look into process {pid}; {GET_ACCESS}");
+        } else if family.members.is_empty() {
+            let name = Text::new(process::stat(pid).map(|stat| stat.comm).unwrap_or_default());
+            bail!(
+                "process {pid} ({name}) is not PHP, and has no PHP among its descendants; `phpbpf ps` lists the \
+                 PHP processes, and --target-regex or --cgroup waits for ones to come"
+            );
+        }
+    }
+    if !all.denied.is_empty() && !can_read_any_process() {
+        log::warn!("other users' PHP may be missed or lack lines; {GET_ACCESS}");
+    }
+    Ok((finder, all.members))
 }

@@ -9,20 +9,50 @@ mod view;
 mod window;
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use self::screen::Screen;
 use self::view::{Display, KeyAction};
-pub use self::window::Window;
-use crate::capture::Session;
+use self::window::Window;
+use crate::capture::{CaptureOptions, Session, TICK, with_session};
 use crate::output::background::BackgroundWriter;
-use crate::output::file;
+use crate::output::{file, messages};
 use crate::report::{default_stem, save_flamegraph};
 
+/// `length` is how far back the figures reach.
+pub fn run(options: CaptureOptions, length: Duration, interval: Duration, interactive: bool) -> Result<ExitCode> {
+    let traces_memory = options.traces_allocations();
+    with_session(options, async |session| {
+        let mut window = Window::new(length);
+        if traces_memory {
+            window.follow_heaps(session.names_mut());
+        }
+        session.start(&mut window)?;
+        if interactive {
+            let held = messages::hold();
+            show(session, &mut window, interval).await?;
+            drop(held);
+            // Unless the user has left, they have yet to read the last figures.
+            if session.has_stopped() {
+                print_tables(session, &mut window, &mut io::stdout())?;
+            }
+        } else {
+            print(session, &mut window, interval).await?;
+        }
+        if window.summary.is_empty() {
+            session.require_php()?;
+            log::warn!("no samples: {}", session.explain_silence());
+        }
+        log::info!("Watched {}", window.summary);
+        Ok(())
+    })
+}
+
 /// Prints the tables once in each `interval`, and once more at the end.
-pub async fn print(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
+async fn print(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
     let mut clock = Clock::new(interval);
     let mut out = BackgroundWriter::new(file::begin("-".as_ref(), file::PUBLIC)?.0)?;
     loop {
@@ -43,13 +73,13 @@ pub async fn print(session: &mut Session, window: &mut Window, interval: Duratio
     }
 }
 
-pub fn print_tables(session: &Session, window: &mut Window, out: &mut impl Write) -> io::Result<()> {
+fn print_tables(session: &Session, window: &mut Window, out: &mut impl Write) -> io::Result<()> {
     let costs = window.costs(session.now());
     out.write_all(plain::tables(&Display::new(costs, session.names())).as_bytes())
 }
 
 /// Takes over the terminal until the user quits or the capture ends.
-pub async fn show(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
+async fn show(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
     let mut screen = Screen::open()?;
     let mut clock = Clock::new(interval);
     let mut view = Display::new(window.costs(session.now()), session.names());
@@ -108,7 +138,7 @@ impl Clock {
     }
 
     fn is_due(&mut self) -> bool {
-        let due = self.last.elapsed() + Session::TICK / 2 >= self.interval;
+        let due = self.last.elapsed() + TICK / 2 >= self.interval;
         if due {
             self.last = Instant::now();
         }

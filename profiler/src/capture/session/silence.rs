@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Session;
+use crate::capture::{Mode, Sampling, Timing};
 use crate::target::Target;
 
 impl Session {
@@ -30,32 +31,31 @@ impl Session {
     fn has_unsampled_php(&mut self) -> bool {
         let mut target = Target { command: Vec::new(), ..self.options.target.clone() };
         // The programs apply no filter but that of a process tree.
-        if target.is_everything() && (self.intake.tracker.has_met_php || self.intake.php_starts() > 0) {
+        if target.is_everything() && (self.context.tracker.has_met_php || self.context.ring.php_starts() > 0) {
             return true;
         }
-        target.pids.extend(self.command.as_ref().map(|command| command.pid()));
-        !self.intake.tracker.members(&target).is_empty()
+        target.pids.extend(self.context.command);
+        !self.context.tracker.binaries.survey(&target).is_empty()
     }
 
     /// Why a PHP in the target couldn't be profiled.
     pub fn refusal(&self) -> Option<String> {
-        let refusal = self.tracer.as_ref().and_then(|tracer| tracer.refusal.clone());
-        refusal.or_else(|| self.intake.tracker.refusal.clone()).or_else(|| self.watcher.as_ref()?.refusal())
+        self.context
+            .sources
+            .iter()
+            .fold(self.context.tracker.binaries.refusal.clone(), |other, source| source.refusal(other))
     }
 
     /// Why PHP that [was there](Self::require_php) has given nothing.
     pub fn explain_silence(&self) -> &'static str {
-        let options = &self.options;
-        if self.watcher.is_some() {
-            "the objects that were watched weren't used meanwhile; add load or time"
-        } else if !options.rules.urls.is_empty() {
-            "no request's path matched --url, or none ran"
-        } else if options.has_events() && !options.cpu {
-            "no such event happened"
-        } else if self.tracer.is_some() || options.wall {
-            "PHP was idle; add load or time"
-        } else {
-            "PHP was idle, or ran too briefly; only time on a CPU is sampled, so add load, time or --rate"
+        match self.options.mode {
+            Mode::Access(_) => "the objects that were watched weren't used meanwhile; add load or time",
+            _ if !self.options.urls.is_empty() => "no request's path matched --url, or none ran",
+            Mode::Sample(Sampling { timing: None, .. }) => "no such event happened",
+            Mode::Sample(Sampling { timing: Some(Timing::Cpu), .. }) => {
+                "PHP was idle, or ran too briefly; only time on a CPU is sampled, so add load, time or --rate"
+            }
+            Mode::Sample(_) | Mode::Alloc(_) => "PHP was idle; add load or time",
         }
     }
 }

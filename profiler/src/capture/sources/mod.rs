@@ -1,5 +1,12 @@
-//! One module for each kind of event.
+//! One [`Source`](super::source::Source) for each kind of event. `session::plan` picks those of a capture.
 
 pub mod access;
 pub mod alloc;
+pub mod cpu;
+pub mod exceptions;
+pub mod execs;
+pub mod gc;
+pub mod requests;
+#[cfg(test)]
+mod tests;
 pub mod wall;

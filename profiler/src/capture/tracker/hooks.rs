@@ -10,18 +10,32 @@ use foldhash::{HashMap, HashSet};
 use profiler_common::layout::SG_CURRENT_USER;
 use profiler_common::maps::Engine;
 
+use crate::bpf::programs::Programs;
 use crate::linux::debug_registers::{self, Condition};
 use crate::linux::task::Task;
 use crate::linux::{host, limits, perf, process};
-use crate::php::{PhpProcess, collector, response};
+use crate::model::{Loss, Losses};
+use crate::php::{PhpProcess, response};
 use crate::target::Target;
 use crate::target::survey::TargetProcess;
 
-/// The programs for the hooks that are wanted.
-pub struct HookPrograms {
-    pub requests: Option<OwnedFd>,
-    pub throws: Option<OwnedFd>,
-    pub collector: Option<OwnedFd>,
+#[derive(Default)]
+pub struct WantedHooks {
+    /// The program for the ends of requests.
+    pub requests: Option<&'static str>,
+    pub events: Vec<EventHook>,
+}
+
+/// A debug register for an event that any PHP can have.
+#[derive(Clone, Copy)]
+pub struct EventHook {
+    /// For messages: "can't watch the exceptions of".
+    pub what: &'static str,
+    pub program: &'static str,
+    /// What sets it off in a process. It may add to the engine what its program needs.
+    pub condition: fn(&PhpProcess, &mut Engine) -> Condition,
+    /// The user is told of a binary that can be hooked only once it runs.
+    pub warns_if_late: bool,
 }
 
 /// The debug registers that were taken in one process. Those that it has forked since hold them too.
@@ -39,7 +53,9 @@ struct Failures {
 }
 
 pub struct Hooks {
-    programs: HookPrograms,
+    request_program: Option<OwnedFd>,
+    /// Each with its program.
+    events: Vec<(EventHook, OwnedFd)>,
     target: Target,
     /// By the number in [`Engine::hooks`], which a fork copies and an exec drops.
     sets: HashMap<u64, Set>,
@@ -52,10 +68,8 @@ pub struct Hooks {
     uncounted: Option<io::Error>,
     is_reported: bool,
     warned_of_pending: bool,
-    /// How many processes have lacked a hook for an event, since it was last taken.
-    pub unwatched: u64,
-    /// The same for workers that served requests before they had hooks.
-    pub served_unhooked: u64,
+    /// Since they were last taken.
+    pub losses: Losses,
     /// What PHP did before this is no loss.
     pub is_capturing: bool,
     /// Why an event that was asked for can't be had.
@@ -63,23 +77,27 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn new(programs: HookPrograms, target: Target) -> Self {
-        let sets = HashMap::default();
-        Self {
-            programs,
-            target,
-            sets,
+    /// `None` if none is wanted.
+    pub fn new(wanted: &WantedHooks, target: &Target, programs: &Programs) -> anyhow::Result<Option<Self>> {
+        if wanted.requests.is_none() && wanted.events.is_empty() {
+            return Ok(None);
+        }
+        let events = wanted.events.iter().map(|&hook| Ok((hook, programs.descriptor(hook.program)?)));
+        Ok(Some(Self {
+            request_program: wanted.requests.map(|name| programs.descriptor(name)).transpose()?,
+            events: events.collect::<anyhow::Result<_>>()?,
+            target: target.clone(),
+            sets: HashMap::default(),
             last: 0,
             response_ends: HashMap::default(),
-            unwatched: 0,
-            served_unhooked: 0,
+            losses: Losses::default(),
             is_capturing: false,
             sweep_at: 64,
             uncounted: None,
             is_reported: false,
             warned_of_pending: false,
             refusal: None,
-        }
+        }))
     }
 
     pub fn wants(&self, member: &TargetProcess) -> bool {
@@ -88,9 +106,9 @@ impl Hooks {
         (self.has_events() || has_requests(member)) && (member.is_in(&self.target) || is_reloaded())
     }
 
-    /// Exceptions or the collector are watched, so every process needs hooks, and from its start.
-    pub fn has_events(&self) -> bool {
-        self.programs.throws.is_some() || self.programs.collector.is_some()
+    /// If so, every process needs hooks, and from its start.
+    fn has_events(&self) -> bool {
+        !self.events.is_empty()
     }
 
     /// Hooks `pid`, which is `member` or its parent, and says so in its engine. Gives the numbers of the sets that
@@ -114,8 +132,8 @@ impl Hooks {
         // One that has just ended has lost its engine, and so only seems to have had no hooks.
         if !Task::of(pid).has_ended() {
             let is_late = self.is_capturing && pid == member.php.pid && engine.has(Engine::INSPECTED);
-            self.unwatched += u64::from(!failures.events.is_empty() || is_late && self.has_events());
-            self.served_unhooked += u64::from(is_late && member.serves_requests());
+            self.losses.add(Loss::Unwatched, u64::from(!failures.events.is_empty() || is_late && self.has_events()));
+            self.losses.add(Loss::Uncounted, u64::from(is_late && member.serves_requests()));
         }
         self.report(failures, &member.php, engine);
         self.last += 1;
@@ -133,12 +151,10 @@ impl Hooks {
     }
 
     fn take_registers(&mut self, pid: u32, member: &TargetProcess, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
-        let counts = self.programs.requests.is_some() && has_requests(member);
+        let counts = self.request_program.is_some() && has_requests(member);
         let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0;
         let has_room = counts && engine.has(Engine::READY) && (engine.lacks_register == 0 || can_watch);
         engine.response_end = has_room.then(|| self.response_end(&member.php)).flatten().unwrap_or(0);
-        let collector = self.programs.collector.as_ref().and_then(|_| collector::find(&member.php));
-        (engine.collecting, engine.collections) = collector.unwrap_or_default();
 
         let mut registers = Vec::new();
         let mut failures = Failures::default();
@@ -150,15 +166,14 @@ impl Hooks {
             }
             _ => add_to_threads(pid, all_threads, condition, program, &mut registers),
         };
-        if let Some(program) = self.programs.requests.as_ref().filter(|_| counts) {
+        if let Some(program) = self.request_program.as_ref().filter(|_| counts) {
             let added = request_conditions(engine).into_iter().try_for_each(|condition| add(program, condition));
             failures.requests = added.err();
         }
-        for (what, program, condition) in [
-            ("exceptions", &self.programs.throws, Condition::Execute(engine.throw)),
-            ("cycle collector", &self.programs.collector, Condition::Write { address: engine.collecting, length: 1 }),
-        ] {
-            failures.events.extend(program.as_ref().and_then(|program| Some((what, add(program, condition).err()?))));
+        for (hook, program) in &self.events {
+            if let Err(error) = add(program, (hook.condition)(&member.php, engine)) {
+                failures.events.push((hook.what, error));
+            }
         }
         (registers, failures)
     }
@@ -176,12 +191,12 @@ impl Hooks {
 
     fn report(&mut self, failures: Failures, php: &PhpProcess, engine: &Engine) {
         self.uncounted = self.uncounted.take().or(failures.requests);
-        let is_late = self.programs.throws.is_some() && engine.has(Engine::PENDING);
-        if is_late && !std::mem::replace(&mut self.warned_of_pending, true) {
-            log::warn!(
-                "{} can be examined only as it runs, so its first exceptions may be missed",
-                php.binary.describe()
-            );
+        if let Some((hook, _)) = self.events.iter().find(|(hook, _)| hook.warns_if_late)
+            && engine.has(Engine::PENDING)
+            && !std::mem::replace(&mut self.warned_of_pending, true)
+        {
+            let php = php.binary.describe();
+            log::warn!("{php} can be examined only as it runs, so its first {} may be missed", hook.what);
         }
         for (what, error) in failures.events {
             let refusal = format!("can't watch the {what} of {}: {error}", php.binary.describe());

@@ -10,15 +10,12 @@ use anyhow::{Context, Result, bail};
 
 use self::watch::WatchArgs;
 use super::output::{OutputArgs, narrowed};
-use super::shaping::hide_time_flags;
 use super::target::TargetArgs;
-use crate::linux::user::GET_ACCESS;
-use crate::php::Finder;
+use crate::cli::shaping::hide_time_flags;
+use crate::heap;
 use crate::report::{Plan, default_stem, keep};
-use crate::snapshot::file::Snapshot;
-use crate::snapshot::take::{read_core, take_now};
+use crate::snapshot::take::read_core;
 use crate::target::Target;
-use crate::target::survey::survey;
 use crate::usage::UsageError;
 
 /// Snapshot a heap: what is in it, and who holds it
@@ -67,13 +64,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let stem = default_stem();
     if args.watch.is_asked() || !args.command.is_empty() {
-        return watch::run(args, target, &stem);
+        let options = args.watch.options();
+        let plan = || match options.no_snapshot {
+            true => args.output.plan(&["-".into()]).and_then(|plan| Ok(plan.expect_incident().map(|()| plan)?)),
+            false => args.plan(&stem),
+        };
+        let stdout_is_taken = plan()?.uses_stdout() && !args.output.is_default();
+        return heap::watch(target, args.target.overrides(), &options, stdout_is_taken, plan);
     }
     let plan = args.plan(&stem)?;
     let snapshot = match &args.core {
         Some(path) => read_core(path, args.tid, &args.target.overrides())
             .with_context(|| format!("can't read a heap from {}", path.display()))?,
-        None => take(args, &target)?,
+        None => heap::take(&target, args.target.overrides(), args.tid)?,
     };
     keep::deliver(&snapshot, plan, u64::MAX).map(|_| ExitCode::SUCCESS)
 }
@@ -84,14 +87,4 @@ impl Args {
         plan.expect_snapshot()?;
         Ok(plan)
     }
-}
-
-fn take(args: &Args, target: &Target) -> Result<Snapshot> {
-    let survey = survey(target, &mut Finder::new(args.target.overrides()))?;
-    match (survey.members.is_empty(), survey.denied.is_empty()) {
-        (true, true) => bail!("no PHP process matches ({}); `phpbpf ps` lists what is running", target.describe()),
-        (true, false) => bail!("the target can't be looked into; {GET_ACCESS}"),
-        _ => {}
-    }
-    take_now(&survey.members, target, args.tid)
 }

@@ -1,20 +1,13 @@
-//! `phpbpf heap` that waits: for a command's end, for `memory_limit`, or for a threshold.
+//! The flags with which `heap` waits: for a command's end, for `memory_limit`, or for a threshold.
 
-use std::process::ExitCode;
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{ArgGroup, value_parser};
 
-use super::Args;
-use crate::cli::capture::{duration, size};
-use crate::output::messages;
-use crate::php::Finder;
-use crate::render::views::incident;
-use crate::report::{Plan, keep};
-use crate::snapshot::take::{Caught, SnapshotConditions, SnapshotWatch, Threshold};
-use crate::target::Target;
+use crate::cli::values::{duration, size};
+use crate::heap::WatchOptions;
+use crate::snapshot::take::{SnapshotConditions, Threshold};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Watching the whole target")]
@@ -53,6 +46,12 @@ impl WatchArgs {
     pub fn is_asked(&self) -> bool {
         self.on_limit || self.above.is_some()
     }
+
+    pub fn options(&self) -> WatchOptions {
+        let Self { on_limit, above, max_snapshots, cooldown, max_disk, no_snapshot, duration } = *self;
+        let conditions = SnapshotConditions { teardown: !self.is_asked(), limit: on_limit, above };
+        WatchOptions { conditions, max_snapshots, cooldown, max_disk, no_snapshot, duration }
+    }
 }
 
 fn threshold(text: &str) -> Result<Threshold, String> {
@@ -63,115 +62,4 @@ fn threshold(text: &str) -> Result<Threshold, String> {
 
 fn cooldown(text: &str) -> Result<Duration, String> {
     if ["0", "0s"].contains(&text) { Ok(Duration::ZERO) } else { duration(text) }
-}
-
-pub fn run(args: &Args, target: Target, stem: &str) -> Result<ExitCode> {
-    let flags = &args.watch;
-    let conditions = SnapshotConditions { teardown: !flags.is_asked(), limit: flags.on_limit, above: flags.above };
-    let plan = || match flags.no_snapshot {
-        true => args.output.plan(&["-".into()]).and_then(|plan| Ok(plan.expect_incident().map(|()| plan)?)),
-        false => args.plan(stem),
-    };
-    let stdout_is_taken = plan()?.uses_stdout() && !args.output.is_default();
-    let finder = Finder::new(args.target.overrides());
-    let subject = target.describe();
-
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut watch = SnapshotWatch::start(target, finder, conditions, flags.duration, stdout_is_taken)?;
-        let mut keeper = Keeper { disk_left: flags.max_disk, count: 0, writer: None };
-        let watched = collect(&mut watch, &mut keeper, flags, plan).await;
-        let refusal = watch.refusal.take();
-        let has_seen_php = watch.has_seen_php;
-        let released = watch.release();
-        let outcome = keeper.wait().and(watched).and_then(|()| match refusal {
-            _ if keeper.count > 0 => Ok(()),
-            Some(refusal) => bail!("no snapshot was taken: {refusal}"),
-            None if conditions.teardown => bail!("no snapshot was taken: no script of {subject} came to its end"),
-            None if !has_seen_php && !args.command.is_empty() => bail!("no snapshot was taken: {subject} ran no PHP"),
-            None if !has_seen_php => {
-                bail!("no snapshot was taken: no process matched ({subject}); `phpbpf ps` lists what is running")
-            }
-            None => {
-                log::info!("No snapshot was taken: no heap grew that far");
-                Ok(())
-            }
-        });
-        let failure =
-            outcome.err().filter(|error| !messages::is_closed_pipe(error)).map(|error| messages::fail(&error));
-        let status = released.wait().await?;
-        Ok(failure.unwrap_or(status))
-    })
-}
-
-async fn collect(
-    watch: &mut SnapshotWatch,
-    keeper: &mut Keeper,
-    flags: &WatchArgs,
-    plan: impl Fn() -> Result<Plan>,
-) -> Result<()> {
-    let mut last: Option<Instant> = None;
-    while keeper.count < flags.max_snapshots {
-        let is_due = move || last.is_none_or(|last| last.elapsed() >= flags.cooldown);
-        let caught = tokio::select! {
-            caught = watch.next(|| is_due() && !flags.no_snapshot) => caught?,
-            // A full disk ends the watch now, not at the next snapshot.
-            () = keeper.until_written() => {
-                keeper.wait()?;
-                continue;
-            }
-        };
-        match caught {
-            None => break,
-            Some(Caught::Stack(taken)) if !(flags.no_snapshot && is_due()) => {
-                log::info!("{}; passed over for --cooldown", incident::headline(&taken));
-            }
-            Some(caught) => {
-                last = Some(Instant::now());
-                keeper.keep(caught, plan()?)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Writes on a thread of its own, so that no process waits for a snapshot to be compressed or analysed.
-struct Keeper {
-    /// What is left of `--max-disk`, when there is no writer.
-    disk_left: u64,
-    count: u32,
-    /// The latest, which first waits for the one before it. It gives the room that is left.
-    writer: Option<JoinHandle<Result<u64>>>,
-}
-
-impl Keeper {
-    fn keep(&mut self, caught: Caught, mut plan: Plan) -> Result<()> {
-        self.count += 1;
-        plan.number(self.count);
-        let disk_left = self.disk_left;
-        let previous = self.writer.take();
-        self.writer = Some(thread::Builder::new().spawn(move || {
-            let disk_left = previous.map_or(Ok(disk_left), join)?;
-            match caught {
-                Caught::Snapshot(snapshot) => keep::deliver(&snapshot, plan, disk_left).map(|size| disk_left - size),
-                Caught::Stack(taken) => keep::deliver_incident(&taken, &plan).map(|()| disk_left),
-            }
-        })?);
-        Ok(())
-    }
-
-    async fn until_written(&self) {
-        let Some(writer) = &self.writer else { return std::future::pending().await };
-        while !writer.is_finished() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    }
-
-    fn wait(&mut self) -> Result<()> {
-        self.disk_left = self.writer.take().map_or(Ok(self.disk_left), join)?;
-        Ok(())
-    }
-}
-
-fn join(writer: JoinHandle<Result<u64>>) -> Result<u64> {
-    writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

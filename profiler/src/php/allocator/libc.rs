@@ -1,6 +1,6 @@
 //! The probes on `malloc` and its kin.
 
-use profiler_common::probes::{Action, HeapLayout, Probe};
+use profiler_common::probes::{Action, MmHeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
 use super::{FileProbes, Untraceable};
@@ -43,7 +43,7 @@ pub fn probes(pid: u32, code: &FileCode) -> Result<(FileProbes, &Mapping), Untra
         // `aligned_alloc` can be another name for `memalign`.
         calls.dedup_by_key(|&mut (address, _)| address);
         let returns = calls.iter().filter(|(_, probe)| probe.action != Action::Free as u8).map(|&(address, _)| address);
-        return Ok((FileProbes { returns: returns.collect(), image, calls, heap: HeapLayout::default() }, part));
+        return Ok((FileProbes { returns: returns.collect(), image, calls, heap: MmHeapLayout::default() }, part));
     }
     Err(Untraceable::NotExported("malloc".to_owned()))
 }

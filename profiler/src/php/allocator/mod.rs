@@ -3,7 +3,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "arm64.rs")]
 mod arch;
-mod baseline;
+
 mod code;
 mod libc;
 mod messages;
@@ -13,9 +13,8 @@ use std::io;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use profiler_common::probes::{Action, HeapLayout, Probe};
+use profiler_common::probes::{Action, MmHeapLayout, Probe};
 
-pub use self::baseline::Baseline;
 pub use self::messages::{Message, find_message};
 use super::PhpProcess;
 use super::image::{FileCode, Image};
@@ -43,7 +42,7 @@ pub struct FileProbes {
     pub calls: Vec<(u64, Probe)>,
     /// The functions whose results are needed.
     pub returns: Vec<u64>,
-    pub heap: HeapLayout,
+    pub heap: MmHeapLayout,
 }
 
 /// All the probes for one process.
@@ -53,7 +52,7 @@ pub struct ProbePlan {
     /// At the process's addresses.
     pub calls: Vec<(u64, Probe)>,
     returns: Vec<u64>,
-    pub heap: HeapLayout,
+    pub heap: MmHeapLayout,
     /// Threads other than the main one may call the allocator.
     pub any_thread: bool,
 }
@@ -132,7 +131,7 @@ impl ProbePlanner {
         let prefixes = ["_emalloc", "_efree", "_erealloc", "zend_mm_shutdown", "zend_memory_usage", "php_request_s"];
         let wanted = |name: &str| name == HAS_STARTED || prefixes.iter().any(|prefix| name.starts_with(prefix));
         let image = Image::new(part.open(php.pid)?, wanted)?;
-        let mut probes = FileProbes { image, calls: Vec::new(), returns: Vec::new(), heap: HeapLayout::default() };
+        let mut probes = FileProbes { image, calls: Vec::new(), returns: Vec::new(), heap: MmHeapLayout::default() };
         if !self.malloc {
             zend::add_probes(&mut probes)?;
         }

@@ -3,11 +3,11 @@
 //! `_emalloc` and `_efree` alone miss up to two thirds of all calls, which go to the variants for a
 //! known size. `_ecalloc`, `_estrdup`, `_safe_emalloc` and the JIT all call one of these.
 
-use profiler_common::probes::{Action, BINS, HeapLayout, Probe};
+use profiler_common::probes::{Action, BINS, MmHeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
 use super::code::{field_read, heap_check};
-use super::{Baseline, FileProbes, PAST_BREAKPOINT, Untraceable, exported};
+use super::{FileProbes, PAST_BREAKPOINT, Untraceable, exported};
 use crate::model::EntryPoint;
 
 pub fn add_probes(FileProbes { image, calls, returns, heap }: &mut FileProbes) -> Result<(), Untraceable> {
@@ -24,11 +24,6 @@ pub fn add_probes(FileProbes { image, calls, returns, heap }: &mut FileProbes) -
             let check = heap_check(image, symbol).ok_or_else(|| unknown(&name))?;
             // Where the 8-byte bin is unused, its functions lead to those for 16, which would count twice.
             if fixed_size == 8 && (check.forwards || check.next == image.symbol(&format!("{family}_16"))) {
-                continue;
-            }
-            if Baseline::chosen() == Some(Baseline::Symbols) {
-                calls.push((symbol, Probe { block: ARGUMENTS[0], size: ARGUMENTS[0], ..Probe::new(action) }));
-                returns.extend((action == Action::Allocate).then_some(symbol));
                 continue;
             }
             let mut probe = Probe { entry: entry as u8, heap: check.heap, fixed_size, ..Probe::new(action) };
@@ -58,6 +53,6 @@ pub fn add_probes(FileProbes { image, calls, returns, heap }: &mut FileProbes) -
     let usage = "zend_memory_usage";
     let free_slots = BINS.len() as u64 * 8;
     let reserved = field_read(image, exported(image, usage)?, free_slots).filter(|&offset| offset < 1024);
-    *heap = HeapLayout { reserved: reserved.ok_or_else(|| unknown(usage))? as u32, smallest };
+    *heap = MmHeapLayout { reserved: reserved.ok_or_else(|| unknown(usage))? as u32, smallest };
     Ok(())
 }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use foldhash::HashMap;
 use profiler_common::layout::{CLASS_NAME, Layout, STRING_BYTES, STRING_LENGTH};
 use profiler_common::walk::{Function, Host, STEPS, Start, Walk, outer_frames};
-use profiler_common::wire::{Ending, MAX_DEPTH, MAX_STRING, Name, Site};
+use profiler_common::wire::{Ending, MAX_DEPTH, MAX_STRING, Name, RawSite};
 
 use crate::linux::memory::Memory;
 use crate::model::{Frame, Pseudo};
@@ -24,7 +24,7 @@ struct RemoteHost<'a> {
     /// A name's id is its index here, plus one.
     names: Vec<Frame>,
     known: HashMap<u64, (u64, u32)>,
-    sites: Vec<(Site, u64)>,
+    sites: Vec<(RawSite, u64)>,
 }
 
 pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> RemoteStack {
@@ -47,9 +47,9 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> RemoteStack {
     // Of a chain of generators that was cut, it is the inner end that is missing.
     while walk.ending != Ending::Root && sites.pop_if(|(site, _)| site.delegating != 0).is_some() {}
     sites.split_mut(|(site, _)| site.delegating == 0).for_each(<[_]>::reverse);
-    let named = |&(site, address): &(Site, u64)| {
+    let named = |&(site, address): &(RawSite, u64)| {
         let frame =
-            if site == Site::CUT { Pseudo::Truncated.into() } else { names.get(site.name as usize - 1)?.clone() };
+            if site == RawSite::CUT { Pseudo::Truncated.into() } else { names.get(site.name as usize - 1)?.clone() };
         Some(((frame, site.line), address))
     };
     let (frames, addresses) = sites.iter().rev().filter_map(named).unzip();
@@ -59,7 +59,7 @@ pub fn walk(memory: &Memory, layout: &Layout, start: Start) -> RemoteStack {
 impl RemoteHost<'_> {
     /// From the record that the BPF programs would send, so that both give the same names.
     fn frame(&self, function: Function) -> Option<Frame> {
-        let mut name = Name { kind: function.kind as u32, line: function.line, ..Name::zeroed() };
+        let mut name = Name { kind: function.kind, line: function.line, ..Name::zeroed() };
         let mut class = 0;
         if function.class != 0 {
             class = self.memory.get(function.class, CLASS_NAME)?;
@@ -100,7 +100,7 @@ impl Host for RemoteHost<'_> {
         self.known.insert(key, (name, line));
     }
 
-    fn push(&mut self, site: Site) -> bool {
+    fn push(&mut self, site: RawSite) -> bool {
         let has_room = self.sites.len() < MAX_DEPTH;
         self.sites.extend(has_room.then_some((site, 0)));
         has_room

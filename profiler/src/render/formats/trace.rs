@@ -6,7 +6,7 @@ use serde_json::json;
 use strum::{Display, EnumString, VariantNames};
 
 use super::phpspy::{name_and_file, seconds};
-use crate::model::{Dictionary, Frame, FrameKind, PeekedVariable, Sample, Text, Time};
+use crate::model::{Dictionary, Frame, FrameKind, PeekedVariable, Sample, SampleExtras, Text, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -17,10 +17,11 @@ pub enum Template {
     JsonLines,
 }
 
-/// A sample and the dictionary's notes, with the leaves that aren't calls set apart.
+/// A sample and its extras, with the leaves that aren't calls set apart.
 pub struct LiveTrace<'a> {
     names: &'a Dictionary,
     sample: &'a Sample,
+    extras: &'a SampleExtras,
     /// Each with its line, the leaf first.
     calls: Vec<(&'a Frame, u32)>,
     /// "ZEND_ADD"
@@ -30,8 +31,8 @@ pub struct LiveTrace<'a> {
 }
 
 impl<'a> LiveTrace<'a> {
-    pub fn new(names: &'a Dictionary, sample: &'a Sample) -> Self {
-        let mut trace = Self { names, sample, calls: Vec::new(), opcode: None, wait: None };
+    pub fn new(names: &'a Dictionary, sample: &'a Sample, extras: &'a SampleExtras) -> Self {
+        let mut trace = Self { names, sample, extras, calls: Vec::new(), opcode: None, wait: None };
         for site in names.stacks.leaf_first(sample.stack) {
             let frame = &names.frames[site.frame];
             match frame.kind {
@@ -52,7 +53,7 @@ impl<'a> LiveTrace<'a> {
     }
 
     fn phpspy(&self, opcode: Option<&str>, time: Time, out: &mut String) -> fmt::Result {
-        let notes = &self.names.notes;
+        let extras = self.extras;
         let request = self.sample.request;
         if let Some(opcode) = &opcode {
             writeln!(out, "0 <VM>::{opcode} <VM>:-1")?;
@@ -60,7 +61,7 @@ impl<'a> LiveTrace<'a> {
         for (index, &(frame, line)) in self.calls.iter().enumerate() {
             let (name, file) = name_and_file(frame);
             let line = if line == 0 { -1 } else { i64::from(line) };
-            for peeked in notes.variables.iter().filter(|peeked| self.call_of(peeked) == Some(index)) {
+            for peeked in extras.variables.iter().filter(|peeked| self.call_of(peeked) == Some(index)) {
                 writeln!(out, "# varpeek {}@{file}:{line} = {}", peeked.name, peeked.value)?;
             }
             write!(out, "{} {name} {file}:{line}", index + usize::from(opcode.is_some()))?;
@@ -69,15 +70,15 @@ impl<'a> LiveTrace<'a> {
         // phpspy writes all five of these or none.
         if let Some(url) = request.url {
             writeln!(out, "# uri = {}", self.names.urls[url])?;
-            for (key, value) in [("path", &notes.script), ("qstring", &notes.query), ("cookie", &notes.cookie)] {
+            for (key, value) in [("path", &extras.script), ("qstring", &extras.query), ("cookie", &extras.cookie)] {
                 writeln!(out, "# {key} = {}", value.as_deref().unwrap_or("-"))?;
             }
             writeln!(out, "# ts = {}", seconds(request.start))?;
         }
-        if let Some((size, peak)) = &notes.heap {
+        if let Some((size, peak)) = &extras.heap {
             writeln!(out, "# mem {size} {peak}")?;
         }
-        for PeekedVariable { name, value, .. } in notes.variables.iter().filter(|peeked| peeked.place.is_none()) {
+        for PeekedVariable { name, value, .. } in extras.variables.iter().filter(|peeked| peeked.place.is_none()) {
             writeln!(out, "# glopeek globals.{name} = {value}")?;
         }
         if let Some(kind) = &self.wait {
@@ -87,7 +88,7 @@ impl<'a> LiveTrace<'a> {
     }
 
     fn json(&self, time: Time, out: &mut String) -> fmt::Result {
-        let notes = &self.names.notes;
+        let extras = self.extras;
         let request = self.sample.request;
         let text = |text: &Option<Text>| text.as_deref().map(str::to_owned);
         let seconds = |Time(micros)| (micros != 0).then(|| micros as f64 / 1e6);
@@ -98,7 +99,7 @@ impl<'a> LiveTrace<'a> {
             let file = name_and_file(frame).1;
             json!({"class_name": class, "function_name": function, "file_name": file, "opline": opline})
         });
-        let peeks = notes.variables.iter().filter(|peeked| peeked.place.is_none() || self.call_of(peeked).is_some());
+        let peeks = extras.variables.iter().filter(|peeked| peeked.place.is_none() || self.call_of(peeked).is_some());
         let peeks =
             peeks.map(|peeked| json!({"name": &*peeked.name, "value": &*peeked.value, "frame": self.call_of(peeked)}));
         let trace = json!({
@@ -108,11 +109,11 @@ impl<'a> LiveTrace<'a> {
             "trace_ts": seconds(time),
             "wait": self.wait,
             "uri": request.url.map(|url| &*self.names.urls[url]),
-            "path": text(&notes.script),
-            "qstring": text(&notes.query),
-            "cookie": text(&notes.cookie),
+            "path": text(&extras.script),
+            "qstring": text(&extras.query),
+            "cookie": text(&extras.cookie),
             "ts": seconds(request.start),
-            "mem": notes.heap.map(|(size, peak)| json!({"size": size, "peak": peak})),
+            "mem": extras.heap.map(|(size, peak)| json!({"size": size, "peak": peak})),
             "peeks": peeks.collect::<Vec<_>>(),
         });
         writeln!(out, "{trace}")

@@ -12,8 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::lock;
 use crate::analysis::allocations::heap_profile::HeapSums;
-use crate::capture::CaptureOptions;
-use crate::capture::sources::alloc::Budget;
+use crate::capture::{Budget, CaptureOptions};
 
 #[derive(Clone, Copy, Debug)]
 pub struct TracingLimits {

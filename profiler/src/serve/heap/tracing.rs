@@ -9,8 +9,9 @@ use tokio::sync::mpsc;
 use super::requests::TracedRequests;
 use super::{Command, TraceOptions, TracingState};
 use crate::analysis::allocations::heap_profile::HeapSums;
-use crate::capture::sources::alloc::{self, Budget};
-use crate::capture::{CaptureOptions, Counting, Session, release_free_memory};
+use crate::capture::sources::alloc;
+use crate::capture::{Budget, CaptureOptions, Mode, Session};
+use crate::linux::host::release_free_memory;
 use crate::model::Dictionary;
 use crate::serve::lock;
 
@@ -63,9 +64,7 @@ impl Tracing {
             budget: Some(self.budget.clone()),
         };
         let mut session = Session::attach(CaptureOptions {
-            tracing: Some(tracing),
-            cpu: false,
-            counting: Counting::Never,
+            mode: Mode::Alloc(tracing),
             duration: (!options.all).then_some(PATIENCE),
             ..self.sampling.clone()
         })?;

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::ServerState;
 use super::exchange::{HttpError, HttpReply, HttpResult, Parameters};
 use crate::analysis::allocations::heap_profile::HeapSums;
-use crate::capture::sources::alloc::Budget;
+use crate::capture::Budget;
 use crate::model::words::count;
 use crate::serve::HeapProfiler;
 use crate::serve::heap::TraceOptions;

@@ -24,7 +24,7 @@ use self::peer::Peer;
 use super::HeapProfiler;
 use super::metrics::{self, SamplingStats};
 use super::recent::RecentRecordings;
-use crate::capture::release_free_memory;
+use crate::linux::host::release_free_memory;
 use crate::model::Time;
 
 /// A capture that has delivered nothing for this long, not even an empty tick, is stuck.

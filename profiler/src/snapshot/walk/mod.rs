@@ -221,8 +221,8 @@ impl<'a> Walk<'a> {
         // `cached_chunks_count` follows `main_chunk`, `cached_chunks` and two other counts.
         let cached = self.half(at(roots.heap, offsets.main_chunk), 24);
         let totals = HeapTotals {
-            usage: self.word(roots.heap, profiler_common::probes::HeapLayout::IN_USE),
-            peak: self.word(roots.heap, profiler_common::probes::HeapLayout::PEAK),
+            usage: self.word(roots.heap, profiler_common::probes::MmHeapLayout::IN_USE),
+            peak: self.word(roots.heap, profiler_common::probes::MmHeapLayout::PEAK),
             real_usage: self.word(roots.heap, offsets.real_size),
             chunks: usage.chunks * CHUNK,
             chunks_used: usage.small + usage.large,

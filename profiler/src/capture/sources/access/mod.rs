@@ -2,8 +2,7 @@
 //! change nothing in the process, and go when their descriptors are closed.
 
 mod picker;
-mod turn;
+pub(super) mod turn;
 mod watcher;
 
-pub use turn::TurnHits;
-pub use watcher::Watcher;
+pub use watcher::AccessSource;

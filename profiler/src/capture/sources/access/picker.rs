@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use profiler_common::access::Instance;
 use profiler_common::values::at;
 
-use crate::capture::intake::Intake;
+use crate::capture::source::Context;
 use crate::linux::task::Task;
 use crate::model::{Field, Text};
 use crate::php::objects::{Classes, ObjectFilter, Store};
@@ -65,18 +65,18 @@ impl ObjectPicker {
     }
 
     /// Replaces the processes that objects are picked from.
-    pub fn add_members(&mut self, members: &[TargetProcess], intake: &mut Intake) {
+    pub fn add_members(&mut self, members: &[TargetProcess], context: &mut Context) {
         self.processes.clear();
         self.threads.clear();
         for member @ TargetProcess { php, .. } in members {
-            let reader = intake.tracker.engine(php.pid).and_then(|engine| ThreadReader::new(php, &engine).ok());
+            let reader = context.tracker.engines.ready(php.pid).and_then(|engine| ThreadReader::new(php, &engine).ok());
             let Some((reader, version)) = reader.zip(php.binary.version) else { continue };
             let Some(store_offset) = version.heap_layout().map(|layout| layout.eg_objects) else {
                 self.refusal =
                     Some(format!("can't find the objects of {}; that needs PHP 7.3 or later", php.binary.describe()));
                 continue;
             };
-            intake.decoder.members.add(member, &mut intake.decoder.names);
+            context.decoder.members.add(member, &mut context.decoder.names);
             let tasks = Task::all(php.pid).into_iter().filter(|task| php.binary.threaded || task.tid == task.pid);
             let threads = tasks.map(|task| (task, reader.globals(task.tid).0));
             self.threads.extend(threads.filter(|&(_, executor)| executor != 0));

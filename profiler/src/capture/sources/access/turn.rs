@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use profiler_common::access::Hit;
+use profiler_common::access::HitKind;
 
+use crate::bpf::record::Record;
+use crate::capture::decoder::{Decode, Decoder};
 use crate::model::{Observation, Request, StackId, Time, UrlId};
 
 #[derive(Default)]
@@ -22,27 +24,30 @@ impl TurnHits {
         Self { tid, ..Self::default() }
     }
 
-    /// `request` is `None` in one that isn't wanted.
-    pub fn add(&mut self, tag: u32, request: Option<Request>, stack: StackId) {
-        self.has_trapped = true;
-        match tag {
-            Hit::USE => self.uses += 1,
-            Hit::FULL | Hit::FREED => {
-                self.is_over = true;
-                self.freed = tag == Hit::FREED;
-            }
-            _ => {
-                let Some(request) = request else { return };
-                let (accesses, writes) = self.places.entry((request.url, request.start, stack)).or_default();
-                *if tag == Hit::WRITE { writes } else { accesses } += 1;
-            }
-        }
-    }
-
     pub fn seen(&self) -> impl Iterator<Item = (Request, Observation)> {
         let hits = self.places.iter().map(|(&(url, start, stack), &(accesses, writes))| {
             (Request { url, start }, Observation::Hits { stack, reads: accesses.saturating_sub(writes), writes })
         });
         [(Request::default(), Observation::Turn { uses: self.uses, freed: self.freed })].into_iter().chain(hits)
+    }
+}
+
+impl Decode for TurnHits {
+    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+        let Record::Hit(hit) = record else { return };
+        self.has_trapped = true;
+        match hit.kind {
+            HitKind::Use => self.uses += 1,
+            HitKind::Full | HitKind::Freed => {
+                self.is_over = true;
+                self.freed = hit.kind == HitKind::Freed;
+            }
+            HitKind::Access | HitKind::Write => {
+                let Some(request) = decoder.request(self.tid, hit.has_url, hit.request_time) else { return };
+                let stack = decoder.defined_stack(hit.stack);
+                let (accesses, writes) = self.places.entry((request.url, request.start, stack)).or_default();
+                *if hit.kind == HitKind::Write { writes } else { accesses } += 1;
+            }
+        }
     }
 }

@@ -10,19 +10,25 @@ use aya::maps::{Array, MapData};
 use profiler_common::access::{Instance, Watch};
 use profiler_common::layout::OBJECT_CLASS;
 use profiler_common::values::at;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use super::TurnHits;
+use super::turn::TurnHits;
+use crate::bpf::record::Record;
+use crate::capture::decoder::{Decode, Decoder};
+use crate::capture::source::{Context, Requirements, Source, TICK};
+use crate::linux::ptrace::PtraceEvent;
+use crate::target::survey::TargetProcess;
+
 use super::picker::ObjectPicker;
-use crate::bpf::programs::{Plain, Programs};
-use crate::capture::Session;
-use crate::capture::intake::Intake;
+use crate::bpf::programs::Plain;
 use crate::linux::debug_registers::{self, Condition};
 use crate::linux::perf;
 use crate::linux::task::Task;
 use crate::model::{AccessEvent, Event, Field, Sink, Time};
 use crate::php::objects::ObjectFilter;
-use crate::target::Target;
+
+/// For uses, accesses and writes.
+const PROGRAMS: [&str; 3] = ["on_use", "on_access", "on_write"];
 
 /// The longest that a turn lasts, and the wait after a search that found nothing.
 const TURN: Duration = Duration::from_millis(4);
@@ -53,11 +59,11 @@ struct Turn {
     watchpoints: Group,
 }
 
-pub struct Watcher {
-    /// For uses, accesses and writes.
-    programs: [OwnedFd; 3],
+pub struct AccessSource {
+    /// As in [`PROGRAMS`].
+    programs: Vec<OwnedFd>,
     watched: Array<MapData, Plain<Watch>>,
-    target: Target,
+    hits: TurnHits,
     picker: ObjectPicker,
     turn: Option<Turn>,
     /// The last turn's object is worth another.
@@ -69,11 +75,17 @@ pub struct Watcher {
     failure: Option<String>,
 }
 
-impl Watcher {
-    pub fn new(wanted: ObjectFilter, target: Target, programs: &mut Programs) -> Result<Self> {
+impl Source for AccessSource {
+    type Options = ObjectFilter;
+
+    fn require(_: &ObjectFilter, requirements: &mut Requirements) -> Result<()> {
         // There a watchpoint fires before the access, and the programs rely on its coming after.
         ensure!(cfg!(target_arch = "x86_64"), "-e access works only on x86-64; profile the same code there");
-        let loaded = [programs.for_hook("on_use")?, programs.for_hook("on_access")?, programs.for_hook("on_write")?];
+        requirements.bpf.perf_programs.extend(PROGRAMS);
+        Ok(())
+    }
+
+    fn attach(wanted: ObjectFilter, _: &[TargetProcess], Context { programs, .. }: &mut Context) -> Result<Self> {
         // If none can be set at all, the first turn says so.
         ensure!(
             one_write_fires_both().unwrap_or(true),
@@ -82,9 +94,9 @@ impl Watcher {
         );
         let now = Instant::now();
         Ok(Self {
-            programs: loaded,
+            programs: PROGRAMS.iter().map(|name| programs.descriptor(name)).collect::<Result<_>>()?,
             watched: programs.take_map("WATCHED")?,
-            target,
+            hits: TurnHits::default(),
             picker: ObjectPicker::new(wanted),
             turn: None,
             stay: false,
@@ -95,40 +107,28 @@ impl Watcher {
         })
     }
 
-    /// It is safe to cancel.
-    pub async fn due(&self) {
-        sleep_until(self.due).await;
+    fn start(&mut self, _: &[TargetProcess], _: u64, _: &mut Context) -> Result<()> {
+        log::info!("Code runs far slower while an object that it uses is watched, which is up to half of the time");
+        Ok(())
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
+    fn due_in(&self) -> Option<Duration> {
+        Some(self.due.duration_since(Instant::now()))
     }
 
-    /// Why nothing could be watched.
-    pub fn refusal(&self) -> Option<String> {
-        self.failure.clone().or_else(|| self.picker.complaint())
-    }
-
-    /// Ends the turn if it is over, and begins the next if that is due. `command` is a launched one's pid.
-    pub fn act(
-        &mut self,
-        command: Option<u32>,
-        time: Time,
-        intake: &mut Intake,
-        sink: &mut impl Sink,
-    ) -> io::Result<()> {
-        if intake.decoder.tally.is_over || Instant::now() >= self.due {
-            self.end_turn(time, intake, sink)?;
+    /// Ends the turn if it is over, and begins the next if that is due.
+    fn act(&mut self, _: Option<PtraceEvent>, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
+        if self.hits.is_over || Instant::now() >= self.due {
+            self.end_turn(context.decoder.now(), context, sink)?;
         }
         let now = Instant::now();
         if self.turn.is_some() || now < self.due {
             return Ok(());
         }
         if now >= self.next_survey {
-            let pids = command.map_or_else(|| self.target.pids.clone(), |pid| vec![pid]);
-            let members = intake.tracker.members(&Target { pids, ..self.target.clone() });
-            self.picker.add_members(&members, intake);
-            self.next_survey = now + if self.picker.has_threads() { Session::TICK } else { EAGER };
+            let members = context.find_members();
+            self.picker.add_members(&members, context);
+            self.next_survey = now + if self.picker.has_threads() { TICK } else { EAGER };
         }
         if let Some(complaint) = self.warn_at.take_if(|at| now >= *at).and_then(|_| self.picker.complaint()) {
             log::warn!("so far, {complaint}");
@@ -136,7 +136,7 @@ impl Watcher {
         if let Some((task, instance, field)) = self.picker.next(std::mem::take(&mut self.stay)) {
             match self.arm(task.tid, instance, &field) {
                 Ok(watchpoints) => {
-                    intake.decoder.tally = TurnHits::of(task.tid);
+                    self.hits = TurnHits::of(task.tid);
                     self.turn = Some(Turn { task, field, started: Instant::now(), watchpoints });
                 }
                 // The error depends on how far it had got: ESRCH, or ENODEV for a group whose leader went with it.
@@ -152,23 +152,44 @@ impl Watcher {
         Ok(())
     }
 
-    /// Takes the watchpoints away, and delivers what they saw.
-    pub fn end_turn(&mut self, time: Time, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+    fn is_done(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    fn finish(&mut self, end: Time, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
+        self.end_turn(end, context, sink)
+    }
+
+    fn refusal(&self, other: Option<String>) -> Option<String> {
+        other.or_else(|| self.failure.clone()).or_else(|| self.picker.complaint())
+    }
+}
+
+impl Decode for AccessSource {
+    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+        self.hits.decode(record, decoder);
+    }
+}
+
+impl AccessSource {
+    /// Takes the watchpoints away, and emits what they saw.
+    fn end_turn(&mut self, time: Time, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
         let Some(Turn { task, field, started, watchpoints }) = self.turn.take() else { return Ok(()) };
         watchpoints.set_enabled(false).or_else(|error| if task.has_ended() { Ok(()) } else { Err(error) })?;
         drop(watchpoints);
-        intake.drain(sink)?;
-        let tally = std::mem::take(&mut intake.decoder.tally);
-        self.stay = tally.uses > 0 && !tally.freed;
+        context.drain(&mut self.hits, sink)?;
+        let hits = std::mem::take(&mut self.hits);
+        self.stay = hits.uses > 0 && !hits.freed;
         // A turn in which PHP was slowed down is followed by a rest as long as itself.
-        let rest = if tally.has_trapped { started.elapsed().min(Session::TICK) } else { Duration::ZERO };
+        let rest = if hits.has_trapped { started.elapsed().min(TICK) } else { Duration::ZERO };
         self.due = Instant::now() + rest;
 
-        let Some(thread) = intake.decoder.members.thread(task.pid, task.tid) else { return Ok(()) };
-        let field = intake.decoder.names.fields.intern(field);
-        tally.seen().try_for_each(|(request, seen)| {
-            sink.accept(&intake.decoder.names, Event::Access(AccessEvent { time, thread, request, field, seen }))
-        })
+        let Some(thread) = context.decoder.members.thread(task.pid, task.tid) else { return Ok(()) };
+        let field = context.decoder.names.fields.intern(field);
+        for (request, seen) in hits.seen() {
+            context.decoder.emit(Event::Access(AccessEvent { time, thread, request, field, seen }));
+        }
+        Ok(())
     }
 
     fn arm(&mut self, tid: u32, instance: Instance, field: &Field) -> io::Result<Group> {

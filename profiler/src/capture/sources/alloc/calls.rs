@@ -2,7 +2,6 @@
 //! a heap does into traces, one for each request.
 
 use std::collections::hash_map::Entry;
-use std::io;
 
 use foldhash::HashMap;
 use profiler_common::probes::{Action, Block, Call};
@@ -10,19 +9,12 @@ use profiler_common::wire::Phase;
 
 use super::AllocOptions;
 use super::live_blocks::{self, LiveBlocks};
+use crate::bpf::record::Record;
+use crate::capture::decoder::{Decode, Decoder};
 use crate::model::{
-    AllocChange, AllocEvent, AllocTrace, Dictionary, EntryPoint, Event, Request, Sink, StackId, Thread, Time,
+    AllocChange, AllocEvent, AllocTrace, Dictionary, EntryPoint, Event, Request, StackId, Thread, Time,
 };
 use crate::snapshot::file::AllocationSites;
-
-/// What the decoder has made of a [`Call`].
-#[derive(Clone, Copy)]
-pub struct Context {
-    pub time: Time,
-    pub thread: Thread,
-    pub request: Request,
-    pub stack: StackId,
-}
 
 /// How a process is being traced.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +40,7 @@ struct Pending {
     size: u64,
     stack: StackId,
     entry: EntryPoint,
-    /// For a resize, the block's address and what the books had on it.
+    /// For a resize, the block's address and what the live blocks had on it.
     resized: Option<(u64, Option<live_blocks::LiveBlock>)>,
     /// The last that was returned. The allocator's slow paths call one another, and the outermost returns last.
     result: u64,
@@ -81,26 +73,32 @@ impl CallDecoder {
     }
 
     /// Ends a process's traces. Records that it sent before it was detached must have been decoded.
-    pub fn remove(&mut self, pid: u32, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+    pub fn remove(&mut self, pid: u32, decoder: &mut Decoder) {
         self.processes.remove(&pid);
         self.starting.remove(&pid);
         let keys: Vec<_> = self.heaps.iter().filter(|(_, heap)| heap.pid == pid).map(|(&key, _)| key).collect();
-        keys.into_iter().try_for_each(|key| self.end(key, names, sink))
+        keys.into_iter().for_each(|key| self.end(key, decoder))
     }
 
-    pub fn call(&mut self, call: &Call, context: Context, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
-        let Some(&terms) = self.processes.get(&call.pid) else { return Ok(()) };
+    fn call(&mut self, call: &Call, decoder: &mut Decoder) {
+        let Some(&terms) = self.processes.get(&call.pid) else { return };
+        let Some(thread) = decoder.members.thread(call.pid, call.tid) else { return };
+        let stack = decoder.defined_stack(call.stack);
+        let time = decoder.time(call.time);
+        // The tracer has picked the requests already.
+        let request =
+            decoder.requests.known(call.tid, call.flags & Call::HAS_URL != 0, decoder.request_start(call.request_time));
         let key = if self.malloc { call.pid } else { call.tid };
         let is = |action: Action| call.action == action as u8;
         self.complete_pending(call.tid);
         if call.flags & Call::CUSTOM_HEAP != 0 {
             self.processes.remove(&call.pid);
             self.custom_heaps.push(call.pid);
-            return Ok(());
+            return;
         }
         if is(Action::RequestStart) && !self.malloc {
             // Where the heap's address isn't known yet, the trace begins with the next call.
-            self.end(key, names, sink)?;
+            self.end(key, decoder);
             self.starting.insert(key);
         }
 
@@ -111,32 +109,32 @@ impl CallDecoder {
             Entry::Occupied(heap) => heap.into_mut(),
             Entry::Vacant(place) => {
                 let from_start = self.starting.contains(&key);
-                let is_under_way = call.phase == Phase::Running as u8 && !terms.one_request;
+                let is_under_way = call.phase == Phase::Running && !terms.one_request;
                 if !(self.malloc || heap_read && (from_start || is_under_way)) {
-                    return Ok(());
+                    return;
                 }
                 self.starting.remove(&key);
                 let (in_use, limit) = if heap_read { (call.in_use, limit) } else { (0, 0) };
                 let trace =
                     AllocTrace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
                 // libc's heap outlives requests.
-                let request = if self.malloc && !terms.one_request { Request::default() } else { context.request };
+                let request = if self.malloc && !terms.one_request { Request::default() } else { request };
                 let live_blocks = LiveBlocks::open(trace, terms.smallest_block);
-                let thread = Thread { tid: key, ..context.thread };
-                place.insert(Heap { pid: call.pid, live_blocks, thread, request, time: context.time })
+                let thread = Thread { tid: key, ..thread };
+                place.insert(Heap { pid: call.pid, live_blocks, thread, request, time })
             }
         };
-        heap.time = Time(context.time.0 - context.time.0 % 1000);
+        heap.time = Time(time.0 - time.0 % 1000);
         if heap_read {
             heap.live_blocks.check(call.in_use, call.reserved);
             heap.live_blocks.set_limit(limit);
         }
 
         let entry = EntryPoint::from_repr(call.entry).unwrap_or(EntryPoint::General);
-        let pending = Pending { heap: key, size: call.size, stack: context.stack, entry, resized: None, result: 0 };
+        let pending = Pending { heap: key, size: call.size, stack, entry, resized: None, result: 0 };
         let mut is_over = is(Action::HeapDropped);
         if is(Action::Allocate) && call.block != 0 {
-            heap.live_blocks.allocate(call.block, call.size, context.stack, entry);
+            heap.live_blocks.allocate(call.block, call.size, stack, entry);
         } else if is(Action::Allocate) || is(Action::AllocateInto) {
             self.pending.insert(call.tid, pending);
         } else if is(Action::Resize) {
@@ -144,24 +142,24 @@ impl CallDecoder {
                 call.tid,
                 Pending { resized: Some((call.block, heap.live_blocks.take(call.block))), ..pending },
             );
-        } else if is(Action::Mark) && is_memory_get_usage(names, context.stack) {
-            heap.live_blocks.note(AllocChange::Mark(context.stack));
-        } else if is(Action::RequestEnd) && (!self.malloc || terms.one_request || context.request.url.is_none()) {
+        } else if is(Action::Mark) && is_memory_get_usage(&decoder.names, stack) {
+            heap.live_blocks.note(AllocChange::Mark(stack));
+        } else if is(Action::RequestEnd) && (!self.malloc || terms.one_request || request.url.is_none()) {
             heap.live_blocks.note(AllocChange::Teardown);
             is_over = self.malloc && terms.one_request;
         }
         if !is_over {
-            return heap.flush(names, sink);
+            return heap.flush(decoder);
         }
         if terms.one_request {
             self.finished.push(call.pid);
             self.processes.remove(&call.pid);
         }
-        self.end(key, names, sink)
+        self.end(key, decoder)
     }
 
     /// The events that it causes are delivered with those of the next call.
-    pub fn freed(&mut self, block: &Block) {
+    fn freed(&mut self, block: &Block) {
         self.complete_pending(block.tid);
         if let Some(heap) = self.heaps.get_mut(&if self.malloc { block.pid } else { block.tid })
             && block.address != 0
@@ -171,7 +169,7 @@ impl CallDecoder {
         }
     }
 
-    pub fn returned(&mut self, block: &Block) {
+    fn returned(&mut self, block: &Block) {
         if let Some(pending) = self.pending.get_mut(&block.tid) {
             pending.result = block.address;
             // Another thread can free it at once.
@@ -189,12 +187,12 @@ impl CallDecoder {
         Some(AllocationSites::new(names, self.heaps.get(&tid)?.live_blocks.live()))
     }
 
-    /// Delivers what is waiting for a next call that may be long in coming.
-    pub fn flush(&mut self, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
-        self.heaps.values_mut().try_for_each(|heap| heap.flush(names, sink))
+    /// Emits what is waiting for a next call that may be long in coming.
+    pub fn flush(&mut self, decoder: &mut Decoder) {
+        self.heaps.values_mut().for_each(|heap| heap.flush(decoder))
     }
 
-    /// Enters the thread's last call in the books. One with no result has failed, or bailed out.
+    /// Enters the thread's last call in the live blocks. One with no result has failed, or bailed out.
     fn complete_pending(&mut self, tid: u32) {
         if self.pending.is_empty() {
             return;
@@ -208,21 +206,33 @@ impl CallDecoder {
         }
     }
 
-    fn end(&mut self, key: u32, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+    fn end(&mut self, key: u32, decoder: &mut Decoder) {
         // A call that tracing has stopped in the middle of hasn't failed.
         self.pending.retain(|_, pending| pending.heap != key || pending.result != 0);
         self.complete_pending(key);
-        let Some(mut heap) = self.heaps.remove(&key) else { return Ok(()) };
+        let Some(mut heap) = self.heaps.remove(&key) else { return };
         heap.live_blocks.note(AllocChange::End);
-        heap.flush(names, sink)
+        heap.flush(decoder)
     }
 }
 
 impl Heap {
-    fn flush(&mut self, names: &Dictionary, sink: &mut impl Sink) -> io::Result<()> {
+    fn flush(&mut self, decoder: &mut Decoder) {
         let Self { time, thread, request, .. } = *self;
-        let mut changes = self.live_blocks.changes.drain(..);
-        changes.try_for_each(|change| sink.accept(names, Event::Alloc(AllocEvent { time, thread, request, change })))
+        for change in self.live_blocks.changes.drain(..) {
+            decoder.emit(Event::Alloc(AllocEvent { time, thread, request, change }));
+        }
+    }
+}
+
+impl Decode for CallDecoder {
+    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+        match record {
+            Record::Call(call) => self.call(call, decoder),
+            Record::Freed(block) => self.freed(block),
+            Record::Returned(block) => self.returned(block),
+            _ => {}
+        }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use profiler_common::wire::MAX_DEPTH;
 
+use super::probed::Probed;
 use crate::bpf::programs::{Needs, Programs};
 use crate::linux::debug_registers::{self, Condition};
 
@@ -17,20 +18,9 @@ pub struct Support {
 pub fn support() -> Result<Support> {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     ensure!(scope.trim() != "3", "kernel.yama.ptrace_scope=3 forbids ptrace; lower it, and reboot");
-    let needs = Needs {
-        rate: 1,
-        depth: MAX_DEPTH as u32,
-        selected_only: true,
-        traced: 1,
-        extras: None,
-        whole_urls: false,
-        wall: false,
-        every_wait: false,
-        native: false,
-        counts: false,
-        hooks_everywhere: false,
-    };
-    let probed = Programs::load(&needs)?.probed.context("the uprobe programs weren't loaded")?;
+    let mut needs = Needs::new(MAX_DEPTH as u32, true);
+    Probed::require(1, &mut needs);
+    let probed = Probed::new(&mut Programs::load(&needs)?)?;
     // Nothing runs at this address.
     let breakpoints = debug_registers::take(0, Condition::Execute(4096)).map(drop);
     Ok(Support { detaches_quickly: probed.detach_quickly(false), breakpoints })

@@ -1,32 +1,45 @@
 //! The processes that have probes in them.
 
+use std::os::fd::{AsFd, BorrowedFd};
+
 use anyhow::{Context, Result};
 use aya::maps::{HashMap as BpfMap, MapData};
 use foldhash::HashMap;
-use profiler_common::probes::{HeapLayout, Place, Probe};
+use profiler_common::maps::UPROBE_SLOTS;
+use profiler_common::probes::{MmHeapLayout, Place, Probe};
 
-use super::uprobes::Uprobes;
-use crate::bpf::programs::{Plain, take};
+use crate::bpf::programs::{Needs, Plain, Programs};
+use crate::bpf::uprobes::UprobePrograms;
 use crate::linux::ptrace::PtraceHandle;
+use crate::linux::uprobes::{Offsets, ProbeSet};
 use crate::php::allocator::ProbePlan;
 
 /// The most that one process has.
-pub const MAX_PROBES: u32 = 80;
+const MAX_PROBES: u32 = 80;
+/// About a second of a traced process's calls.
+const RING_SIZE: u32 = 32 << 20;
 
 pub struct Probed {
-    uprobes: Uprobes,
-    switches: BpfMap<MapData, u32, Plain<HeapLayout>>,
+    uprobes: UprobePrograms,
+    switches: BpfMap<MapData, u32, Plain<MmHeapLayout>>,
     probes: BpfMap<MapData, Plain<Place>, Plain<Probe>>,
     attached: HashMap<u32, ProbePlan>,
 }
 
 impl Probed {
-    /// No map may have been taken from `ebpf` yet.
-    pub fn load(ebpf: &mut aya::Ebpf) -> Result<Self> {
+    /// For this many processes at once.
+    pub fn require(processes: u32, needs: &mut Needs) {
+        needs.uprobes = true;
+        needs.ring_size = RING_SIZE;
+        needs.map_sizes.extend([("PROBES", processes * MAX_PROBES), ("TRACED", processes)]);
+        needs.map_sizes.extend(["WORK", "NAME", "IDENTITY", "URL"].map(|scratch| (scratch, 1 + UPROBE_SLOTS)));
+    }
+
+    pub fn new(programs: &mut Programs) -> Result<Self> {
         Ok(Self {
-            uprobes: Uprobes::load(ebpf)?,
-            switches: take(ebpf, "TRACED")?,
-            probes: take(ebpf, "PROBES")?,
+            uprobes: programs.uprobes.take().context("the uprobe programs weren't loaded")?,
+            switches: programs.take_map("TRACED")?,
+            probes: programs.take_map("PROBES")?,
             attached: HashMap::default(),
         })
     }
@@ -50,7 +63,7 @@ impl Probed {
 
     /// The process must [have no probes](PtraceHandle::has_no_probes), or each call would be reported twice.
     pub(super) fn attach(&mut self, ptrace: &PtraceHandle, pid: u32, plan: ProbePlan) -> Result<()> {
-        let (set, descriptors) = self.uprobes.set_of(&plan);
+        let (set, descriptors) = self.set_of(&plan);
         ptrace
             .add_probes(pid, set, &descriptors)
             .context("the kernel refuses the probes; run with sudo, or give phpbpf CAP_SYS_ADMIN")?;
@@ -64,6 +77,21 @@ impl Probed {
             self.detach(ptrace, pid);
         }
         Ok(switched_on?)
+    }
+
+    /// The plan's probes, with their descriptors.
+    fn set_of<'a>(&'a self, plan: &'a ProbePlan) -> (ProbeSet, Vec<BorrowedFd<'a>>) {
+        let programs = self.uprobes.programs(plan.any_thread);
+        let mut descriptors = vec![programs.on_call.as_fd(), programs.on_return.as_fd(), programs.on_nothing.as_fd()];
+        let mut files = Vec::new();
+        for probes in &plan.files {
+            descriptors.push(probes.image.file.as_fd());
+            files.push(Offsets {
+                calls: probes.calls.iter().filter_map(|&(address, _)| probes.image.offset(address)).collect(),
+                returns: probes.returns.iter().filter_map(|&address| probes.image.offset(address)).collect(),
+            });
+        }
+        (ProbeSet { one_by_one: programs.one_by_one, files, addresses: plan.addresses() }, descriptors)
     }
 
     /// Turns a process's probes off at once, and detaches them in the background. False if it has none.

@@ -1,18 +1,15 @@
 //! The waits that the programs don't report: one that began before they were attached has had no
 //! switch to see, and one that is going on has had no end.
 
-use std::io;
-
 use aya::maps::{HashMap, MapData};
 use profiler_common::extras::Extra;
 use profiler_common::waits::{Wait, classify};
 
+use super::decoder::WaitDecoder;
 use crate::bpf::programs::Plain;
-use crate::capture::intake::Intake;
-use crate::linux::host;
+use crate::capture::source::Context;
 use crate::linux::memory::Memory;
 use crate::linux::task::{SystemCall, Task};
-use crate::model::Sink;
 use crate::php::remote::{self, SleepingThread};
 use crate::target::survey::TargetProcess;
 
@@ -24,9 +21,9 @@ pub struct Sleepers(pub HashMap<MapData, u32, Plain<Wait>>);
 impl Sleepers {
     /// Enters the threads that are asleep in a request, as if they had begun to wait at `since`. The
     /// programs have been following switches from then on.
-    pub fn enter(&mut self, members: &[TargetProcess], since: u64, intake: &mut Intake) {
+    pub fn enter(&mut self, members: &[TargetProcess], since: u64, waits: &mut WaitDecoder, context: &mut Context) {
         for member in members {
-            let Some(engine) = intake.tracker.engine(member.php.pid) else { continue };
+            let Some(engine) = context.tracker.engines.ready(member.php.pid) else { continue };
             for task in Task::all(member.php.pid) {
                 let asleep = remote::sleeping(&member.php, &engine, task.tid);
                 let Some(SleepingThread { thread_state, call, switches }) =
@@ -44,7 +41,7 @@ impl Sleepers {
                 if self.0.insert(task.tid, Plain(wait), ONLY_IF_NEW).is_err() {
                     continue;
                 }
-                let reader = &mut intake.decoder.extras;
+                let reader = &mut context.decoder.extras;
                 let extras = member.php.binary.version.map(|version| reader.read(task.pid, version, &thread_state));
                 // If it has woken since it was read, the programs weren't there to end this wait.
                 let has_woken = task.while_asleep(|blocked| blocked.switches) != Some(switches);
@@ -55,20 +52,16 @@ impl Sleepers {
                 for (extra, text) in extras.iter().flatten().filter(|_| !has_woken) {
                     reader.learn(&Extra { tid: task.tid, time: since, ..*extra }, text);
                 }
-                intake.decoder.members.add(member, &mut intake.decoder.names);
-                intake.decoder.found_waiting(task.tid, thread_state, since);
+                context.decoder.members.add(member, &mut context.decoder.names);
+                waits.found_waiting(task.tid, thread_state, since, &mut context.decoder);
             }
         }
     }
 
-    /// Samples the waits that are going on, and have been for at least `least` nanoseconds.
-    pub fn sample(&self, least: u64, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
-        let now = host::monotonic();
+    /// The waits that are going on, and began no later than `time`.
+    pub fn waiting_since(&self, time: u64) -> Vec<Wait> {
         let waits = self.0.iter().flatten().map(|(_, Plain(wait))| wait);
-        let waits: Vec<_> = waits.filter(|wait| wait.since != 0 && wait.since + least <= now).collect();
-        // This brings their stacks, and the ends of any that have ended.
-        intake.drain(sink)?;
-        waits.iter().try_for_each(|wait| intake.decoder.still_waiting(wait, now, sink))
+        waits.filter(|wait| (1..=time).contains(&wait.since)).collect()
     }
 }
 

@@ -1,9 +1,11 @@
 //! Weighs waits: those that have ended, those that are going on, and those that began before the attach.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind};
+use profiler_common::wire::StackHeader;
 
 use crate::analysis::waiting::RUN_QUEUE;
+use crate::linux::process;
 use crate::model::{Frame, FrameKind};
 
 /// Where a thread waited. Most waits are too short to be sampled, so it is kept as it came.
@@ -11,8 +13,8 @@ use crate::model::{Frame, FrameKind};
 pub enum WaitStack {
     #[default]
     Unknown,
-    /// A record of the programs'.
-    Sent(Vec<u8>),
+    /// By the programs, with its sites.
+    Sent(StackHeader, Vec<u8>),
     /// Read from outside, the root first.
     Read(Vec<(Frame, u32)>),
 }
@@ -36,7 +38,7 @@ pub struct Share {
 
 pub struct Waits {
     /// In nanoseconds.
-    period: u64,
+    pub period: u64,
     threads: HashMap<u32, Waiter>,
 }
 
@@ -66,12 +68,8 @@ impl Waits {
         (!is_stale).then(|| self.up_to(wait, wait.samples_until(end, self.period)))
     }
 
-    pub fn retain(&mut self, alive: &HashSet<u32>) {
-        self.threads.retain(|tid, _| alive.contains(tid));
-    }
-
-    pub fn tids(&self) -> impl Iterator<Item = u32> {
-        self.threads.keys().copied()
+    pub fn forget_ended(&mut self) {
+        self.threads.retain(|&tid, _| process::exists(tid));
     }
 
     fn up_to(&mut self, wait: &Wait, samples: u64) -> Share {

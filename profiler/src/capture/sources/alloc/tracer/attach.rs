@@ -1,12 +1,13 @@
-//! Takes a process on: with probes at once, or with a gate that stops it when its next request starts.
+//! Takes a process on: with probes at once, or with a trigger that stops it when its next request starts.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use foldhash::HashSet;
 use profiler_common::maps::Engine;
 
-use crate::capture::intake::Intake;
+use super::AllocSource;
+use crate::capture::Budget;
+use crate::capture::source::Context;
 use crate::capture::sources::alloc::calls::Terms;
-use crate::capture::sources::alloc::{Budget, Tracer};
 use crate::linux::debug_registers::Condition;
 use crate::linux::ptrace::{self, Trigger};
 use crate::linux::task::Task;
@@ -15,10 +16,11 @@ use crate::linux::{host, process};
 use crate::php::{Hints, PhpProcess};
 use crate::target::survey::TargetProcess;
 
-impl Tracer {
+impl AllocSource {
     /// Takes on the processes that have no probes yet, those that `--pid` names first.
-    pub(super) fn add_members(&mut self, mut members: Vec<TargetProcess>, intake: &mut Intake) {
+    pub(super) fn add_members(&mut self, members: &[TargetProcess], context: &mut Context) {
         let parents: HashSet<_> = members.iter().filter_map(|member| process::parent_of(member.php.pid)).collect();
+        let mut members = Vec::from_iter(members);
         members.retain(|member| !self.probed.has(member.php.pid) && !self.refused.contains(&member.php.pid));
         members.retain(|member| !self.options.passes_over(member) && self.options.can_afford());
         members.sort_by_key(|member| !self.target.pids.contains(&member.php.pid));
@@ -30,8 +32,8 @@ impl Tracer {
             let is_chosen = !serves || binary.threaded || self.target.pids.contains(&pid);
             // Once it is held, it can't exec between the look and the attach.
             let is_ready = is_chosen && !is_master && !self.options.picks_requests();
-            let enlisted = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.php, intake) {
-                self.attach(&member.php, false, intake)
+            let enlisted = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.php, context) {
+                self.add_probes(&member.php, false)
             } else {
                 self.set_trigger(&member.php)
             };
@@ -40,9 +42,9 @@ impl Tracer {
     }
 
     /// Whether PHP is past the point at which it may copy its code.
-    pub(super) fn has_started(&mut self, php: &PhpProcess, intake: &mut Intake) -> bool {
+    pub(super) fn has_started(&mut self, php: &PhpProcess, context: &mut Context) -> bool {
         let mut shows_it = |thread_pointer| {
-            let engine = intake.tracker.examine(php.pid, Hints { thread_pointer, started: false });
+            let engine = context.tracker.examine(php.pid, Hints { thread_pointer, started: false });
             engine.is_some_and(|engine| engine.has(Engine::INSPECTED))
         };
         if !php.binary.threaded {
@@ -66,7 +68,7 @@ impl Tracer {
         Ok(())
     }
 
-    pub(super) fn attach(&mut self, php: &PhpProcess, at_request_start: bool, intake: &mut Intake) -> Result<()> {
+    pub(super) fn add_probes(&mut self, php: &PhpProcess, at_request_start: bool) -> Result<()> {
         let pid = php.pid;
         let one_request = self.options.picks_requests();
         if !self.has_room() {
@@ -98,7 +100,7 @@ impl Tracer {
             self.triggers.retain(|&gated, _| gated == pid);
         }
         self.probed.attach(self.ptracer.handle(), pid, plan).inspect_err(|_| self.close_account(false))?;
-        intake.decoder.calls.add(pid, terms);
+        self.calls.add(pid, terms);
         self.picker.begun += 1;
         if !one_request {
             // From here on, a probe says when its requests start.

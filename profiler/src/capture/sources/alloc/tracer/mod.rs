@@ -6,19 +6,25 @@ mod stops;
 use std::io;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 
+use super::AllocOptions;
+use super::calls::CallDecoder;
+use super::options::has_process_per_request;
 use super::picker::RequestPicker;
-use super::{AllocOptions, Budget, Probed, has_process_per_request};
-use crate::capture::intake::Intake;
+use super::probed::Probed;
+use crate::bpf::record::Record;
+use crate::capture::Budget;
+use crate::capture::decoder::{Decode, Decoder};
+use crate::capture::source::{Context, Requirements, Source};
 use crate::linux::host;
-use crate::linux::ptrace::{PtraceEvent, PtraceHandle, Ptracer, StopTrigger};
+use crate::linux::ptrace::{PtraceEvent, Ptracer, StopTrigger};
 use crate::linux::task::Task;
-use crate::model::{Loss, Sink};
+use crate::model::{Loss, Sink, Time};
 use crate::php::PhpProcess;
 use crate::php::allocator::ProbePlanner;
-use crate::snapshot::file::{AllocationSites, Snapshot};
+use crate::snapshot::file::Snapshot;
 use crate::snapshot::take::TraceSnapshots;
 use crate::target::Target;
 use crate::target::survey::TargetProcess;
@@ -31,11 +37,12 @@ const SAFEPOINT_TIMEOUT: Duration = Duration::from_secs(5);
 const NO_REQUESTS: &str = "--url, --requests and --one-in need a server with a process for each request, \
     such as php-fpm; without them, phpbpf traces the whole process";
 
-pub struct Tracer {
+pub struct AllocSource {
     options: AllocOptions,
     target: Target,
     planner: ProbePlanner,
     probed: Probed,
+    calls: CallDecoder,
     ptracer: Ptracer,
     triggers: HashMap<u32, StopTrigger>,
     /// The scripts that were left out for want of room. Each is a loss, unless it goes on to exec another program.
@@ -44,16 +51,24 @@ pub struct Tracer {
     refused: HashSet<u32>,
     picker: RequestPicker,
     /// Why the last process that couldn't be traced couldn't.
-    pub refusal: Option<String>,
+    refusal: Option<String>,
     said_full: bool,
     snapshots: Option<TraceSnapshots>,
     /// Once tracing has finished, if one was asked for and could be taken.
     pub snapshot: Option<Snapshot>,
 }
 
-impl Tracer {
+impl Source for AllocSource {
+    type Options = AllocOptions;
+
+    fn require(options: &AllocOptions, requirements: &mut Requirements) -> Result<()> {
+        Probed::require(options.max_processes as u32, &mut requirements.bpf);
+        Ok(())
+    }
+
     /// Fails if there are `members`, and none of them can be traced.
-    pub fn new(options: AllocOptions, target: Target, probed: Probed, members: &[TargetProcess]) -> Result<Self> {
+    fn attach(options: AllocOptions, members: &[TargetProcess], context: &mut Context) -> Result<Self> {
+        let probed = Probed::new(&mut context.programs)?;
         let mut planner = ProbePlanner::new(options.malloc);
         let members: Vec<_> = members.iter().filter(|member| !options.passes_over(member)).collect();
         ensure!(
@@ -82,8 +97,9 @@ impl Tracer {
         Ok(Self {
             snapshots: options.snapshot.then(TraceSnapshots::default),
             snapshot: None,
+            calls: CallDecoder::new(&options),
             options,
-            target,
+            target: context.target.clone(),
             planner,
             probed,
             ptracer: Ptracer::new()?,
@@ -96,107 +112,120 @@ impl Tracer {
         })
     }
 
-    pub fn ptrace(&self) -> &PtraceHandle {
-        self.ptracer.handle()
-    }
-
-    pub fn start(&mut self, members: Vec<TargetProcess>, intake: &mut Intake) -> Result<()> {
+    fn start(&mut self, members: &[TargetProcess], _: u64, context: &mut Context) -> Result<()> {
         log::info!("Code runs up to 30 times slower while its allocations are traced");
-        self.add_members(members, intake);
+        self.add_members(members, context);
         match self.refusal.take() {
             Some(refusal) if self.triggers.is_empty() && self.probed.len() == 0 => bail!(refusal),
             _ => Ok(()),
         }
     }
 
+    /// How long the budget has left for the trace that is under way.
+    fn due_in(&self) -> Option<Duration> {
+        self.deadline().map(|(_, deadline)| deadline.saturating_sub(Budget::now()))
+    }
+
+    fn ptracer(&mut self) -> Option<&mut Ptracer> {
+        Some(&mut self.ptracer)
+    }
+
+    /// Deals with a process that has stopped, and with what its calls have shown.
+    fn act(&mut self, event: Option<PtraceEvent>, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
+        if let Some((pid, _)) = self.deadline().filter(|&(_, deadline)| deadline <= Budget::now()) {
+            self.take_out(pid, false);
+            context.drain(&mut self.calls, sink)?;
+            self.detach(pid, context);
+        }
+        // All that a stopped process did has to be known before anything is decided about it.
+        if matches!(&event, Some(PtraceEvent::Stopped(stopped)) if self.probed.has(stopped.tid)) {
+            context.drain(&mut self.calls, sink)?;
+        }
+        for pid in std::mem::take(&mut self.calls.custom_heaps) {
+            self.detach(pid, context);
+            let error = anyhow!("it doesn't use PHP's allocator (USE_ZEND_ALLOC=0); use -e malloc");
+            self.refuse(pid, error.context(format!("can't trace the allocations of process {pid}")));
+        }
+        for pid in std::mem::take(&mut self.calls.finished) {
+            self.detach(pid, context);
+        }
+        match (event, &mut self.snapshots) {
+            (Some(PtraceEvent::Stopped(stopped)), Some(snapshots)) if snapshots.has_stopped(&stopped) => {
+                snapshots.on_stop(stopped, |tid| self.calls.sites(tid, &context.decoder.names))
+            }
+            (Some(PtraceEvent::Stopped(stopped)), _) => self.on_stop(&stopped, context),
+            (Some(PtraceEvent::LetGo), _) => self.on_let_go(context, sink)?,
+            (None, _) => {}
+        }
+        self.calls.flush(&mut context.decoder);
+        Ok(())
+    }
+
     /// Finds what no fork or exec shows: a process that has come to match, or a host that has loaded PHP.
-    pub fn look_for_more(&mut self, command: Option<u32>, intake: &mut Intake) {
+    fn tick(&mut self, context: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
         if !self.options.can_afford() {
             // No request need stop until one can be traced.
             if self.probed.len() == 0 {
                 self.triggers.clear();
             }
         } else if self.has_room() {
-            let pids = command.map_or_else(|| self.target.pids.clone(), |pid| vec![pid]);
-            let members = intake.tracker.members(&Target { pids, ..self.target.clone() });
-            self.add_members(members, intake);
+            self.add_members(&context.find_members(), context);
         }
+        Ok(())
     }
 
-    pub fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         let has_nothing_left = self.probed.len() == 0 && self.triggers.is_empty();
         let all_refused = !self.target.pids.is_empty() && self.target.pids.iter().all(|pid| self.refused.contains(pid));
         self.picker.is_done(&self.options) || has_nothing_left && all_refused
     }
 
-    /// How long the budget has left for the trace that is under way. [`Self::act`] is due then.
-    pub fn time_left(&self) -> Option<Duration> {
-        self.deadline().map(|(_, deadline)| deadline.saturating_sub(Budget::now()))
-    }
-
-    fn deadline(&self) -> Option<(u32, Duration)> {
-        self.options.budget.as_ref()?.account().deadline()
-    }
-
-    /// It is safe to cancel.
-    pub async fn next(&mut self) -> io::Result<PtraceEvent> {
-        self.ptracer.next().await
-    }
-
-    /// Deals with a process that has stopped, and with what the tracker has seen.
-    pub fn act(&mut self, notice: Option<PtraceEvent>, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
-        if let Some((pid, _)) = self.deadline().filter(|&(_, deadline)| deadline <= Budget::now()) {
-            self.take_out(pid, false);
-            intake.drain(sink)?;
-            self.detach(pid, intake, sink)?;
-        }
-        // All that a stopped process did has to be known before anything is decided about it.
-        if matches!(&notice, Some(PtraceEvent::Stopped(stopped)) if self.probed.has(stopped.tid)) {
-            intake.drain(sink)?;
-        }
-        for pid in std::mem::take(&mut intake.decoder.calls.custom_heaps) {
-            self.detach(pid, intake, sink)?;
-            let error = anyhow!("it doesn't use PHP's allocator (USE_ZEND_ALLOC=0); use -e malloc");
-            self.refuse(pid, error.context(format!("can't trace the allocations of process {pid}")));
-        }
-        for pid in std::mem::take(&mut intake.decoder.calls.finished) {
-            self.detach(pid, intake, sink)?;
-        }
-        match (notice, &mut self.snapshots) {
-            (Some(PtraceEvent::Stopped(stopped)), Some(snapshots)) if snapshots.has_stopped(&stopped) => {
-                snapshots.on_stop(stopped, |tid| sites(intake, tid))
-            }
-            (Some(PtraceEvent::Stopped(stopped)), _) => self.on_stop(&stopped, intake, sink)?,
-            (Some(PtraceEvent::LetGo), _) => self.on_let_go(intake, sink)?,
-            (None, _) => {}
-        }
-        intake.decoder.calls.flush(&intake.decoder.names, sink)
-    }
-
     /// Ends every trace. The probes are detached in the background, and then the processes are let go.
-    pub fn finish(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
-        self.take_last_snapshot(intake, sink)?;
-        let losses = &mut intake.decoder.losses;
+    fn finish(&mut self, _: Time, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
+        self.take_last_snapshot(context, sink)?;
+        let losses = &mut context.decoder.losses;
         losses.add(Loss::LetGo, self.ptracer.handle().has_let_go().into());
         losses.add(Loss::Untraced, self.untraced.drain().count() as u64);
         let pids = self.probed.pids();
         self.let_go();
-        intake.drain(sink)?;
-        pids.into_iter().try_for_each(|pid| intake.decoder.calls.remove(pid, &intake.decoder.names, sink))
+        context.drain(&mut self.calls, sink)?;
+        for pid in pids {
+            self.calls.remove(pid, &mut context.decoder);
+        }
+        Ok(())
     }
 
-    fn take_last_snapshot(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+    fn refusal(&self, other: Option<String>) -> Option<String> {
+        self.refusal.clone().or(other)
+    }
+}
+
+impl Decode for AllocSource {
+    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+        self.calls.decode(record, decoder);
+    }
+}
+
+impl AllocSource {
+    fn deadline(&self) -> Option<(u32, Duration)> {
+        self.options.budget.as_ref()?.account().deadline()
+    }
+
+    fn take_last_snapshot(&mut self, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
         let start = Instant::now();
         if let Some(snapshots) = &mut self.snapshots {
             snapshots.begin_last(self.ptracer.handle());
         }
         while let Some(snapshots) = &mut self.snapshots
-            && snapshots.awaits_last(|tid| intake.drain(sink).ok().and_then(|()| sites(intake, tid)))
+            && snapshots.awaits_last(|tid| {
+                context.drain(&mut self.calls, sink).ok()?;
+                self.calls.sites(tid, &context.decoder.names)
+            })
             && start.elapsed() < SAFEPOINT_TIMEOUT
         {
             match self.ptracer.try_next()? {
                 None => std::thread::sleep(RETRY),
-                notice => self.act(notice, intake, sink)?,
+                event => self.act(event, context, sink)?,
             }
         }
         self.snapshot = self.snapshots.take().and_then(TraceSnapshots::into_snapshot);
@@ -215,12 +244,12 @@ impl Tracer {
         self.probed.len() < self.options.max_processes
     }
 
-    fn detach(&mut self, pid: u32, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+    fn detach(&mut self, pid: u32, context: &mut Context) {
         if let Some(snapshots) = &mut self.snapshots {
             snapshots.remove(pid);
         }
         self.take_out(pid, true);
-        intake.decoder.calls.remove(pid, &intake.decoder.names, sink)
+        self.calls.remove(pid, &mut context.decoder);
     }
 
     fn take_out(&mut self, pid: u32, between_requests: bool) {
@@ -258,14 +287,10 @@ impl Tracer {
 }
 
 /// After a failure too, the budget must learn that the probes are out.
-impl Drop for Tracer {
+impl Drop for AllocSource {
     fn drop(&mut self) {
         self.let_go();
     }
-}
-
-fn sites(Intake { decoder, .. }: &mut Intake, tid: u32) -> Option<AllocationSites> {
-    decoder.calls.sites(tid, &decoder.names)
 }
 
 fn cannot_trace(php: &PhpProcess) -> String {

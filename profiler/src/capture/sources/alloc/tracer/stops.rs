@@ -2,66 +2,65 @@
 
 use std::io;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
 use super::NO_REQUESTS;
-use crate::capture::intake::Intake;
-use crate::capture::sources::alloc::Tracer;
+use crate::capture::source::Context;
+use crate::capture::sources::alloc::AllocSource;
 use crate::linux::process;
 use crate::linux::ptrace::{StopReason, Stopped, shares_memory};
 use crate::model::{Loss, Sink};
 use crate::php::{Hints, PhpProcess, request};
 use crate::target::survey::TargetProcess;
 
-impl Tracer {
-    pub(super) fn on_stop(&mut self, stopped: &Stopped, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
+impl AllocSource {
+    pub(super) fn on_stop(&mut self, stopped: &Stopped, context: &mut Context) {
         let pid = stopped.tid;
         match stopped.reason {
-            StopReason::Born => self.on_birth(pid, intake),
-            StopReason::Triggered => self.on_trigger(stopped, intake),
+            StopReason::Born => self.on_birth(pid, context),
+            StopReason::Triggered => self.on_trigger(stopped, context),
             StopReason::Exec | StopReason::Ended => {
                 self.triggers.remove(&pid);
                 self.refused.remove(&pid);
                 let is_missed = self.untraced.remove(&pid) && stopped.reason == StopReason::Ended;
-                intake.decoder.losses.add(Loss::Untraced, is_missed.into());
-                self.detach(pid, intake, sink)?;
+                context.decoder.losses.add(Loss::Untraced, is_missed.into());
+                self.detach(pid, context);
             }
         }
         if stopped.reason == StopReason::Exec
-            && let Some(php) = intake.tracker.find(pid)
+            && let Some(php) = context.tracker.binaries.find(pid)
             && !self.options.passes_over(&TargetProcess::of(php.clone()))
         {
             let result = self.set_trigger(&php);
             self.note(&php, result);
         }
-        Ok(())
     }
 
     /// Ends the traces, whose probes are gone. The next search takes their processes on again.
-    pub(super) fn on_let_go(&mut self, intake: &mut Intake, sink: &mut impl Sink) -> io::Result<()> {
-        intake.drain(sink)?;
+    pub(super) fn on_let_go(&mut self, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
+        context.drain(&mut self.calls, sink)?;
         for pid in self.probed.pids() {
-            self.detach(pid, intake, sink)?;
+            self.detach(pid, context);
         }
         self.triggers.clear();
-        intake.decoder.losses.add(Loss::LetGo, 1);
+        context.decoder.losses.add(Loss::LetGo, 1);
         Ok(())
     }
 
-    fn on_trigger(&mut self, stopped: &Stopped, intake: &mut Intake) {
+    fn on_trigger(&mut self, stopped: &Stopped, context: &mut Context) {
         let pid = stopped.tid;
         if self.triggers.contains_key(&pid)
             && !self.probed.has(pid)
             && self.options.can_afford()
             && self.picker.considers(&self.options)
-            && let Some(php) = intake.tracker.find(pid)
+            && let Some(php) = context.tracker.binaries.find(pid)
         {
-            let result = self.on_request(&php, stopped, intake);
+            let result = self.on_request(&php, stopped, context);
             self.note(&php, result);
         }
     }
 
-    fn on_birth(&mut self, pid: u32, intake: &mut Intake) {
+    fn on_birth(&mut self, pid: u32, context: &mut Context) {
         let parent = process::parent_of(pid).unwrap_or(0);
         // It has no memory of its own until it execs.
         if shares_memory(parent, pid) {
@@ -70,16 +69,16 @@ impl Tracer {
         let is_wanted = (self.probed.has(parent) || self.untraced.contains(&parent)) && !self.options.picks_requests();
         if (is_wanted || self.triggers.contains_key(&parent))
             && !self.probed.has(pid)
-            && let Some(php) = intake.tracker.find(pid)
+            && let Some(php) = context.tracker.binaries.find(pid)
         {
             // If it has been let go meanwhile, it may be starting another PHP.
-            let attaches = is_wanted && self.has_started(&php, intake);
-            let result = if attaches { self.attach(&php, false, intake) } else { self.set_trigger(&php) };
+            let attaches = is_wanted && self.has_started(&php, context);
+            let result = if attaches { self.add_probes(&php, false) } else { self.set_trigger(&php) };
             self.note(&php, result);
         }
     }
 
-    fn on_request(&mut self, php: &PhpProcess, stopped: &Stopped, intake: &mut Intake) -> Result<()> {
+    fn on_request(&mut self, php: &PhpProcess, stopped: &Stopped, context: &mut Context) -> Result<()> {
         if !TargetProcess::of(php.clone()).is_in(&self.target) {
             self.triggers.remove(&php.pid);
             return Ok(());
@@ -95,8 +94,8 @@ impl Tracer {
             return Ok(());
         }
         if self.has_room() {
-            intake.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
+            context.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
         }
-        self.attach(php, true, intake)
+        self.add_probes(php, true)
     }
 }

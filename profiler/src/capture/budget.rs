@@ -98,7 +98,7 @@ impl Account {
     }
 
     /// For a kernel that takes probes out one by one. Fails if that alone would use up the budget.
-    pub(super) fn expect_slow_removal(&mut self) -> Result<()> {
+    pub fn expect_slow_removal(&mut self) -> Result<()> {
         self.removal = SLOW_REMOVAL;
         ensure!(
             self.allowed >= SLOW_REMOVAL * 3 / 2,
@@ -110,20 +110,20 @@ impl Account {
     }
 
     /// The account must be [open](Self::is_open).
-    pub(super) fn begin(&mut self, pid: u32, now: Duration) {
+    pub fn begin(&mut self, pid: u32, now: Duration) {
         self.intervals.retain(|interval| interval.end + WINDOW > now);
         self.intervals.push_back(TracedInterval { pid, start: now, end: now + self.left(now), recovered: None });
     }
 
     /// The process that is being traced, and when its probes must start to come out. That is a tenth early, since
     /// on a busy host phpbpf may not get a CPU at once.
-    pub(super) fn deadline(&self) -> Option<(u32, Duration)> {
+    pub fn deadline(&self) -> Option<(u32, Duration)> {
         let interval = self.intervals.back().filter(|interval| interval.recovered.is_none())?;
         Some((interval.pid, interval.end.saturating_sub(self.removal + interval.length() / 10)))
     }
 
-    /// Between requests, a gate keeps the process from running while its probes come out.
-    pub(super) fn end(&mut self, now: Duration, between_requests: bool) {
+    /// Between requests, a stop trigger keeps the process from running while its probes come out.
+    pub fn end(&mut self, now: Duration, between_requests: bool) {
         let Some(interval) = self.intervals.back_mut().filter(|interval| interval.recovered.is_none()) else { return };
         interval.end = now + self.removal;
         interval.recovered = Some(if between_requests && self.removal == QUICK_REMOVAL { now } else { interval.end });

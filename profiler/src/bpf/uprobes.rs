@@ -1,6 +1,6 @@
 //! Loads the uprobe programs, for whichever way of [attaching](crate::linux::uprobes) this kernel has.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -9,37 +9,35 @@ use aya::maps::{Map, MapData};
 use aya_obj::Object;
 use aya_obj::generated::{bpf_attach_type, bpf_cmd, bpf_prog_type};
 
-use crate::bpf::programs::OBJECT;
 use crate::linux::bpf_syscall;
-use crate::linux::uprobes::{Offsets, ProbeSet, link};
-use crate::php::allocator::{Baseline, ProbePlan};
+use crate::linux::uprobes::link;
 
 const PMU: &str = "/sys/bus/event_source/devices/uprobe/type";
 
-pub struct Uprobes {
-    usual: Programs,
+pub struct UprobePrograms {
+    usual: ProbePrograms,
     /// For a process that allocates on several threads, if the usual way would miss all but the first.
-    for_threads: Option<Programs>,
+    for_threads: Option<ProbePrograms>,
 }
 
-struct Programs {
+pub struct ProbePrograms {
     /// The number of the kernel's uprobe event source, unless whole sets are attached.
-    one_by_one: Option<u32>,
-    on_call: OwnedFd,
-    on_return: OwnedFd,
-    on_nothing: OwnedFd,
+    pub one_by_one: Option<u32>,
+    pub on_call: OwnedFd,
+    pub on_return: OwnedFd,
+    pub on_nothing: OwnedFd,
 }
 
-impl Uprobes {
+impl UprobePrograms {
     /// Loads the programs against the maps that `ebpf` has made, none of which may have been taken from it.
-    pub fn load(ebpf: &Ebpf) -> Result<Self> {
-        let object = relocated(ebpf)?;
+    pub fn load(object: &[u8], ebpf: &Ebpf) -> Result<Self> {
+        let object = relocated(object, ebpf)?;
         let one_by_one = || {
             let source = fs::read_to_string(PMU).ok().and_then(|number| number.trim().parse().ok());
             let source = source.context("this kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS=y")?;
-            Programs::load(&object, Some(source))
+            ProbePrograms::load(&object, Some(source))
         };
-        let in_sets = Programs::load(&object, None)?;
+        let in_sets = ProbePrograms::load(&object, None)?;
         let looks_for_the_file = |pid| {
             let attempt = link(&in_sets.on_nothing, c"/proc/self/fd/-", &[0], 0, pid);
             attempt.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
@@ -56,29 +54,15 @@ impl Uprobes {
         self.programs(any_thread).one_by_one.is_none()
     }
 
-    /// The plan's probes, with their descriptors.
-    pub fn set_of<'a>(&'a self, plan: &'a ProbePlan) -> (ProbeSet, Vec<BorrowedFd<'a>>) {
-        let programs = self.programs(plan.any_thread);
-        let mut descriptors = vec![programs.on_call.as_fd(), programs.on_return.as_fd(), programs.on_nothing.as_fd()];
-        let mut files = Vec::new();
-        for probes in &plan.files {
-            descriptors.push(probes.image.file.as_fd());
-            files.push(Offsets {
-                calls: probes.calls.iter().filter_map(|&(address, _)| probes.image.offset(address)).collect(),
-                returns: probes.returns.iter().filter_map(|&address| probes.image.offset(address)).collect(),
-            });
-        }
-        (ProbeSet { one_by_one: programs.one_by_one, files, addresses: plan.addresses() }, descriptors)
-    }
-
-    fn programs(&self, any_thread: bool) -> &Programs {
+    /// `any_thread` says that the process may hit the probes on any of its threads.
+    pub fn programs(&self, any_thread: bool) -> &ProbePrograms {
         self.for_threads.as_ref().filter(|_| any_thread).unwrap_or(&self.usual)
     }
 }
 
 /// The BPF object, pointing at the maps that have been made, and its BTF in the kernel.
-fn relocated(ebpf: &Ebpf) -> Result<(Object, OwnedFd)> {
-    let mut object = Object::parse(OBJECT)?;
+fn relocated(object: &[u8], ebpf: &Ebpf) -> Result<(Object, OwnedFd)> {
+    let mut object = Object::parse(object)?;
     let btf = object.fixup_and_sanitize_btf(aya::features().btf().context("the kernel doesn't take BTF")?)?;
     let btf = btf.context("the BPF object has no BTF")?.to_bytes();
     let btf = bpf_syscall::create(bpf_cmd::BPF_BTF_LOAD, |attr| {
@@ -104,7 +88,7 @@ fn data(map: &Map) -> Option<&MapData> {
     }
 }
 
-impl Programs {
+impl ProbePrograms {
     fn load((object, btf): &(Object, OwnedFd), one_by_one: Option<u32>) -> Result<Self> {
         let attach_type = if one_by_one.is_some() { 0 } else { bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32 };
         let load = |name: &str| {
@@ -129,7 +113,7 @@ impl Programs {
                 format!("the kernel refused the {name} program; `phpbpf doctor` checks the usual causes")
             })
         };
-        let program = |name| load(if Baseline::chosen() == Some(Baseline::Empty) { "on_nothing" } else { name });
+        let program = |name| load(if cfg!(feature = "empty-probes") { "on_nothing" } else { name });
         let on_call = program("on_call")?;
         let on_return = program("on_return")?;
         Ok(Self { one_by_one, on_call, on_return, on_nothing: load("on_nothing")? })

@@ -1,0 +1,185 @@
+//! What the sources share as they turn records into events: names, stacks, processes and requests.
+//! It needs no privileges.
+
+use std::io;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use profiler_common::wire::{Ending, StackHeader};
+
+use super::Budget;
+use super::extras::ExtrasReader;
+use super::members::Members;
+use super::requests::ThreadRequests;
+use super::stacks::StackBuilder;
+use crate::bpf::record::{RawStack, Record};
+use crate::linux::host;
+use crate::model::{
+    Dictionary, Event, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, StackId, Thread, Time,
+};
+
+/// The half of a source that turns its records into events.
+pub trait Decode {
+    /// It is shown every record, after the [`Decoder`] has been, and passes over those of other sources.
+    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder);
+}
+
+pub struct Decoder {
+    pub names: Dictionary,
+    /// Since they were last reported.
+    pub losses: Losses,
+    pub requests: ThreadRequests,
+    pub members: Members,
+    pub extras: ExtrasReader,
+    /// That of another capture, whose probes would distort this one's times.
+    pub other_trace: Option<Budget>,
+    /// Added to `CLOCK_MONOTONIC` to give the time of day.
+    pub boot: Time,
+    builder: StackBuilder,
+    /// The stacks that have been defined, by the programs' id for them.
+    stacks: HashMap<u64, StackId>,
+    /// Those that have yet to be delivered.
+    events: Vec<(Event, Option<Box<SampleExtras>>)>,
+}
+
+impl Decoder {
+    pub fn new(members: Members, requests: ThreadRequests, extras: ExtrasReader, builder: StackBuilder) -> Self {
+        Self {
+            names: Dictionary::default(),
+            losses: Losses::default(),
+            requests,
+            members,
+            extras,
+            other_trace: None,
+            boot: Time(host::boot_time()),
+            builder,
+            stacks: HashMap::default(),
+            events: Vec::new(),
+        }
+    }
+
+    /// Takes in the records that others refer to.
+    pub fn learn(&mut self, record: &Record<'_>) {
+        match record {
+            Record::Name(name, strings) => {
+                if let Some(frame) = self.builder.learn(name, strings, &mut self.names) {
+                    self.requests.learn_name(name.id, &self.names.frames[frame].name);
+                }
+            }
+            Record::Stack(raw) => {
+                let stack = self.stack(raw);
+                self.stacks.insert(raw.header.stack_id, stack);
+            }
+            Record::NativeStack(header, copy) => {
+                if let Some(native) = &mut self.builder.native {
+                    native.unwind(header, copy, &mut self.names.frames);
+                }
+            }
+            Record::Extra(extra, text) => self.extras.learn(extra, text),
+            Record::Url(url, text) => self.requests.learn_url(url, text, &mut self.names),
+            _ => {}
+        }
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        self.events.push((event, None));
+    }
+
+    /// With the extras that were read at `time`, in nanoseconds of `CLOCK_MONOTONIC`.
+    pub fn emit_sample(&mut self, sample: Sample, time: u64) {
+        self.events.push((Event::Sample(sample), self.extras.at(sample.thread.tid, time).map(Box::new)));
+    }
+
+    pub fn deliver(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        self.events.drain(..).try_for_each(|event| match event {
+            (Event::Sample(sample), Some(extras)) => sink.accept_with_extras(&self.names, sample, &extras),
+            (event, _) => sink.accept(&self.names, event),
+        })
+    }
+
+    /// Whose stack it is; `None` if it isn't to be sampled.
+    pub fn admit(&mut self, raw: &RawStack<'_>) -> Option<(Thread, Request)> {
+        let header = &raw.header;
+        let thread = self.members.thread(header.pid, header.tid)?;
+        if self.was_slowed(header.pid, header.time) {
+            self.losses.add(Loss::Traced, 1);
+            return None;
+        }
+        self.follow_calls(raw);
+        Some((thread, self.request(header.tid, header.has_url, header.request_time)?))
+    }
+
+    /// Of a stack that has been [admitted](Self::admit).
+    pub fn sample(
+        &mut self,
+        raw: &RawStack<'_>,
+        (thread, request): (Thread, Request),
+        metric: Metric,
+        value: u64,
+    ) -> Sample {
+        Sample { time: self.time(raw.header.time), thread, request, stack: self.stack(raw), metric, value, count: 1 }
+    }
+
+    /// Whether another capture's probes were in the process at that time.
+    pub fn was_slowed(&self, pid: u32, time: u64) -> bool {
+        self.other_trace.as_ref().is_some_and(|budget| budget.account().slowed(pid, Duration::from_nanos(time)))
+    }
+
+    /// Under `--request-function`, notes whether the thread is inside one.
+    pub fn follow_calls(&mut self, raw: &RawStack<'_>) {
+        // A stack that was cut may be inside the function without showing it.
+        if self.requests.are_calls()
+            && raw.header.ending == Ending::Root
+            && let Some(thread) = self.members.thread(raw.header.pid, raw.header.tid)
+            && let Some(call) = self.requests.on_stack(thread, self.time(raw.header.time), raw, &mut self.names)
+        {
+            self.emit(Event::Completed(call));
+        }
+    }
+
+    /// The thread's request, unless it is one that isn't wanted. The rest is as in a [`StackHeader`].
+    pub fn request(&self, tid: u32, has_url: bool, request_time: u64) -> Option<Request> {
+        self.requests.current(tid, has_url, self.request_start(request_time))
+    }
+
+    pub fn stack(&mut self, raw: &RawStack<'_>) -> StackId {
+        self.builder.build(raw, self.members.version(raw.header.pid), &mut self.names, &mut self.losses)
+    }
+
+    /// One that a [`Record::Stack`] has defined.
+    pub fn defined_stack(&mut self, id: u64) -> StackId {
+        self.stacks.get(&id).copied().unwrap_or_else(|| self.unknown_stack())
+    }
+
+    pub fn unknown_stack(&mut self) -> StackId {
+        self.names.stacks.intern([self.names.frames.intern(Pseudo::Unknown.into()).into()])
+    }
+
+    /// From a [`StackHeader::request_time`].
+    pub fn request_start(&self, request_time: u64) -> Time {
+        if request_time & StackHeader::FIRST_SEEN != 0 {
+            return self.time(request_time & !StackHeader::FIRST_SEEN);
+        }
+        Time((f64::from_bits(request_time) * 1e6).round() as u64)
+    }
+
+    /// From nanoseconds of `CLOCK_MONOTONIC`.
+    pub fn time(&self, monotonic: u64) -> Time {
+        Time(self.boot.0.wrapping_add(monotonic / 1000))
+    }
+
+    pub fn now(&self) -> Time {
+        self.time(host::monotonic())
+    }
+
+    /// Starts the tables that grow with time afresh. The programs must have forgotten which names they have sent.
+    pub fn forget(&mut self) -> Dictionary {
+        let mut old = std::mem::take(&mut self.names);
+        self.names.captures = std::mem::take(&mut old.captures);
+        self.builder.forget(&old);
+        self.members.carry_over(&old, &mut self.names);
+        self.requests.carry_over(&old, &mut self.names);
+        self.extras.forget_ended();
+        old
+    }
+}

@@ -1,0 +1,93 @@
+//! Counts and times a server's requests, with breakpoints at their ends.
+
+use std::io;
+
+use anyhow::Result;
+
+use crate::bpf::record::Record;
+use crate::capture::decoder::{Decode, Decoder};
+use crate::capture::source::{Context, Requirements, Source};
+use crate::model::{Loss, Sink, Time};
+use crate::target::survey::TargetProcess;
+
+const PROGRAM: &str = "on_breakpoint";
+
+/// In nanoseconds of CPU. Counting a request takes a hundredth of this.
+const SHORTEST_COUNTED: u64 = 2_000_000;
+
+pub struct RequestOptions {
+    /// Between two CPU samples, in nanoseconds.
+    pub period: u64,
+    /// Counting stops if requests are so short that it would show.
+    pub is_optional: bool,
+}
+
+pub struct RequestSource {
+    options: RequestOptions,
+    cpu_samples: u64,
+}
+
+impl Source for RequestSource {
+    type Options = RequestOptions;
+
+    fn require(_: &RequestOptions, requirements: &mut Requirements) -> Result<()> {
+        requirements.bpf.perf_programs.push(PROGRAM);
+        requirements.hooks.requests = Some(PROGRAM);
+        Ok(())
+    }
+
+    fn attach(options: RequestOptions, _: &[TargetProcess], _: &mut Context) -> Result<Self> {
+        Ok(Self::new(options))
+    }
+
+    /// Says if requests can't be counted, and stops counting those that are too short for it to be cheap.
+    fn tick(&mut self, Context { decoder, tracker, .. }: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+        let Some(hooks) = &mut tracker.hooks else { return Ok(()) };
+        let counted = decoder.requests.counted;
+        let cpu = self.cpu_samples * self.options.period;
+        if let Some(error) = hooks.take_uncounted() {
+            decoder.losses.add(Loss::Uncounted, 1);
+            let level = if self.options.is_optional { log::Level::Debug } else { log::Level::Warn };
+            log::log!(
+                level,
+                "requests can't be counted with hardware breakpoints ({error}), so their counts are estimates"
+            );
+        } else if self.options.is_optional && counted >= 2000 && cpu / counted < SHORTEST_COUNTED {
+            tracker.unhook(&mut decoder.losses);
+            decoder.requests.stop_counting();
+            decoder.losses.add(Loss::Uncounted, 1);
+            log::info!("Requests take under 2 ms of CPU, so they are no longer counted; --count-requests keeps on");
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _: Time, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
+        self.tick(context, sink)
+    }
+}
+
+impl RequestSource {
+    pub fn new(options: RequestOptions) -> Self {
+        Self { options, cpu_samples: 0 }
+    }
+}
+
+impl Decode for RequestSource {
+    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+        match record {
+            Record::CpuSample(raw) if decoder.members.thread(raw.header.pid, raw.header.tid).is_some() => {
+                self.cpu_samples += 1;
+            }
+            Record::Boundary(boundary) if boundary.is_too_early => decoder.losses.add(Loss::Uncounted, 1),
+            Record::Boundary(boundary) => {
+                if let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid)
+                    && let Some(event) = decoder.requests.on_boundary(boundary, thread, decoder.time(boundary.time))
+                    && !decoder.was_slowed(boundary.pid, boundary.time)
+                {
+                    decoder.emit(event);
+                }
+            }
+            _ => {}
+        }
+    }
+}
