@@ -126,7 +126,7 @@ pub fn first_line(layout: &Layout, frame: u64, word: impl Fn(u64) -> u64) -> u32
     }
 }
 
-/// Fills in a note's value, and gives the address and length of its text. `None` if the variable is unset.
+/// Fills in an extra's value, and gives the address and length of its text. `None` if the variable is unset.
 #[inline(always)]
 pub fn describe(
     extra: &mut Extra,

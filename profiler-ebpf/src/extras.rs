@@ -99,7 +99,7 @@ extern "C" fn send_string(kind: u32, address: u64) -> u32 {
     (copied > 1 && send(prefix(record, size_of::<Extra>() + copied as usize - 1))).into()
 }
 
-/// Notes the variable of the innermost call that has it set, or else the global.
+/// Sends the variable of the innermost call that has it set, or else the global.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn peek(index: u32, leaf: u64) -> u32 {

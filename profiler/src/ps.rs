@@ -11,6 +11,7 @@ use crate::model::Text;
 use crate::model::words::count;
 use crate::output::ListFormat;
 use crate::php::{Finder, Hints, Overrides};
+use crate::render::table::{Column, fitted};
 use crate::target::Target;
 use crate::target::survey::{TargetProcess, survey};
 
@@ -89,11 +90,7 @@ fn table(rows: &[Row]) -> String {
         ]
     });
     let lines: Vec<_> = std::iter::once(header).chain(cells).collect();
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; 6] = std::array::from_fn(width);
-    let line = |cells: &[String; 7]| {
-        let padded: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{padded}{}\n", cells[6])
-    };
-    lines.iter().map(line).collect()
+    let mut columns = vec![Column::left(2, 0); 7];
+    columns[0] = Column::left(0, 0);
+    fitted(columns, &lines).map(|line| line + "\n").collect()
 }

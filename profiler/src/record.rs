@@ -9,7 +9,7 @@ use crate::capture::{CaptureOptions, with_session};
 use crate::output::outcomes::Outcomes;
 use crate::recording::recorder::record;
 use crate::recording::spool::Spool;
-use crate::report::{Plan, keep};
+use crate::report::{Input, Plan, keep};
 
 /// `snapshot` is where the snapshot goes, if one is among the outputs.
 pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -> Result<ExitCode> {
@@ -43,7 +43,7 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
         }
         if let Some(source) = source {
             let paths = plan.paths();
-            if outcomes.keep(plan.run(vec![source])).is_some() {
+            if outcomes.keep(plan.run(vec![Input::from_file(source, "the recording")])).is_some() {
                 paths.iter().for_each(|path| outcomes.note(path, Ok(())));
             }
         }

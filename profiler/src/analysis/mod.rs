@@ -9,6 +9,7 @@ mod checkout;
 pub mod diff;
 pub mod functions;
 pub mod group;
+mod histogram;
 pub mod mark;
 pub mod noise;
 pub mod origin;

@@ -47,7 +47,7 @@ pub enum Sampling {
 
 impl Sampling {
     pub fn of(profile: &Profile) -> Self {
-        let heap = &profile.summary.heap;
+        let heap = &profile.summary.alloc;
         let metric = profile.metric;
         let error = heap.errors.get(&metric).copied().unwrap_or(0.0);
         match metric {

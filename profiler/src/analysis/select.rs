@@ -6,7 +6,6 @@ use std::time::Duration;
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::allocations::ledger::Bounds;
 use super::mark::{Bound, Mark, Marks};
 use crate::model::{
     AccessEvent, AllocChange, AllocEvent, CompletedRequest, Dictionary, Event, Metric, Observation, Request, Responded,
@@ -168,13 +167,8 @@ impl Selector {
         }
     }
 
-    /// What a ledger needs to cut each trace, whose earlier events it must still see.
-    pub fn bounds(&self, selection: &Selection) -> Bounds {
-        let mark = |bound: &Option<Bound>| bound.as_ref().and_then(Bound::mark).cloned();
-        let from = mark(&selection.from);
-        let to = mark(&selection.to);
-        let marks = self.survey.marks.clone();
-        Bounds { window: self.window, has_start: selection.from.is_some(), from, to, marks }
+    pub fn marks(&self) -> &Marks {
+        &self.survey.marks
     }
 
     pub fn keeps(&mut self, names: &Dictionary, sample: &Sample) -> bool {

@@ -85,7 +85,7 @@ impl RingReader {
                 Counter::RingFull => Loss::RingFull,
                 Counter::Request => Loss::Request,
                 Counter::TableFull => Loss::TableFull,
-                Counter::AllocCall => Loss::HeapEvent,
+                Counter::AllocCall => Loss::AllocCall,
                 Counter::PhpStart => continue,
             };
             let total = self.counters.get(&(counter as u32), 0).map_or(*reported, |each| each.iter().sum());

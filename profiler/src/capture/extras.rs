@@ -34,7 +34,7 @@ impl ExtrasOptions {
             | bit(wanted::PEEKS, !self.peeks.is_empty());
         let peek = |index| self.peeks.get(index).map_or_else(Peek::zeroed, |name: &String| Peek::new(name.as_bytes()));
         let peeks = std::array::from_fn(peek);
-        needs.extras.extend(versions::value_layouts().into_iter().map(|layout| ExtrasSettings { layout, peeks }));
+        needs.extras.extend(versions::value_layouts().map(|layout| ExtrasSettings { layout, peeks }));
     }
 }
 
@@ -74,7 +74,7 @@ impl ExtrasReader {
                 let place = (extra.line != 0).then_some((extra.above, extra.line));
                 extras.variables.extend(name.map(|name| PeekedVariable {
                     name: Text::new(name),
-                    value: spell(extra, text),
+                    value: value_text(extra, text),
                     place,
                 }));
             }
@@ -122,7 +122,7 @@ impl ExtrasReader {
 }
 
 /// A string goes without quotes, as phpspy has it.
-fn spell(&Extra { value_type, numbers: [number, length], .. }: &Extra, text: &[u8]) -> Text {
+fn value_text(&Extra { value_type, numbers: [number, length], .. }: &Extra, text: &[u8]) -> Text {
     let value = match value_type {
         TYPE_STRING if length == text.len() as u64 => return Text::new(text),
         TYPE_STRING => return Text::new(format!("{}…({length} bytes)", Text::new(text))),

@@ -17,6 +17,7 @@ use profiler_common::maps::{Engine, Opcache};
 use serde::Serialize;
 
 use self::sockets::Sockets;
+pub use self::thread::DumpOptions;
 use self::thread::{DumpedProcess, DumpedThread, ThreadOutcome};
 use crate::linux::process;
 use crate::linux::ptrace::Pauser;
@@ -26,7 +27,6 @@ use crate::model::Text;
 use crate::model::words::count;
 use crate::output::ListFormat;
 use crate::php::remote::ThreadReader;
-use crate::php::request::Private;
 use crate::php::{Finder, Hints, Overrides, Refusal};
 use crate::target::Target;
 use crate::target::survey::{TargetProcess, survey};
@@ -34,12 +34,6 @@ use crate::target::survey::{TargetProcess, survey};
 /// A thread stops only once it has a CPU. On a saturated host that wait is most of the time, so many
 /// are waited for at once.
 const READERS_PER_CPU: usize = 16;
-
-#[derive(Clone, Debug, Default)]
-pub struct DumpOptions {
-    pub locals: bool,
-    pub private: Private,
-}
 
 #[derive(Default, Serialize)]
 pub struct Dump {

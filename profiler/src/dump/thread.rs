@@ -1,12 +1,12 @@
-//! One thread. All that is said of it is read within one spell in which it doesn't run.
+//! One thread. All that is said of it is read within one stretch of time in which it doesn't run.
 
 use std::time::{Duration, Instant, SystemTime};
 
+use anyhow::Result;
 use profiler_common::values::ValueLayout;
 use profiler_common::wire::Phase;
 use serde::Serialize;
 
-use super::DumpOptions;
 use super::blocker::Blocker;
 use super::sockets::Sockets;
 use crate::linux::process;
@@ -14,6 +14,7 @@ use crate::linux::ptrace::{self, Pauser};
 use crate::linux::task::{Registers, SystemCall, Task};
 use crate::model::{FrameKind, Time};
 use crate::php::remote::{ThreadReader, ThreadState};
+use crate::php::request::Private;
 use crate::php::values::{Value, Values};
 
 /// For a thread that keeps waking, or that another tracer holds for a moment.
@@ -116,10 +117,10 @@ impl DumpedProcess {
             let seen = if asleep.is_none() && task.is_running() { paused().map(Some) } else { Ok(asleep) };
             let error = match seen {
                 Ok(Some(mut seen)) => {
-                    if let ThreadOutcome::Busy(thread) = &mut seen {
-                        if let Some(blocker) = &mut thread.blocked_on {
-                            blocker.add_peers(self.pid, sockets);
-                        }
+                    if let ThreadOutcome::Busy(thread) = &mut seen
+                        && let Some(blocker) = &mut thread.blocked_on
+                    {
+                        blocker.add_peers(self.pid, sockets);
                     }
                     return Ok(seen);
                 }
@@ -191,4 +192,10 @@ impl DumpedProcess {
         });
         calls.collect()
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct DumpOptions {
+    pub locals: bool,
+    pub private: Private,
 }

@@ -1,8 +1,10 @@
 //! Files, through `phpbpf report`. Ours are packed here, since no mutation would get past their checksums.
 
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::AsRawFd;
 
-use super::file_of;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 pub const RECORDING: &[u8] = include_bytes!("../../../tests/fixtures/v1.pbpf");
 pub const SNAPSHOT: &[u8] = include_bytes!("../../../tests/fixtures/v1.phpsnap");
@@ -60,4 +62,10 @@ pub fn recording(choice: u8, records: &[u8]) {
 
 pub fn snapshot(choice: u8, contents: &[u8]) {
     let _ = report(&[&SNAPSHOT[..12], &zstd::bulk::compress(contents, -9).unwrap()].concat(), choice, &OF_A_HEAP);
+}
+
+pub fn file_of(data: &[u8]) -> File {
+    let mut file = File::from(memfd_create("fuzz", MemfdFlags::CLOEXEC).unwrap());
+    file.write_all(data).unwrap();
+    file
 }

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use profiler_common::walk::{Start, Trust};
 
-use super::file_of;
-use super::files::{OF_A_HEAP, SNAPSHOT};
+use super::files::{OF_A_HEAP, SNAPSHOT, file_of};
 use crate::linux::memory::Memory;
 use crate::php::remote::stack::walk;
 use crate::php::values::Values;

@@ -6,10 +6,7 @@ mod memory;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::Write;
-
-use rustix::fs::{MemfdFlags, memfd_create};
+use self::files::file_of;
 
 pub fn run(target: &str, data: &[u8]) {
     let Some((&choice, data)) = data.split_first() else { return };
@@ -22,10 +19,4 @@ pub fn run(target: &str, data: &[u8]) {
         "probes" => crate::php::allocator::decode_everything(file_of(data), choice),
         _ => panic!("there is no target {target:?}"),
     }
-}
-
-fn file_of(data: &[u8]) -> File {
-    let mut file = File::from(memfd_create("fuzz", MemfdFlags::CLOEXEC).unwrap());
-    file.write_all(data).unwrap();
-    file
 }

@@ -1,9 +1,12 @@
-//! The headers of an ELF file. Its owner can truncate it at any moment, so it is read and never mapped.
+//! An ELF file. Its owner can truncate it at any moment, so it is read and never mapped.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
+use object::elf::{self, FileHeader64, ProgramHeader64, Rela64, SectionHeader64, Sym64};
+use object::read::ReadCache;
+use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, Pod, pod};
 
 /// The largest table that is read.
@@ -18,15 +21,36 @@ pub struct Elf {
     names: Vec<u8>,
 }
 
-/// A part of a file that is loaded as code.
-#[derive(Clone, Copy)]
+/// A part of the file that is loaded.
+#[derive(Clone, Copy, Debug)]
 pub struct Segment {
     pub address: u64,
     pub offset: u64,
+    /// In the file.
     pub size: u64,
+    pub memory_size: u64,
+    pub readable: bool,
+    pub writable: bool,
+    pub executable: bool,
+}
+
+/// The table of what the file exports and imports.
+pub struct DynamicSymbols {
+    table: Vec<u8>,
+    names: Vec<u8>,
+}
+
+pub struct Symbol<'a> {
+    entry: &'a Sym64<Le>,
+    /// From its name on.
+    names: &'a [u8],
 }
 
 impl Elf {
+    pub fn of(file: &File) -> Option<Self> {
+        Self::new(file.try_clone().ok()?)
+    }
+
     pub fn new(file: File) -> Option<Self> {
         let header: FileHeader64<Le> = *table(&file, 0, 1)?.first()?;
         let ident = &header.e_ident;
@@ -40,17 +64,52 @@ impl Elf {
         Some(elf)
     }
 
-    pub fn code(&self) -> Vec<Segment> {
-        let all = table::<ProgramHeader64<Le>>(&self.file, self.header.e_phoff.get(Le), self.header.e_phnum.get(Le));
-        let code = all.into_iter().flatten().filter(|part| part.p_flags.get(Le) & elf::PF_X != 0);
-        code.filter(|part| part.p_type.get(Le) == elf::PT_LOAD)
-            .map(|part| Segment {
-                address: part.p_vaddr.get(Le),
-                offset: part.p_offset.get(Le),
-                size: part.p_filesz.get(Le),
-            })
-            .take(16)
-            .collect()
+    pub fn is_for_this_machine(&self) -> bool {
+        self.header.e_machine.get(Le) == if cfg!(target_arch = "x86_64") { elf::EM_X86_64 } else { elf::EM_AARCH64 }
+    }
+
+    pub fn is_core(&self) -> bool {
+        self.header.e_type.get(Le) == elf::ET_CORE
+    }
+
+    fn program_headers(&self, kind: u32) -> Vec<ProgramHeader64<Le>> {
+        let data = ReadCache::new(&self.file);
+        let all = self.header.program_headers(Le, &data).unwrap_or_default();
+        all.iter().filter(|header| header.p_type(Le) == kind).copied().collect()
+    }
+
+    pub fn segments(&self) -> Vec<Segment> {
+        let segments = self.program_headers(elf::PT_LOAD).into_iter().map(|header| Segment {
+            address: header.p_vaddr(Le),
+            offset: header.p_offset(Le),
+            size: header.p_filesz(Le),
+            memory_size: header.p_memsz(Le),
+            readable: header.p_flags(Le) & elf::PF_R != 0,
+            writable: header.p_flags(Le) & elf::PF_W != 0,
+            executable: header.p_flags(Le) & elf::PF_X != 0,
+        });
+        segments.collect()
+    }
+
+    /// The address at which the file's first byte is loaded, and the lowest of its code.
+    pub fn base_and_start_code(&self) -> Option<(u64, u64)> {
+        let segments = self.segments();
+        let base = segments.iter().map(|segment| segment.address.wrapping_sub(segment.offset)).min();
+        base.zip(segments.iter().filter(|segment| segment.executable).map(|segment| segment.address).min())
+    }
+
+    /// Shows `visit` the type and the content of each of the kernel's notes, in the segments of at most `limit` bytes.
+    pub fn core_notes(&self, limit: u64, mut visit: impl FnMut(u32, &[u8]) -> Option<()>) -> Option<()> {
+        let data = ReadCache::new(&self.file);
+        for header in self.program_headers(elf::PT_NOTE).iter().filter(|header| header.p_filesz(Le) <= limit) {
+            let mut notes = header.notes(Le, &data).ok()??;
+            while let Some(note) = notes.next().ok()? {
+                if note.name() == elf::ELF_NOTE_CORE {
+                    visit(note.n_type(Le), note.desc())?;
+                }
+            }
+        }
+        Some(())
     }
 
     pub fn named(&self, name: &str) -> Option<&Section> {
@@ -77,22 +136,83 @@ impl Elf {
             .then(|| read(&self.file, section.sh_offset.get(Le), size as usize))?
     }
 
+    pub fn dynamic_symbols(&self) -> Option<DynamicSymbols> {
+        let table = self.of_type(elf::SHT_DYNSYM)?;
+        Some(DynamicSymbols { table: self.data(table)?, names: self.data(self.strings_of(table)?)? })
+    }
+
     /// For each list, whether the file defines and exports a name in it.
     pub fn exports_any<const N: usize>(&self, lists: [&[&str]; N]) -> [bool; N] {
-        let table = self.of_type(elf::SHT_DYNSYM);
-        let read = table.and_then(|table| self.data(table).zip(self.data(self.strings_of(table)?)));
-        let (symbols, names) = read.unwrap_or_default();
-        let symbols: &[Sym64<Le>] = pod::slice_from_all_bytes(&symbols).unwrap_or_default();
+        let symbols = self.dynamic_symbols();
         lists.map(|list| {
-            let mut defined = symbols.iter().filter(|symbol| symbol.st_shndx.get(Le) != elf::SHN_UNDEF);
-            defined.any(|symbol| list.iter().any(|name| is_at(&names, symbol.st_name.get(Le), name)))
+            let mut defined = symbols.iter().flat_map(DynamicSymbols::iter).filter(|symbol| !symbol.is_import());
+            defined.any(|symbol| list.iter().any(|name| symbol.is(name)))
         })
+    }
+
+    /// The address and the addend of each that the loader applies.
+    pub fn relocations(&self) -> Vec<(u64, u64)> {
+        let is_loaded = |section: &&Section| section.sh_flags.get(Le) & u64::from(elf::SHF_ALLOC) != 0;
+        let tables = self.sections.iter().filter(|section| section.sh_type.get(Le) == elf::SHT_RELA).filter(is_loaded);
+        let mut all = Vec::new();
+        // A file has one for data and one for calls.
+        for table in tables.take(4).filter_map(|table| self.data(table)) {
+            let entries: &[Rela64<Le>] = pod::slice_from_all_bytes(&table).unwrap_or_default();
+            all.extend(entries.iter().map(|entry| (entry.r_offset.get(Le), entry.r_addend.get(Le) as u64)));
+        }
+        all
     }
 
     pub fn build_id(&self) -> Option<Vec<u8>> {
         let note = self.data_within(self.named(".note.gnu.build-id")?, 256)?;
         // Three words of header and the owner's name come first.
         Some(note.get(12..)?.strip_prefix(b"GNU\0")?.to_vec())
+    }
+}
+
+impl DynamicSymbols {
+    pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let entries: &[Sym64<Le>] = pod::slice_from_all_bytes(&self.table).unwrap_or_default();
+        let names = |entry: &Sym64<Le>| self.names.get(entry.st_name.get(Le) as usize..).unwrap_or_default();
+        // The first is a placeholder.
+        entries.iter().skip(1).map(move |entry| Symbol { entry, names: names(entry) })
+    }
+}
+
+impl<'a> Symbol<'a> {
+    pub fn name(&self) -> Option<&'a str> {
+        std::ffi::CStr::from_bytes_until_nul(self.names).ok()?.to_str().ok()
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        is_at(self.names, 0, name)
+    }
+
+    pub fn addresses(&self) -> Range<u64> {
+        let start = self.entry.st_value.get(Le);
+        start..start.saturating_add(self.entry.st_size.get(Le))
+    }
+
+    pub fn is_import(&self) -> bool {
+        self.entry.st_shndx.get(Le) == elf::SHN_UNDEF
+    }
+
+    pub fn is_weak(&self) -> bool {
+        self.entry.st_bind() == elf::STB_WEAK
+    }
+
+    /// One that the file defines.
+    pub fn is_function(&self) -> bool {
+        self.is_in_section() && self.entry.st_type() == elf::STT_FUNC
+    }
+
+    /// One that the file defines.
+    pub fn is_variable(&self) -> bool {
+        self.is_in_section() && self.entry.st_type() == elf::STT_OBJECT
+    }
+
+    fn is_in_section(&self) -> bool {
+        (1..elf::SHN_LORESERVE).contains(&self.entry.st_shndx.get(Le))
     }
 }
 

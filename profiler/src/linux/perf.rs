@@ -8,19 +8,20 @@ use perf_event_open_sys::bindings::{
     perf_event_attr,
 };
 
+fn software(event: u32) -> perf_event_attr {
+    perf_event_attr { type_: PERF_TYPE_SOFTWARE, config: event.into(), ..Default::default() }
+}
+
 /// Counts nothing, and never fires.
 pub fn dummy() -> perf_event_attr {
-    let mut attr =
-        perf_event_attr { type_: PERF_TYPE_SOFTWARE, config: PERF_COUNT_SW_DUMMY.into(), ..Default::default() };
+    let mut attr = software(PERF_COUNT_SW_DUMMY);
     attr.set_exclude_kernel(1);
     attr
 }
 
 /// Fires each time a thread has run for `period`, unless it is in the kernel just then.
 pub fn user_clock(period: std::time::Duration) -> perf_event_attr {
-    let mut attr = perf_event_attr::default();
-    attr.type_ = PERF_TYPE_SOFTWARE;
-    attr.config = PERF_COUNT_SW_TASK_CLOCK.into();
+    let mut attr = software(PERF_COUNT_SW_TASK_CLOCK);
     attr.__bindgen_anon_1.sample_period = period.as_nanos() as u64;
     attr.set_exclude_kernel(1);
     attr
@@ -28,9 +29,7 @@ pub fn user_clock(period: std::time::Duration) -> perf_event_attr {
 
 /// Fires once in `period` nanoseconds.
 pub fn cpu_clock(period: u64) -> perf_event_attr {
-    let mut attr = perf_event_attr::default();
-    attr.type_ = PERF_TYPE_SOFTWARE;
-    attr.config = PERF_COUNT_SW_CPU_CLOCK.into();
+    let mut attr = software(PERF_COUNT_SW_CPU_CLOCK);
     attr.__bindgen_anon_1.sample_period = period;
     attr
 }

@@ -1,24 +1,6 @@
 //! Accesses to the fields of sampled objects.
 
-use super::{Id, Request, StackId, Text, Thread, Time};
-
-pub type FieldId = Id<Field>;
-
-/// What one watchpoint covers of a `zend_object`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Field {
-    pub class: Text,
-    /// "$total", "$total (type)" or "reference count".
-    pub name: Text,
-    pub offset: u32,
-    pub size: u8,
-}
-
-impl Field {
-    pub fn is_refcount(&self) -> bool {
-        self.offset == 0
-    }
-}
+use super::{FieldId, Request, StackId, Thread, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AccessEvent {

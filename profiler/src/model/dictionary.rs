@@ -1,6 +1,6 @@
 //! Everything that events refer to by id.
 
-use super::{Field, Frame, FrameKind, Id, Site, StackId, Stacks, TableOf, Text, Time};
+use super::{Field, Frame, FrameKind, Id, Metric, Site, StackId, Stacks, TableOf, Text, Time};
 
 pub type CaptureId = Id<Capture>;
 pub type ProcessId = Id<Process>;
@@ -44,6 +44,11 @@ pub struct Dictionary {
 impl Dictionary {
     pub fn is_wait(&self, stack: StackId) -> bool {
         self.stacks.pop(stack).is_some_and(|(_, leaf)| self.frames[leaf.frame].kind == FrameKind::Wait)
+    }
+
+    /// Which part of wall time a stack is, in a capture that [marks waits](Capture::marks_waits).
+    pub fn part_of_wall(&self, stack: StackId) -> Metric {
+        if self.is_wait(stack) { Metric::Wait } else { Metric::Cpu }
     }
 
     /// The same stack as one of another dictionary's.

@@ -21,7 +21,8 @@ pub enum Loss {
     BeforeAttach = 5,
     TableFull = 6,
     SkippedLine = 7,
-    HeapEvent = 8,
+    #[strum(serialize = "heap_event")]
+    AllocCall = 8,
     Request = 9,
     /// From here on, some or all requests have no [`Served`](super::CompletedRequest) event.
     Uncounted = 10,
@@ -55,7 +56,7 @@ impl Loss {
             Self::NameMissing => ("frame", "without a name"),
             Self::BeforeAttach => ("sample", "missed while a new PHP binary was examined"),
             Self::TableFull => ("process", "missed because the process table was full"),
-            Self::HeapEvent => ("allocator call", "lost, so the result is inexact"),
+            Self::AllocCall => ("allocator call", "lost, so the result is inexact"),
             Self::Request => ("record", "of a request's start or end lost to a full ring buffer"),
             Self::Uncounted => return "not every request was counted".to_owned(),
             Self::Stalled => ("sample", "dropped while the output wasn't being read"),

@@ -1,35 +1,6 @@
 //! Weighted stacks: what aggregate formats are drawn from.
 
-use std::ops::AddAssign;
-
-use super::{CaptureSummary, Frame, Metric, Sample, StackId, Stacks, TableOf};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Weight {
-    /// In the metric's unit.
-    pub value: u64,
-    /// How many samples make up the value, which sets its error; or how many blocks.
-    pub count: u64,
-}
-
-impl Weight {
-    pub fn of(sample: &Sample) -> Self {
-        // One line of a folded file stands for many samples.
-        Self { value: sample.value, count: if sample.metric == Metric::Samples { sample.value } else { sample.count } }
-    }
-
-    /// Bytes from before the attach have no count, so neither field alone tells.
-    pub fn is_zero(self) -> bool {
-        self == Self::default()
-    }
-}
-
-impl AddAssign for Weight {
-    fn add_assign(&mut self, other: Self) {
-        self.value = self.value.saturating_add(other.value);
-        self.count = self.count.saturating_add(other.count);
-    }
-}
+use super::{CaptureSummary, Frame, Metric, StackId, Stacks, TableOf, Weight};
 
 #[derive(Clone, Debug)]
 pub struct Profile {

@@ -1,10 +1,10 @@
-//! A request that was seen from its start to its end.
+//! Requests, and the threads that serve them.
 
 use std::time::Duration;
 
-use super::{Request, Text, Thread, Time};
+use super::{ProcessId, Text, Time, UrlId};
 
-/// It follows the request's samples, which have the same thread and [`Request`].
+/// One that was seen from its start to its end. It follows the request's samples, which have the same thread and [`Request`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CompletedRequest {
     pub thread: Thread,
@@ -57,4 +57,18 @@ impl Method {
     pub fn text(self) -> Text {
         Text::new(self.0.split(|&byte| byte == 0).next().unwrap_or_default())
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub process: ProcessId,
+    pub tid: u32,
+}
+
+/// The request that a thread is serving. A thread and a start time identify one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Request {
+    pub url: Option<UrlId>,
+    /// Zero outside a request, or where it isn't known.
+    pub start: Time,
 }

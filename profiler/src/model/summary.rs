@@ -26,7 +26,7 @@ pub struct CaptureSummary {
     /// How many of the samples are exceptions, runs of the collector, accesses, and nodes of a heap.
     events: BTreeMap<Metric, u64>,
     pub losses: Losses,
-    pub heap: AllocSummary,
+    pub alloc: AllocSummary,
     pids: Pids,
 }
 
@@ -94,11 +94,11 @@ impl CaptureSummary {
             Event::Access(_) | Event::Responded(_) => {}
             Event::Alloc(event) => match event.change {
                 AllocChange::Begin(trace) => {
-                    self.heap.begin(&trace, event.request);
+                    self.alloc.begin(&trace, event.request);
                     self.pids.insert(names.processes[event.thread.process].pid);
                 }
-                AllocChange::Alloc { .. } => self.heap.allocations += 1,
-                AllocChange::Drift(bytes) => self.heap.drift = self.heap.drift.saturating_add(bytes.unsigned_abs()),
+                AllocChange::Alloc { .. } => self.alloc.allocations += 1,
+                AllocChange::Drift(bytes) => self.alloc.drift = self.alloc.drift.saturating_add(bytes.unsigned_abs()),
                 _ => {}
             },
             Event::Completed(_) => self.completed += 1,
@@ -123,12 +123,12 @@ impl CaptureSummary {
 
     /// Whether nothing was captured. A trace with no allocations still tells the size of the heap.
     pub fn is_empty(&self) -> bool {
-        self.samples == 0 && self.heap.traces == 0
+        self.samples == 0 && self.alloc.traces == 0
     }
 
     /// Whether the allocator did something that is missing from the trace.
     pub fn is_inexact(&self) -> bool {
-        self.heap.drift > 0 || self.losses.iter().any(|(loss, _)| loss == Loss::HeapEvent)
+        self.alloc.drift > 0 || self.losses.iter().any(|(loss, _)| loss == Loss::AllocCall)
     }
 
     pub fn is_snapshot(&self) -> bool {
@@ -143,8 +143,8 @@ impl CaptureSummary {
 /// "1234 samples from 3 processes in 10.0s; 2 stacks incomplete"
 impl fmt::Display for CaptureSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heap = &self.heap;
-        match (heap.traces, heap.sample_bytes) {
+        let alloc = &self.alloc;
+        match (alloc.traces, alloc.sample_bytes) {
             _ if self.is_snapshot() => write!(f, "a heap snapshot")?,
             (0, _) => {
                 let timed = self.events.values().fold(self.samples, |rest, &events| rest.saturating_sub(events));
@@ -157,11 +157,11 @@ impl fmt::Display for CaptureSummary {
                 let events = self.events.iter().map(|(&metric, &events)| count(events, noun(metric)));
                 write!(f, "{}", timed.into_iter().chain(events).collect::<Vec<_>>().join(", "))?;
             }
-            (_, 0) => write!(f, "{}", count(heap.allocations, "allocation"))?,
-            _ => write!(f, "{}", count(heap.allocations, "sampled allocation"))?,
+            (_, 0) => write!(f, "{}", count(alloc.allocations, "allocation"))?,
+            _ => write!(f, "{}", count(alloc.allocations, "sampled allocation"))?,
         }
-        if heap.requests > 0 {
-            write!(f, " in {}", count(heap.requests, "request"))?;
+        if alloc.requests > 0 {
+            write!(f, " in {}", count(alloc.requests, "request"))?;
         }
         if self.completed > 0 {
             write!(f, " and {}", count(self.completed, "request"))?;
@@ -172,7 +172,7 @@ impl fmt::Display for CaptureSummary {
         if !self.duration.is_zero() {
             write!(f, " in {:.1}s", self.duration.as_secs_f64())?;
         }
-        if let Some(drift) = heap.drift() {
+        if let Some(drift) = alloc.drift() {
             write!(f, "; {drift}")?;
         }
         if !self.losses.is_empty() {

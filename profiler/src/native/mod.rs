@@ -5,6 +5,7 @@
 
 mod catalog;
 mod debug_file;
+mod guard;
 mod kernel;
 mod module;
 mod roles;
@@ -15,11 +16,10 @@ mod tables;
 mod unwind;
 mod weave;
 
-use std::panic::{self, AssertUnwindSafe};
-
 use foldhash::HashMap;
 use profiler_common::native::NativeStack;
 
+use self::guard::guarded;
 use self::kernel::Kernel;
 pub use self::roles::PhpFrame;
 use self::space::AddressSpaces;
@@ -102,9 +102,4 @@ impl NativeFrames {
         sites.extend(self.kernel.into_iter().map(Site::from));
         sites
     }
-}
-
-/// Runs another crate's parser on what a target controls. A panic there costs only that result.
-fn guarded<T>(parse: impl FnOnce() -> Option<T>) -> Option<T> {
-    panic::catch_unwind(AssertUnwindSafe(parse)).ok()?
 }

@@ -9,9 +9,10 @@ use foldhash::{HashMap, HashSet};
 use object::LittleEndian;
 use object::elf::SHT_DYNSYM;
 
+use super::debug_file;
+use super::guard::guarded;
 use super::symbols::ModuleSymbols;
 use super::tables::UnwindTables;
-use super::{debug_file, guarded};
 use crate::linux::elf::{Elf, Segment};
 use crate::model::{CodeLocation, Frame, FrameId, TableOf, Text};
 
@@ -43,7 +44,7 @@ impl Module {
     pub fn new(file: File, pid: u32, path: &Path) -> Option<Self> {
         let elf = Elf::new(file)?;
         let bytes = path.as_os_str().as_encoded_bytes();
-        let code = elf.code();
+        let code = elf.segments().into_iter().filter(|segment| segment.executable).take(16).collect();
         let debug = debug_file::find(&elf, pid, path);
         Some(Self {
             path: Text::new(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)),

@@ -13,7 +13,7 @@ use object::elf::{FileHeader64, SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB};
 use object::{LittleEndian as Le, U16, U32, U64, pod};
 use rustix::fs::MemfdFlags;
 
-use super::guarded;
+use super::guard::guarded;
 use crate::linux::elf::{Elf, Section};
 
 /// A longer name is cut. C++ templates run to kilobytes.

@@ -9,19 +9,15 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use object::elf::{self, FileHeader64};
-use object::read::ReadCache;
-use object::read::elf::{FileHeader, ProgramHeader, Sym};
-use object::{LittleEndian as Le, ReadRef};
 use regex::Regex;
 
 use super::versions::Version;
+use crate::linux::elf::{DynamicSymbols, Elf};
 
 /// The smallest PHP is several times this.
 const MIN_SIZE: u64 = 512 << 10;
 /// How much of a file is searched for PHP's strings, and the most that a symbol table may take.
 const MAX_READ: u64 = 256 << 20;
-const NATIVE_STACK: u16 = if cfg!(target_arch = "x86_64") { elf::EM_X86_64 } else { elf::EM_AARCH64 };
 
 /// What `--php-version` and `--php-regex` say.
 #[derive(Clone, Debug, Default)]
@@ -98,14 +94,8 @@ impl Binary {
         if !allowed || file.metadata().ok()?.len() < MIN_SIZE {
             return None;
         }
-        let data = &ReadCache::new(file);
-        let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == NATIVE_STACK)?;
-        let segments = header.program_headers(Le, data).ok()?;
-        let loaded = |flag: u32| {
-            segments.iter().filter(move |segment| segment.p_type(Le) == elf::PT_LOAD && segment.p_flags(Le) & flag != 0)
-        };
-
-        let Exports { symbols, may_hide_php } = exports(header, data);
+        let elf = Elf::of(file).filter(Elf::is_for_this_machine)?;
+        let Exports { symbols, may_hide_php } = exports(&elf);
         let has_globals = symbols.contains_key("executor_globals") || symbols.contains_key("executor_globals_id");
         // A program that is linked to libphp can hold the globals, but not the code.
         let exported = has_globals && symbols.contains_key("execute_ex");
@@ -114,12 +104,13 @@ impl Binary {
         }
 
         // Constants are in a read-only segment, which older linkers share with the code.
-        let mut constant: Vec<_> = loaded(elf::PF_R).filter(|segment| segment.p_flags(Le) & elf::PF_W == 0).collect();
-        constant.sort_by_key(|segment| segment.p_flags(Le) & elf::PF_X);
+        let segments = elf.segments();
+        let mut constant: Vec<_> = segments.iter().filter(|segment| segment.readable && !segment.writable).collect();
+        constant.sort_by_key(|segment| segment.executable);
         let mut strings = Strings::default();
         for segment in constant {
             if strings.build.is_none() {
-                strings.search(file, segment.p_offset(Le), segment.p_filesz(Le));
+                strings.search(file, segment.offset, segment.size);
             }
         }
         let forced = overrides.version.filter(|_| exported || overrides.path.is_some());
@@ -129,6 +120,8 @@ impl Binary {
 
         let stated = strings.build.and_then(|(api, _)| Version::of_api(api));
         let version = overrides.version.or(stated);
+        let (base, start_code) = elf.base_and_start_code()?;
+        let writable = segments.iter().filter(|segment| segment.writable);
         Some(Self {
             path: path.to_owned(),
             release: strings.release.or(version.map(|v| v.to_string())).unwrap_or_else(|| "of unknown version".into()),
@@ -137,9 +130,11 @@ impl Binary {
             threaded: strings.build.map_or(symbols.contains_key("executor_globals_id"), |(_, threaded)| threaded),
             sapi: SAPIS.get(strings.sapi.unwrap_or(usize::MAX)).map_or("other", |&(_, name)| name),
             vm: strings.vm.unwrap_or(Vm::Pinned),
-            base: loaded(!0).map(|segment| segment.p_vaddr(Le).wrapping_sub(segment.p_offset(Le))).min()?,
-            start_code: loaded(elf::PF_X).map(|segment| segment.p_vaddr(Le)).min()?,
-            writable: loaded(elf::PF_W).map(|s| s.p_vaddr(Le)..s.p_vaddr(Le).saturating_add(s.p_memsz(Le))).collect(),
+            base,
+            start_code,
+            writable: writable
+                .map(|segment| segment.address..segment.address.saturating_add(segment.memory_size))
+                .collect(),
             symbols,
         })
     }
@@ -156,35 +151,19 @@ struct Exports {
     may_hide_php: bool,
 }
 
-fn exports<'a>(header: &FileHeader64<Le>, data: impl ReadRef<'a>) -> Exports {
-    let read = || {
-        let sections = header.sections(Le, data).ok()?;
-        let (_, section) = sections.enumerate().find(|(_, section)| section.sh_type.get(Le) == elf::SHT_DYNSYM)?;
-        let names = sections.section(object::SectionIndex(section.sh_link.get(Le) as usize)).ok()?;
-        let whole = |section: &elf::SectionHeader64<Le>| {
-            let size = Some(section.sh_size.get(Le)).filter(|&size| size <= MAX_READ)?;
-            data.read_bytes_at(section.sh_offset.get(Le), size).ok()
-        };
-        let names = whole(names)?;
-        let table: &[elf::Sym64<Le>] = object::pod::slice_from_all_bytes(whole(section)?).ok()?;
-
-        let mut found = Exports { symbols: HashMap::default(), may_hide_php: false };
-        let mut imports = 0;
-        for symbol in table.iter().skip(1) {
-            let name = names.get(symbol.st_name(Le) as usize..)?;
-            let is = |wanted: &str| name.strip_prefix(wanted.as_bytes()).is_some_and(|rest| rest.first() == Some(&0));
-            if symbol.is_undefined(Le) {
-                imports += usize::from(symbol.st_bind() != elf::STB_WEAK);
-                found.may_hide_php |= ["__sigsetjmp", "sigsetjmp", "_setjmp", "setjmp"].into_iter().any(is);
-            } else if let Some(&name) = SYMBOLS.iter().find(|name| is(name)) {
-                let address = symbol.st_value(Le);
-                found.symbols.insert(name, address..address.saturating_add(symbol.st_size(Le)));
-            }
+fn exports(elf: &Elf) -> Exports {
+    let mut found = Exports { symbols: HashMap::default(), may_hide_php: false };
+    let mut imports = 0;
+    for symbol in elf.dynamic_symbols().iter().flat_map(DynamicSymbols::iter) {
+        if symbol.is_import() {
+            imports += usize::from(!symbol.is_weak());
+            found.may_hide_php |= ["__sigsetjmp", "sigsetjmp", "_setjmp", "setjmp"].iter().any(|name| symbol.is(name));
+        } else if let Some(&name) = SYMBOLS.iter().find(|name| symbol.is(name)) {
+            found.symbols.insert(name, symbol.addresses());
         }
-        found.may_hide_php |= imports == 0;
-        Some(found)
-    };
-    read().unwrap_or_else(|| Exports { symbols: HashMap::default(), may_hide_php: true })
+    }
+    found.may_hide_php |= imports == 0;
+    found
 }
 
 #[derive(Default)]

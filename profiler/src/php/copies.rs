@@ -7,9 +7,8 @@ use std::fs::File;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use object::read::ReadCache;
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{LittleEndian as Le, Object, ObjectSymbol, SymbolKind, elf};
+
+use crate::linux::elf::{DynamicSymbols, Elf, Symbol};
 
 /// The variables that an executable exports. Addresses are those in the file.
 #[derive(Debug, Default)]
@@ -22,18 +21,12 @@ pub struct CopiedVariables {
 
 impl CopiedVariables {
     pub fn of(executable: &File) -> Option<Self> {
-        let data = ReadCache::new(executable);
-        let elf = ElfFile64::<Le, _>::parse(&data).ok()?;
-        let defined =
-            elf.dynamic_symbols().filter(|symbol| symbol.is_definition() && symbol.kind() == SymbolKind::Data);
-        let variables = defined.filter_map(|symbol| Some((symbol.name().ok()?.to_owned(), symbol.address())));
-        let loaded = || elf.elf_program_headers().iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD);
-        let code = loaded().filter(|segment| segment.p_flags(Le) & elf::PF_X != 0);
-        Some(Self {
-            variables: variables.collect(),
-            base: loaded().map(|segment| segment.p_vaddr(Le).wrapping_sub(segment.p_offset(Le))).min()?,
-            start_code: code.map(|segment| segment.p_vaddr(Le)).min()?,
-        })
+        let elf = Elf::of(executable)?;
+        let symbols = elf.dynamic_symbols();
+        let variables = symbols.iter().flat_map(DynamicSymbols::iter).filter(Symbol::is_variable);
+        let variables = variables.filter_map(|symbol| Some((symbol.name()?.to_owned(), symbol.addresses().start)));
+        let (base, start_code) = elf.base_and_start_code()?;
+        Some(Self { variables: variables.collect(), base, start_code })
     }
 }
 

@@ -6,10 +6,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
-use object::read::ReadCache;
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
+use crate::linux::elf::{DynamicSymbols, Elf};
 use crate::linux::mappings::{Mapping, mappings};
 
 /// Addresses are those in the file.
@@ -30,16 +28,16 @@ pub struct Export {
 impl Image {
     /// Keeps the exported symbols whose names pass `wanted`.
     pub fn new(file: File, wanted: impl Fn(&str) -> bool) -> io::Result<Self> {
-        let data = ReadCache::new(&file);
-        let elf = ElfFile64::<LittleEndian, _>::parse(&data).map_err(io::Error::other)?;
-        let defined = elf.dynamic_symbols().filter(|symbol| symbol.is_definition());
+        let elf = Elf::of(&file).ok_or_else(|| io::Error::other("it is no 64-bit ELF file"))?;
+        let symbols = elf.dynamic_symbols();
+        let defined =
+            symbols.iter().flat_map(DynamicSymbols::iter).filter(|symbol| symbol.is_function() || symbol.is_variable());
         let symbols = defined.filter_map(|symbol| {
-            let name = symbol.name().ok().filter(|name| wanted(name))?;
-            let addresses = symbol.address()..symbol.address().saturating_add(symbol.size());
-            Some((name.to_owned(), Export { addresses, is_function: symbol.kind() == SymbolKind::Text }))
+            let name = symbol.name().filter(|name| wanted(name))?;
+            Some((name.to_owned(), Export { addresses: symbol.addresses(), is_function: symbol.is_function() }))
         });
         let symbols = symbols.collect();
-        let segments = elf.segments().map(|part| [part.address(), part.file_range().1, part.file_range().0]).collect();
+        let segments = elf.segments().iter().map(|part| [part.address, part.size, part.offset]).collect();
         Ok(Self { file, symbols, segments })
     }
 

@@ -2,6 +2,7 @@
 //! Files and memory belong to the target, and are untrusted.
 
 pub mod allocator;
+pub mod array;
 mod binary;
 pub mod collector;
 mod copies;

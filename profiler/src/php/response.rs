@@ -5,11 +5,9 @@
 use std::fs::File;
 
 use memchr::memmem;
-use object::read::ReadCache;
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object};
 
 use super::image::Image;
+use crate::linux::elf::Elf;
 
 /// LiteSpeed has it under both names.
 const NAMES: [&str; 2] = ["fastcgi_finish_request\0", "litespeed_finish_request\0"];
@@ -20,7 +18,7 @@ const LENGTH: usize = 192;
 
 /// The address in the file of the instruction at which the script's output is complete.
 pub fn find_end(file: File) -> Option<u64> {
-    let relocations = relocations(&file);
+    let relocations = Elf::of(&file)?.relocations();
     let image = Image::new(file, |name| STEPS.contains(&name)).ok()?;
     let segments: Vec<_> = image.segments().collect();
     let places = |wanted: &[u8]| -> Vec<u64> {
@@ -43,14 +41,6 @@ pub fn find_end(file: File) -> Option<u64> {
     let calls = calls(&image.code(function, LENGTH), function);
     let after = |step: &&str| calls.iter().find(|&&(callee, _)| Some(callee) == image.symbol(step));
     Some(STEPS.iter().find_map(after).map_or(function, |&(_, next)| next))
-}
-
-/// The address and the addend of each.
-fn relocations(file: &File) -> Vec<(u64, u64)> {
-    let data = ReadCache::new(file);
-    let Ok(elf) = ElfFile64::<LittleEndian, _>::parse(&data) else { return Vec::new() };
-    let all = elf.dynamic_relocations().into_iter().flatten().filter(|(_, one)| !one.has_implicit_addend());
-    all.map(|(address, one)| (address, one.addend() as u64)).collect()
 }
 
 /// Each direct call's callee, and the address that it returns to.

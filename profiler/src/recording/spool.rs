@@ -11,7 +11,6 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use crate::output::background::BackgroundWriter;
 use crate::output::file::{self, GrowingFile};
 use crate::output::outcomes::Outcomes;
-use crate::report::Input;
 
 /// How much of a recording is kept in memory if the temporary directory has no room for it.
 const MAX_IN_MEMORY: u64 = 256 << 20;
@@ -85,7 +84,7 @@ impl Spool {
     }
 
     /// Puts the recording in its place, and gives what reports can be drawn from.
-    pub fn finish(mut self, outcomes: &mut Outcomes) -> Option<Input> {
+    pub fn finish(mut self, outcomes: &mut Outcomes) -> Option<File> {
         self.attempt(|asked| asked.growing.place());
         for failure in self.failures {
             outcomes.keep::<()>(Err(failure));
@@ -97,7 +96,7 @@ impl Spool {
                 source = Some(file);
             }
         }
-        source.filter(|_| self.has_reports).map(|file| Input::from_file(file, "the recording"))
+        source.filter(|_| self.has_reports)
     }
 
     fn extend_copy(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -48,7 +48,7 @@ pub fn summary(profile: &Profile) -> String {
 
 /// How a memory metric was arrived at, unless it is the exact figure of one trace.
 pub fn basis(summary: &CaptureSummary, metric: Metric) -> Vec<String> {
-    let heap = &summary.heap;
+    let heap = &summary.alloc;
     let traces = match heap.held_in {
         _ if !metric.is_level() || heap.traces < 2 => None,
         1 if heap.whole_requests => Some("the one whole request".to_owned()),

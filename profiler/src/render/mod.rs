@@ -1,10 +1,13 @@
-//! One file a format. A format knows a metric only by its name, title and unit.
+//! From a profile or its events to bytes. A format is a kind of file, and a view is what text and JSON show.
 
 mod format;
 pub mod formats;
 mod heading;
 pub mod html;
+mod json;
+mod renderer;
 pub mod sheet;
+pub mod table;
 pub mod views;
 
 use std::fs::File;
@@ -12,14 +15,14 @@ use std::io::{self, BufWriter, Write};
 
 use strum::{Display, EnumString, VariantNames};
 
-pub use format::{Format, Renderer};
-
+pub use self::format::Format;
+pub use self::renderer::Renderer;
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::model::{AllocSummary, Dictionary, Sink};
 use crate::recording;
 use crate::snapshot::retention::Digest;
 
-/// What the text and JSON formats show. The views of [`memory`] are also charts, in place of the flamegraph.
+/// What the text and JSON formats show. The views of [`views::memory`] are also charts, in place of the flamegraph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum View {
@@ -55,7 +58,7 @@ impl View {
     }
 
     pub fn has_chart(self) -> bool {
-        views::memory::MemoryView::of(self).is_some()
+        matches!(self, Self::Leaks | Self::Lifetimes | Self::Timeline | Self::Access)
     }
 }
 
@@ -77,7 +80,7 @@ pub type Out = BufWriter<File>;
 /// A format that is made from events, not from their sums.
 pub trait Stream: Sink {
     /// Takes what was learnt from traces of an allocator or from watchpoints, after the last event.
-    fn learn(&mut self, _heap: &AllocSummary, _results: &AllocResults) {}
+    fn learn(&mut self, _alloc: &AllocSummary, _results: &AllocResults) {}
 
     /// Takes what else is known of the snapshot that the events were drawn from.
     fn explore(&mut self, _digest: &Digest) {}
@@ -91,3 +94,5 @@ impl<W: Write> Stream for recording::Writer<W> {
         self.flush()
     }
 }
+
+pub const DEFAULT_ROWS: usize = 30;

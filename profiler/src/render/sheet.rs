@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::table::{Column, fitted};
+
 #[derive(Debug, Default, Serialize)]
 pub struct Sheet {
     pub notes: Vec<String>,
@@ -21,14 +23,11 @@ impl Sheet {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         self.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
         for table in self.tables.iter().filter(|table| !table.rows.is_empty()) {
-            let header = table.header.iter().map(|&cell| cell.to_owned()).collect();
-            let rows = || [&header].into_iter().chain(&table.rows);
-            let width = |column: usize| rows().map(|row| row[column].chars().count()).max().unwrap_or(0);
-            let widths: Vec<_> = (0..table.header.len() - 1).map(width).collect();
+            let header: Vec<_> = table.header.iter().map(|&cell| cell.to_owned()).collect();
+            let rows: Vec<_> = [&header].into_iter().chain(&table.rows).collect();
             writeln!(out)?;
-            for row in rows() {
-                row.iter().zip(&widths).try_for_each(|(cell, &width)| write!(out, "  {cell:>width$}"))?;
-                writeln!(out, "  {}", row[widths.len()])?;
+            for line in fitted(vec![Column::right(2, 0); header.len()], &rows) {
+                writeln!(out, "{line}")?;
             }
         }
         Ok(())

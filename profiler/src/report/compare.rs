@@ -120,7 +120,7 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
     let mut start = Default::default();
     let mut meter = TrafficMeter::default();
     let mut outside = Costs::default();
-    let found = scan.run(&mut (), |names, event, source| {
+    let scanned = scan.run(&mut (), |names, event, source| {
         if source == Source::Trace {
             return Ok(());
         }
@@ -141,16 +141,16 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
         }
         Ok(())
     })?;
-    let profile = sums.profile(&shaper, &found);
+    let profile = sums.profile(&shaper, &scanned);
     if profile.summary.is_empty() {
         bail!("{} has no samples to compare, or the filters keep none", input.name);
     }
-    let traffic = meter.finish(found.metric);
-    let requests = match profile.summary.heap.requests {
-        0 => requests.entry(found.metric).or_default().get(traffic.begun),
+    let traffic = meter.finish(scanned.metric);
+    let requests = match profile.summary.alloc.requests {
+        0 => requests.entry(scanned.metric).or_default().get(traffic.begun),
         traced => Ok(traced),
     };
-    let outside = (!traffic.whole.is_empty()).then(|| profile_of(&outside, found.metric, shaper.names()));
+    let outside = (!traffic.whole.is_empty()).then(|| profile_of(&outside, scanned.metric, shaper.names()));
     Ok(Side { name: input.name.to_string(), profile, requests, traffic, outside })
 }
 

@@ -1,4 +1,4 @@
-//! A file to report on, which can be read more than once.
+//! What a report is drawn from. It can be read more than once.
 
 use std::cell::Cell;
 use std::fs::{self, File};
@@ -10,13 +10,20 @@ use std::path::Path;
 use anyhow::Context;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::model::{Capture, Dictionary, Event, Loss, Text, Time};
+use crate::model::{Capture, Dictionary, Event, Loss, Sink, Text, Time};
 use crate::recording::import;
 use crate::snapshot::file::{MAGIC, Snapshot};
 use crate::usage::UsageError;
 
+type Replay = dyn Fn(&mut Dictionary, &mut dyn Sink) -> anyhow::Result<()>;
+
+enum Content {
+    File(File),
+    Events(Box<Replay>),
+}
+
 pub struct Input {
-    file: File,
+    content: Content,
     pub name: Text,
     /// It is expected to stop short, so that is no cause for a warning.
     pub(super) may_be_growing: bool,
@@ -55,13 +62,23 @@ impl Input {
 
     /// `file` is a regular file, and is read from its start.
     pub fn from_file(file: File, name: impl AsRef<str>) -> Self {
-        Self {
-            file,
-            name: Text::new(name.as_ref()),
-            may_be_growing: false,
-            is_one_of_many: false,
-            damage: Cell::new(None),
-        }
+        Self::new(Content::File(file), name.as_ref())
+    }
+
+    /// `replay` feeds its sink the same events each time.
+    pub fn from_events(
+        name: &str,
+        replay: impl Fn(&mut Dictionary, &mut dyn Sink) -> anyhow::Result<()> + 'static,
+    ) -> Self {
+        Self::new(Content::Events(Box::new(replay)), name)
+    }
+
+    fn new(content: Content, name: &str) -> Self {
+        Self { content, name: Text::new(name), may_be_growing: false, is_one_of_many: false, damage: Cell::new(None) }
+    }
+
+    fn file(&self) -> Option<&File> {
+        if let Content::File(file) = &self.content { Some(file) } else { None }
     }
 
     /// Stands for a directory's file that can't be opened, so that reports count it.
@@ -70,12 +87,14 @@ impl Input {
         log::warn!("{name} is left out: {}", cause.root_cause());
         let empty = memfd_create("empty", MemfdFlags::CLOEXEC)?;
         let damage = Cell::new(Some(Damage::Whole));
-        Ok(Self { file: empty.into(), name, may_be_growing: false, is_one_of_many: true, damage })
+        Ok(Self { content: Content::File(empty.into()), name, may_be_growing: false, is_one_of_many: true, damage })
     }
 
     pub fn is_at(&self, path: &Path) -> bool {
         let identity = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
-        fs::metadata(path).map(identity).is_ok_and(|other| self.file.metadata().map(identity).ok() == Some(other))
+        fs::metadata(path)
+            .map(identity)
+            .is_ok_and(|other| self.file().and_then(|file| file.metadata().ok()).map(identity) == Some(other))
     }
 
     /// Whether a replay has found nothing but damage.
@@ -85,11 +104,12 @@ impl Input {
 
     pub(super) fn is_snapshot(&self) -> bool {
         let mut head = [0; MAGIC.len()];
-        self.file.read_exact_at(&mut head, 0).is_ok() && &head == MAGIC
+        self.file().is_some_and(|file| file.read_exact_at(&mut head, 0).is_ok()) && &head == MAGIC
     }
 
     pub(super) fn snapshot(&self) -> anyhow::Result<Snapshot> {
-        let read = (&self.file).rewind().map_err(anyhow::Error::from).and_then(|()| Ok(Snapshot::read(&self.file)?));
+        let mut file = self.file().context("only a file can be a snapshot")?;
+        let read = file.rewind().map_err(anyhow::Error::from).and_then(|()| Ok(Snapshot::read(file)?));
         read.with_context(|| format!("cannot read {}", self.name))
     }
 
@@ -108,8 +128,10 @@ impl Input {
                 io::Error::other("stopped")
             })
         };
-        let read = (&self.file).rewind().map_err(Into::into);
-        let read = read.and_then(|()| import::read(&self.file, &self.name, names, &mut sink));
+        let read = match &self.content {
+            Content::File(file) => read_file(file, &self.name, names, &mut sink),
+            Content::Events(replay) => replay(names, &mut sink),
+        };
         match (failure, read) {
             (Some(failure), _) => Err(failure),
             (None, Err(error)) if self.is_one_of_many => {
@@ -121,7 +143,7 @@ impl Input {
     }
 
     /// Once, however often it is replayed.
-    fn warn_of_damage(&self, error: &import::ImportError, progress: &Progress) {
+    fn warn_of_damage(&self, error: &anyhow::Error, progress: &Progress) {
         let (damage, outcome) = match progress.has_begun {
             true => (Damage::Part, "is used only in part"),
             false => (Damage::Whole, "is left out"),
@@ -163,6 +185,11 @@ impl Progress {
         events.push(Event::End { time: self.time.unwrap_or_default(), cut: false });
         events
     }
+}
+
+fn read_file(mut file: &File, name: &Text, names: &mut Dictionary, sink: &mut impl Sink) -> anyhow::Result<()> {
+    file.rewind()?;
+    Ok(import::read(file, name, names, sink)?)
 }
 
 fn rewindable(mut file: File) -> anyhow::Result<File> {

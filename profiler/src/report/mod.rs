@@ -9,7 +9,12 @@ mod plan;
 mod query;
 mod run;
 
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::path::Path;
+
+use rustix::fs::{MemfdFlags, memfd_create};
 
 pub use input::Input;
 pub use plan::Plan;
@@ -17,8 +22,8 @@ pub use query::Query;
 
 use crate::model::Profile;
 use crate::output::file;
-use crate::render::RenderOptions;
 use crate::render::formats::flamegraph;
+use crate::render::{Format, RenderOptions};
 
 /// `phpbpf-<time>`, for files that the user hasn't named; numbered if this second has one already.
 pub fn default_stem() -> String {
@@ -31,4 +36,14 @@ pub fn default_stem() -> String {
 
 pub fn save_flamegraph(profile: &Profile, path: &Path) -> anyhow::Result<()> {
     file::write(path, file::PUBLIC, |out| flamegraph::write(profile, &RenderOptions::default(), out))
+}
+
+/// One report, in memory.
+pub fn to_bytes(input: Input, query: Query, format: Format) -> anyhow::Result<Vec<u8>> {
+    let mut file = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Plan { outputs: vec![(path.into(), format)], query, options: RenderOptions::default() }.run(vec![input])?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -7,7 +7,7 @@ use anyhow::{anyhow, bail};
 use super::Input;
 use crate::analysis::access::{AccessEstimator, Accesses};
 use crate::analysis::aggregate::Aggregator;
-use crate::analysis::allocations::ledger::{Ledger, Observer, UnknownStacks};
+use crate::analysis::allocations::ledger::{Bounds, Ledger, Observer, UnknownStacks};
 use crate::analysis::select::{Selection, Selector, StreamIndex, TimeRange};
 use crate::analysis::shape::{Shape, Shaper};
 use crate::model::{AllocChange, AllocSummary, CaptureSummary, Dictionary, Event, Metric, Profile, Sample, Text};
@@ -79,7 +79,7 @@ impl<'a> Scan<'a> {
         observer: &mut impl Observer,
         mut visit: impl FnMut(&Dictionary, Event, Source) -> anyhow::Result<()>,
     ) -> anyhow::Result<ScanResult> {
-        let mut ledger = Ledger::new(self.selector.bounds(&self.query.selection));
+        let mut ledger = Ledger::new(Bounds::new(&self.query.selection, &self.selector));
         let mut held = Vec::new();
         let mut watched = Vec::new();
         for input in self.inputs {
@@ -95,11 +95,11 @@ impl<'a> Scan<'a> {
                         metrics.insert(sample.metric);
                         self.selector.keeps(names, sample)
                     }
-                    Event::Alloc(heap) => {
-                        if matches!(heap.change, AllocChange::Begin(_)) {
+                    Event::Alloc(alloc) => {
+                        if matches!(alloc.change, AllocChange::Begin(_)) {
                             metrics.extend(Metric::OF_ALLOC_TRACE);
                         }
-                        self.selector.keeps_request(names, heap.thread, heap.request)
+                        self.selector.keeps_request(names, alloc.thread, alloc.request)
                     }
                     Event::Access(access) => {
                         metrics.insert(Metric::Accesses);
@@ -120,7 +120,7 @@ impl<'a> Scan<'a> {
                     Event::Access(access) => watched.push(access),
                     Event::Sample(sample) if marks_waits && sample.metric == Metric::Wall => {
                         metrics.extend([Metric::Cpu, Metric::Wait]);
-                        let metric = if names.is_wait(sample.stack) { Metric::Wait } else { Metric::Cpu };
+                        let metric = names.part_of_wall(sample.stack);
                         visit(names, Event::Sample(Sample { metric, ..sample }), Source::Derived)?;
                     }
                     _ => {}
@@ -152,12 +152,12 @@ impl<'a> Scan<'a> {
                 visited = visit(&self.names, Event::Sample(sample), Source::Derived);
             }
         };
-        let heap = ledger.finish(labels, &mut derive);
+        let alloc = ledger.finish(labels, &mut derive);
         let accesses = estimator.finish(&self.names, &mut derive);
-        if heap.traces == 0 && self.query.selection.marks().next().is_some() {
+        if alloc.traces == 0 && self.query.selection.marks().next().is_some() {
             bail!("no request or script that is kept reaches --from and then --to; check their order");
         }
-        visited.map(|()| ScanResult { metric, left_out, has_traces, heap, accesses })
+        visited.map(|()| ScanResult { metric, left_out, has_traces, alloc, accesses })
     }
 }
 
@@ -166,7 +166,7 @@ impl<'a> Scan<'a> {
 pub enum Source {
     Input,
     Trace,
-    /// By a ledger or a census from traces, or from wall time by its marks.
+    /// By a ledger or an estimator from traces, or from wall time by its marks.
     Derived,
 }
 
@@ -178,7 +178,7 @@ pub struct ScanResult {
     pub left_out: Vec<(Text, String)>,
     /// Whether the inputs hold traces of an allocator, kept or not.
     pub has_traces: bool,
-    pub heap: AllocSummary,
+    pub alloc: AllocSummary,
     pub accesses: Accesses,
 }
 
@@ -215,10 +215,10 @@ impl MetricSums {
         }
     }
 
-    pub fn profile(mut self, shaper: &Shaper, found: &ScanResult) -> Profile {
-        let mut profile = self.of(found.metric).shaped_profile(shaper.names());
-        if found.metric.needs_alloc_trace() {
-            profile.summary.heap = found.heap.clone();
+    pub fn profile(mut self, shaper: &Shaper, scanned: &ScanResult) -> Profile {
+        let mut profile = self.of(scanned.metric).shaped_profile(shaper.names());
+        if scanned.metric.needs_alloc_trace() {
+            profile.summary.alloc = scanned.alloc.clone();
         }
         profile
     }

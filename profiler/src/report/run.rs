@@ -68,7 +68,7 @@ impl Plan {
         let mut analysis =
             (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
         let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
-        let mut found = scan.run(&mut analysis, |names, event, source| {
+        let mut scanned = scan.run(&mut analysis, |names, event, source| {
             let shaped = if source == Source::Trace { None } else { shaper.shape(names, event) };
             shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
             meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
@@ -96,39 +96,39 @@ impl Plan {
 
         // A recording keeps every metric.
         let only_records = self.outputs.iter().all(|&(_, format)| format == Format::Recording);
-        for (name, metrics) in found.left_out.iter().filter(|_| !only_records) {
-            let metric = found.metric;
+        for (name, metrics) in scanned.left_out.iter().filter(|_| !only_records) {
+            let metric = scanned.metric;
             log::warn!("{name} adds nothing to a report of {metric}, since its metric is {metrics}; see --metric");
         }
-        self.check_view(found.has_traces)?;
-        self.check_metric(found.metric)?;
+        self.check_view(scanned.has_traces)?;
+        self.check_metric(scanned.metric)?;
         let Query { selection, shape, .. } = &self.query;
         let narrows = selection.cuts_time() || !shape.focus.is_empty() || !shape.ignore.is_empty();
-        if (found.has_traces || found.metric == Metric::Accesses) && narrows && has(Format::Recording) {
+        if (scanned.has_traces || scanned.metric == Metric::Accesses) && narrows && has(Format::Recording) {
             log::warn!(
                 "a recording keeps each trace whole; give --from, --to, --focus and the like when reporting on it"
             );
         }
 
-        let accesses = std::mem::take(&mut found.accesses);
+        let accesses = std::mem::take(&mut scanned.accesses);
         let results = AllocResults { accesses, ..analysis.map(AllocAnalysis::finish).unwrap_or_default() };
-        let recorded = streams.first().filter(|_| only_records && !found.left_out.is_empty());
+        let recorded = streams.first().filter(|_| only_records && !scanned.left_out.is_empty());
         let recorded = recorded.map(|stream| stream.written.clone());
         for mut stream in streams {
             let path = stream.path;
-            if found.heap.traces > 0 || !results.accesses.classes.is_empty() {
-                stream.stream.learn(&found.heap, &results);
+            if scanned.alloc.traces > 0 || !results.accesses.classes.is_empty() {
+                stream.stream.learn(&scanned.alloc, &results);
             }
             digest.inspect(|digest| stream.stream.explore(digest));
             outcomes.note(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
         }
-        let profile = sums.profile(&shaper, &found);
+        let profile = sums.profile(&shaper, &scanned);
         self.check_frames(&profile)?;
         // Only the requests view still needs the shaper's tables, which can be large.
-        let by_route = meter.map(|meter| (meter.finish(found.metric), shaper));
+        let by_route = meter.map(|meter| (meter.finish(scanned.metric), shaper));
         let requests = by_route.as_ref().map(|(traffic, shaper)| RequestsView {
             traffic,
-            metric: found.metric,
+            metric: scanned.metric,
             names: shaper.names(),
         });
         self.write_sums(&profile, &results, requests.as_ref(), outcomes);

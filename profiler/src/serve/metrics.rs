@@ -7,8 +7,7 @@ use std::time::Duration;
 use procfs::process::Process;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::http::ServerState;
-use super::lock;
+use super::HeapProfiler;
 use super::push::{self, Protocol};
 use crate::model::{Loss, Losses};
 
@@ -16,20 +15,9 @@ use crate::model::{Loss, Losses};
 const USUAL_LOSSES: [Loss; 6] =
     [Loss::Incomplete, Loss::Truncated, Loss::RingFull, Loss::NameMissing, Loss::BeforeAttach, Loss::TableFull];
 
-/// What the sampling loop has done.
-#[derive(Clone, Default)]
-pub struct SamplingStats {
-    pub samples: u64,
-    pub losses: Losses,
-    pub program_time: Duration,
-    /// Its size, and its failures.
-    pub archive: Option<(u64, u64)>,
-    pub pushes: Vec<(Protocol, push::PushStats)>,
-}
-
-pub fn render(state: &ServerState) -> String {
+pub fn render(counts: &SamplingStats, heap: Option<&HeapProfiler>) -> String {
     let mut page = Page(String::new());
-    let counts = lock(&state.counts).clone();
+
     let version = format!(r#"{{version="{}"}}"#, env!("CARGO_PKG_VERSION"));
     page.family("phpbpf_build_info", "The version of phpbpf.", [(version, 1)]);
     page.one("phpbpf_samples_total", "Samples of PHP that were kept.", counts.samples);
@@ -44,7 +32,7 @@ pub fn render(state: &ServerState) -> String {
     if !counts.pushes.is_empty() {
         page.pushes(&counts.pushes);
     }
-    if let Some(heap) = &state.heap {
+    if let Some(heap) = heap {
         let (whole, cut) = heap.traces();
         let traces = [("whole", whole), ("cut", cut)].map(|(result, n)| (format!(r#"{{result="{result}"}}"#), n));
         page.family("phpbpf_alloc_traces_total", "Requests whose allocations were traced.", traces);
@@ -95,4 +83,15 @@ impl Page {
             let _ = writeln!(self.0, "{name}{labels} {value}");
         }
     }
+}
+
+/// What the sampling loop has done.
+#[derive(Clone, Default)]
+pub struct SamplingStats {
+    pub samples: u64,
+    pub losses: Losses,
+    pub program_time: Duration,
+    /// Its size, and its failures.
+    pub archive: Option<(u64, u64)>,
+    pub pushes: Vec<(Protocol, push::PushStats)>,
 }

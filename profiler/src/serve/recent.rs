@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use bytes::{Buf, Bytes};
 use super::lock;
 use crate::model::{Capture, Dictionary, Event, Sink, Time};
 use crate::recording;
+use crate::report::Input;
 
 /// Past this, the oldest part goes early.
 const MAX_SIZE: u64 = 12 << 20;
@@ -52,7 +54,7 @@ impl RecentRecordings {
         let Parts { parts, flushed, bookmarks } = &mut *lock(&self.0);
         if let Some(part) = parts.back_mut() {
             part.chunks.extend((!bytes.is_empty()).then(|| Bytes::copy_from_slice(bytes)));
-            part.size = part.size + bytes.len() as u64;
+            part.size += bytes.len() as u64;
             part.end = now;
         }
         *flushed = Some((now, Instant::now()));
@@ -77,30 +79,39 @@ impl RecentRecordings {
         bookmark
     }
 
-    /// Feeds `sink` what is here of that stretch of time, as one capture.
-    pub fn replay(&self, since: Time, until: Time, sink: &mut impl Sink) -> Result<Dictionary> {
+    /// What is here of that stretch of time, as one capture.
+    pub fn input(&self, since: Time, until: Time) -> Result<Input> {
         let parts: Vec<_> = lock(&self.0).parts.iter().filter(|part| part.end >= since).cloned().collect();
         let first = &parts.first().context("nothing has been captured yet")?.capture;
-        let mut names = Dictionary::default();
-        let capture = names.captures.intern(Capture { start: first.start.max(since), ..first.clone() });
-        sink.accept(&names, Event::Start(capture))?;
-        for part in parts.into_iter().filter(|part| part.size > 0) {
-            // A loss has no time but that of the event before it.
-            let mut time = part.capture.start;
-            recording::read(Chunks(part.chunks), &mut names, &mut |names: &Dictionary, event| {
-                match event {
-                    Event::Start(_) | Event::End { .. } => return Ok(()),
-                    Event::Sample(sample) => time = sample.time,
-                    Event::Responded(responded) => time = responded.time,
-                    Event::Completed(completed) => time = completed.end,
-                    _ => {}
-                }
-                if (since..until).contains(&time) { sink.accept(names, event) } else { Ok(()) }
-            })?;
-        }
-        sink.accept(&names, Event::End { time: until, cut: false })?;
-        Ok(names)
+        let capture = Capture { start: first.start.max(since), ..first.clone() };
+        Ok(Input::from_events("the capture", move |names, sink| replay(&parts, &capture, since..until, names, sink)))
     }
+}
+
+fn replay(
+    parts: &[Part],
+    capture: &Capture,
+    times: Range<Time>,
+    names: &mut Dictionary,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let capture = names.captures.intern(capture.clone());
+    sink.accept(names, Event::Start(capture))?;
+    for part in parts.iter().filter(|part| part.size > 0) {
+        // A loss has no time but that of the event before it.
+        let mut time = part.capture.start;
+        recording::read(Chunks(part.chunks.clone()), names, &mut |names: &Dictionary, event| {
+            match event {
+                Event::Start(_) | Event::End { .. } => return Ok(()),
+                Event::Sample(sample) => time = sample.time,
+                Event::Responded(responded) => time = responded.time,
+                Event::Completed(completed) => time = completed.end,
+                _ => {}
+            }
+            if times.contains(&time) { sink.accept(names, event) } else { Ok(()) }
+        })?;
+    }
+    Ok(sink.accept(names, Event::End { time: times.end, cut: false })?)
 }
 
 struct Chunks(VecDeque<Bytes>);

@@ -6,6 +6,7 @@ use super::view::{Display, ProcessCost, Tab, describe};
 use crate::analysis::functions::FunctionCost;
 use crate::model::words::percent;
 use crate::model::{Frame, FrameKind};
+use crate::render::table::{Column, line};
 
 pub const FUNCTION_COLUMNS: [&str; 4] = ["Own", "Total", "Function", "File"];
 const ROWS: usize = 20;
@@ -48,29 +49,40 @@ fn place(frame: &Frame) -> String {
 
 pub fn tables(view: &Display) -> String {
     let mut text = format!("{}: {}\n", view.subject(), view.summary());
+    let names = [Column::left(2, 40), Column::left(2, 0)];
     if !view.functions.is_empty() {
         let whole = view.profile.total().value;
         let width = usize::from(cost_width(view));
-        let rows = view.functions.iter().take(ROWS).map(|row| function_cells(view, row, whole));
-        for [own, total, name, place] in [FUNCTION_COLUMNS.map(String::from)].into_iter().chain(rows) {
-            let _ = writeln!(text, "{}", format!("{own:>width$} {total:>width$}  {name:40}  {place}").trim_end());
-        }
+        let columns = [[Column::right(0, width), Column::right(1, width)], names].concat();
+        let rows = view.functions.iter().map(|row| function_cells(view, row, whole));
+        add_table(&mut text, &columns, &FUNCTION_COLUMNS, rows);
         text.push('\n');
-        let rows = view.processes.iter().take(ROWS).map(|row| process_cells(view, row));
-        for [share, amount, pid, name, hottest] in [process_columns(view).map(String::from)].into_iter().chain(rows) {
-            let _ = writeln!(text, "{share:>7} {amount:>width$} {pid:>8}  {name:31}  {hottest}");
-        }
+        let columns = [
+            Column::right(0, 7),
+            Column::right(1, width),
+            Column::right(1, 8),
+            Column::left(2, 31),
+            Column::left(2, 0),
+        ];
+        add_table(
+            &mut text,
+            &columns,
+            &process_columns(view),
+            view.processes.iter().map(|row| process_cells(view, row)),
+        );
     }
     let listings = [(Tab::Urls, &view.urls), (Tab::Waits, &view.waits)];
     for (_, listing) in listings.iter().filter(|(tab, listing)| view.tabs().contains(tab) && !listing.rows.is_empty()) {
-        let header: Vec<_> = listing.header.iter().map(|&name| name.to_owned()).collect();
-        for row in [&header].into_iter().chain(listing.rows.iter().take(ROWS)) {
-            let (figures, names) = row.split_at(listing.figures);
-            text.push('\n');
-            text.extend(figures.iter().map(|cell| format!("{cell:>FIGURE_WIDTH$} ")));
-            text.push_str(format!(" {:40}  {}", names[0], names[1]).trim_end());
-        }
+        let figures = (0..listing.figures).map(|index| Column::right(index.min(1), FIGURE_WIDTH));
         text.push('\n');
+        add_table(&mut text, &Vec::from_iter(figures.chain(names)), &listing.header, listing.rows.iter());
     }
     text + "\n"
+}
+
+fn add_table(text: &mut String, columns: &[Column], header: &[&str], rows: impl Iterator<Item: AsRef<[String]>>) {
+    let rows = rows.take(ROWS).map(|row| line(columns, row.as_ref()));
+    for line in [line(columns, header)].into_iter().chain(rows) {
+        let _ = writeln!(text, "{}", line.trim_end());
+    }
 }

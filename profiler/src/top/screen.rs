@@ -24,7 +24,7 @@ pub struct Screen {
     input: UnboundedReceiver<Event>,
 }
 
-/// The backend's way to the screen's outlet.
+/// The backend's way to the screen's writer.
 struct Shared(Rc<RefCell<BackgroundWriter>>);
 
 impl Screen {

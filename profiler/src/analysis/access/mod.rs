@@ -128,8 +128,8 @@ impl AccessEstimator {
 
             let code = (0..2).try_fold(sample.stack, |stack, _| Some(names.stacks.pop(stack)?.0)).unwrap_or_default();
             let row = by_stack.entry((self.shaper.stack(names, sample.thread, None, code), field)).or_default();
-            row.0[kind as usize] = row.0[kind as usize] + amount;
-            row.1 = row.1 + sample.count;
+            row.0[kind as usize] += amount;
+            row.1 += sample.count;
         }
 
         let mut classes = BTreeMap::<&Text, ClassAccesses>::new();
@@ -137,8 +137,8 @@ impl AccessEstimator {
             let field = &names.fields[*id];
             let class = classes.entry(&field.class).or_default();
             class.name = field.class.clone();
-            class.turns = class.turns + pace.turns;
-            class.freed = class.freed + freed;
+            class.turns += pace.turns;
+            class.freed += freed;
             class.fields.push(FieldAccesses {
                 field: field.clone(),
                 amounts: by_field.get(id).copied().unwrap_or_default(),

@@ -23,9 +23,9 @@ pub struct Pace {
 impl Pace {
     pub fn add_turn(&mut self, uses: u32, accesses: f64) {
         let ticks = f64::from(uses) + TICKS_PER_TURN;
-        self.turns = self.turns + 1;
-        self.ticks = self.ticks + ticks;
-        self.accesses = self.accesses + accesses;
+        self.turns += 1;
+        self.ticks += ticks;
+        self.accesses += accesses;
         self.unpaced += if accesses > MOST_PER_USE * (f64::from(uses) + 1.0) { accesses } else { 0.0 };
         for (sum, product) in self.products.iter_mut().zip([ticks * ticks, ticks * accesses, accesses * accesses]) {
             *sum += product;

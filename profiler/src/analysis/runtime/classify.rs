@@ -4,7 +4,8 @@
 //! works for whoever called it. The search ends at the first PHP frame: a destructor that the
 //! collector calls is PHP code like any other.
 
-use super::{RuntimePart, extensions, symbols};
+use super::part::RuntimePart;
+use super::{extensions, symbols};
 use crate::model::{CodeLocation, Frame, FrameKind, Pseudo};
 
 const CUT: RuntimePart<'_> = RuntimePart::Unattributed("the C stack is cut or missing");

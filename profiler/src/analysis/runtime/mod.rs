@@ -2,30 +2,15 @@
 
 mod classify;
 mod extensions;
+mod part;
 mod symbols;
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+pub use self::part::RuntimePart;
 use crate::model::{FrameId, Profile, Weight};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum RuntimePart<'a> {
-    Vm,
-    Allocator,
-    /// Reference counting and destruction.
-    Counting,
-    Collector,
-    Compiler,
-    /// PHP's own code while no script runs.
-    Lifecycle,
-    Extension(&'a str),
-    Library(&'a str),
-    Kernel,
-    /// With the reason.
-    Unattributed(&'static str),
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct PartCost<'a> {

@@ -1,6 +1,6 @@
 //! The functions of PHP's binary that belong to one part of the runtime.
 
-use super::RuntimePart;
+use super::part::RuntimePart;
 
 /// A name that ends in `*` is a prefix. The first match counts.
 #[rustfmt::skip]

@@ -1,10 +1,8 @@
 //! What changed for each route between two profiles.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 
-use super::{Costs, Row, Traffic};
+use super::{Row, Traffic};
 use crate::analysis::noise::{Difference, Observations, Sampling, SignificanceTest};
 use crate::model::{Metric, Weight};
 
@@ -14,22 +12,6 @@ pub struct RouteChange<'a> {
     pub rows: [&'a Row; 2],
     /// For each request.
     pub cost: Difference,
-}
-
-/// The sum of the square of each request's cost, which tells how much a route's requests differ.
-#[derive(Clone, Debug, Default)]
-pub struct Squares(BTreeMap<Metric, f64>);
-
-impl Squares {
-    pub(super) fn add(&mut self, request: &Costs) {
-        let mut totals = BTreeMap::<Metric, f64>::new();
-        for (metric, _, weight) in request.iter() {
-            *totals.entry(metric).or_default() += weight.value as f64;
-        }
-        for (metric, total) in totals {
-            *self.0.entry(metric).or_default() += total * total;
-        }
-    }
 }
 
 /// The routes that have whole requests on both sides.

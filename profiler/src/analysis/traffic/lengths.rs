@@ -1,39 +1,29 @@
-//! Percentiles of requests' lengths, in memory that doesn't grow with their number.
+//! Percentiles of requests' lengths.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// A length keeps this many leading bits, which puts the middle of its bin within 0.8% of it.
-const BITS: u32 = 7;
+use crate::analysis::histogram::Histogram;
 
-/// How many requests fell in each bin, by the bin's middle in microseconds.
+/// In microseconds, each to within 0.8%.
 #[derive(Clone, Debug, Default)]
-pub struct Lengths(BTreeMap<u64, u64>);
+pub struct Lengths(Histogram<7>);
 
 impl Lengths {
     pub fn add(&mut self, length: Duration) {
-        let micros = u64::try_from(length.as_micros()).unwrap_or(u64::MAX);
-        let width = 1 << (u64::BITS - micros.leading_zeros()).saturating_sub(BITS);
-        *self.0.entry(micros - micros % width + width / 2).or_default() += 1;
+        self.0.add(u64::try_from(length.as_micros()).unwrap_or(u64::MAX), 1.0);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(&bin, &count)| *self.0.entry(bin).or_default() += count);
+        self.0.merge(&other.0);
     }
 
     pub fn count(&self) -> u64 {
-        self.0.values().sum()
+        self.0.total() as u64
     }
 
     /// The least length that `percent` of them don't exceed, in nanoseconds; 0 if there are none.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let rank = (self.count() * percent).div_ceil(100);
-        let mut seen = 0;
-        let bin = self.0.iter().find(|&(_, &count)| {
-            seen += count;
-            seen >= rank
-        });
-        bin.map_or(0, |(&micros, _)| micros.saturating_mul(1000))
+        self.0.percentile(percent).map_or(0, |micros| micros.saturating_mul(1000))
     }
 }
 

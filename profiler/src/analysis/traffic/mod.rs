@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-pub use change::{RouteChange, Squares, route_changes, shared_routes};
+pub use change::{RouteChange, route_changes, shared_routes};
 pub use lengths::Lengths;
 pub use row::{Costs, Row};
 

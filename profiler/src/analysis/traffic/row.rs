@@ -1,10 +1,11 @@
 //! What is known of the requests to one route.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Lengths, Squares};
+use super::Lengths;
 use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::{Dictionary, FrameId, Metric, StackId, Stacks, Text, Weight};
 
@@ -126,5 +127,21 @@ impl Row {
         before.costs.remove(&costs);
         let after = Self { method: self.method.clone(), route: self.route.clone(), lengths, costs, ..Self::default() };
         (before, Some(after).filter(|after| after.count() > 0))
+    }
+}
+
+/// The sum of the square of each request's cost, which tells how much a route's requests differ.
+#[derive(Clone, Debug, Default)]
+pub struct Squares(pub(super) BTreeMap<Metric, f64>);
+
+impl Squares {
+    pub(super) fn add(&mut self, request: &Costs) {
+        let mut totals = BTreeMap::<Metric, f64>::new();
+        for (metric, _, weight) in request.iter() {
+            *totals.entry(metric).or_default() += weight.value as f64;
+        }
+        for (metric, total) in totals {
+            *self.0.entry(metric).or_default() += total * total;
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! arm64 instructions, reduced to their [`Effect`]s. A few bit patterns cover a function's prologue.
 
-use super::code::{Effect, Instruction, Register};
+use super::instruction::{Effect, Instruction, Register};
 
 /// x0, x1 and x2.
 pub const ARGUMENTS: [Register; 3] = [0, 8, 16];

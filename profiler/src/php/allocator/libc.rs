@@ -3,7 +3,7 @@
 use profiler_common::probes::{Action, MmHeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
-use super::{FileProbes, Untraceable};
+use super::probes::{FileProbes, Untraceable};
 use crate::linux::mappings::Mapping;
 use crate::model::EntryPoint;
 use crate::php::image::{FileCode, Image};

@@ -2,7 +2,8 @@
 //! distributions patch them, but each is passed the format of its message.
 
 use super::arch;
-use super::code::{Effect, instructions};
+use super::code::instructions;
+use super::instruction::Effect;
 use crate::php::image::Image;
 
 /// More references than this are not the allocator's.

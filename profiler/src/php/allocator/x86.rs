@@ -4,7 +4,7 @@ use iced_x86::{
     Code, ConditionCode, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, OpAccess, OpKind, Register as R,
 };
 
-use super::code::{Effect, Instruction, Register};
+use super::instruction::{Effect, Instruction, Register};
 
 /// The order of `struct pt_regs`.
 const SAVED: [R; 15] = [

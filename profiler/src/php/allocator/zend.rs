@@ -7,7 +7,7 @@ use profiler_common::probes::{Action, BINS, MmHeapLayout, Probe};
 
 use super::arch::ARGUMENTS;
 use super::code::{field_read, heap_check};
-use super::{FileProbes, PAST_BREAKPOINT, Untraceable, exported};
+use super::probes::{FileProbes, PAST_BREAKPOINT, Untraceable, exported};
 use crate::model::EntryPoint;
 
 pub fn add_probes(FileProbes { image, calls, returns, heap }: &mut FileProbes) -> Result<(), Untraceable> {

@@ -1,8 +1,9 @@
-//! `zend_array`, packed or hashed.
+//! The value of an array.
 
 use profiler_common::values::*;
 
 use super::{Key, Value, Values};
+use crate::php::array::ArrayHeader;
 
 /// Deleted elements leave holes, so more are looked at than are shown.
 const MAX_SCANNED: u32 = 512;
@@ -16,23 +17,9 @@ impl Values<'_> {
 
     /// The key and the address of the first elements, in order.
     pub(super) fn elements(&self, array: u64) -> Option<Vec<(Key, u64)>> {
-        let is_packed = self.memory.get::<u32>(array, ARRAY_FLAGS)? & ARRAY_PACKED != 0;
-        let size = if is_packed { self.layout.packed_element } else { BUCKET_SIZE };
-        let data: u64 = self.memory.get(array, ARRAY_DATA)?;
-        let used = self.memory.get::<u32>(array, ARRAY_USED)?.min(MAX_SCANNED);
-        let words = self.memory.words(data, (used * size / 8) as usize);
-        let elements = (0..).zip(words.chunks_exact(size as usize / 8)).filter_map(|(index, element)| {
-            let field = |offset: u32| element.get(offset as usize / 8).copied();
-            if field(ZVAL_TYPE)? as u32 & 0xff == TYPE_UNDEFINED {
-                return None;
-            }
-            let key = match field(BUCKET_KEY) {
-                _ if is_packed => Key::Index(index.into()),
-                Some(0) => Key::Index(field(BUCKET_HASH)?),
-                string => Key::String(string?),
-            };
-            Some((key, at(data, index * size)))
-        });
-        Some(elements.collect())
+        let header = ArrayHeader::new(self.memory.get(array, 0u32)?, &self.layout);
+        let words = self.memory.words(header.data, (header.used.min(MAX_SCANNED) * header.element_size / 8) as usize);
+        let elements = header.elements(bytemuck::cast_slice(&words));
+        Some(elements.map(|(key, address, _)| (Key::Of(key), address)).collect())
     }
 }

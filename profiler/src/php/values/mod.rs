@@ -12,6 +12,7 @@ use profiler_common::values::*;
 
 pub use value::{ArrayEntry, Value};
 
+use super::array::ArrayKey;
 use crate::linux::memory::Memory;
 use crate::model::Text;
 
@@ -83,9 +84,9 @@ impl<'a> Values<'a> {
 
     fn key(&self, key: Key) -> Value {
         match key {
-            Key::Index(index) => Value::Int { value: index as i64 },
+            Key::Of(ArrayKey::Index(value)) => Value::Int { value },
             Key::Named(name) => Value::string(name.as_bytes(), name.len() as u64),
-            Key::String(string) => {
+            Key::Of(ArrayKey::String(string)) => {
                 self.string(string).map_or(Value::Unreadable, |(bytes, length)| Value::string(&bytes, length))
             }
         }
@@ -109,8 +110,6 @@ impl<'a> Values<'a> {
 }
 
 enum Key {
-    Index(u64),
-    /// The address of a `zend_string`.
-    String(u64),
+    Of(ArrayKey),
     Named(String),
 }

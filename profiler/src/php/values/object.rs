@@ -5,6 +5,7 @@ use profiler_common::layout::{CLASS_NAME, OBJECT_CLASS};
 use profiler_common::values::*;
 
 use super::{Key, Value, Values};
+use crate::php::array::ArrayKey;
 
 const MAX_ANCESTORS: usize = 16;
 
@@ -47,7 +48,7 @@ impl Values<'_> {
                 break;
             }
             for (key, zval) in self.elements(at(class, self.layout.class_properties))? {
-                let (Key::String(name), info) = (key, self.memory.word(zval)) else { continue };
+                let (Key::Of(ArrayKey::String(name)), info) = (key, self.memory.word(zval)) else { continue };
                 let offset: u32 = self.memory.get(info, PROPERTY_OFFSET)?;
                 let is_static = self.memory.get::<u32>(info, PROPERTY_FLAGS)? & self.layout.acc_static != 0;
                 // A hooked property can be virtual, with no slot.

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Import, ImportError};
+use super::builder::{Import, ImportError};
 use crate::model::{Capture, Metric, Sink, StackId, Text, Time, Weight};
 
 /// Rounding would distort the shares of a smaller total.

@@ -4,9 +4,9 @@ use std::io::BufRead;
 
 use foldhash::HashMap;
 
+use super::builder::{Import, ImportError, check_depth, frame};
 use super::counts::{Count, ImportedCounts};
 use super::lines::{self, Line};
-use super::{Import, ImportError, check_depth, frame};
 use crate::model::{Event, FrameId, Loss, Sink, StackId, Time};
 
 /// Most of the lines must be stacks, since prose and logs can end in a number too.

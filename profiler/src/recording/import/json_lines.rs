@@ -4,7 +4,8 @@ use std::io::BufRead;
 
 use serde::Deserialize;
 
-use super::{Import, ImportError, check_depth, frame, lines};
+use super::builder::{Import, ImportError, check_depth, frame};
+use super::lines;
 use crate::model::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 /// Query strings, cookies and peeked values are private, and are left behind.

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use regex::bytes::Regex;
 
+use super::builder::{Import, ImportError, check_depth, frame, read_whole};
 use super::lines::{self, Line, number, split_first};
-use super::{Import, ImportError, check_depth, frame, read_whole};
 use crate::model::{Event, Frame, FrameId, FrameKind, Metric, Sink, StackId, Time, Weight};
 
 const SYMBOLS: &[u8] = b"--- symbol";

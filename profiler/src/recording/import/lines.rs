@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::ImportError;
+use super::builder::ImportError;
 use crate::model::Text;
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";

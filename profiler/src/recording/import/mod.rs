@@ -1,5 +1,6 @@
 //! Reads any input, ours or another profiler's, gzipped or not. The content decides, never the name.
 
+mod builder;
 mod counts;
 mod folded;
 mod json_lines;
@@ -16,11 +17,10 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
 
-use super::wire::{MAGIC, MAX_DEPTH};
-use crate::model::{
-    Capture, Dictionary, Event, Frame, FrameId, FrameKind, Metric, Process, Request, Sample, Sink, Site, StackId, Text,
-    Thread, Time, Unit, Weight,
-};
+use self::builder::Import;
+pub use self::builder::ImportError;
+use super::wire::MAGIC;
+use crate::model::{Dictionary, Sink, Text};
 pub use counts::check_factors;
 
 /// A format is recognised within this many bytes.
@@ -29,25 +29,7 @@ pub const HEAD: usize = 1 << 20;
 const MAX_UNPACKED: u64 = 4 << 30;
 const BEST_GZIP_RATIO: u64 = 1032;
 const TOO_LARGE: &str = "it unpacks to over 4 GiB; if that is right, gunzip it first";
-/// Of a format that has to be held in memory, where its tables take more room than on disk.
-const MAX_WHOLE: u64 = 128 << 20;
-/// What other profilers' files may add to a dictionary. These bound the memory that a refusal takes.
-const MAX_PATHS: usize = 20_000_000;
-const MAX_FUNCTIONS: usize = 1_000_000;
-const MAX_NAME_BYTES: usize = 64 << 20;
 const GZIP: &[u8] = &[0x1f, 0x8b];
-
-#[derive(Debug, thiserror::Error)]
-pub enum ImportError {
-    #[error("line {0}: {1}")]
-    Line(u64, String),
-    #[error("{0}")]
-    File(String),
-    #[error(transparent)]
-    Recording(#[from] super::reader::ReadError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 enum Kind {
     Recording,
@@ -147,107 +129,4 @@ impl<R: Read> Read for Unpacked<R> {
             io::Error::other(format!("its gzip data is cut or damaged ({error}); `zcat` prints what can be saved"))
         })
     }
-}
-
-/// What the readers of other profilers' files share.
-struct Import<'a, S> {
-    subject: Text,
-    names: &'a mut Dictionary,
-    sink: &'a mut S,
-    name_bytes: usize,
-}
-
-impl<S: Sink> Import<'_, S> {
-    fn emit(&mut self, event: Event) -> Result<(), ImportError> {
-        Ok(self.sink.accept(self.names, event)?)
-    }
-
-    /// One with no time and no request.
-    fn sample(&mut self, thread: Thread, stack: StackId, metric: Metric, weight: Weight) -> Result<(), ImportError> {
-        let Weight { value, count } = weight;
-        self.emit(Event::Sample(Sample {
-            time: Time(0),
-            thread,
-            request: Request::default(),
-            stack,
-            metric,
-            value,
-            count,
-        }))
-    }
-
-    fn frame(&mut self, frame: Frame) -> Result<FrameId, ImportError> {
-        let bytes = frame.name.len() + frame.file.len();
-        let known = self.names.frames.len();
-        let id = self.names.frames.intern(frame);
-        if id.index() == known {
-            self.name_bytes += bytes;
-            if known >= MAX_FUNCTIONS {
-                return Err(too_many("a million distinct functions"));
-            }
-            if self.name_bytes > MAX_NAME_BYTES {
-                return Err(too_many("64 MiB of names"));
-            }
-        }
-        Ok(id)
-    }
-
-    /// The stack on which `caller` has called `site`.
-    fn call(&mut self, caller: StackId, site: Site) -> Result<StackId, ImportError> {
-        let stack = self.names.stacks.push(caller, site);
-        if stack.index() > MAX_PATHS { Err(too_many("20 million distinct call paths")) } else { Ok(stack) }
-    }
-
-    fn start(&mut self, start: Time) -> Result<(), ImportError> {
-        let capture =
-            self.names.captures.intern(Capture { start, subject: self.subject.clone(), ..Capture::default() });
-        self.emit(Event::Start(capture))
-    }
-
-    /// Pid 0 is a process that the file doesn't name.
-    fn thread(&mut self, pid: u32) -> Thread {
-        Thread { process: self.names.processes.intern(Process { pid, ..Process::default() }), tid: pid }
-    }
-}
-
-fn too_many(what: &str) -> ImportError {
-    ImportError::File(format!("it has over {what}; report on a part of it"))
-}
-
-/// `format` is what the file is, in words.
-fn read_whole(input: impl Read, format: &str) -> Result<Vec<u8>, ImportError> {
-    let mut file = Vec::new();
-    if input.take(MAX_WHOLE + 1).read_to_end(&mut file)? as u64 > MAX_WHOLE {
-        return Err(ImportError::File(format!("it is {format} with over 128 MiB of data; profile for a shorter time")));
-    }
-    Ok(file)
-}
-
-/// The factor that turns another profiler's unit into ours, if they measure the same thing.
-fn scale(ours: Unit, theirs: &str) -> Option<u64> {
-    match (ours, theirs) {
-        (Unit::Nanoseconds, "nanoseconds") | (Unit::Bytes, "bytes") | (Unit::Count, "count") => Some(1),
-        (Unit::Nanoseconds, "microseconds") => Some(1000),
-        (Unit::Nanoseconds, "milliseconds") => Some(1_000_000),
-        (Unit::Nanoseconds, "seconds") => Some(1_000_000_000),
-        _ => None,
-    }
-}
-
-fn check_depth(depth: usize) -> Result<(), String> {
-    if depth > MAX_DEPTH.into() { Err(format!("a stack is over {MAX_DEPTH} frames deep")) } else { Ok(()) }
-}
-
-/// A frame whose kind has to be told from its name, and from its file if it has one.
-fn frame(name: &[u8], file: &[u8]) -> Frame {
-    let (kind, name, file): (_, _, &[u8]) = match (name, file) {
-        _ if name.starts_with(b"<VM>::") => (FrameKind::Opcode, name, b""),
-        (_, b"<internal>") => (FrameKind::Internal, name, b""),
-        ([b'[', .., b']'], b"") => (FrameKind::Label, name, file),
-        (b"<main>", [_, ..]) => (FrameKind::Script, file, file),
-        ([b'/', ..], b"") if name.ends_with(b".php") => (FrameKind::Script, name, name),
-        _ if name == file => (FrameKind::Script, name, file),
-        _ => (FrameKind::Function, name, file),
-    };
-    Frame { kind, name: Text::new(name), file: Text::new(file), line: 0 }
 }

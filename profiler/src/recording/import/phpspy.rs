@@ -4,8 +4,8 @@ use std::io::BufRead;
 
 use foldhash::{HashMap, HashSet};
 
+use super::builder::{Import, ImportError, check_depth, frame};
 use super::lines::{self, Line, number, split_first, split_last};
-use super::{Import, ImportError, check_depth, frame};
 use crate::model::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
 
 pub fn recognises(head: &[u8]) -> bool {

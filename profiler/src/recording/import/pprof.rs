@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{Import, ImportError, check_depth, frame, read_whole, scale};
+use super::builder::{Import, ImportError, check_depth, frame, read_whole, scale};
 use crate::model::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
 use crate::recording::pprof::{self, SAMPLE_FIELD};
 

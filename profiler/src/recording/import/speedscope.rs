@@ -8,8 +8,9 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use strum::VariantArray;
 
+use super::builder::{Import, ImportError, check_depth, frame, read_whole, scale};
 use super::counts::{Count, ImportedCounts};
-use super::{Import, ImportError, check_depth, frame, lines, read_whole, scale};
+use super::lines;
 use crate::model::{Event, Frame, Metric, Sink, Site, StackId, Text, Time, Unit, Weight};
 
 #[derive(Deserialize)]

@@ -31,11 +31,11 @@ pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::R
     for (&(caller, line, callee), weight) in &costs {
         if current.replace(caller) != Some(caller) {
             let frame = caller.map_or(&root, |caller| &profile.frames[caller]);
-            writeln!(out, "\nfl={}\nfn={}", files.spell(&frame.file), functions.spell(&frame.name))?;
+            writeln!(out, "\nfl={}\nfn={}", files.compressed(&frame.file), functions.compressed(&frame.name))?;
         }
         if let Some(callee) = callee {
             let frame = &profile.frames[callee];
-            writeln!(out, "cfl={}\ncfn={}", files.spell(&frame.file), functions.spell(&frame.name))?;
+            writeln!(out, "cfl={}\ncfn={}", files.compressed(&frame.file), functions.compressed(&frame.name))?;
             // Calls are not counted, and readers drop a call whose count is zero, so it is that of samples or blocks.
             writeln!(out, "calls={} {}", weight.count.max(1), frame.line)?;
         }
@@ -74,7 +74,7 @@ fn costs(profile: &Profile) -> Costs {
 struct Names<'a>(HashMap<&'a str, usize>);
 
 impl<'a> Names<'a> {
-    fn spell(&mut self, name: &'a str) -> String {
+    fn compressed(&mut self, name: &'a str) -> String {
         let name = if name.trim().is_empty() { "???" } else { name };
         let next = self.0.len() + 1;
         match *self.0.entry(name).or_insert(next) {

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::memprof;
@@ -12,6 +11,7 @@ use crate::analysis::functions::function_costs;
 use crate::analysis::origin::CodeOrigin;
 use crate::analysis::tree::CallTree;
 use crate::model::{Profile, Weight};
+use crate::render::json::{JsonObject, coverage};
 use crate::render::{RenderOptions, View, heading};
 
 pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
@@ -33,42 +33,19 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
 pub fn summary(profile: &Profile) -> Vec<(&'static str, Value)> {
     let metric = profile.metric;
     let total = profile.total();
-    let heap = &profile.summary.heap;
+    let alloc = &profile.summary.alloc;
     let mut fields =
         vec![("title", json!(heading::title(profile))), ("total", json!(metric.unit().printed(total.value)))];
     if metric.needs_alloc_trace() {
         fields.extend([
             ("blocks", json!(total.count)),
-            ("mean_of", json!((metric.is_level() && heap.is_mean).then_some(heap.held_in))),
-            ("standard_error", json!(heap.errors.get(&metric).map(|error| error.round() as u64))),
+            ("mean_of", json!((metric.is_level() && alloc.is_mean).then_some(alloc.held_in))),
+            ("standard_error", json!(alloc.errors.get(&metric).map(|error| error.round() as u64))),
         ]);
     } else {
         fields.push(("samples", json!(profile.summary.samples)));
     }
     [fields, coverage(profile)].concat()
-}
-
-/// What was captured, whatever the view.
-pub fn coverage(profile: &Profile) -> Vec<(&'static str, Value)> {
-    let summary = &profile.summary;
-    let losses = summary.losses.iter().map(|(loss, n)| (loss.to_string(), json!(n)));
-    let mut fields = vec![
-        ("start", json!(heading::start(profile).map(|start| start.to_string()))),
-        ("seconds", json!(Some(summary.duration.as_secs_f64()).filter(|&seconds| seconds > 0.0))),
-        ("processes", json!(summary.processes())),
-        ("losses", Value::Object(losses.collect())),
-        ("cut", json!(summary.cut)),
-    ];
-    if profile.metric.needs_alloc_trace() {
-        fields.extend([
-            ("allocations", json!(summary.heap.allocations)),
-            ("traced_requests", json!(summary.heap.requests)),
-            ("sample_bytes", json!(summary.heap.sample_bytes)),
-            ("drift", json!(summary.heap.drift)),
-            ("inexact", json!(summary.is_inexact())),
-        ]);
-    }
-    fields
 }
 
 /// A row of any table: `row` with the costs added.
@@ -133,34 +110,4 @@ fn tree(profile: &Profile, options: &RenderOptions, object: &mut JsonObject<'_>)
     object.field("reversed", options.reversed.is_some())?;
     object.rows("tree", rows)?;
     if profile.metric.counts_blocks() && options.reversed.is_none() { memprof::write(&tree, object) } else { Ok(()) }
-}
-
-/// The top-level object, written a field or a row to a line so that no table is held twice.
-pub struct JsonObject<'a>(&'a mut dyn Write);
-
-impl<'a> JsonObject<'a> {
-    pub fn begin(out: &'a mut dyn Write) -> io::Result<Self> {
-        out.write_all(b"{\n  \"version\": 1")?;
-        Ok(Self(out))
-    }
-
-    pub fn field(&mut self, key: &str, value: impl Into<Value>) -> io::Result<()> {
-        write!(self.0, ",\n  \"{key}\": {}", value.into())
-    }
-
-    pub fn rows(&mut self, key: &str, rows: impl Iterator<Item: Serialize>) -> io::Result<()> {
-        write!(self.0, ",\n  \"{key}\": [")?;
-        let mut line = Vec::new();
-        for (index, row) in rows.enumerate() {
-            line.clear();
-            line.extend_from_slice(if index == 0 { b"\n    " } else { b",\n    " });
-            serde_json::to_writer(&mut line, &row)?;
-            self.0.write_all(&line)?;
-        }
-        self.0.write_all(b"\n  ]")
-    }
-
-    pub fn end(self) -> io::Result<()> {
-        self.0.write_all(b"\n}\n")
-    }
 }

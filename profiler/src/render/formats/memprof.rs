@@ -5,8 +5,8 @@ use std::io;
 
 use serde_json::{Map, Value, json};
 
-use super::json::JsonObject;
 use crate::analysis::tree::{CallTree, Node};
+use crate::render::json::JsonObject;
 
 /// Each call nests two objects, and some JSON readers stop at 128. Deeper calls count as their caller's own.
 const MAX_DEPTH: usize = 60;

@@ -40,7 +40,7 @@ pub(super) fn seconds(Time(micros): Time) -> String {
     format!("{}.{:06}", micros / 1_000_000, micros % 1_000_000)
 }
 
-fn spell(names: &Dictionary, sample: &Sample, out: &mut String) -> std::fmt::Result {
+fn write_trace(names: &Dictionary, sample: &Sample, out: &mut String) -> std::fmt::Result {
     for (depth, site) in names.stacks.leaf_first(sample.stack).enumerate() {
         let (name, file) = name_and_file(&names.frames[site.frame]);
         writeln!(out, "{depth} {name} {file}:{}", if site.line == 0 { -1 } else { i64::from(site.line) })?;
@@ -68,7 +68,7 @@ impl<W: Write> Sink for Traces<W> {
             return Err(io::Error::other("the counts would need over 10 million traces; choose another format"));
         }
         self.trace.clear();
-        spell(names, &sample, &mut self.trace).map_err(io::Error::other)?;
+        write_trace(names, &sample, &mut self.trace).map_err(io::Error::other)?;
         (0..count).try_for_each(|_| self.out.write_all(self.trace.as_bytes()))
     }
 }

@@ -9,15 +9,16 @@ use crate::analysis::origin::CodeOrigin;
 use crate::analysis::tree::CallTree;
 use crate::model::words::{count, percent};
 use crate::model::{Metric, Profile, Site, Text, Unit, Weight};
-use crate::render::{RenderOptions, View, heading};
+use crate::render::table::{self, Column};
+use crate::render::{DEFAULT_ROWS, RenderOptions, View, heading};
 
-pub const DEFAULT_ROWS: usize = 30;
 const FUNCTIONS_WITH_LINES: usize = 10;
 const LINES_PER_FUNCTION: usize = 3;
 /// Without a limit, the tree leaves out calls that cost less than one part in this many.
 const TREE_RESOLUTION: u64 = 200;
 /// Deeper calls are numbered, not indented further.
 const MAX_INDENT: usize = 40;
+const COUNT: Column = Column::right(1, 9);
 
 pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     if options.view == View::Runtime {
@@ -63,20 +64,21 @@ impl Page<'_> {
         self.profile.metric == Metric::Retained
     }
 
+    /// Its amount, its share, and for some metrics its count.
     fn cost(&self, weight: Weight) -> String {
-        let cost = format!("{:>10} {:>5.1}%", self.unit.human(weight.value), percent(weight.value, self.whole));
-        match weight.count {
-            _ if !self.profile.metric.shows_count() => cost,
-            0 if weight.value > 0 => format!("{cost} {:>9}", "-"),
-            blocks => format!("{cost} {blocks:>9}"),
+        let mut cells = vec![self.unit.human(weight.value), format!("{:.1}%", percent(weight.value, self.whole))];
+        if self.profile.metric.shows_count() {
+            cells.push(if weight.count == 0 && weight.value > 0 { "-".to_owned() } else { weight.count.to_string() });
         }
+        table::line(&[Column::right(0, 10), Column::right(1, 6), COUNT], &cells)
     }
 
     /// The heading of a [cost](Self::cost).
     fn column(&self, name: &str) -> String {
         let (first, rest) = self.profile.metric.counted().split_at(1);
-        let counted = format!("{}{rest}s", first.to_uppercase());
-        if self.profile.metric.shows_count() { format!("{name:>17} {counted:>9}") } else { format!("{name:>17}") }
+        let mut cells = vec![name.to_owned()];
+        cells.extend(self.profile.metric.shows_count().then(|| format!("{}{rest}s", first.to_uppercase())));
+        table::line(&[Column::right(0, 17), COUNT], &cells)
     }
 
     fn header(&mut self, first: &str, second: &str, subject: &str) -> io::Result<()> {

@@ -25,17 +25,17 @@ impl PageHeader {
                 start.map(|start| start.strftime("%F %T UTC").to_string()),
             ),
             ("Duration", (!summary.duration.is_zero()).then(|| format!("{:.1} s", summary.duration.as_secs_f64()))),
-            match summary.heap.traces {
+            match summary.alloc.traces {
                 0 => ("Samples", (!summary.is_snapshot()).then(|| summary.samples.to_string())),
-                _ => ("Allocations", Some(summary.heap.allocations.to_string())),
+                _ => ("Allocations", Some(summary.alloc.allocations.to_string())),
             },
-            ("Requests", Some(summary.heap.requests + summary.completed).filter(|&n| n > 0).map(|n| n.to_string())),
+            ("Requests", Some(summary.alloc.requests + summary.completed).filter(|&n| n > 0).map(|n| n.to_string())),
             ("Rate", distinct(summary, "rate", rate)),
             ("Processes", (summary.processes() > 1).then(|| summary.processes().to_string())),
         ];
         let warnings = [
             summary.cut.then(|| "The recording was cut short; this is what survived.".to_owned()),
-            summary.heap.drift().map(|drift| drift + "."),
+            summary.alloc.drift().map(|drift| drift + "."),
             (!summary.losses.is_empty()).then(|| format!("{}.", summary.losses)),
         ];
         Self {

@@ -24,7 +24,7 @@ use sums::PageSums;
 
 /// Takes shaped events of every metric.
 #[derive(Debug, Default)]
-pub struct HtmlReport {
+struct HtmlReport {
     summary: CaptureSummary,
     sums: PageSums,
     /// The metric on which the page opens.
@@ -35,11 +35,7 @@ pub struct HtmlReport {
 }
 
 impl HtmlReport {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    pub fn finish(self, names: &Dictionary, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(self, names: &Dictionary, out: &mut dyn Write) -> io::Result<()> {
         let opening = self.opening.or(Metric::default_of(&self.sums.metrics));
         let metric = opening.unwrap_or(Metric::Cpu);
         let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
@@ -69,7 +65,7 @@ impl Sink for HtmlReport {
 }
 
 pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> {
-    Ok(Box::new(ReportTo(HtmlReport { opening, ..HtmlReport::new() }, out)))
+    Ok(Box::new(ReportTo(HtmlReport { opening, ..HtmlReport::default() }, out)))
 }
 
 struct ReportTo(HtmlReport, Out);
@@ -81,8 +77,8 @@ impl Sink for ReportTo {
 }
 
 impl Stream for ReportTo {
-    fn learn(&mut self, heap: &AllocSummary, results: &AllocResults) {
-        self.0.summary.heap = heap.clone();
+    fn learn(&mut self, alloc: &AllocSummary, results: &AllocResults) {
+        self.0.summary.alloc = alloc.clone();
         self.0.memory = sections::memory(&self.0.summary, results);
     }
 

@@ -4,11 +4,10 @@ use serde::Serialize;
 
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::model::CaptureSummary;
-use crate::render::View;
-use crate::render::formats::text::DEFAULT_ROWS;
 use crate::render::sheet::Sheet;
 use crate::render::views::memory::VIEWS;
 use crate::render::views::requests::{self, RequestsView};
+use crate::render::{DEFAULT_ROWS, View};
 
 const ROUTES: usize = 100;
 
@@ -34,7 +33,7 @@ pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
 
 pub fn memory(summary: &CaptureSummary, results: &AllocResults) -> Vec<PageSection> {
     let has_data = |view: View| {
-        if view.needs_alloc_trace() { summary.heap.traces > 0 } else { !results.accesses.classes.is_empty() }
+        if view.needs_alloc_trace() { summary.alloc.traces > 0 } else { !results.accesses.classes.is_empty() }
     };
     let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| PageSection {
         title: view.title,

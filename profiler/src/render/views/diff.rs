@@ -12,12 +12,16 @@ use crate::analysis::tree::{CallTree, Node};
 use crate::model::Unit;
 use crate::model::words::count;
 use crate::render::formats::boxes::{self, Look, Page, Rgb};
-use crate::render::formats::json::{self, JsonObject};
-use crate::render::formats::text::DEFAULT_ROWS;
-use crate::render::{Format, RenderOptions, View, heading};
+use crate::render::formats::json;
+use crate::render::json::JsonObject;
+use crate::render::table::{self, Column};
+use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
 
 /// How many of the changes inside the noise the table shows.
 const NOISY_ROWS: usize = 5;
+/// Before, after, the change as an amount and as a share, and the name.
+const COLUMNS: [Column; 5] =
+    [Column::right(0, 10), Column::right(1, 10), Column::right(1, 11), Column::right(1, 8), Column::left(2, 0)];
 const SLOWER: Rgb = [235, 85, 75];
 const FASTER: Rgb = [80, 150, 235];
 const NOISE: Rgb = [215, 215, 215];
@@ -91,15 +95,11 @@ fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result
         if rows.is_empty() {
             continue;
         }
-        writeln!(out, "\n{:>10} {:>10} {:>20}  {heading}", "Before", "After", "Change")?;
+        writeln!(out, "\n{}", table::line(&COLUMNS, &["Before", "After", "", "Change", heading]))?;
         for &(name, change) in rows.iter().take(limit) {
             let [before, after] = [change.before, change.after].map(|cost| amount(unit(diff), cost));
-            writeln!(
-                out,
-                "{before:>10} {after:>10} {:>11} {:>8}  {name}",
-                signed(unit(diff), change),
-                relative(change)
-            )?;
+            let cells: [&str; 5] = [&before, &after, &signed(unit(diff), change), &relative(change), name];
+            writeln!(out, "{}", table::line(&COLUMNS, &cells))?;
         }
         if rows.len() > limit {
             writeln!(out, "{:44}and {}", "", count((rows.len() - limit) as u64, "other function"))?;
@@ -135,14 +135,14 @@ fn flamegraph(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::
     let profiles = diff.profiles();
     let reversed = options.reversed.map(|groups| profiles.map(|profile| profile.reversed(groups)));
     let tree = CallTree::new(reversed.as_ref().map_or(profiles, <[_; 2]>::each_ref));
-    let judge = SignificanceTest::new(
+    let test = SignificanceTest::new(
         diff.exposures,
         diff.sampling,
         tree.root().total,
         tree.walk(|_| true, |_| ()).map(|node| node.total),
     );
     let look = |node: &Node<'_, 2>| {
-        let change = if node.depth == 0 { diff.whole } else { judge.change(node.total) };
+        let change = if node.depth == 0 { diff.whole } else { test.change(node.total) };
         Look { colour: colour(change), detail: describe(diff, change) }
     };
     let grey = if diff.is_exact() { "unchanged" } else { "within sampling noise" };

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 use crate::analysis::traffic::{CountAccuracy, Row, Traffic};
 use crate::model::words::{count, percent};
 use crate::model::{Dictionary, Metric, Profile, Text, Unit, Weight};
-use crate::render::formats::json::{self, JsonObject};
-use crate::render::formats::text::DEFAULT_ROWS;
+use crate::render::json::{JsonObject, coverage};
 use crate::render::sheet::{Sheet, Table};
-use crate::render::{Format, RenderOptions, View, heading};
+use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
 
 pub const TITLE: &str = "Requests";
 /// Text shows the end of a hottest path, and JSON all of it.
@@ -150,7 +149,7 @@ impl RequestsView<'_> {
         object.field("view", View::Requests.to_string())?;
         object.field("metric", self.metric.to_string())?;
         object.field("title", title)?;
-        json::coverage(profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+        coverage(profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
         let counts = match self.traffic.counts {
             CountAccuracy::Exact => "exact",
             CountAccuracy::AtLeast => "at_least",

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use crate::analysis::runtime::{RuntimePart, part_costs};
 use crate::model::{Profile, Weight};
-use crate::render::formats::json::JsonObject;
 use crate::render::heading;
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
+use crate::render::table::{Column, fitted};
 
 const INLINED: &str = "Most reference counting, and some allocation, is inlined into other code and can't be seen:\n\
                        it counts toward the part that holds it, so those two figures are lower bounds.";
@@ -39,11 +40,12 @@ pub fn text(profile: &Profile, is_brief: bool, out: &mut dyn Write) -> io::Resul
         (_, words, Some(name)) => format!("{words} {name}"),
         (_, words, None) => words.to_owned(),
     };
-    let width = costs.iter().map(|cost| words(cost.part).chars().count()).max().unwrap_or(0);
-    let rows = costs.iter().map(|cost| {
+    let parts: Vec<_> =
+        costs.iter().map(|cost| [words(cost.part), profile.frames[cost.costliest].name.to_string()]).collect();
+    let parts = fitted(vec![Column::left(0, 0), Column::left(2, 0)], &parts);
+    let rows = costs.iter().zip(parts).map(|(cost, part)| {
         let inferred = if cost.inferred.is_zero() { String::new() } else { share(cost.inferred) };
-        let last = format!("{:width$}  {}", words(cost.part), profile.frames[cost.costliest].name);
-        vec![profile.metric.unit().human(cost.own.value), share(cost.own), inferred, last]
+        vec![profile.metric.unit().human(cost.own.value), share(cost.own), inferred, part]
     });
     let table =
         Table { header: vec!["Time", "Share", "Inferred", "Part, and its costliest function"], rows: rows.collect() };

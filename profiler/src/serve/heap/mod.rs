@@ -1,17 +1,18 @@
 //! Heap profiles on request. A second capture traces requests, on a thread of its own, and exists only while it does.
 
 mod requests;
+mod state;
 mod tracing;
 
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
-use regex::Regex;
 use tokio::sync::{mpsc, oneshot};
 
+use self::state::Command;
+pub use self::state::{TraceOptions, TracingState};
 use super::lock;
-use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::{Budget, CaptureOptions};
 
 #[derive(Clone, Copy, Debug)]
@@ -23,41 +24,6 @@ pub struct TracingLimits {
     /// What was allocated may be summed too.
     pub accumulates: bool,
 }
-
-/// What to trace.
-#[derive(Clone)]
-pub struct TraceOptions {
-    /// Request after request, and not only the next.
-    pub all: bool,
-    pub url: Option<Regex>,
-    /// A block is kept for about every two to the power of this many bytes.
-    pub lg_sample: u32,
-    pub cumulative: bool,
-}
-
-impl TraceOptions {
-    /// Probes cost the same at any rate, and few requests are traced, so it is finer than jemalloc's 19.
-    pub const LG_SAMPLE: u32 = 12;
-
-    fn sample_bytes(&self) -> u64 {
-        if self.lg_sample == 0 { 0 } else { 1 << self.lg_sample }
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct TracingState {
-    /// The last order that was taken up, and what has come of it.
-    pub profile: Option<(TraceOptions, HeapSums)>,
-    pub is_active: bool,
-    /// Why it ended early, or why some process can't be traced.
-    pub trouble: Option<String>,
-    /// Under any order.
-    whole: u64,
-    cut: u64,
-}
-
-/// No order stops the tracing. The answer comes once it has started, or every process has been let go.
-type Command = (Option<TraceOptions>, oneshot::Sender<Result<()>>);
 
 pub struct HeapProfiler {
     pub limits: TracingLimits,
@@ -92,7 +58,7 @@ impl HeapProfiler {
         .await
     }
 
-    /// Ends the tracing that is under way, and takes up the order if there is one.
+    /// Ends the tracing that is under way, and starts anew if there are `options`.
     pub async fn set_tracing(&self, options: Option<TraceOptions>) -> Result<()> {
         const GONE: &str = "allocation tracing has ended; restart phpbpf";
         let (reply, answer) = oneshot::channel();

@@ -40,11 +40,11 @@ impl Sink for TracedRequests {
             Event::Lost(..) => {
                 self.open.iter_mut().chain(&mut self.ended).for_each(|trace| trace.summary.note(names, event))
             }
-            Event::Alloc(heap) => {
+            Event::Alloc(alloc) => {
                 let trace = self.open.get_or_insert_default();
                 trace.ledger.add(names, &event, &mut ());
                 trace.summary.note(names, event);
-                match heap.change {
+                match alloc.change {
                     AllocChange::Begin(_) => trace.summary.cut = true,
                     AllocChange::Teardown => trace.summary.cut = false,
                     AllocChange::End => self.ended.extend(self.open.take()),

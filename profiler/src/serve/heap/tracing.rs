@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 
 use super::requests::TracedRequests;
-use super::{Command, TraceOptions, TracingState};
+use super::state::{Command, TraceOptions, TracingState};
 use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::sources::alloc;
 use crate::capture::{Budget, CaptureOptions, Mode, Session};
@@ -72,7 +72,7 @@ impl Tracing {
         Ok(session)
     }
 
-    /// Goes on until the order is carried out, or the `next` comes.
+    /// Goes on until all that was asked for is traced, or the `next` comes.
     async fn trace(&mut self, mut session: Session, options: &TraceOptions, next: &mut Option<Command>) -> Result<()> {
         let mut requests = TracedRequests::default();
         loop {

@@ -1,13 +1,17 @@
 //! Requests and answers: their parameters, bodies and headers, each within bounds.
 
+use std::convert::Infallible;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use axum::body::{Body, HttpBody};
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
-use hyper::{Response, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use regex::{Regex, RegexBuilder};
 
 use crate::model::Text;
@@ -27,7 +31,6 @@ const HEADERS: [(&str, &str); 5] = [
     ("cross-origin-opener-policy", "same-origin"),
 ];
 
-pub type HttpRequest = hyper::Request<Incoming>;
 pub type HttpResult = Result<HttpReply, HttpError>;
 
 pub struct HttpReply {
@@ -63,15 +66,21 @@ impl From<anyhow::Error> for HttpError {
     }
 }
 
-pub fn response(answer: HttpResult) -> Response<Full<Bytes>> {
-    let (status, reply) = match answer {
-        Ok(reply) => (StatusCode::OK, reply),
-        Err(HttpError(status, message)) => (status, HttpReply::text(format!("error: {}\n", Text::new(message)))),
-    };
-    let mut response = Response::new(Full::new(reply.body));
-    *response.status_mut() = status;
+impl IntoResponse for HttpReply {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, self.kind)], self.body).into_response()
+    }
+}
+
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        (self.0, format!("error: {}\n", Text::new(self.1))).into_response()
+    }
+}
+
+pub async fn add_headers(mut response: Response) -> Response {
+    let status = response.status();
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(reply.kind));
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
     }
@@ -85,7 +94,7 @@ pub fn response(answer: HttpResult) -> Response<Full<Bytes>> {
     response
 }
 
-pub async fn read(body: Incoming) -> Result<Bytes, HttpError> {
+pub async fn read(body: Body) -> Result<Bytes, HttpError> {
     let too_large = || HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 4 MiB");
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());
@@ -100,11 +109,15 @@ pub async fn read(body: Incoming) -> Result<Bytes, HttpError> {
 
 pub struct Parameters(Vec<(String, String)>);
 
-impl Parameters {
-    pub fn new(query: Option<&str>) -> Self {
-        Self(Vec::new()).with_form(query.unwrap_or_default().as_bytes())
-    }
+impl<S: Sync> FromRequestParts<S> for Parameters {
+    type Rejection = Infallible;
 
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self(Vec::new()).with_form(request.uri.query().unwrap_or_default().as_bytes()))
+    }
+}
+
+impl Parameters {
     pub fn with_form(mut self, form: &[u8]) -> Self {
         self.0.extend(form_urlencoded::parse(form).into_owned().take(32));
         self

@@ -3,21 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::StatusCode;
+use axum::extract::State;
+use axum::http::StatusCode;
 use tokio::time::sleep;
 
 use super::exchange::{HttpError, HttpReply, HttpResult, Parameters};
 use super::{ServerState, hhprof};
-use crate::analysis::aggregate::Aggregator;
-use crate::model::{Dictionary, Metric, Time};
-use crate::render::RenderOptions;
+use crate::model::{Metric, Time};
+use crate::render::Format;
 use crate::render::formats::pprof;
+use crate::report::{self, Query};
 
 const PPROF: &str = "application/octet-stream";
 const POLL: Duration = Duration::from_millis(50);
 
 /// The CPU profile of the seconds to come.
-pub async fn profile(state: &Arc<ServerState>, query: &Parameters) -> HttpResult {
+pub async fn profile(State(state): State<Arc<ServerState>>, query: Parameters) -> HttpResult {
     let seconds = u64::from(query.number("seconds", 1..=300)?.unwrap_or(30));
     let _waiter_permit = state.waiter_permit()?;
     let (flushed, age) = state.progress()?;
@@ -31,20 +32,22 @@ pub async fn profile(state: &Arc<ServerState>, query: &Parameters) -> HttpResult
         sleep(POLL).await;
     }
     let profile = state.render(move |state| {
-        let mut sums = Aggregator::new(Metric::Cpu);
-        let mut bytes = Vec::new();
-        let names = state.recent.replay(*since, until, &mut |names: &Dictionary, event| {
-            sums.add(names, event);
-            Ok(())
-        })?;
-        pprof::write(&sums.profile(&names), &RenderOptions::default(), &mut bytes)?;
-        Ok(bytes)
+        let query = Query { metric: Some(Metric::Cpu), ..Query::default() };
+        report::to_bytes(state.recent.input(*since, until)?, query, Format::Pprof)
     });
     Ok(HttpReply::new(PPROF, profile.await?))
 }
 
-/// `heap`, or `allocs`, which differs only in the figure that it opens on.
-pub async fn heap(state: &Arc<ServerState>, query: &Parameters, allocated: bool) -> HttpResult {
+pub async fn heap(State(state): State<Arc<ServerState>>, query: Parameters) -> HttpResult {
+    heap_profile(&state, &query, false).await
+}
+
+/// It differs from `heap` only in the figure that it opens on.
+pub async fn allocs(State(state): State<Arc<ServerState>>, query: Parameters) -> HttpResult {
+    heap_profile(&state, &query, true).await
+}
+
+async fn heap_profile(state: &Arc<ServerState>, query: &Parameters, allocated: bool) -> HttpResult {
     if query.get("seconds").is_some() {
         return Err(HttpError::bad("a heap profile takes no seconds; fetch two, and compare them with `pprof -base`"));
     }

@@ -2,11 +2,16 @@
 //! origin.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::middleware::Next;
+use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::StatusCode;
-use hyper::http::request::Parts;
-use hyper::http::uri::Authority;
 use sha2::{Digest, Sha256};
 
 use super::exchange::HttpError;
@@ -56,7 +61,7 @@ impl Guard {
         Self { token, owners }
     }
 
-    pub fn admit(&self, request: &Parts, peer: &Peer) -> Result<(), HttpError> {
+    fn check(&self, request: &Parts, peer: &Peer) -> Result<(), HttpError> {
         if request.uri.path() == "/healthz" {
             return Ok(());
         }
@@ -94,6 +99,18 @@ impl Guard {
     }
 }
 
+/// Stands before every endpoint.
+pub async fn admit(
+    State(guard): State<Arc<Guard>>,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, HttpError> {
+    let (head, body) = request.into_parts();
+    guard.check(&head, &peer)?;
+    Ok(next.run(Request::from_parts(head, body)).await)
+}
+
 fn refuse_other_origins(request: &Parts) -> Result<(), HttpError> {
     let host = header(request, "host");
     let is_ours = |origin: &str| origin.split_once("://").map(|(_, authority)| authority) == host;
@@ -108,12 +125,12 @@ fn refuse_other_origins(request: &Parts) -> Result<(), HttpError> {
 
 /// For a request that does something. Over plain HTTP a browser may not say which page sent it, and adds a password
 /// that it remembers; but no page can hide that it is in a browser.
-pub fn refuse_browsers(request: &Parts) -> Result<(), HttpError> {
-    let is_browser = header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"))
-        || ["origin", "referer", "sec-fetch-site"].iter().any(|name| request.headers.contains_key(*name));
+pub async fn refuse_browsers(head: Parts, request: Request, next: Next) -> Result<Response, HttpError> {
+    let is_browser = header(&head, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"))
+        || ["origin", "referer", "sec-fetch-site"].iter().any(|name| head.headers.contains_key(*name));
     match is_browser {
         true => Err(HttpError::new(StatusCode::FORBIDDEN, "a browser can't start or stop tracing; use curl")),
-        false => Ok(()),
+        false => Ok(next.run(request).await),
     }
 }
 

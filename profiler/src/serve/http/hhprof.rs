@@ -1,14 +1,17 @@
 //! `/hhprof/`: starting and stopping allocation tracing, as HHVM's admin server does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::StatusCode;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
 use regex::Regex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::ServerState;
-use super::exchange::{HttpError, HttpReply, HttpResult, Parameters};
+use super::exchange::{self, HttpError, HttpReply, HttpResult, Parameters};
 use crate::analysis::allocations::heap_profile::HeapSums;
 use crate::capture::Budget;
 use crate::model::words::count;
@@ -24,8 +27,9 @@ fn heap(server: &ServerState) -> Result<&HeapProfiler, HttpError> {
     server.heap.as_ref().ok_or_else(|| HttpError::new(StatusCode::FORBIDDEN, off))
 }
 
-pub async fn start(server: &ServerState, query: Parameters) -> HttpResult {
-    let heap = heap(server)?;
+pub async fn start(State(server): State<Arc<ServerState>>, query: Parameters, body: Body) -> HttpResult {
+    let query = query.with_form(&exchange::read(body).await?);
+    let heap = heap(&server)?;
     query.allow_only(&["requestType", "url", "lgSample", "profileType"])?;
     let options = TraceOptions {
         all: query.either("requestType", ["next", "all"])?,
@@ -55,14 +59,14 @@ pub async fn start(server: &ServerState, query: Parameters) -> HttpResult {
     Ok(HttpReply::text(format!("OK: tracing {what}{}\n", if waits { ", once the budget has room" } else { "" })))
 }
 
-pub async fn stop(server: &ServerState) -> HttpResult {
-    let heap = heap(server)?;
+pub async fn stop(State(server): State<Arc<ServerState>>) -> HttpResult {
+    let heap = heap(&server)?;
     heap.set_tracing(None).await?;
     let requests = heap.state().profile.map_or(0, |(_, sums)| sums.requests);
     Ok(HttpReply::text(format!("OK: stopped, with a profile of {}\n", count(requests, "request"))))
 }
 
-pub fn status(server: &ServerState) -> HttpResult {
+pub async fn status(State(server): State<Arc<ServerState>>) -> HttpResult {
     let status = server.heap.as_ref().map_or(json!({"enabled": false, "state": "off"}), |heap| {
         let state = heap.state();
         let account = heap.budget.account();

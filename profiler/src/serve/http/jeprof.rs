@@ -1,42 +1,24 @@
 //! `/pprof/`: what jeprof fetches. It gets a profile of addresses, and then asks for their names.
 
 use std::fmt::Write;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use foldhash::quality::FixedState;
-use hyper::body::Incoming;
+use axum::body::Body;
+use axum::extract::State;
 
 use super::exchange::{self, HttpReply, HttpResult, Parameters};
+use super::symbols::{SPAN, SymbolTable};
 use super::{ServerState, hhprof};
-use crate::model::{Frame, FrameKind};
 use crate::render::formats::jeprof;
 use crate::serve::lock;
 
 /// Past this many, those of earlier profiles are forgotten.
 const MAX_SYMBOLS: usize = 100_000;
-/// Each name has this many addresses, since jeprof may ask about the byte before the one it was given.
-const SPAN: u64 = 16;
 /// jeprof shows an address that has no name, and drops a frame whose name is only a list of arguments.
 const NOTHING: &str = "()";
 
-/// An address is a hash of the name, so it means the same in every profile and `jeprof --base` works.
-#[derive(Default)]
-pub struct SymbolTable(HashMap<u64, Box<str>>);
-
-impl SymbolTable {
-    fn address_of(&mut self, frame: &Frame) -> u64 {
-        let prefix = if frame.kind == FrameKind::Label { "" } else { "PHP::" };
-        let name = jeprof::escape(&format!("{prefix}{}", frame.name));
-        let key = FixedState::default().hash_one(&name) >> 8;
-        self.0.insert(key, name.into());
-        key * SPAN + SPAN / 2
-    }
-}
-
-pub async fn heap(state: &Arc<ServerState>) -> HttpResult {
-    let (_, sums) = hhprof::latest(state).await?;
+pub async fn heap(State(state): State<Arc<ServerState>>) -> HttpResult {
+    let (_, sums) = hhprof::latest(&state).await?;
     let profile = state.render(move |state| {
         let heap = sums.profile();
         let mut bytes = Vec::new();
@@ -54,11 +36,11 @@ pub async fn heap(state: &Arc<ServerState>) -> HttpResult {
 }
 
 /// jeprof asks this first, and takes none for a stripped binary.
-pub fn count(state: &ServerState) -> HttpReply {
+pub async fn count(State(state): State<Arc<ServerState>>) -> HttpReply {
     HttpReply::text(format!("num_symbols: {}\n", lock(&state.symbols).0.len().max(1)))
 }
 
-pub async fn symbols(state: &Arc<ServerState>, query: &Parameters, body: Incoming) -> HttpResult {
+pub async fn symbols(State(state): State<Arc<ServerState>>, query: Parameters, body: Body) -> HttpResult {
     let retain = query.pattern("retain")?;
     let exclude = query.pattern("exclude")?;
     let body = exchange::read(body).await?;

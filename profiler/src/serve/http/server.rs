@@ -1,23 +1,24 @@
 //! The thread that takes connections. Each has one request, and a limited time to send it and to read the answer.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use axum::Router;
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::sleep;
 
-use super::guard::Guard;
 use super::listener::Socket;
 use super::peer::Peer;
-use super::{ServerState, exchange, route};
+use super::routes;
+use super::state::ServerState;
 use crate::serve::Listener;
 
 /// Further clients wait in the kernel's queue.
@@ -56,7 +57,7 @@ impl Listener {
         };
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("http".into()).spawn(move || {
-            runtime.spawn(accept(acceptor, state, Arc::new(guard)));
+            runtime.spawn(accept(acceptor, routes::router(state, guard)));
             let _ = runtime.block_on(stopped);
             drop(file);
         })?;
@@ -74,10 +75,10 @@ impl Drop for Server {
     }
 }
 
-async fn accept(acceptor: Acceptor, state: Arc<ServerState>, guard: Arc<Guard>) {
+async fn accept(acceptor: Acceptor, router: Router) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-        let client = Client { state: Arc::clone(&state), guard: Arc::clone(&guard), _place: place };
+        let client = Client { router: router.clone(), _place: place };
         match acceptor.accept().await {
             Ok((peer, stream)) => drop(tokio::spawn(client.attend(peer, stream))),
             // Out of descriptors or memory, for now.
@@ -91,18 +92,22 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 struct Client {
-    state: Arc<ServerState>,
-    guard: Arc<Guard>,
+    router: Router,
     _place: OwnedSemaphorePermit,
 }
 
 impl Client {
     async fn attend(self, peer: Peer, stream: Box<dyn Stream>) {
         let answered = Notify::new();
-        let service = service_fn(|request| async {
-            let answer = route(&self.state, &self.guard, &peer, request).await;
-            answered.notify_one();
-            Ok::<_, Infallible>(exchange::response(answer))
+        let router = TowerToHyperService::new(self.router);
+        let peer = Arc::new(peer);
+        let service = service_fn(|mut request| {
+            request.extensions_mut().insert(Arc::clone(&peer));
+            async {
+                let response = router.call(request).await;
+                answered.notify_one();
+                response
+            }
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())

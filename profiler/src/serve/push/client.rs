@@ -86,7 +86,7 @@ impl Client {
         }
         let mut unsent = body;
         match request.send(SendBody::from_reader(&mut unsent)) {
-            Ok(response) => self.judge(response),
+            Ok(response) => self.check_response(response),
             Err(error) if unsent.is_empty() => {
                 Err(PushError { verdict: Verdict::Drop(Dropped::Unanswered), cause: format!("no answer: {error}") })
             }
@@ -100,7 +100,7 @@ impl Client {
         }
     }
 
-    fn judge(&self, response: Response<Body>) -> Result<(), PushError> {
+    fn check_response(&self, response: Response<Body>) -> Result<(), PushError> {
         let (head, body) = response.into_parts();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let mut answer = Vec::new();

@@ -23,7 +23,7 @@ pub use labels::{UserLabel, UserLabels};
 pub use protocol::Protocol;
 pub use queue::PushStats;
 
-use crate::model::{Capture, Dictionary, Event, Metric, Time};
+use crate::model::{Capture, Dictionary, Event, Metric, Sample, Time};
 use period::Period;
 use queue::{Payload, Queue};
 
@@ -56,10 +56,15 @@ impl Pusher {
         match event {
             _ if self.queues.is_empty() => {}
             Event::Start(capture) => self.capture = names.captures[capture].clone(),
-            Event::Sample(sample) if sample.metric == Metric::Cpu => self.period.add(names, &sample),
+            Event::Sample(sample) if self.is_cpu(names, &sample) => self.period.add(names, &sample),
             Event::End { time, .. } => self.close_period(names, time),
             _ => {}
         }
+    }
+
+    fn is_cpu(&self, names: &Dictionary, sample: &Sample) -> bool {
+        let is_split = sample.metric == Metric::Wall && self.capture.marks_waits;
+        Metric::Cpu == if is_split { names.part_of_wall(sample.stack) } else { sample.metric }
     }
 
     /// Closes the period if it is due. Call it when the ring buffer has been drained.
@@ -100,5 +105,36 @@ impl Pusher {
         for (protocol, queue) in &self.queues {
             log::info!("Pushed to {protocol}: {}", queue.settle(deadline));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Frame, FrameKind, Process, Request, Thread};
+
+    #[test]
+    fn of_wall_time_only_that_on_a_cpu_is_pushed() {
+        let mut pusher = Pusher::start(Vec::new(), UserLabels::new([]).unwrap(), Duration::MAX, 0).unwrap();
+        pusher.queues.push((Protocol::Pyroscope, Arc::new(Queue::new(0))));
+        let mut names = Dictionary::default();
+        let capture = names.captures.intern(Capture { marks_waits: true, ..Capture::default() });
+        pusher.note(&names, Event::Start(capture));
+        let thread = Thread { process: names.processes.intern(Process::default()), tid: 1 };
+        for (kind, value) in [(FrameKind::Function, 10), (FrameKind::Wait, 300)] {
+            let stack = names.stacks.intern([names.frames.intern(Frame::bare(kind, "leaf")).into()]);
+            let sample = Sample {
+                time: Time(1),
+                thread,
+                request: Request::default(),
+                stack,
+                metric: Metric::Wall,
+                value,
+                count: 1,
+            };
+            pusher.note(&names, Event::Sample(sample));
+        }
+        let weights = pusher.period.into_series().flat_map(|(_, stacks)| stacks);
+        assert_eq!(Vec::from_iter(weights.map(|(_, weight)| weight.value)), [10]);
     }
 }

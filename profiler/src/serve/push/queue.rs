@@ -88,7 +88,7 @@ pub struct Queue {
 struct State {
     waiting: VecDeque<Payload>,
     bytes: usize,
-    /// The samples in the parcel that the sender holds.
+    /// The samples in the payload that the sender holds.
     taken: Option<u64>,
     closed: bool,
     counts: PushStats,
@@ -135,7 +135,7 @@ impl Queue {
         self.changed.notify_all();
     }
 
-    /// Waits for the oldest parcel, which must then be [concluded](Self::conclude). `None` is the end.
+    /// Waits for the oldest payload, which must then be [concluded](Self::conclude). `None` is the end.
     pub fn take(&self) -> Option<Payload> {
         let state = self.changed.wait_while(self.state(), |state| state.waiting.is_empty() && !state.closed);
         let mut state = state.unwrap_or_else(PoisonError::into_inner);

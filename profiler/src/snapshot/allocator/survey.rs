@@ -61,8 +61,8 @@ impl Allocator {
         let mut free = 0;
         while page < PAGES {
             if taken[page / 64] >> (page % 64) & 1 == 0 {
-                page = page + 1;
-                free = free + PAGE;
+                page += 1;
+                free += PAGE;
                 self.usage.free_pages += PAGE;
                 self.usage.longest_free = self.usage.longest_free.max(free);
                 continue;

@@ -2,10 +2,9 @@
 
 use strum::VariantArray;
 
+use super::ids::{NameId, NodeId};
 use super::label::{CAPACITY, Packed};
-use super::{
-    Edge, EdgeLabel, FramePosition, Graph, HeapTotals, NameId, NodeId, NodeKind, Scalar, TYPE_BITS, Type, TypeId,
-};
+use super::{Edge, EdgeLabel, FramePosition, Graph, HeapTotals, NodeKind, Scalar, TYPE_BITS, Type, TypeId};
 use crate::model::Text;
 
 /// Nodes are added at any time, and opened in the same order. Edges leave the node that is open, which at

@@ -1,6 +1,6 @@
 //! How one node refers to another.
 
-use super::{NameId, NodeId};
+use super::ids::{NameId, NodeId};
 
 /// Names are bare: `seen`, with no `$` and no mangling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,6 +5,7 @@
 //! non-holder: its objects become nodes, and it needs no edges.
 
 mod builder;
+mod ids;
 mod kind;
 mod label;
 mod totals;
@@ -14,24 +15,13 @@ use std::ops::Range;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
+pub use self::ids::{NameId, NodeId, ROOT};
 pub use builder::Builder;
 pub use kind::NodeKind;
 pub use label::EdgeLabel;
 pub use totals::HeapTotals;
 
 use crate::model::Text;
-
-/// Nodes are numbered from 0, in the order in which they were added.
-pub type NodeId = u32;
-pub const ROOT: NodeId = 0;
-
-/// A name from the program's code: of a class, function, property, variable or file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NameId(u32);
-
-impl NameId {
-    pub const NONE: Self = Self(0);
-}
 
 /// What nodes are counted by: an object's class, a frame's function, or only a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -204,7 +204,7 @@ impl<'a> Paths<'a> {
         let path = &mut self.all[id as usize];
         if path.other_lead == 0 || path.other == Some((from, step)) {
             path.other = Some((from, step));
-            path.other_lead = path.other_lead + 1;
+            path.other_lead += 1;
         } else {
             path.other_lead -= 1;
         }

@@ -9,14 +9,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use object::LittleEndian as Le;
-use object::elf::{self, FileHeader64};
-use object::read::ReadCache;
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf;
 use profiler_common::maps::Engine;
 
 use super::copy::Buffers;
 use super::subject::SnapshotTarget;
+use crate::linux::elf::{Elf, Segment};
 use crate::linux::mappings::{Mapping, open_regular};
 use crate::linux::memory::Memory;
 use crate::linux::task::Registers;
@@ -131,29 +129,16 @@ fn named(dumped: Vec<(Mapping, u64)>, files: &[Mapping]) -> Vec<Mapping> {
 
 impl Core {
     fn parse(file: &File) -> Option<Self> {
-        let data = &ReadCache::new(file);
-        let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_type(Le) == elf::ET_CORE)?;
+        let elf = Elf::of(file).filter(Elf::is_core)?;
         let mut core = Self::default();
-        for segment in header.program_headers(Le, data).ok()? {
-            let start = segment.p_vaddr(Le);
-            let size = segment.p_filesz(Le);
-            let flags = segment.p_flags(Le);
-            if segment.p_type(Le) == elf::PT_LOAD && size != 0 {
-                let [readable, writable, executable] = [elf::PF_R, elf::PF_W, elf::PF_X].map(|flag| flags & flag != 0);
-                let addresses = start..start.checked_add(size)?;
-                let mapping = Mapping { addresses, readable, writable, executable, ..Mapping::default() };
-                // `[vsyscall]` is at the very top.
-                core.dumped.extend((mapping.addresses.end < 1 << 63).then_some((mapping, segment.p_offset(Le))));
-            } else if size <= MAX_NOTES
-                && let Some(mut notes) = segment.notes(Le, data).ok()?
-            {
-                while let Some(note) = notes.next().ok()? {
-                    if note.name() == elf::ELF_NOTE_CORE {
-                        core.add_note(note.n_type(Le), note.desc())?;
-                    }
-                }
+        for Segment { address, offset, size, readable, writable, executable, .. } in elf.segments() {
+            let addresses = address..address.checked_add(size)?;
+            // `[vsyscall]` is at the very top.
+            if size != 0 && addresses.end < 1 << 63 {
+                core.dumped.push((Mapping { addresses, readable, writable, executable, ..Mapping::default() }, offset));
             }
         }
+        elf.core_notes(MAX_NOTES, |kind, note| core.add_note(kind, note))?;
         Some(core)
     }
 

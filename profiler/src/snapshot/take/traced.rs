@@ -18,7 +18,7 @@ use crate::snapshot::file::{AllocationSites, Cause, Snapshot};
 #[derive(Default)]
 pub struct TraceSnapshots {
     builds: Builds,
-    /// By pid: each traced process, where its scripts end, and the gate there.
+    /// By pid: each traced process, where its scripts end, and the stop trigger there.
     triggers: HashMap<u32, (PhpProcess, u64, StopTrigger)>,
     safepoint: Option<(u32, Safepoint)>,
     /// The largest so far, and its size.
@@ -41,7 +41,7 @@ impl TraceSnapshots {
         self.triggers.remove(&pid);
     }
 
-    /// Whether the process is at a gate of these, and not at the start of a request.
+    /// Whether the process is at a stop trigger of these, and not at the start of a request.
     pub fn has_stopped(&self, stopped: &Stopped) -> bool {
         let trigger = self.triggers.get(&stopped.tid);
         let registers = stopped.registers;
@@ -93,11 +93,11 @@ impl TraceSnapshots {
         }
     }
 
-    /// Says whether the last snapshot is still to come. `sites` must bring the books up to date.
+    /// Says whether the last snapshot is still to come. `sites` must bring the live blocks up to date.
     pub fn awaits_last(&mut self, sites: impl FnOnce(u32) -> Option<AllocationSites>) -> bool {
         let Some((pid, safepoint)) = &self.safepoint else { return false };
         let task = Task { pid: *pid, tid: *pid };
-        // The books and the copy must be of one moment.
+        // The live blocks and the copy must be of one moment.
         let copied = task.while_asleep(|_| Some((safepoint.copy_if_asleep()?, sites(*pid)))).flatten();
         match copied {
             Some((Ok(copied), sites)) => {

@@ -1,4 +1,4 @@
-//! The gates on one watched thread, and what a stop at one of them means.
+//! The stop triggers on one watched thread, and what a stop at one of them means.
 
 use std::io;
 use std::sync::Once;
@@ -17,7 +17,7 @@ use crate::php::PhpProcess;
 use crate::php::allocator::Message;
 use crate::snapshot::file::Cause;
 
-/// Where a signal comes late, a thread stops a few instructions past its gate.
+/// Where a signal comes late, a thread stops a few instructions past its stop trigger.
 const SKID: u64 = 64;
 
 /// When to take a snapshot.
@@ -65,7 +65,7 @@ pub enum Growth {
     /// The heap can be found only once a script has begun.
     Unstarted(Option<StopTrigger>),
     Watched(Box<Meter>),
-    /// It has passed the threshold. The gate is for a script that ends first.
+    /// It has passed the threshold. The stop trigger is for a script that ends first.
     Passed(Box<Safepoint>, #[expect(dead_code, reason = "it is kept only to be closed")] Option<StopTrigger>),
 }
 
@@ -193,7 +193,7 @@ impl Meter {
     }
 }
 
-/// For a gate that the watch can do without, where another phpbpf has the debug registers.
+/// For a stop trigger that the watch can do without, where another phpbpf has the debug registers.
 fn if_room(trigger: io::Result<StopTrigger>, otherwise: &str) -> io::Result<Option<StopTrigger>> {
     static WARNING: Once = Once::new();
     match trigger {

@@ -1,7 +1,7 @@
 //! Waits for a moment at which to take a snapshot, in any process of a target, present or future.
 //!
 //! Each process is held with ptrace, which costs it nothing until it gets a signal or forks. That is
-//! how a respawned worker has its gates before it runs.
+//! how a respawned worker has its stop triggers before it runs.
 
 use std::io;
 use std::process::ExitCode;
@@ -58,7 +58,7 @@ pub struct SnapshotWatch {
 }
 
 impl SnapshotWatch {
-    /// Puts gates on what is running, and launches the command. It needs a tokio runtime.
+    /// Puts stop triggers on what is running, and launches the command. It needs a tokio runtime.
     pub fn start(
         target: Target,
         finder: Finder,
@@ -261,7 +261,7 @@ impl SnapshotWatch {
         Ok(Some(Caught::Snapshot(Box::new(subject.finish(copied?)))))
     }
 
-    /// A worker has its gates from its birth, when it still has its master's title.
+    /// A worker has its stop triggers from its birth, when it still has its master's title.
     fn admits(&self, php: &PhpProcess) -> bool {
         TargetProcess::of(php.clone()).is_in(&self.target)
     }
@@ -289,7 +289,7 @@ impl SnapshotWatch {
     }
 
     fn catch_asleep(&mut self, tid: u32, copies: bool) -> Result<Option<Caught>> {
-        // A build with no symbols has no gate at a script's start.
+        // A build with no symbols has no stop trigger at a script's start.
         let has_no_trigger = self.traps.get(&tid).is_some_and(|trap| matches!(trap.growth, Growth::Unstarted(None)));
         self.look_at_growth(tid, has_no_trigger)?;
         let Some(trap) = self.traps.get_mut(&tid) else { return Ok(None) };

@@ -4,7 +4,7 @@ use profiler_common::heap::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::ArrayKey;
+use crate::php::array::ArrayKey;
 use crate::snapshot::graph::{EdgeLabel, NodeId, NodeKind, ROOT};
 
 /// In a `zend_class_mutable_data`, after `default_properties_table`.

@@ -5,7 +5,7 @@ use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::ArrayKey;
+use crate::php::array::ArrayKey;
 use crate::snapshot::graph::{EdgeLabel, NodeId};
 
 /// `spl_fixedarray.elements`, after `size`.
@@ -64,7 +64,7 @@ impl Walk<'_> {
         {
             self.hold(node, EdgeLabel::Index(index), self.zval(data));
             element = self.word(element, LIST_NEXT);
-            index = index + 1;
+            index += 1;
         }
     }
 

@@ -6,7 +6,7 @@ use profiler_common::layout::*;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::ArrayKey;
+use crate::php::array::ArrayKey;
 use crate::snapshot::allocator::UsedBlock;
 use crate::snapshot::graph::{EdgeLabel, NameId, NodeId};
 

@@ -5,7 +5,7 @@ use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
 use super::Walk;
-use super::tables::ArrayKey;
+use crate::php::array::ArrayKey;
 use crate::snapshot::graph::{EdgeLabel, ROOT};
 
 impl Walk<'_> {

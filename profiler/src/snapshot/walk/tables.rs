@@ -5,43 +5,13 @@ use profiler_common::values::*;
 
 use super::Walk;
 use super::values::Zval;
+use crate::php::array::{ArrayHeader, ArrayKey};
 use crate::snapshot::graph::{EdgeLabel, NameId, NodeId};
-
-#[derive(Clone, Copy)]
-pub enum ArrayKey {
-    Index(i64),
-    /// The address of a `zend_string`.
-    String(u64),
-}
-
-/// The fields of a `zend_array` that say where its elements are.
-#[derive(Clone, Copy)]
-struct Header {
-    is_packed: bool,
-    element_size: u32,
-    /// The bytes of hash slots, which lie before `data`.
-    hash_size: u64,
-    data: u64,
-    used: u32,
-    count: u32,
-    capacity: u32,
-}
 
 impl<'a> Walk<'a> {
     #[inline]
-    fn header(&self, table: u64) -> Header {
-        let fields: [u32; 9] = self.snapshot.get(table, 0u32).unwrap_or_default();
-        let field = |offset: u32| fields[offset as usize / 4];
-        let is_packed = field(ARRAY_FLAGS) & ARRAY_PACKED != 0;
-        Header {
-            is_packed,
-            element_size: if is_packed && self.values.packed_element == ZVAL_SIZE { ZVAL_SIZE } else { BUCKET_SIZE },
-            hash_size: u64::from(field(ARRAY_MASK).wrapping_neg()) * 4,
-            data: u64::from(field(ARRAY_DATA + 4)) << 32 | u64::from(field(ARRAY_DATA)),
-            used: field(ARRAY_USED),
-            count: field(ARRAY_COUNT),
-            capacity: field(ARRAY_CAPACITY),
-        }
+    fn header(&self, table: u64) -> ArrayHeader {
+        ArrayHeader::new(self.snapshot.get(table, 0u32).unwrap_or_default(), &self.values)
     }
 
     /// The elements that are set, in order.
@@ -50,20 +20,9 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    fn elements_of(&mut self, header: Header) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
-        let Header { is_packed, element_size, data, used, .. } = header;
-        let elements = self.span(data, used.into(), element_size).chunks_exact(element_size as usize);
-        (0..).zip(elements).filter_map(move |(index, element): (u64, _)| {
-            let zval = Zval::new(data + index * u64::from(element_size), element);
-            if zval.kind() == TYPE_UNDEFINED {
-                return None;
-            }
-            if is_packed {
-                return Some((ArrayKey::Index(index as i64), zval));
-            }
-            let [hash, key]: [u64; 2] = bytemuck::pod_read_unaligned(&element[BUCKET_HASH as usize..]);
-            Some((if key == 0 { ArrayKey::Index(hash as i64) } else { ArrayKey::String(key) }, zval))
-        })
+    fn elements_of(&mut self, header: ArrayHeader) -> impl Iterator<Item = (ArrayKey, Zval)> + use<'a> {
+        let bytes = self.span(header.data, header.used.into(), header.element_size);
+        header.elements(bytes).map(|(key, address, element)| (key, Zval::new(address, element)))
     }
 
     /// Gives `owner` the block of a table's elements, and lists them unless another node has that block.
@@ -98,7 +57,7 @@ impl<'a> Walk<'a> {
 
     /// Whether a block that nothing is known of holds a `zend_array` whose elements no node has.
     pub(super) fn is_stray_array(&self, table: u64) -> bool {
-        let Header { hash_size, data, used, count, capacity, .. } = self.header(table);
+        let ArrayHeader { hash_size, data, used, count, capacity, .. } = self.header(table);
         let has_data = match self.unclaimed(data) {
             Some(block) => data - block.start == hash_size,
             None => used == 0 && !self.allocator.covers(data),
@@ -109,7 +68,7 @@ impl<'a> Walk<'a> {
 
     /// `ZEND_HASH_FILL_PACKED` writes elements past the count, and updates that when it is done.
     pub(super) fn scan_unfilled(&mut self, node: NodeId, array: u64) {
-        let Header { is_packed, element_size, data, used, capacity, .. } = self.header(array);
+        let ArrayHeader { is_packed, element_size, data, used, capacity, .. } = self.header(array);
         let bytes = |elements: u32| u64::from(elements) * u64::from(element_size);
         if is_packed {
             self.scan_last(node, data.wrapping_add(bytes(used)), bytes(capacity.saturating_sub(used)));

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::allocations::ledger::{BlockChange, TraceLedger};
+use crate::analysis::histogram::Histogram;
 use crate::model::EntryPoint;
 
-/// Each doubling of a lifetime has 2 to this power of bins, so a quantile is off by at most 1 part in 32.
-const PRECISION: u32 = 4;
+/// A percentile is off by at most 1 part in 32.
+type LifetimeHistogram = Histogram<5>;
 
 #[derive(Debug, Default)]
 pub struct Lifetimes {
@@ -25,7 +26,7 @@ pub struct SizeClass {
     /// The rest were still live at the end, and have no lifetime.
     pub freed: f64,
     pub longest: u64,
-    bins: Vec<f64>,
+    lifetimes: LifetimeHistogram,
 }
 
 impl Lifetimes {
@@ -46,9 +47,7 @@ impl Lifetimes {
         }
         let class = &mut self.classes[power];
         if let Some(lifetime) = change.lifetime {
-            let bin = bin_of(lifetime);
-            class.bins.resize(class.bins.len().max(bin + 1), 0.0);
-            class.bins[bin] += change.amount.blocks;
+            class.lifetimes.add(lifetime, change.amount.blocks);
             class.freed += change.amount.blocks;
             class.longest = class.longest.max(lifetime);
         } else {
@@ -78,26 +77,10 @@ impl SizeClass {
 
     /// The lifetimes at [`Self::PERCENTILES`] of the blocks that were freed, if any were.
     pub fn percentiles(&self) -> Option<[u64; 5]> {
-        let at = |percentile: u8| {
-            let mut left = self.freed * f64::from(percentile) / 100.0;
-            let reached = self.bins.iter().position(|blocks| {
-                left -= blocks;
-                left <= 0.0
-            });
-            reached.map_or(self.longest, |bin| middle_of(bin).min(self.longest))
-        };
+        let at =
+            |percent: u8| self.lifetimes.percentile(percent.into()).map_or(self.longest, |at| at.min(self.longest));
         (self.freed > 0.0).then(|| Self::PERCENTILES.map(at))
     }
-}
-
-fn bin_of(lifetime: u64) -> usize {
-    let shift = lifetime.max(1).ilog2().saturating_sub(PRECISION);
-    (shift << PRECISION) as usize + (lifetime >> shift) as usize
-}
-
-fn middle_of(bin: usize) -> u64 {
-    let shift = (bin >> PRECISION).saturating_sub(1);
-    (((bin - (shift << PRECISION)) as u64) << shift) + (1 << shift) / 2
 }
 
 /// The function that allocates, and the one that frees.
@@ -117,12 +100,12 @@ fn names(malloc: bool, entry: EntryPoint) -> [&'static str; 2] {
 
 #[cfg(test)]
 mod tests {
-    use super::{bin_of, middle_of};
+    use super::LifetimeHistogram;
 
     #[test]
     fn a_bin_stands_for_its_lifetimes_to_one_part_in_32() {
         for lifetime in (0..5000).chain((12..64).map(|power| 1 << power)).chain([u64::MAX]) {
-            assert!(middle_of(bin_of(lifetime)).abs_diff(lifetime) <= lifetime / 32, "{lifetime}");
+            assert!(LifetimeHistogram::middle_of(lifetime).abs_diff(lifetime) <= lifetime / 32, "{lifetime}");
         }
     }
 }

@@ -78,7 +78,7 @@ impl PeriodMinima {
         let merges = self.periods == MOST_PERIODS;
         if merges {
             self.periods = MOST_PERIODS / 2;
-            self.width = self.width * 2.0;
+            self.width *= 2.0;
         }
         for Level { bytes, minima, .. } in self.stacks.values_mut().chain([&mut self.heap, &mut self.older]) {
             if merges {

@@ -29,7 +29,7 @@ pub struct AllocResults {
     pub longest: TraceSpan,
     pub leaks: Leaks,
     pub timeline: Timeline,
-    /// These come from a [`Census`](crate::analysis::access::AccessEstimator).
+    /// These come from an [`AccessEstimator`](crate::analysis::access::AccessEstimator).
     pub accesses: Accesses,
 }
 

@@ -1,7 +1,7 @@
 //! The part of each trace that counts: between two times, two marks, or one of each.
 
-use crate::analysis::mark::{Mark, Marks};
-use crate::analysis::select::TimeRange;
+use crate::analysis::mark::{Bound, Mark, Marks};
+use crate::analysis::select::{Selection, Selector, TimeRange};
 use crate::model::{AllocChange, AllocEvent, Dictionary};
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,18 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// The ledger must still see each trace's earlier events.
+    pub fn new(selection: &Selection, selector: &Selector) -> Self {
+        let mark = |bound: &Option<Bound>| bound.as_ref().and_then(Bound::mark).cloned();
+        Self {
+            window: selector.window,
+            has_start: selection.from.is_some(),
+            from: mark(&selection.from),
+            to: mark(&selection.to),
+            marks: selector.marks().clone(),
+        }
+    }
+
     /// `None` for a trace that lacks one of the marks, or begins too late.
     pub(super) fn cursor(&self, begin: &AllocEvent) -> Option<BoundsCursor> {
         let countdown = |mark: &Option<Mark>| match mark {

@@ -64,7 +64,7 @@ impl LiveBlocks {
         }
     }
 
-    /// Compares the books with the heap, between two calls. The size of a block from before the trace
+    /// Compares the live blocks with the heap, between two calls. The size of a block from before the trace
     /// is learned here, from what freeing it did to the counter.
     pub fn check(&mut self, in_use: u64, reserved: u64) {
         let difference = in_use.wrapping_sub(std::mem::replace(&mut self.in_use, in_use)) as i64;

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::chart::{COLOURS, Chart, LEFT, RIGHT, short};
 use super::leaks::place;
-use super::{MemoryView, whole};
+use super::view::{MemoryView, whole};
 use crate::analysis::access::{Amounts, ClassAccesses, FieldAccesses};
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::model::CaptureSummary;
 use crate::model::words::count;
 use crate::render::View;
-use crate::render::formats::json::JsonObject;
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Access, title: "Accesses", sheet, chart, data };

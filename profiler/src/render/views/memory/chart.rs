@@ -2,7 +2,7 @@
 
 use std::fmt::{Arguments, Write};
 
-use super::bytes;
+use super::view::bytes;
 use crate::render::formats::boxes::escape;
 
 /// Told apart on light and dark pages.

@@ -5,12 +5,12 @@ use std::io;
 use serde_json::json;
 
 use super::chart::{COLOURS, Chart};
-use super::{MemoryView, bytes, trace_data, which_trace, whole};
+use super::view::{MemoryView, bytes, trace_data, which_trace, whole};
 use crate::analysis::allocations::behaviour::{AllocResults, Leak};
 use crate::model::CaptureSummary;
 use crate::model::words::count;
 use crate::render::View;
-use crate::render::formats::json::JsonObject;
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Leaks, title: "Leaks", sheet, chart, data };

@@ -5,11 +5,11 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::chart::{COLOURS, Chart, LEFT, RIGHT, short};
-use super::{MemoryView, bytes, whole};
+use super::view::{MemoryView, bytes, whole};
 use crate::analysis::allocations::behaviour::{AllocResults, SizeClass};
 use crate::model::CaptureSummary;
 use crate::render::View;
-use crate::render::formats::json::JsonObject;
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Lifetimes, title: "Lifetimes", sheet, chart, data };

@@ -5,11 +5,11 @@ use std::io;
 use serde_json::json;
 
 use super::chart::{COLOURS, Chart, GREY, PALE};
-use super::{MemoryView, bytes, trace_data, which_trace, whole};
+use super::view::{MemoryView, bytes, trace_data, which_trace, whole};
 use crate::analysis::allocations::behaviour::{AllocResults, Point};
 use crate::model::CaptureSummary;
 use crate::render::View;
-use crate::render::formats::json::JsonObject;
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 
 pub const VIEW: MemoryView = MemoryView { view: View::Timeline, title: "Heap timeline", sheet, chart, data };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{bytes, share, table};
+use super::cells::{bytes, share, table};
 use crate::model::words::count;
 use crate::render::sheet::Sheet;
 use crate::snapshot::retention::{Cycle, Digest};

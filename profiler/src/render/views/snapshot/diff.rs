@@ -7,16 +7,16 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{bytes, overview, summary, table, warnings};
+use super::cells::{bytes, table};
+use super::{overview, summary, warnings};
 use crate::analysis::diff::Diff;
 use crate::analysis::noise::Difference;
 use crate::model::Unit;
-use crate::render::formats::json::JsonObject;
-use crate::render::formats::text::DEFAULT_ROWS;
+use crate::render::json::JsonObject;
 use crate::render::sheet::Sheet;
 use crate::render::views::change::{change_data, signed};
 use crate::render::views::diff::{describe, title};
-use crate::render::{Format, RenderOptions, View};
+use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View};
 use crate::snapshot::retention::{Digest, Retainer};
 
 /// Each field is before, then after.

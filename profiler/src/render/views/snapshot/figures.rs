@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{bytes, share};
+use super::cells::{bytes, share};
 use crate::model::words::percent;
 use crate::render::sheet::{Sheet, Table};
 use crate::snapshot::graph::{HeapTotals, NodeKind};

@@ -2,8 +2,9 @@
 
 use profiler_common::values::CHUNK;
 
+use super::cells::{bytes, place, share};
 use super::retainers::values;
-use super::{bytes, cycles, figures, place, share};
+use super::{cycles, figures};
 use crate::model::words::percent;
 use crate::snapshot::file::Cause;
 use crate::snapshot::retention::{Bulk, Digest, Holder, NodeGroup};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::model::Text;
-use crate::render::formats::json::JsonObject;
+use crate::render::json::JsonObject;
 use crate::snapshot::graph::{Edge, EdgeLabel, NameId, NodeId, NodeKind, ROOT, Scalar};
 use crate::snapshot::retention::{Analysis, Contents};
 

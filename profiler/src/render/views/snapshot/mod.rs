@@ -1,5 +1,6 @@
 //! The views of a heap snapshot, as sheets of text and as data. docs/heap.md lists the fields.
 
+mod cells;
 mod classes;
 mod cycles;
 pub mod diff;
@@ -21,13 +22,11 @@ pub use figures::sheets as figures;
 pub use findings::sentences as findings;
 pub use summary::{cause, stack};
 
-use crate::model::Unit;
+use self::cells::bytes;
 use crate::model::words::percent;
-use crate::render::formats::json::JsonObject;
-use crate::render::formats::text::DEFAULT_ROWS;
-use crate::render::sheet::{Sheet, Table};
-use crate::render::{Format, RenderOptions, View};
-use crate::snapshot::file::StackEntry;
+use crate::render::json::JsonObject;
+use crate::render::sheet::Sheet;
+use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View};
 use crate::snapshot::retention::{Analysis, Digest, Inspected};
 
 /// `format` is text or JSON. `inspected` narrows the retainers to what refers to one object.
@@ -122,38 +121,4 @@ fn summary(digest: &Digest) -> Vec<(&'static str, Value)> {
         ("warnings", json!(warnings(digest))),
         ("summary", figures::data(digest)),
     ]
-}
-
-fn bytes(bytes: u64) -> String {
-    Unit::Bytes.human(bytes)
-}
-
-fn share(part: u64, whole: u64) -> String {
-    format!("{:.1}%", percent(part, whole))
-}
-
-/// "load (/app/feed.php:12)"
-fn place(StackEntry { frame, line }: &StackEntry) -> String {
-    match (&frame.name, &frame.file) {
-        (name, file) if file.is_empty() => name.to_string(),
-        (name, file) if name == file => format!("{file}:{line}"),
-        (name, file) => format!("{name} ({file}:{line})"),
-    }
-}
-
-fn place_data(StackEntry { frame, line }: &StackEntry) -> Value {
-    let file = Some(&*frame.file).filter(|file| !file.is_empty());
-    let line = Some(line).filter(|&&line| line != 0);
-    json!({ "function": &*frame.name, "file": file, "line": line })
-}
-
-/// A table of the first `rows` items, which says how many more there are.
-fn table<T>(header: &[&'static str], items: &[T], rows: usize, row: impl Fn(&T) -> Vec<String>) -> Table {
-    let mut table = Table { header: header.to_vec(), rows: items.iter().take(rows).map(row).collect() };
-    if items.len() > rows {
-        let mut last = vec![String::new(); header.len() - 1];
-        last.push(format!("and {} more; --limit shows them", items.len() - rows));
-        table.rows.push(last);
-    }
-    table
 }

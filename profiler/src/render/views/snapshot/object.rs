@@ -4,9 +4,9 @@ use std::io;
 
 use serde_json::json;
 
-use super::{bytes, table};
+use super::cells::{bytes, table};
 use crate::model::words::count;
-use crate::render::formats::json::JsonObject;
+use crate::render::json::JsonObject;
 use crate::render::sheet::Sheet;
 use crate::snapshot::retention::{Inspected, Reference, Standing};
 

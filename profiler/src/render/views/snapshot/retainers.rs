@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::{bytes, place, place_data, share};
+use super::cells::{bytes, place, place_data, share};
 use crate::model::words::count;
-use crate::render::formats::text::DEFAULT_ROWS;
+use crate::render::DEFAULT_ROWS;
 use crate::render::sheet::{Sheet, Table};
 use crate::snapshot::graph::NodeKind;
 use crate::snapshot::retention::{Digest, Retainer};

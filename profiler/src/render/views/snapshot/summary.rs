@@ -4,8 +4,9 @@ use std::io;
 
 use serde_json::json;
 
-use super::{bytes, figures, findings, place, place_data};
-use crate::render::formats::json::JsonObject;
+use super::cells::{bytes, place, place_data};
+use super::{figures, findings};
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 use crate::snapshot::file::{Cause, SnapshotInfo};
 use crate::snapshot::retention::Digest;
