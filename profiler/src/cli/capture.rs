@@ -23,19 +23,12 @@ const COMMAND_PROCESSES: u16 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum EventKind {
-    /// Time on a CPU
     Cpu,
-    /// Time on a CPU, and time spent waiting in a request or script
     Wall,
-    /// Each exception and error that is thrown, caught or not
     Exception,
-    /// Each run of the cycle collector, and the time that it takes
     Gc,
-    /// Every call of PHP's allocator; traced code runs up to 30 times slower
     Alloc,
-    /// Every call of libc's allocator, likewise
     Malloc,
-    /// With `record`, reads and writes of the objects that --class or --size picks; code that uses them slows down
     Access,
 }
 
@@ -60,7 +53,9 @@ pub struct CaptureArgs {
     #[command(flatten)]
     target: TargetArgs,
 
-    /// What to capture
+    /// What to capture: cpu, wall (waits too), exception, gc (the cycle collector), alloc (PHP's allocator),
+    /// malloc (libc's) or access (objects' properties). The last three slow PHP down, alloc up to 30 times
+    #[arg(hide_possible_values = true)]
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", help_heading = "Capture")]
     event: Vec<EventKind>,
 

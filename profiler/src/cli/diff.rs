@@ -13,9 +13,15 @@ use crate::usage::UsageError;
 
 const REGRESSION: u8 = 3;
 
+const AFTER_HELP: &str = "\
+Examples:
+  phpbpf diff before.pbpf after.pbpf                   Prove that a change helped
+  phpbpf diff before.pbpf after.pbpf --fail-above 10%  Fail a build that is slower";
+
 /// Show what changed between two profiles or heap snapshots, as a table or a flamegraph
 #[derive(Debug, clap::Args)]
 #[group(id = "diff")]
+#[command(after_help = AFTER_HELP)]
 #[command(
     mut_arg("output", narrowed("Write to FILE, which ends in .svg, .txt or .json; `-` is text on stdout. Repeatable")),
     mut_arg("format", narrowed("The format of a single output, whatever its extension: flamegraph, text or json")),

@@ -6,12 +6,19 @@ use anyhow::Result;
 
 use super::private::PrivateArgs;
 use super::target::TargetArgs;
-use crate::dump::{self, DumpOptions};
+use crate::dump;
+use crate::dump::DumpOptions;
 use crate::output::ListFormat;
+
+const AFTER_HELP: &str = "\
+Examples:
+  sudo phpbpf dump                      See what a stuck worker waits on
+  sudo phpbpf dump --pid 1234 --locals  Show each call's variables too";
 
 /// Show what every PHP process is doing right now, and what it is blocked on
 #[derive(Debug, clap::Args)]
 #[group(id = "dump")]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// How to print it
     #[arg(long, default_value = "text")]

@@ -5,16 +5,28 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::capture::{CaptureArgs, Purpose};
-use super::output::OutputArgs;
+use super::output::{OutputArgs, narrowed};
+use super::shaping::hide_snapshot_flags;
 use crate::record;
 use crate::render::View;
 use crate::report::default_stem;
 
+const AFTER_HELP: &str = "\
+With no -o, it writes phpbpf-<time>.pbpf and .svg, and prints the ten costliest functions.
+
+Examples:
+  sudo phpbpf record -o flame.svg -- php script.php           Draw a script's flamegraph
+  sudo phpbpf record -e wall --pool www --view requests -o -  Find the slow URL
+  sudo phpbpf record -e alloc --pid 1234 --view leaks -o -    Find a leak";
+
 /// Profile CPU time, waits or allocations, into a recording, a flamegraph or other reports
-///
-/// With no -o, it writes phpbpf-<time>.pbpf and .svg, and prints the ten costliest functions.
 #[derive(Debug, clap::Args)]
 #[group(id = "record")]
+#[command(
+    after_help = AFTER_HELP,
+    mut_args = hide_snapshot_flags,
+    mut_arg("view", narrowed("What text and JSON show: functions, tree, requests, runtime, leaks, lifetimes, timeline or access. The last four are SVG charts too [default: functions]"))
+)]
 pub struct Args {
     #[command(flatten)]
     capture: CaptureArgs,

@@ -6,9 +6,16 @@ use std::process::ExitCode;
 use super::output::OutputArgs;
 use crate::report::Input;
 
+const AFTER_HELP: &str = "\
+Examples:
+  phpbpf report app.pbpf -o app.html        Explore a recording in a browser
+  phpbpf report app.pbpf --view requests    List its routes
+  phpbpf report /var/lib/phpbpf --since 1h  See the last hour that `serve` kept";
+
 /// Turn recordings, heap snapshots or other profilers' files into reports; needs no privileges
 #[derive(Debug, clap::Args)]
 #[group(id = "report")]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// Recordings or a directory of them, a heap snapshot, phpspy or reli traces, folded stacks, pprof or speedscope,
     /// gzipped or not; `-` is stdin. Several merge
@@ -29,7 +36,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         log::info!("Wrote {}: {summary}", written.join(", "));
     } else {
         let losses = (!summary.losses.is_empty()).then(|| summary.losses.to_string());
-        summary.heap.drift().into_iter().chain(losses).for_each(|warning| log::warn!("{warning}"));
+        summary.alloc.drift().into_iter().chain(losses).for_each(|warning| log::warn!("{warning}"));
     }
     if summary.is_empty() {
         log::warn!("the report is empty: the input has no samples, or the filters keep none");

@@ -21,12 +21,19 @@ const TOKEN: &str = "PHPBPF_TOKEN";
 const RECORDINGS: &str = "Recordings";
 const ALLOCATIONS: &str = "Heap profiles";
 
+const AFTER_HELP: &str = "\
+It serves the report of the last five minutes at /, Go's /debug/pprof/, HHProf's /hhprof/ and /pprof/, /metrics \
+and /healthz. Any user on this host can read the last two; for the rest, all but root and you need a token.
+
+Examples:
+  sudo phpbpf serve                                    Serve the report on port 8088
+  sudo phpbpf serve --dir /var/lib/phpbpf              Keep a week of recordings too
+  sudo phpbpf serve --pyroscope http://localhost:4040  Push to Grafana Pyroscope";
+
 /// Profile without end: serve reports over HTTP, keep recordings, and push to a back end
-///
-/// It serves the report of the last five minutes at /, Go's /debug/pprof/, HHProf's /hhprof/ and /pprof/, /metrics and
-/// /healthz. Any user on this host can read the last two; for the rest, all but root and you need a token.
 #[derive(Debug, clap::Args)]
 #[group(id = "serve")]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     /// ADDRESS:PORT or unix:PATH. An address that isn't loopback needs a token
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8088")]

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use clap::builder::TypedValueParser;
 use jiff::{Timestamp, ZonedDateTime, civil};
 use regex::Regex;
-use strum::{VariantArray, VariantNames};
+use strum::VariantArray;
 
 use super::values::one_of;
 use crate::analysis::group::Group;
@@ -112,6 +111,11 @@ impl ShapingArgs {
         let selection = Selection { url: self.url.clone(), slower_than, since, until, from, to };
         Ok(Query { metric, selection, shape, reverse, values, object })
     }
+}
+
+/// For `record`, which takes these flags only with a snapshot among its outputs.
+pub fn hide_snapshot_flags(arg: clap::Arg) -> clap::Arg {
+    if ["values", "object"].contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
 }
 
 /// For a command that reports only on snapshots, which refuse these flags.

@@ -7,13 +7,23 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::capture::{CaptureArgs, Purpose, hide_access_flags};
+use super::output::narrowed;
 use super::values::duration;
 use crate::top;
+
+const AFTER_HELP: &str = "\
+Examples:
+  sudo phpbpf top                     Watch every PHP process
+  sudo phpbpf top -e wall --pool www  See what a pool waits on, too";
 
 /// Watch the costliest functions, processes, URLs and waits, live; piped, it prints plain tables
 #[derive(Debug, clap::Args)]
 #[group(id = "top")]
-#[command(mut_args = hide_access_flags)]
+#[command(after_help = AFTER_HELP)]
+#[command(
+    mut_args = hide_access_flags,
+    mut_arg("event", narrowed("What to capture: cpu, wall (waits too), exception, gc (the cycle collector), alloc (PHP's allocator) or malloc (libc's). The last two slow PHP down, alloc up to 30 times"))
+)]
 pub struct Args {
     /// How far back the figures reach
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "10s")]

@@ -15,11 +15,21 @@ use crate::render::formats::trace::Template;
 use crate::trace;
 use crate::usage::UsageError;
 
+const AFTER_HELP: &str = "\
+Examples:
+  sudo phpbpf trace --pid 1234               Print the stacks of one process
+  sudo phpbpf trace --pool www --peek '$id'  Show a variable with each stack";
+
 /// Stream each stack as text, in the format of phpspy and reli
 #[derive(Debug, clap::Args)]
 #[group(id = "trace")]
+#[command(after_help = AFTER_HELP)]
 #[command(mut_args = hide_memory_flags)]
-#[command(mut_arg("event", |arg| arg.default_value("wall")), mut_arg("depth", |arg| arg.short('d')))]
+#[command(
+    mut_arg("event", |arg| arg.default_value("wall").help("What to capture: cpu, wall (waits too), exception or gc (the cycle collector)")),
+    mut_arg("duration", |arg| arg.help("Stop after this long, such as 30s; otherwise at Ctrl-C, or when the --pid or the command ends")),
+    mut_arg("depth", |arg| arg.short('d'))
+)]
 pub struct Args {
     /// Write to FILE; `-` is stdout
     #[arg(short, long, value_name = "FILE", default_value = "-")]

@@ -18,13 +18,20 @@ use crate::snapshot::take::read_core;
 use crate::target::Target;
 use crate::usage::UsageError;
 
+const AFTER_HELP: &str = "\
+It takes a running process now, or a command just before PHP tears its script down. PHP is held only while its \
+memory is copied. With no -o, it writes phpbpf-<time>.phpsnap and prints a summary. A snapshot holds all of the \
+process's data, secrets included.
+
+Examples:
+  sudo phpbpf heap --pid 1234                      See what a worker holds now
+  sudo phpbpf heap --on-limit --pool www           See what fills memory_limit
+  sudo phpbpf heap -o heap.html -- php script.php  Explore a script's heap at its end";
+
 /// Snapshot a heap: what is in it, and who holds it
-///
-/// It takes a running process now, or a command just before PHP tears its script down. PHP is held only
-/// while its memory is copied. With no -o, it writes phpbpf-<time>.phpsnap and prints a summary. A snapshot
-/// holds all of the process's data, secrets included.
 #[derive(Debug, clap::Args)]
 #[group(id = "heap")]
+#[command(after_help = AFTER_HELP)]
 #[command(
     mut_args = hide_time_flags,
     mut_arg("output", narrowed("Write to FILE, in the format of its extension, such as .phpsnap (a snapshot), .html, .svg, .txt or .json; `-` is text on stdout. Repeatable")),
