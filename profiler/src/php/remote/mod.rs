@@ -2,6 +2,8 @@
 //! read can come out as one that never existed, so a thread is read only while it is known not to run.
 
 pub mod stack;
+#[cfg(test)]
+mod tests;
 mod thread_state;
 
 use profiler_common::maps::Engine;
