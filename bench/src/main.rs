@@ -31,6 +31,10 @@ struct Args {
     #[arg(long, value_name = "PATH", required = true)]
     phpbpf: Option<PathBuf>,
 
+    /// For `alloc`: the same, built with the feature empty-probes
+    #[arg(long, value_name = "PATH")]
+    empty_probes: Option<PathBuf>,
+
     /// Short runs, about three minutes in all: a check of the set-up, too noisy to publish
     #[arg(long)]
     quick: bool,
@@ -62,7 +66,13 @@ fn main() -> Result<()> {
     );
     wait::catch_signals()?;
     let phpbpf = args.phpbpf.context("--phpbpf is required")?;
-    let bench = Bench::new(&phpbpf, args.quick, args.pairs, args.serve_seconds.map(Duration::from_secs))?;
+    let bench = Bench::new(
+        &phpbpf,
+        args.empty_probes.as_deref(),
+        args.quick,
+        args.pairs,
+        args.serve_seconds.map(Duration::from_secs),
+    )?;
     print_conditions(&bench)?;
 
     let chosen = match args.scenarios.as_slice() {

@@ -8,7 +8,7 @@ mod tracer;
 pub use empty::EmptyProgram;
 pub use phpbpf::{Phpbpf, Recording};
 pub use phpspy::Phpspy;
-pub use tracer::{Probes, Trace, Tracer};
+pub use tracer::{Trace, Tracer};
 
 /// PHP that the benchmark started; nothing else on the host is profiled.
 pub struct Target {

@@ -44,7 +44,7 @@ pub enum Scenario {
     Pause,
     /// A million samples to a flamegraph, beside inferno
     Report,
-    /// Allocation tracing, beside an empty program and plain uprobes
+    /// Allocation tracing, beside an empty program
     Alloc,
     /// 2,000 workers, 1,000 starts a minute, a million names, 4,999 Hz and a stalled pipe
     Scale,
@@ -81,6 +81,8 @@ pub struct Bench {
     site: OnceCell<Site>,
     pub php: Php,
     pub phpbpf: Phpbpf,
+    /// A build whose probes on the allocator run a program that returns at once.
+    pub empty_probes: Option<Phpbpf>,
     pub phpspy: Option<Phpspy>,
     pub quick: bool,
     pairs: Option<u32>,
@@ -90,13 +92,20 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(phpbpf: &Path, quick: bool, pairs: Option<u32>, serve_for: Option<Duration>) -> Result<Self> {
+    pub fn new(
+        phpbpf: &Path,
+        empty_probes: Option<&Path>,
+        quick: bool,
+        pairs: Option<u32>,
+        serve_for: Option<Duration>,
+    ) -> Result<Self> {
         // The servers run as another user, who must be able to read what is set up for them.
         umask(Mode::S_IWGRP | Mode::S_IWOTH);
         let php = Php::find()?;
         Ok(Self {
             site: OnceCell::new(),
             phpbpf: Phpbpf::new(phpbpf)?,
+            empty_probes: empty_probes.map(Phpbpf::new).transpose()?,
             phpspy: Phpspy::on_path(&php.version),
             php,
             quick,

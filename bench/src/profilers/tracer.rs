@@ -1,4 +1,4 @@
-//! Drives `phpbpf record -e alloc`, and the two baselines that it is judged against.
+//! Drives `phpbpf record -e alloc`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,16 +10,6 @@ use tempfile::TempDir;
 use super::Phpbpf;
 use crate::process::Process;
 use crate::usage::Cpu;
-
-/// Which probes are attached. phpbpf attaches the baselines too, so that all three meet the same kernel paths.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Probes {
-    Exact,
-    /// The same probes, with a program that returns at once.
-    Empty,
-    /// The same programs, at each function's symbol and with a uretprobe for the result.
-    Symbols,
-}
 
 pub struct Tracer {
     process: Process,
@@ -39,17 +29,12 @@ const FILE: &str = "trace.pbpf";
 
 impl Tracer {
     /// Returns once phpbpf says that it is attached.
-    pub fn attach(phpbpf: &Phpbpf, probes: Probes, pid: u32, flags: &[&str]) -> Result<Self> {
+    pub fn attach(phpbpf: &Phpbpf, pid: u32, flags: &[&str]) -> Result<Self> {
         let directory = TempDir::with_prefix("phpbpf-bench-")?;
         let mut command = phpbpf.command();
         command.args(["record", "-e", "alloc", "--duration", "1h", "-p", &pid.to_string()]).args(flags);
         command.arg("-o").arg(directory.path().join(FILE)).stdin(Stdio::null()).stdout(Stdio::null());
-        let baseline = match probes {
-            Probes::Exact => "",
-            Probes::Empty => "empty",
-            Probes::Symbols => "symbols",
-        };
-        let mut process = Process::spawn(command.env("PHPBPF_BENCH_BASELINE", baseline))?;
+        let mut process = Process::spawn(&mut command)?;
         process.wait_for("phpbpf's `Profiling` line", |process| {
             Ok(process.stderr()?.lines().any(|line| line.starts_with("Profiling")))
         })?;

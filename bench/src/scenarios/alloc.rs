@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Bench;
-use crate::profilers::{Probes, Trace, Tracer};
+use crate::profilers::{Phpbpf, Trace, Tracer};
 use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::Cpu;
@@ -23,8 +23,6 @@ struct Round {
 
 struct Measured {
     rounds: Vec<Round>,
-    /// One batch, since it takes many seconds; none in a quick run.
-    symbols: Option<f64>,
     /// Of the exact batches.
     cpu: Cpu,
     traces: Vec<Trace>,
@@ -36,8 +34,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
         "Allocation tracing",
         format!(
             "{rounds} rounds, each a batch of work in the same PHP process with no probes, traced exactly, and with \
-             an empty program on the same probes; then one batch with phpbpf's programs on the functions' symbols \
-             and a uretprobe. A call is an allocation, a free or a return that is probed."
+             an empty program on the same probes. A call is an allocation, a free or a return that is probed."
         ),
     );
     let composer = Script::composer(&bench.php)?;
@@ -60,15 +57,10 @@ pub fn run(bench: &Bench) -> Result<Table> {
 }
 
 /// Attaching and detaching lie outside the time.
-fn traced_batches(
-    bench: &Bench,
-    workload: &dyn Workload,
-    probes: Probes,
-    batches: u32,
-) -> Result<(Duration, Cpu, Trace)> {
+fn traced_batches(phpbpf: &Phpbpf, workload: &dyn Workload, batches: u32) -> Result<(Duration, Cpu, Trace)> {
     wait::check()?;
     let pid = workload.target().runners()[0];
-    let tracer = Tracer::attach(&bench.phpbpf, probes, pid, &[])?;
+    let tracer = Tracer::attach(phpbpf, pid, &[])?;
     let before = tracer.cpu()?;
     let wall = (0..batches).map(|_| workload.batch(None)).sum::<Result<_>>()?;
     let cpu = tracer.cpu()? - before;
@@ -78,39 +70,29 @@ fn traced_batches(
 }
 
 fn measure(bench: &Bench, workload: &dyn Workload, rounds: u32) -> Result<Measured> {
-    let mut measured = Measured { rounds: Vec::new(), symbols: None, cpu: Cpu::default(), traces: Vec::new() };
+    let empty = bench.empty_probes.as_ref().context("it needs --empty-probes; use `cargo xtask bench`")?;
+    let mut measured = Measured { rounds: Vec::new(), cpu: Cpu::default(), traces: Vec::new() };
     for round in 0..rounds {
-        let batch = |probes| traced_batches(bench, workload, probes, 1);
-        let ((exact, cpu, trace), (empty, ..)) = stats::pair(round, || batch(Probes::Exact), || batch(Probes::Empty))?;
+        let batch = |phpbpf| traced_batches(phpbpf, workload, 1);
+        let ((exact, cpu, trace), (empty, ..)) = stats::pair(round, || batch(&bench.phpbpf), || batch(empty))?;
         let [plain, exact, empty] = [workload.batch(None)?, exact, empty].map(|wall| wall.as_secs_f64());
         measured.rounds.push(Round { plain, exact, empty });
         measured.cpu = measured.cpu + cpu;
         measured.traces.push(trace);
     }
-    if !bench.quick {
-        measured.symbols = Some(traced_batches(bench, workload, Probes::Symbols, 1)?.0.as_secs_f64());
-    }
     Ok(measured)
 }
 
-fn add_costs(table: &mut Table, name: &str, Measured { rounds, symbols, cpu, traces }: &Measured, limit: f64) {
+fn add_costs(table: &mut Table, name: &str, Measured { rounds, cpu, traces }: &Measured, limit: f64) {
     let ratio = |pair: &dyn Fn(&Round) -> (f64, f64)| Estimate::ratio(rounds.iter().map(pair));
     let times = |estimate: Estimate| format!("{:.1}×", estimate.value);
     table
         .row(format!("{name}: slowdown"), times(ratio(&|round| (round.exact, round.plain))))
-        .peer("empty program", times(ratio(&|round| (round.empty, round.plain))))
-        .peer("symbols and uretprobe", symbols.map(|symbols| times(ratio(&|round| (symbols, round.plain)))));
+        .peer("empty program", times(ratio(&|round| (round.empty, round.plain))));
     let of_empty = ratio(&|round| (round.exact, round.empty));
     table
         .row("… against the empty program", of_empty.show(2, "×"))
         .target(format!("≤ {limit}×"), of_empty.value <= limit);
-    let of_symbols = symbols.map(|symbols| ratio(&|round| (round.exact, symbols)).value);
-    table
-        .row(
-            "… against symbols and uretprobe",
-            of_symbols.map_or("left out".to_owned(), |ratio| format!("{ratio:.2}×")),
-        )
-        .target("≤ 0.5×", of_symbols.map(|ratio| ratio <= 0.5));
     let each = |time: Duration| time.as_nanos() as f64 / cpu.bpf_runs as f64;
     table.row("… CPU a call", format!("{:.0} ns in BPF, {:.0} ns in phpbpf", each(cpu.bpf), each(cpu.process)));
     let inexact = traces.iter().filter(|trace| !trace.exact).count();
@@ -128,8 +110,7 @@ fn add_costs(table: &mut Table, name: &str, Measured { rounds, symbols, cpu, tra
 fn add_one_in(table: &mut Table, bench: &Bench, pool: &dyn Workload, measured: &Measured) -> Result<()> {
     eprintln!("  --one-in {ONE_IN}");
     let batches = |n: u32| (0..n).map(|_| Ok(pool.batch(None)?.as_secs_f64())).sum::<Result<f64>>();
-    let attach =
-        |n: u32| Tracer::attach(&bench.phpbpf, Probes::Exact, pool.target().pid, &["--one-in", &n.to_string()]);
+    let attach = |n: u32| Tracer::attach(&bench.phpbpf, pool.target().pid, &["--one-in", &n.to_string()]);
     let counted = || {
         let tracer = attach(ONE_IN)?;
         // This holds the request that is traced.
@@ -156,7 +137,7 @@ fn add_one_in(table: &mut Table, bench: &Bench, pool: &dyn Workload, measured: &
 fn add_recording(table: &mut Table, bench: &Bench, workload: &dyn Workload) -> Result<()> {
     const REPLAYS: usize = 10;
     eprintln!("  recording");
-    let (_, cpu, trace) = traced_batches(bench, workload, Probes::Exact, bench.full_or_quick(3, 1))?;
+    let (_, cpu, trace) = traced_batches(&bench.phpbpf, workload, bench.full_or_quick(3, 1))?;
     // A resize is two events and two calls. The few other returns, about 2%, are no event.
     let events = cpu.bpf_runs.min(2 * trace.allocations) as f64;
     let bytes = trace.bytes()? as f64 / events;
@@ -170,7 +151,7 @@ fn add_memory(table: &mut Table, bench: &Bench) -> Result<()> {
     let blocks = bench.full_or_quick(10_000_000, 1_000_000);
     eprintln!("  {blocks} blocks");
     let script = Script::blocks(&bench.php, blocks)?;
-    let tracer = Tracer::attach(&bench.phpbpf, Probes::Exact, script.target().pid, &[])?;
+    let tracer = Tracer::attach(&bench.phpbpf, script.target().pid, &[])?;
     script.batch(None)?;
     // The last of the ring is emptied at phpbpf's next tick.
     wait::pause(Duration::from_secs(1))?;

@@ -82,7 +82,7 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
             let before = (recorder.cpu()?, php_cpu()?);
             let time = workload.batch(None)?;
             profiler = profiler + (recorder.cpu()? - before.0);
-            php = php + (php_cpu()? - before.1);
+            php += php_cpu()? - before.1;
             ensure!(recorder.finish()?.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
             Ok(time)
         };
