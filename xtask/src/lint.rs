@@ -10,7 +10,7 @@ use xshell::{Shell, cmd};
 use crate::cargo::{self, HOST_CRATES};
 use crate::process::{step, succeeds};
 use crate::scoreboard::Scoreboard;
-use crate::{packages, toolchain};
+use crate::{imports, packages, toolchain};
 
 const HTML_REPORT: &str = "profiler/src/render/html";
 const DENY_WARNINGS: [&str; 3] = ["--", "--deny", "warnings"];
@@ -23,6 +23,7 @@ pub fn main(sh: &Shell) -> Result<()> {
 
     let mut board = Scoreboard::default();
     board.check("rustfmt", || succeeds(cargo::command(sh).args(["fmt", "--all", "--check"])));
+    board.check("imports", || imports::check(cargo::workspace()));
     board.check("clippy", || {
         let clippy = cargo::command(sh).args(["clippy", "--all-targets"]);
         succeeds(clippy.args(HOST_CRATES).args(DENY_WARNINGS))

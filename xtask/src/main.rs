@@ -6,6 +6,7 @@ mod cargo;
 mod conda;
 mod debian;
 mod fuzz;
+mod imports;
 mod layouts;
 mod lint;
 mod package;
@@ -33,7 +34,7 @@ enum Task {
     Run(run::Args),
     /// Run the tests, with real BPF against real PHP
     Test(test::Args),
-    /// Check formatting, and run clippy, shellcheck and the HTML report's linter
+    /// Check formatting and imports, and run clippy, shellcheck and the HTML report's linter
     Lint,
     /// Build the benchmark and run it as root
     #[command(disable_help_flag = true)]
