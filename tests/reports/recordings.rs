@@ -112,7 +112,7 @@ impl Recording {
     /// Later samples belong to a request that starts now.
     pub fn request(&mut self, pid: u64, pool: &str, url: impl AsRef<[u8]>) -> &mut Self {
         self.record(6, &[Text(url.as_ref())]);
-        self.urls = self.urls + 1;
+        self.urls += 1;
         self.request_start = self.now;
         self.context(pid, pool, self.urls, START + self.now)
     }
