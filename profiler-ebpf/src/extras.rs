@@ -14,14 +14,14 @@ use crate::user::{self, word};
 use crate::work::WORK;
 
 #[repr(C)]
-struct Record {
+struct ExtraBuffer {
     extra: Extra,
     text: [u8; MAX_PRIVATE + 1],
 }
 
 #[repr(C)]
 struct ExtrasWork {
-    record: Record,
+    record: ExtraBuffer,
     /// The index in `EXTRAS_SETTINGS`.
     layout: u32,
     /// The address of `EG(symbol_table)`.

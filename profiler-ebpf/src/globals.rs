@@ -14,13 +14,13 @@ use crate::user;
 use crate::work::{Sapi, WORK, Work};
 
 /// What [`prepare_walk`] found, as bits.
-pub mod found {
+pub mod status {
     /// The sample is filled in, and the walk is ready to start.
-    pub const SAMPLE: u32 = 1;
+    pub const CAN_WALK: u32 = 1;
     /// User space should look at the process.
-    pub const DOUBT: u32 = 2;
+    pub const NEEDS_INSPECTION: u32 = 2;
     /// The thread is in a request.
-    pub const REQUEST: u32 = 4;
+    pub const IN_REQUEST: u32 = 4;
 }
 
 /// Fills in the slot's phase, request and `Walk::start`. Its pid, tid and time are set already.
@@ -46,7 +46,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
 
     let (executor, sapi) = locate(engine);
     if executor == 0 {
-        let doubt = if engine.has(Engine::INSPECTED) { 0 } else { found::DOUBT };
+        let doubt = if engine.has(Engine::INSPECTED) { 0 } else { status::NEEDS_INSPECTION };
         return doubt | stackless(work, Phase::Outside);
     }
     // Nothing before `bailout` is needed, and `flags` is the last that is.
@@ -57,8 +57,8 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
         // Either PHP hasn't set these up yet, or they aren't where the layout says.
         let has_run = user::word(executor + u64::from(EG_NULL_TYPE)) as u32 == TYPE_NULL;
         // A library can be loaded again elsewhere, and a pthread key can differ from the last process's.
-        let moved = if engine.has(Engine::EMBEDDED | Engine::THREADED) { found::DOUBT } else { 0 };
-        return if has_run { found::DOUBT } else { moved | stackless(work, before_any_request(work)) };
+        let moved = if engine.has(Engine::EMBEDDED | Engine::THREADED) { status::NEEDS_INSPECTION } else { 0 };
+        return if has_run { status::NEEDS_INSPECTION } else { moved | stackless(work, before_any_request(work)) };
     }
 
     let registers = Registers::current();
@@ -79,7 +79,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     if frame == 0 {
         let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
         let phase = phase.unwrap_or_else(|| before_any_request(work));
-        return stackless(work, phase) | if active { found::REQUEST } else { 0 };
+        return stackless(work, phase) | if active { status::IN_REQUEST } else { 0 };
     }
 
     work.record.header.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
@@ -100,7 +100,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     start.trust.shared = shared;
     start.trust.shared_start = engine.opcache.start;
     start.trust.shared_size = engine.opcache.size;
-    found::SAMPLE | found::REQUEST | if inspected { 0 } else { found::DOUBT }
+    status::CAN_WALK | status::IN_REQUEST | if inspected { 0 } else { status::NEEDS_INSPECTION }
 }
 
 /// Fills in the slot's request, and says whether it is a command-line script's.
@@ -165,7 +165,7 @@ fn before_any_request(work: &Work) -> Phase {
 fn stackless(work: &mut Work, phase: Phase) -> u32 {
     work.record.header.phase = phase;
     work.walk.ending = Ending::Root;
-    found::SAMPLE
+    status::CAN_WALK
 }
 
 /// A number that changes when opcache restarts; 0 if its memory can't be vouched for.

@@ -13,13 +13,13 @@ use crate::thread::Thread;
 use crate::user;
 
 #[repr(C)]
-struct Record {
+struct IdentityBuffer {
     identity: Identity,
     command_line: Words<{ MAX_COMMAND_LINE / 8 }>,
 }
 
 #[map]
-static IDENTITY: Scratch<Record> = Scratch::new();
+static IDENTITY: Scratch<IdentityBuffer> = Scratch::new();
 
 /// Brings the thread's identity up to date. False if it has one that user space couldn't be told.
 #[inline(always)]

@@ -16,7 +16,7 @@ const STRING_WORDS: usize = 1 + MAX_STRING / 8;
 const FIRST_READ: u64 = 128;
 
 #[repr(C)]
-struct Record {
+struct NameBuffer {
     name: Name,
     /// Room for three strings, and for the verifier's doubt about where each starts.
     words: [u64; 5 * STRING_WORDS],
@@ -24,7 +24,7 @@ struct Record {
 }
 
 #[map]
-static NAME: Scratch<Record> = Scratch::new();
+static NAME: Scratch<NameBuffer> = Scratch::new();
 
 /// The process that a function is read from.
 #[derive(Clone, Copy)]

@@ -17,14 +17,14 @@ use crate::user;
 const PAGE: usize = 4096;
 
 #[repr(C)]
-struct Record {
+struct NativeStackBuffer {
     header: NativeStack,
     stack: [u8; MAX_STACK],
 }
 
 /// By CPU, since a per-CPU map holds no value this large. User space sets its size.
 #[map]
-static NATIVE_STACK: Array<Record> = Array::with_max_entries(1, 0);
+static NATIVE_STACK: Array<NativeStackBuffer> = Array::with_max_entries(1, 0);
 
 /// The address spaces that user space has been woken for. It sets the size.
 #[map]
@@ -34,7 +34,7 @@ static SPACES: LruHashMap<SpaceKey, u8> = LruHashMap::with_max_entries(1, 0);
 ///
 /// The reference must not be used once another has been taken.
 #[inline(always)]
-unsafe fn record() -> Option<&'static mut Record> {
+unsafe fn record() -> Option<&'static mut NativeStackBuffer> {
     // SAFETY: the entry is this CPU's own, and one sample can't interrupt another.
     unsafe { NATIVE_STACK.get_ptr_mut(bpf_get_smp_processor_id()).map(|record| &mut *record) }
 }
@@ -43,7 +43,7 @@ unsafe fn record() -> Option<&'static mut Record> {
 #[inline(always)]
 pub fn send_native_stack(ctx: &PerfEventContext, pid: u32, tid: u32, time: u64) {
     // SAFETY: the reference isn't used after the call below.
-    let Some(Record { header, .. }) = (unsafe { record() }) else { return };
+    let Some(NativeStackBuffer { header, .. }) = (unsafe { record() }) else { return };
     header.tag = Tag::NativeStack;
     header.pid = pid;
     header.tid = tid;
@@ -59,7 +59,7 @@ pub fn send_native_stack(ctx: &PerfEventContext, pid: u32, tid: u32, time: u64) 
 #[inline(never)]
 extern "C" fn complete_native_stack() -> u32 {
     // SAFETY: the reference is taken again after the calls that take their own.
-    let Some(Record { header, .. }) = (unsafe { record() }) else { return 0 };
+    let Some(NativeStackBuffer { header, .. }) = (unsafe { record() }) else { return 0 };
     let registers = Registers::current();
     header.ip = registers.ip();
     header.sp = registers.sp();
@@ -105,7 +105,7 @@ extern "C" fn complete_native_stack() -> u32 {
 #[inline(never)]
 extern "C" fn copy_stack_page(offset: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
-    let Some(Record { header, stack }) = (unsafe { record() }) else { return 0 };
+    let Some(NativeStackBuffer { header, stack }) = (unsafe { record() }) else { return 0 };
     let from = header.sp.wrapping_add(offset.into());
     // The main thread's stack ends in the arguments and the environment, which hold no frames.
     let length = (PAGE as u64 - from % PAGE as u64).min(header.space.arguments.wrapping_sub(from));

@@ -18,7 +18,7 @@ use crate::work::WORK;
 const PIECE: usize = 32;
 
 #[repr(C)]
-struct Record {
+struct UrlBuffer {
     url: Url,
     text: [u8; MAX_URL],
     /// Of the part that has been scanned.
@@ -27,7 +27,7 @@ struct Record {
 }
 
 #[map]
-static URL: Scratch<Record> = Scratch::new();
+static URL: Scratch<UrlBuffer> = Scratch::new();
 
 /// Whether user space has the URL of the thread's request. `prepare_walk` has been called.
 #[inline(always)]

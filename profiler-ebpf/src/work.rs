@@ -22,14 +22,14 @@ pub struct Sapi {
 }
 
 #[repr(C)]
-pub struct Record {
+pub struct StackBuffer {
     pub header: StackHeader,
     pub sites: [RawSite; MAX_DEPTH],
 }
 
 #[repr(C)]
 pub struct Work {
-    pub record: Record,
+    pub record: StackBuffer,
     pub depth: usize,
     /// Of the sites so far.
     pub hash: u64,
@@ -54,7 +54,7 @@ impl Work {
     /// A hash of the stack, once the walk is over.
     #[inline(always)]
     pub fn stack_id(&self) -> u64 {
-        let Self { record: Record { header, .. }, walk, .. } = self;
+        let Self { record: StackBuffer { header, .. }, walk, .. } = self;
         let rest = (header.phase as u64) << 32 | (walk.ending as u64) << 16 | u64::from(walk.opcode);
         mix(self.hash, rest)
     }

@@ -44,7 +44,7 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
         if let Some(source) = source {
             let paths = plan.paths();
             if outcomes.keep(plan.run(vec![Input::from_file(source, "the recording")])).is_some() {
-                paths.iter().for_each(|path| outcomes.note(path, Ok(())));
+                paths.iter().for_each(|path| outcomes.add(path, Ok(())));
             }
         }
         outcomes.finish()?;

@@ -66,8 +66,8 @@ impl Sink for Printer {
 
 impl Printer {
     fn print(&mut self, names: &Dictionary, event: Event, extras: &SampleExtras) -> io::Result<()> {
-        let event = self.out.admit(event);
-        self.summary.note(names, event);
+        let event = self.out.drop_if_stalled(event);
+        self.summary.add_event(names, event);
         let Event::Sample(sample) = event else { return Ok(()) };
         let trace = LiveTrace::new(names, &sample, extras);
         // A wait stands for the periods that lead up to its time.

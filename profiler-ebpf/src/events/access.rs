@@ -9,10 +9,10 @@ use profiler_common::access::{Hit, HitKind, MAX_ACCESSES, MAX_USES, Watch};
 use profiler_common::maps::Counter;
 use profiler_common::wire::Tag;
 
-use crate::globals::found;
+use crate::globals::status;
 use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, send, send_now};
-use crate::sighting::Sighting;
+use crate::php_thread::PhpThread;
 use crate::stack;
 use crate::work::WORK;
 
@@ -86,13 +86,13 @@ fn report_with_stack(kind: HitKind) -> Option<()> {
     }
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
-    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::Stack, pid, tid, now)?;
-    if found & found::SAMPLE == 0 {
+    let PhpThread { thread, status } = PhpThread::current(SAMPLE_SLOT, Tag::Stack, pid, tid, now)?;
+    if status & status::CAN_WALK == 0 {
         return None;
     }
     stack::walk(SAMPLE_SLOT);
     let stack = stack::send_once(SAMPLE_SLOT);
-    let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+    let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
     // SAFETY: no other user of the map is called from here on.
     let request_time = unsafe { WORK.get(SAMPLE_SLOT) }?.record.header.request_time;
     report(Hit { has_url, request_time, stack, ..Hit::new(kind) });

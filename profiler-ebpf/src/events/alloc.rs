@@ -10,7 +10,7 @@ use profiler_common::maps::Counter;
 use profiler_common::probes::{Action, Block, Call, MAX_SMALL, MmHeapLayout, Place, Probe, bin_of};
 use profiler_common::wire::Tag;
 
-use crate::globals::{found, prepare_walk};
+use crate::globals::{prepare_walk, status};
 use crate::kernel::current_ids;
 use crate::maps::{Slot, count, send, send_now};
 use crate::registers::Registers;
@@ -89,13 +89,13 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
     header.pid = pid;
     header.tid = tid;
     header.time = now;
-    let found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
-    if found & found::DOUBT != 0 {
+    let status = prepare_walk(slot, mix(thread.first_seen, tid.into()));
+    if status & status::NEEDS_INSPECTION != 0 {
         thread.ask(pid, now);
     }
     let mut stack = 0;
     let mut flags = 0;
-    if found & found::SAMPLE != 0 {
+    if status & status::CAN_WALK != 0 {
         stack::walk(slot);
         stack = stack::send_once(slot);
         // The URL is needed once a trace: when a request starts, or at the first call if it is under way.

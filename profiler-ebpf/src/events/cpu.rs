@@ -9,10 +9,10 @@ use profiler_common::request;
 use profiler_common::wire::{Ending, Tag};
 
 use super::wall::end_unseen_wait;
-use crate::globals::found;
+use crate::globals::status;
 use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
-use crate::sighting::Sighting;
+use crate::php_thread::PhpThread;
 use crate::stack;
 use crate::thread::Thread;
 use crate::work::WORK;
@@ -32,15 +32,15 @@ fn on_sample(ctx: PerfEventContext) -> u32 {
 fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
-    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::CpuSample, pid, tid, now)?;
+    let PhpThread { thread, status } = PhpThread::current(SAMPLE_SLOT, Tag::CpuSample, pid, tid, now)?;
     end_unseen_wait(tid);
-    if found & found::SAMPLE != 0 {
+    if status & status::CAN_WALK != 0 {
         extras::take();
         stack::walk(SAMPLE_SLOT);
         if setting!(native) != 0 {
             native::send_native_stack(ctx, pid, tid, now);
         }
-        let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+        let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
         send_sample(has_url.into(), thread.is_counted);
     }
     Some(())

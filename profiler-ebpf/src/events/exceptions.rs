@@ -13,7 +13,7 @@ use crate::maps::{ENGINES, SAMPLE_SLOT};
 use crate::names::NameContext;
 use crate::registers::Registers;
 
-use crate::sighting::Sighting;
+use crate::php_thread::PhpThread;
 use crate::work::WORK;
 
 use crate::{names, user};
@@ -34,7 +34,7 @@ fn report_throw() -> Option<()> {
     // With no exception, the call only passes on one that has been thrown.
     let exception =
         Some(registers.first_argument()).filter(|&exception| exception != 0 && registers.ip() == engine.throw)?;
-    let sighting = Sighting::take(SAMPLE_SLOT, Tag::Throw, pid, tid, now)?;
+    let php_thread = PhpThread::current(SAMPLE_SLOT, Tag::Throw, pid, tid, now)?;
 
     // SAFETY: the reference isn't used after the walk begins.
     let work = unsafe { WORK.get(SAMPLE_SLOT) }?;
@@ -49,5 +49,5 @@ fn report_throw() -> Option<()> {
     let context = NameContext::new(pid, &work.walk.layout);
     let name = names::identify(SAMPLE_SLOT, Function::without_code(NameKind::Thrown, 0, class), context);
     work.begin_with(RawSite { name, ..bytemuck::Zeroable::zeroed() });
-    sighting.send_stack()
+    php_thread.send_stack()
 }

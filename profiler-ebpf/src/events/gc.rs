@@ -8,7 +8,7 @@ use profiler_common::wire::Tag;
 
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, SAMPLE_SLOT};
-use crate::sighting::Sighting;
+use crate::php_thread::PhpThread;
 use crate::thread::Thread;
 use crate::user;
 use crate::work::WORK;
@@ -33,10 +33,10 @@ fn report_collection() -> Option<()> {
     }
     // The stack is the same at the end of a run as at its start.
     let runs = user::word(engine.collections) as u32;
-    let sighting = Sighting::take(SAMPLE_SLOT, Tag::Collection, pid, tid, now)?;
+    let php_thread = PhpThread::current(SAMPLE_SLOT, Tag::Collection, pid, tid, now)?;
     // SAFETY: the reference isn't used after the walk begins.
     let header = &mut unsafe { WORK.get(SAMPLE_SLOT) }?.record.header;
     header.gc_runs = runs;
     header.gc_duration = now - started;
-    sighting.send_stack()
+    php_thread.send_stack()
 }

@@ -13,11 +13,11 @@ use profiler_common::values::{ValueLayout, at};
 use profiler_common::wire::{Boundary, Tag};
 
 use super::wall::end_unseen_wait;
-use crate::globals::found;
+use crate::globals::status;
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT, count, send};
+use crate::php_thread::PhpThread;
 use crate::registers::Registers;
-use crate::sighting::Sighting;
 use crate::thread::Thread;
 use crate::{url, user};
 
@@ -75,10 +75,10 @@ fn boundary(pid: u32, tid: u32) -> Option<Boundary> {
         thread.heap = ValueLayout::heap_of(global(layout.eg_vm_stack), user::word).unwrap_or(0);
         thread.has_begun = 1;
     }
-    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::CpuSample, pid, tid, time)?;
+    let PhpThread { thread, status } = PhpThread::current(SAMPLE_SLOT, Tag::CpuSample, pid, tid, time)?;
     boundary.tag = Tag::RequestStart;
     thread.is_counted = 0;
-    boundary.has_url = found & found::SAMPLE != 0 && url::refresh(SAMPLE_SLOT, thread);
+    boundary.has_url = status & status::CAN_WALK != 0 && url::refresh(SAMPLE_SLOT, thread);
     thread.is_counted = u32::from(boundary.has_url && engine.response_end != 0);
     Some(boundary)
 }

@@ -11,11 +11,11 @@ use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify};
 use profiler_common::wire::Tag;
 use profiler_common::words::wrap;
 
-use crate::globals::found;
+use crate::globals::status;
 use crate::kernel::{Task, current_ids};
 use crate::maps::{ENGINES, SAMPLE_SLOT, WAITS, count, send, setting};
+use crate::php_thread::PhpThread;
 use crate::registers::Registers;
-use crate::sighting::Sighting;
 use crate::stack;
 use crate::work::WORK;
 
@@ -81,12 +81,12 @@ fn wait_of(tid: u32) -> Option<&'static mut Wait> {
 fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     end_unseen_wait(tid);
     let now = now();
-    let Sighting { thread, found } = Sighting::take(SAMPLE_SLOT, Tag::WaitStack, pid, tid, now)?;
+    let PhpThread { thread, status } = PhpThread::current(SAMPLE_SLOT, Tag::WaitStack, pid, tid, now)?;
     // A worker that sleeps between requests is idle, not waiting.
-    if found & found::SAMPLE == 0 || state != 0 && found & found::REQUEST == 0 {
+    if status & status::CAN_WALK == 0 || state != 0 && status & status::IN_REQUEST == 0 {
         return None;
     }
-    let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+    let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
     let wait = WAITS.get_ptr_mut(tid).or_else(|| {
         enter_thread(pid, tid, now);
         WAITS.get_ptr_mut(tid)

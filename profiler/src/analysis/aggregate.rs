@@ -28,7 +28,7 @@ impl Aggregator {
             }
             *self.weights.entry(sample.stack).or_default() += Weight::of(&sample);
         }
-        self.summary.note(names, event);
+        self.summary.add_event(names, event);
     }
 
     /// The sums of events as they were captured, with each opcode charged to its function.

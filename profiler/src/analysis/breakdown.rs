@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+use super::functions::own_and_total;
 use super::origin::CodeOrigin;
-use crate::model::{FrameId, Profile, Site, StackId, Weight};
+use crate::model::{FrameId, Profile, Site, TableOf, Weight};
 
 /// Where each function's own cost arose, the costliest line first.
 ///
@@ -42,27 +43,11 @@ pub struct OriginCost<'a> {
 
 /// The application, each Composer package, PHP's built-ins and so on, the highest own cost first.
 pub fn origin_costs(profile: &Profile) -> Vec<OriginCost<'_>> {
-    let mut costs = Vec::new();
-    let mut positions = HashMap::default();
-    let mut position = |origin| {
-        *positions.entry(origin).or_insert_with(|| {
-            costs.push(OriginCost { origin, own: Weight::default(), total: Weight::default() });
-            costs.len() - 1
-        })
-    };
-    let by_frame: Vec<_> = profile.frames.iter().map(|(_, frame)| position(frame.origin())).collect();
-    let mut counted_for = vec![StackId::EMPTY; costs.len()];
-    for (stack, weight) in profile.weighted() {
-        for (depth, site) in profile.stacks.leaf_first(stack).enumerate() {
-            let index = by_frame[site.frame.index()];
-            if depth == 0 {
-                costs[index].own += weight;
-            }
-            if std::mem::replace(&mut counted_for[index], stack) != stack {
-                costs[index].total += weight;
-            }
-        }
-    }
+    let mut origins = TableOf::default();
+    let by_frame: Vec<_> = profile.frames.iter().map(|(_, frame)| origins.intern(frame.origin())).collect();
+    let sums = own_and_total(profile, origins.len(), |frame| by_frame[frame.index()].index());
+    let mut costs: Vec<_> =
+        origins.iter().zip(sums).map(|((_, &origin), [own, total])| OriginCost { origin, own, total }).collect();
     // A label that is only ever a root, such as a group, is nobody's code.
     costs.retain(|cost| if cost.origin == CodeOrigin::Label { !cost.own.is_zero() } else { !cost.total.is_zero() });
     costs.sort_by_key(|cost| (Reverse(cost.own.value), Reverse(cost.total.value), cost.origin));

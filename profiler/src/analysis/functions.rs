@@ -17,27 +17,34 @@ pub struct FunctionCost {
 
 /// Every function that has a cost, the highest own cost first.
 pub fn function_costs(profile: &Profile) -> Vec<FunctionCost> {
-    let mut costs: Vec<_> = (profile.frames.iter())
-        .map(|(frame, _)| FunctionCost { frame, own: Weight::default(), total: Weight::default() })
-        .collect();
-    let mut counted_for = vec![StackId::EMPTY; costs.len()];
-    for (stack, weight) in profile.weighted() {
-        for (depth, site) in profile.stacks.leaf_first(stack).enumerate() {
-            let index = site.frame.index();
-            if depth == 0 {
-                costs[index].own += weight;
-            }
-            if std::mem::replace(&mut counted_for[index], stack) != stack {
-                costs[index].total += weight;
-            }
-        }
-    }
+    let sums = own_and_total(profile, profile.frames.len(), FrameId::index);
+    let mut costs: Vec<_> =
+        profile.frames.iter().zip(sums).map(|((frame, _), [own, total])| FunctionCost { frame, own, total }).collect();
     costs.retain(|cost| !cost.total.is_zero());
     costs.sort_by_key(|cost| {
         let name = &profile.frames[cost.frame].name;
         (Reverse(cost.own.value), Reverse(cost.total.value), name)
     });
     costs
+}
+
+/// The own and the total cost of each of `count` groups of frames. A stack counts once in a group's total.
+pub(super) fn own_and_total(profile: &Profile, count: usize, group_of: impl Fn(FrameId) -> usize) -> Vec<[Weight; 2]> {
+    let mut sums = vec![[Weight::default(); 2]; count];
+    let mut counted_for = vec![StackId::EMPTY; count];
+    for (stack, weight) in profile.weighted() {
+        for (depth, site) in profile.stacks.leaf_first(stack).enumerate() {
+            let group = group_of(site.frame);
+            let [own, total] = &mut sums[group];
+            if depth == 0 {
+                *own += weight;
+            }
+            if std::mem::replace(&mut counted_for[group], stack) != stack {
+                *total += weight;
+            }
+        }
+    }
+    sums
 }
 
 /// Splits a function's total cost among the callers of its innermost call, the costliest first.

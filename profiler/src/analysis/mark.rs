@@ -83,7 +83,7 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn note(&mut self, names: &Dictionary, event: &AllocEvent) {
+    pub fn add_event(&mut self, names: &Dictionary, event: &AllocEvent) {
         match event.change {
             AllocChange::Begin(_) => {
                 let key = (event.thread, event.request, event.time);

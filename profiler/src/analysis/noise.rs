@@ -35,7 +35,7 @@ impl Difference {
 
 /// What sets the error of a profile's weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sampling {
+pub enum ErrorModel {
     /// The number of samples in each.
     Counted,
     /// Counts are blocks, and one unit of value takes this many samples.
@@ -45,7 +45,7 @@ pub enum Sampling {
     Exact,
 }
 
-impl Sampling {
+impl ErrorModel {
     pub fn of(profile: &Profile) -> Self {
         let heap = &profile.summary.alloc;
         let metric = profile.metric;
@@ -95,7 +95,7 @@ impl Observations {
 pub struct SignificanceTest {
     /// The requests, seconds or runs that each profile covers.
     exposures: [f64; 2],
-    sampling: [Sampling; 2],
+    sampling: [ErrorModel; 2],
     wholes: [Weight; 2],
     /// The chance of a false alarm that each test is allowed.
     budget: f64,
@@ -107,7 +107,7 @@ impl SignificanceTest {
     /// `family` is every pair that will be judged.
     pub fn new(
         exposures: [f64; 2],
-        sampling: [Sampling; 2],
+        sampling: [ErrorModel; 2],
         wholes: [Weight; 2],
         family: impl Iterator<Item = [Weight; 2]>,
     ) -> Self {
@@ -132,7 +132,7 @@ impl SignificanceTest {
         let [before, after] = [0, 1].map(|side| pair[side].value as f64 / self.exposures[side]);
         let pair = counted(self.sampling, pair);
         let significant = match self.sampling {
-            [Sampling::Exact, Sampling::Exact] => before != after,
+            [ErrorModel::Exact, ErrorModel::Exact] => before != after,
             _ => is_testable(pair) && self.deviations(pair) > self.threshold,
         };
         Difference { before, after, significant }
@@ -166,7 +166,7 @@ fn deviations_of_means([before, after]: [Observations; 2]) -> f64 {
     (freedom * (distance * distance / variance / freedom).ln_1p()).sqrt()
 }
 
-fn counted(sampling: [Sampling; 2], pair: [Weight; 2]) -> [Weight; 2] {
+fn counted(sampling: [ErrorModel; 2], pair: [Weight; 2]) -> [Weight; 2] {
     [0, 1].map(|side| sampling[side].counted(pair[side]))
 }
 
@@ -213,8 +213,12 @@ mod tests {
         let alarms = (0..300).filter(|_| {
             let family: Vec<_> =
                 (1..=50).map(|rank| pair([(); 2].map(|()| poisson(300.0 / f64::from(rank))))).collect();
-            let test =
-                SignificanceTest::new([1.0, 2.0], [super::Sampling::Counted; 2], pair([1, 1]), family.iter().copied());
+            let test = SignificanceTest::new(
+                [1.0, 2.0],
+                [super::ErrorModel::Counted; 2],
+                pair([1, 1]),
+                family.iter().copied(),
+            );
             family.iter().any(|&pair| test.change(pair).significant)
         });
         assert!(alarms.count() <= 8);

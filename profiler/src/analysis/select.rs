@@ -56,7 +56,7 @@ impl StreamIndex {
         Self { slower_than: selection.slower_than, ..Self::default() }
     }
 
-    pub fn note(&mut self, names: &Dictionary, event: Event) {
+    pub fn add_event(&mut self, names: &Dictionary, event: Event) {
         if let Event::Start(capture) = event {
             let start = Some(names.captures[capture].start).filter(|start| start.0 != 0);
             self.start = self.start.into_iter().chain(start).min();
@@ -74,7 +74,7 @@ impl StreamIndex {
             if matches!(change, AllocChange::Begin(_)) {
                 self.metrics.extend(Metric::OF_ALLOC_TRACE);
             }
-            self.marks.note(names, &event);
+            self.marks.add_event(names, &event);
             self.note_sighting(time, thread, request);
         }
     }

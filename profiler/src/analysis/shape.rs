@@ -50,6 +50,7 @@ struct Shaped {
 }
 
 /// Turns the events of one dictionary into shaped events of its own.
+#[derive(Default)]
 pub struct Shaper {
     shape: Shape,
     window: TimeRange,
@@ -68,20 +69,7 @@ pub struct Shaper {
 
 impl Shaper {
     pub fn new(shape: Shape, window: TimeRange) -> Self {
-        Self {
-            shape,
-            window,
-            names: Dictionary::default(),
-            rootless: Stacks::default(),
-            verdicts: Vec::new(),
-            stacks: vec![Shaped::default()],
-            processes: Vec::new(),
-            urls: Vec::new(),
-            routes: Routes::default(),
-            keeps_waits: false,
-            roots: HashMap::default(),
-            rooted: HashMap::default(),
-        }
+        Self { shape, window, stacks: vec![Shaped::default()], ..Self::default() }
     }
 
     /// No pattern hides a wait's leaf, without which a recording's waits would read back as CPU time.
@@ -188,7 +176,7 @@ impl Shaper {
             self.urls.push(self.names.urls.intern(source.urls[UrlId::at(index)].clone()));
         }
         for index in self.verdicts.len()..source.frames.len() {
-            let verdict = self.test(&source.frames[FrameId::at(index)]);
+            let verdict = self.match_patterns(&source.frames[FrameId::at(index)]);
             self.verdicts.push(verdict);
         }
         while let Some((caller, site)) = source.stacks.at(self.stacks.len()) {
@@ -208,7 +196,7 @@ impl Shaper {
         }
     }
 
-    fn test(&mut self, frame: &Frame) -> Verdict {
+    fn match_patterns(&mut self, frame: &Frame) -> Verdict {
         let matches = |patterns: &[Regex]| {
             patterns
                 .iter()

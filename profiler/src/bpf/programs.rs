@@ -43,7 +43,7 @@ pub struct Plain<T>(pub T);
 unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 
 /// What a capture loads.
-pub struct Needs {
+pub struct BpfConfig {
     /// With a `period`, each CPU gets the sampler's clocks.
     pub settings: Settings,
     /// They are attached in this order when the capture starts.
@@ -59,7 +59,7 @@ pub struct Needs {
     pub extras: Vec<ExtrasSettings>,
 }
 
-impl Needs {
+impl BpfConfig {
     /// Only what follows processes. `selected_only` is as in [`Settings`].
     pub fn new(depth: u32, selected_only: bool) -> Self {
         Self {
@@ -90,11 +90,11 @@ pub struct Programs {
 
 impl Programs {
     /// Loads the programs and starts following processes.
-    pub fn load(needs: &Needs) -> Result<Self> {
+    pub fn load(config: &BpfConfig) -> Result<Self> {
         host::require_capture()?;
         limits::lift();
         limits::require_descriptors(host::online_cpus()?.len() * CLOCKS_PER_CPU)?;
-        let period = needs.settings.period;
+        let period = config.settings.period;
         let clocks = (period != 0).then(|| Clocks::open(period)).transpose()?;
         let verbose = log::log_enabled!(log::Level::Debug);
         // aya reads the kernel's BTF too, wanted or not.
@@ -102,27 +102,27 @@ impl Programs {
         let settings = Plain(Settings {
             kernel: kernel?,
             pid_namespace: host::pid_namespace().unwrap_or(0),
-            wake_at: (needs.ring_size / 4).min(1 << 20),
+            wake_at: (config.ring_size / 4).min(1 << 20),
             verbose: verbose.into(),
-            ..needs.settings
+            ..config.settings
         });
-        loader.btf(None).override_global("SETTINGS", &settings, true).map_max_entries("EVENTS", needs.ring_size);
-        for &(map, size) in &needs.map_sizes {
+        loader.btf(None).override_global("SETTINGS", &settings, true).map_max_entries("EVENTS", config.ring_size);
+        for &(map, size) in &config.map_sizes {
             loader.map_max_entries(map, size);
         }
         let mut ebpf = loader.load(OBJECT).context(REFUSED)?;
         fill(&mut ebpf, "LAYOUTS", versions::layouts())?;
-        fill(&mut ebpf, "EXTRAS_SETTINGS", needs.extras.iter().copied())?;
+        fill(&mut ebpf, "EXTRAS_SETTINGS", config.extras.iter().copied())?;
 
-        let mut names = needs.perf_programs.clone();
-        names.extend(LIFECYCLE.iter().chain(&needs.tracepoints).map(|&(program, _)| program));
+        let mut names = config.perf_programs.clone();
+        names.extend(LIFECYCLE.iter().chain(&config.tracepoints).map(|&(program, _)| program));
         names.extend(clocks.is_some().then_some(SAMPLER));
         let needed = ebpf.programs_mut().filter(|(name, _)| names.contains(name));
         verify_together(&mut needed.map(|(_, program)| program).collect::<Vec<_>>())?;
         attach(&mut ebpf, &LIFECYCLE)?;
-        let uprobes = needs.uprobes.then(|| UprobePrograms::load(OBJECT, &ebpf)).transpose()?;
+        let uprobes = config.uprobes.then(|| UprobePrograms::load(OBJECT, &ebpf)).transpose()?;
         let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
-        Ok(Self { ebpf, clocks, tracepoints: needs.tracepoints.clone(), uprobes, logger })
+        Ok(Self { ebpf, clocks, tracepoints: config.tracepoints.clone(), uprobes, logger })
     }
 
     /// Attaches the tracepoints and the sampler.
@@ -158,7 +158,7 @@ impl Programs {
         Ok(())
     }
 
-    /// Of one of [`Needs::perf_programs`].
+    /// Of one of [`BpfConfig::perf_programs`].
     pub fn descriptor(&self, name: &str) -> Result<OwnedFd> {
         descriptor(&self.ebpf, name)
     }

@@ -9,7 +9,7 @@ use profiler_common::waits::Wait;
 use profiler_common::wire::{Boundary, Identity, Name, Notice, RawSite, StackHeader, Tag, Url};
 
 /// [`Tag`] describes each. The bytes are those that follow the structure.
-pub enum Record<'a> {
+pub enum RingRecord<'a> {
     CpuSample(RawStack<'a>),
     Stack(RawStack<'a>),
     WaitStack(RawStack<'a>),
@@ -38,7 +38,7 @@ pub struct RawStack<'a> {
     pub sites: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+impl<'a> RingRecord<'a> {
     /// `None` if it is malformed.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let stack = || split(bytes).map(|(header, sites)| RawStack { header, sites });
@@ -63,14 +63,25 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// In nanoseconds of `CLOCK_MONOTONIC`, for the kinds that can come without end.
+    /// In nanoseconds of `CLOCK_MONOTONIC`, for the kinds that can come without end. It tells a drain when to stop.
     pub fn time(&self) -> Option<u64> {
         match self {
             Self::CpuSample(stack) | Self::WaitStack(stack) | Self::Throw(stack) | Self::Collection(stack) => {
                 Some(stack.header.time)
             }
             Self::Call(call) => Some(call.time),
-            _ => None,
+            Self::Stack(_)
+            | Self::Name(..)
+            | Self::Identity(..)
+            | Self::Url(..)
+            | Self::Notice(_)
+            | Self::Boundary(_) => None,
+            Self::Wait(_)
+            | Self::Freed(_)
+            | Self::Returned(_)
+            | Self::Hit(_)
+            | Self::Extra(..)
+            | Self::NativeStack(..) => None,
         }
     }
 }

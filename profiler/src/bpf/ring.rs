@@ -8,7 +8,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::programs::Programs;
-use super::record::Record;
+use super::record::RingRecord;
 use crate::linux::host;
 use crate::model::{Loss, Losses};
 
@@ -54,14 +54,14 @@ impl RingReader {
         Ok(())
     }
 
-    pub fn read(&mut self, amount: Amount, mut visit: impl FnMut(&Record<'_>) -> io::Result<()>) -> io::Result<()> {
+    pub fn read(&mut self, amount: Amount, mut visit: impl FnMut(&RingRecord<'_>) -> io::Result<()>) -> io::Result<()> {
         let start = host::monotonic();
         let mut latest = 0;
         self.behind = false;
         while !self.behind {
             for _ in 0..STRIDE {
                 let Some(bytes) = self.ring.get_mut().next() else { return Ok(()) };
-                let Some(record) = &Record::parse(&bytes) else { continue };
+                let Some(record) = &RingRecord::parse(&bytes) else { continue };
                 latest = record.time().unwrap_or(latest);
                 visit(record)?;
             }

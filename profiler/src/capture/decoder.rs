@@ -12,7 +12,7 @@ use super::extras::ExtrasReader;
 use super::members::Members;
 use super::requests::ThreadRequests;
 use super::stacks::StackBuilder;
-use crate::bpf::record::{RawStack, Record};
+use crate::bpf::record::{RawStack, RingRecord};
 use crate::linux::host;
 use crate::model::{
     Dictionary, Event, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, StackId, Thread, Time,
@@ -21,7 +21,7 @@ use crate::model::{
 /// The half of a source that turns its records into events.
 pub trait Decode {
     /// It is shown every record, after the [`Decoder`] has been, and passes over those of other sources.
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder);
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder);
 }
 
 pub struct Decoder {
@@ -59,24 +59,24 @@ impl Decoder {
     }
 
     /// Takes in the records that others refer to.
-    pub fn learn(&mut self, record: &Record<'_>) {
+    pub fn learn(&mut self, record: &RingRecord<'_>) {
         match record {
-            Record::Name(name, strings) => {
+            RingRecord::Name(name, strings) => {
                 if let Some(frame) = self.builder.learn(name, strings, &mut self.names) {
                     self.requests.learn_name(name.id, &self.names.frames[frame].name);
                 }
             }
-            Record::Stack(raw) => {
+            RingRecord::Stack(raw) => {
                 let stack = self.stack(raw);
                 self.stacks.insert(raw.header.stack_id, stack);
             }
-            Record::NativeStack(header, copy) => {
+            RingRecord::NativeStack(header, copy) => {
                 if let Some(native) = &mut self.builder.native {
                     native.unwind(header, copy, &mut self.names.frames);
                 }
             }
-            Record::Extra(extra, text) => self.extras.learn(extra, text),
-            Record::Url(url, text) => self.requests.learn_url(url, text, &mut self.names),
+            RingRecord::Extra(extra, text) => self.extras.learn(extra, text),
+            RingRecord::Url(url, text) => self.requests.learn_url(url, text, &mut self.names),
             _ => {}
         }
     }
@@ -98,7 +98,7 @@ impl Decoder {
     }
 
     /// Whose stack it is; `None` if it isn't to be sampled.
-    pub fn admit(&mut self, raw: &RawStack<'_>) -> Option<(Thread, Request)> {
+    pub fn owner_of(&mut self, raw: &RawStack<'_>) -> Option<(Thread, Request)> {
         let header = &raw.header;
         let thread = self.members.thread(header.pid, header.tid)?;
         if self.was_slowed(header.pid, header.time) {
@@ -109,7 +109,7 @@ impl Decoder {
         Some((thread, self.request(header.tid, header.has_url, header.request_time)?))
     }
 
-    /// Of a stack that has been [admitted](Self::admit).
+    /// Of a stack that has an [owner](Self::owner_of).
     pub fn sample(
         &mut self,
         raw: &RawStack<'_>,
@@ -146,7 +146,7 @@ impl Decoder {
         self.builder.build(raw, self.members.version(raw.header.pid), &mut self.names, &mut self.losses)
     }
 
-    /// One that a [`Record::Stack`] has defined.
+    /// One that a [`RingRecord::Stack`] has defined.
     pub fn defined_stack(&mut self, id: u64) -> StackId {
         self.stacks.get(&id).copied().unwrap_or_else(|| self.unknown_stack())
     }

@@ -7,7 +7,7 @@ use profiler_common::extras::{self, Extra, ExtrasSettings, PEEK_FRAMES, Peek, wa
 use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
-use crate::bpf::programs::Needs;
+use crate::bpf::programs::BpfConfig;
 use crate::linux::memory::Memory;
 use crate::linux::process;
 use crate::model::{PeekedVariable, SampleExtras, Text};
@@ -26,15 +26,15 @@ pub struct ExtrasOptions {
 }
 
 impl ExtrasOptions {
-    pub(super) fn require(&self, needs: &mut Needs) {
+    pub(super) fn require(&self, config: &mut BpfConfig) {
         let bit = |bit, set: bool| if set { bit } else { 0 };
-        needs.settings.extras |= wanted::BASICS
+        config.settings.extras |= wanted::BASICS
             | bit(wanted::QUERY, self.private.query)
             | bit(wanted::COOKIE, self.private.cookie)
             | bit(wanted::PEEKS, !self.peeks.is_empty());
         let peek = |index| self.peeks.get(index).map_or_else(Peek::zeroed, |name: &String| Peek::new(name.as_bytes()));
         let peeks = std::array::from_fn(peek);
-        needs.extras.extend(versions::value_layouts().map(|layout| ExtrasSettings { layout, peeks }));
+        config.extras.extend(versions::value_layouts().map(|layout| ExtrasSettings { layout, peeks }));
     }
 }
 
@@ -81,7 +81,7 @@ impl ExtrasReader {
         }
     }
 
-    /// What the programs would have sent at `thread_state`, for [`Self::learn`] if the thread proves not to have run since.
+    /// What the programs would have sent of a thread in this state, for [`Self::learn`] if the thread proves not to have run since.
     pub fn read(&self, pid: u32, version: Version, thread_state: &ThreadState) -> Vec<(Extra, Vec<u8>)> {
         let Some((asked, memory)) = self.asked.as_ref().and_then(|asked| Some((asked, Memory::open(pid).ok()?))) else {
             return Vec::new();

@@ -9,8 +9,8 @@ use anyhow::Result;
 use super::decoder::{Decode, Decoder};
 use super::tracker::ProcessTracker;
 use super::tracker::hooks::{EventHook, WantedHooks};
-use crate::bpf::programs::{Needs, Programs};
-use crate::bpf::record::Record;
+use crate::bpf::programs::{BpfConfig, Programs};
+use crate::bpf::record::RingRecord;
 use crate::bpf::ring::{Amount, RingReader};
 use crate::linux::ptrace::{PtraceEvent, Ptracer};
 use crate::model::{Event, Loss, Sink, Time};
@@ -83,7 +83,7 @@ pub trait Source: Decode + Any {
 }
 
 pub struct Requirements {
-    pub bpf: Needs,
+    pub bpf: BpfConfig,
     pub hooks: WantedHooks,
 }
 
@@ -123,8 +123,8 @@ impl Context {
         let Self { sources, decoder, tracker, ring, .. } = self;
         ring.read(amount, |record| {
             match record {
-                Record::Notice(notice) => tracker.on_notice(notice),
-                Record::Identity(identity, title) => {
+                RingRecord::Notice(notice) => tracker.on_notice(notice),
+                RingRecord::Identity(identity, title) => {
                     let binary = tracker.binaries.get(identity.binary);
                     match decoder.members.identify(identity, title, binary, &mut decoder.names) {
                         true => decoder.losses.add(Loss::BeforeAttach, identity.missed),

@@ -11,11 +11,11 @@ use bytemuck::Pod;
 #[derive(Debug)]
 pub struct Memory {
     file: File,
-    source: Source,
+    source: Backend,
 }
 
 #[derive(Debug)]
-enum Source {
+enum Backend {
     Process(u32),
     /// Where each range of addresses is in the file, in order.
     Core(Vec<(Range<u64>, u64)>),
@@ -23,18 +23,18 @@ enum Source {
 
 impl Memory {
     pub fn open(pid: u32) -> io::Result<Self> {
-        File::open(format!("/proc/{pid}/mem")).map(|file| Self { file, source: Source::Process(pid) })
+        File::open(format!("/proc/{pid}/mem")).map(|file| Self { file, source: Backend::Process(pid) })
     }
 
     /// `segments` are the addresses that the file holds, each with its offset there.
     pub fn of_core(file: File, mut segments: Vec<(Range<u64>, u64)>) -> Self {
         segments.sort_by_key(|(addresses, _)| addresses.start);
-        Self { file, source: Source::Core(segments) }
+        Self { file, source: Backend::Core(segments) }
     }
 
     /// Fills as much of `into` as there is memory for, and says how much that is.
     fn read_some(&self, address: u64, into: &mut [u8]) -> Option<usize> {
-        let Source::Core(segments) = &self.source else { return self.file.read_at(into, address).ok() };
+        let Backend::Core(segments) = &self.source else { return self.file.read_at(into, address).ok() };
         let first = segments.partition_point(|(addresses, _)| addresses.end <= address);
         let mut done = 0;
         for (addresses, offset) in &segments[first..] {
@@ -49,7 +49,7 @@ impl Memory {
 
     /// As [`Memory::read`], and twice as fast for megabytes. It goes by the pid, so the process must be still.
     pub fn copy(&self, address: u64, into: &mut [u8]) -> Option<()> {
-        let Source::Process(pid) = self.source else { return self.read(address, into) };
+        let Backend::Process(pid) = self.source else { return self.read(address, into) };
         // The kernel copies less than 2 GiB in one call.
         into.chunks_mut(1 << 30).zip(0..).try_for_each(|(part, index): (_, u64)| {
             let local = libc::iovec { iov_base: part.as_mut_ptr().cast(), iov_len: part.len() };

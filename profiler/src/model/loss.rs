@@ -24,7 +24,7 @@ pub enum Loss {
     #[strum(serialize = "heap_event")]
     AllocCall = 8,
     Request = 9,
-    /// From here on, some or all requests have no [`Served`](super::CompletedRequest) event.
+    /// From here on, some or all requests have no [`CompletedRequest`](super::CompletedRequest) event.
     Uncounted = 10,
     Stalled = 11,
     CpuAdded = 12,

@@ -32,7 +32,8 @@ pub enum Metric {
     Accesses = 16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Unit {
     /// Text formats print microseconds.
     Nanoseconds,
@@ -47,6 +48,17 @@ impl Metric {
     /// The one to report when none is asked for.
     pub fn default_of(held: &BTreeSet<Self>) -> Option<Self> {
         held.get(&Self::Wall).or(held.first()).copied()
+    }
+
+    /// What one of its samples is called, where that is more than a tick of a clock.
+    pub fn event_noun(self) -> Option<&'static str> {
+        match self {
+            Self::Gc => Some("collector run"),
+            Self::Exceptions => Some("exception"),
+            Self::Accesses => Some("watched access"),
+            Self::Retained => Some("node"),
+            _ => None,
+        }
     }
 
     /// The command that captures it.

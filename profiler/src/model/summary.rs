@@ -81,7 +81,7 @@ impl AllocSummary {
 }
 
 impl CaptureSummary {
-    pub fn note(&mut self, names: &Dictionary, event: Event) {
+    pub fn add_event(&mut self, names: &Dictionary, event: Event) {
         match event {
             Event::Start(capture) => self.captures.push(names.captures[capture].clone()),
             Event::Sample(sample) => {
@@ -114,7 +114,7 @@ impl CaptureSummary {
 
     fn add_samples(&mut self, pid: u32, metric: Metric, count: u64) {
         self.samples = self.samples.saturating_add(count);
-        if matches!(metric, Metric::Gc | Metric::Exceptions | Metric::Accesses | Metric::Retained) {
+        if metric.event_noun().is_some() {
             let events = self.events.entry(metric).or_default();
             *events = events.saturating_add(count);
         }
@@ -149,12 +149,8 @@ impl fmt::Display for CaptureSummary {
             (0, _) => {
                 let timed = self.events.values().fold(self.samples, |rest, &events| rest.saturating_sub(events));
                 let timed = (timed > 0 || self.events.is_empty()).then(|| count(timed, "sample"));
-                let noun = |metric| match metric {
-                    Metric::Gc => "collector run",
-                    Metric::Accesses => "watched access",
-                    _ => "exception",
-                };
-                let events = self.events.iter().map(|(&metric, &events)| count(events, noun(metric)));
+                let events =
+                    self.events.iter().filter_map(|(metric, &events)| Some(count(events, metric.event_noun()?)));
                 write!(f, "{}", timed.into_iter().chain(events).collect::<Vec<_>>().join(", "))?;
             }
             (_, 0) => write!(f, "{}", count(alloc.allocations, "allocation"))?,

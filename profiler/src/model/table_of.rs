@@ -4,10 +4,12 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::Index;
 
+use derive_where::derive_where;
 use indexmap::IndexSet;
 
 /// The position of a `T` in its [`TableOf`].
 #[derive(Debug)]
+#[derive_where(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id<T>(u32, PhantomData<fn() -> T>);
 
 impl<T> Id<T> {
@@ -20,44 +22,10 @@ impl<T> Id<T> {
     }
 }
 
-// Derived impls would ask the same of `T`.
-impl<T> Clone for Id<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-impl<T> Copy for Id<T> {}
-impl<T> PartialEq for Id<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-impl<T> Eq for Id<T> {}
-impl<T> PartialOrd for Id<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-impl<T> Ord for Id<T> {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.0.cmp(&other.0)
-    }
-}
-impl<T> Hash for Id<T> {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
 /// Distinct values, in the order in which they were first seen.
 #[derive(Clone, Debug)]
+#[derive_where(Default)]
 pub struct TableOf<T>(IndexSet<T, foldhash::fast::RandomState>);
-
-impl<T> Default for TableOf<T> {
-    fn default() -> Self {
-        Self(IndexSet::default())
-    }
-}
 
 impl<T: Hash + Eq> TableOf<T> {
     pub fn intern(&mut self, value: T) -> Id<T> {

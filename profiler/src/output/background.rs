@@ -53,7 +53,7 @@ impl BackgroundWriter {
     }
 
     /// The event itself, or while the reader has stalled, the count of its loss.
-    pub fn admit(&mut self, event: Event) -> Event {
+    pub fn drop_if_stalled(&mut self, event: Event) -> Event {
         match event {
             Event::Sample(sample) if self.has_stalled() => Event::Lost(Loss::Stalled, sample.count),
             Event::Responded(_) | Event::Completed(_) if self.has_stalled() => Event::Lost(Loss::Uncounted, 1),

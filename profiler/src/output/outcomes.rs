@@ -15,7 +15,7 @@ pub struct Outcomes {
 
 impl Outcomes {
     /// Of the writing of one output.
-    pub fn note(&mut self, path: &Path, result: Result<()>) {
+    pub fn add(&mut self, path: &Path, result: Result<()>) {
         if self.keep(result).is_some() && !file::is_stdout(path) {
             self.written.push(path.display().to_string());
         }

@@ -16,7 +16,7 @@ use crate::linux::elf::{DynamicSymbols, Elf};
 
 /// The smallest PHP is several times this.
 const MIN_SIZE: u64 = 512 << 10;
-/// How much of a file is searched for PHP's strings, and the most that a symbol table may take.
+/// How much of a file is searched for PHP's strings.
 const MAX_READ: u64 = 256 << 20;
 
 /// What `--php-version` and `--php-regex` say.

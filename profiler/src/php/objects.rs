@@ -34,7 +34,7 @@ pub struct ObjectFilter {
 pub struct Store {
     address: u64,
     /// For each block of handles, those that were wanted at the last look.
-    php: Vec<Vec<u32>>,
+    wanted_handles: Vec<Vec<u32>>,
     next_block: usize,
 }
 
@@ -48,7 +48,7 @@ pub struct Classes<'a> {
 
 impl Store {
     pub fn at(address: u64) -> Self {
-        Self { address, php: Vec::new(), next_block: fastrand::usize(..usize::MAX / 2) }
+        Self { address, wanted_handles: Vec::new(), next_block: fastrand::usize(..usize::MAX / 2) }
     }
 
     /// Looks through one more block, and picks any of the objects that have been found with equal chance.
@@ -61,17 +61,18 @@ impl Store {
             let class = memory.get(Some(address).filter(|&address| is_pointer(address))?, OBJECT_CLASS)?;
             classes.is_wanted(class).then_some(Instance { address, class, store: self.address, handle: handle.into() })
         };
-        self.php.resize(top.div_ceil(BLOCK) as usize, Vec::new());
-        let block = self.next_block.checked_rem(self.php.len())?;
+        self.wanted_handles.resize(top.div_ceil(BLOCK) as usize, Vec::new());
+        let block = self.next_block.checked_rem(self.wanted_handles.len())?;
         self.next_block = block + 1;
         // Handle 0 is never used.
         let handles = (block as u32 * BLOCK).max(1)..top.min((block as u32 + 1) * BLOCK);
         let objects = handles.clone().zip(memory.words(at(buckets, handles.start * 8), handles.len()));
-        self.php[block] = objects.filter_map(|(handle, address)| wanted(handle, address).map(|_| handle)).collect();
+        self.wanted_handles[block] =
+            objects.filter_map(|(handle, address)| wanted(handle, address).map(|_| handle)).collect();
 
-        let count: usize = self.php.iter().map(Vec::len).sum();
+        let count: usize = self.wanted_handles.iter().map(Vec::len).sum();
         (0..TRIES.min(count)).find_map(|_| {
-            let handle = *self.php.iter().flatten().nth(fastrand::usize(..count))?;
+            let handle = *self.wanted_handles.iter().flatten().nth(fastrand::usize(..count))?;
             let instance = wanted(handle, memory.word(at(buckets, handle * 8)))?;
             instance.is_alive(|address| memory.word(address)).then_some(instance)
         })

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use zstd::bulk::Decompressor;
 
 use super::alloc::AllocRun;
-use super::wire::{FRAME_KINDS, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, Tag, VERSION};
+use super::wire::{FRAME_KINDS, FileTag, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, VERSION};
 use crate::model::{
     AccessEvent, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind,
     Loss, Method, Metric, Observation, Process, ProcessId, Request, Responded, Sample, Sink, Site, StackId, Thread,
@@ -77,11 +77,11 @@ pub fn read(mut input: impl Read, names: &mut Dictionary, sink: &mut impl Sink) 
             let malformed = || damaged("a record is malformed");
             let (tag, mut body) = records.number().zip(records.bytes().map(Get)).ok_or_else(malformed)?;
             // A later version's record is skipped.
-            let Some(tag) = Tag::from_repr(tag) else { continue };
+            let Some(tag) = FileTag::from_repr(tag) else { continue };
             if let Some(event) = decoder.record(tag, &mut body, names).ok_or_else(malformed)? {
                 sink.accept(names, event)?;
-            } else if matches!(tag, Tag::Heap) {
-                decoder.heap_events(&mut body, names, sink).ok_or_else(malformed)??;
+            } else if matches!(tag, FileTag::Heap) {
+                decoder.alloc_events(&mut body, names, sink).ok_or_else(malformed)??;
             }
         }
         offset += 4 + length;
@@ -109,14 +109,16 @@ fn only_zeros_remain(input: &mut impl Read) -> io::Result<bool> {
     Ok(length < MAX_CHUNK as u64 && rest.iter().all(|&byte| byte == 0))
 }
 
-#[derive(PartialEq)]
+#[derive(Default, PartialEq)]
 enum State {
+    #[default]
     Unstarted,
     Started,
     Ended,
 }
 
 /// Maps the file's numbers to the dictionary's ids.
+#[derive(Default)]
 struct Decoder {
     state: State,
     time: Time,
@@ -133,21 +135,11 @@ struct Decoder {
 
 impl Decoder {
     fn new() -> Self {
-        Self {
-            state: State::Unstarted,
-            time: Time::default(),
-            frames: Vec::new(),
-            stacks: vec![(StackId::EMPTY, 0)],
-            processes: Vec::new(),
-            urls: vec![None],
-            fields: Vec::new(),
-            contexts: Vec::new(),
-            blocks: HashMap::default(),
-        }
+        Self { stacks: vec![(StackId::EMPTY, 0)], urls: vec![None], ..Self::default() }
     }
 
     /// Feeds `sink` the events of a `Heap` record: `None` if it is malformed.
-    fn heap_events(&mut self, get: &mut Get<'_>, names: &Dictionary, sink: &mut impl Sink) -> Option<io::Result<()>> {
+    fn alloc_events(&mut self, get: &mut Get<'_>, names: &Dictionary, sink: &mut impl Sink) -> Option<io::Result<()>> {
         let (thread, request) = get.entry(&self.contexts)?;
         let mut run = AllocRun::default();
         let used = self.blocks.entry(thread).or_default();
@@ -164,12 +156,12 @@ impl Decoder {
 
     /// Reads one record: `None` if it is malformed, else its event, if it has just one.
     #[inline]
-    fn record(&mut self, tag: Tag, get: &mut Get<'_>, names: &mut Dictionary) -> Option<Option<Event>> {
-        if matches!(tag, Tag::Start) == (self.state == State::Started) {
+    fn record(&mut self, tag: FileTag, get: &mut Get<'_>, names: &mut Dictionary) -> Option<Option<Event>> {
+        if matches!(tag, FileTag::Start) == (self.state == State::Started) {
             return None;
         }
         match tag {
-            Tag::Start => {
+            FileTag::Start => {
                 let capture = Capture {
                     start: Time(get.number()?),
                     host: get.text()?,
@@ -181,13 +173,13 @@ impl Decoder {
                 self.time = capture.start;
                 return Some(Some(Event::Start(names.captures.intern(capture))));
             }
-            Tag::End => {
+            FileTag::End => {
                 self.state = State::Ended;
                 let time = Time(get.number()?);
                 let cut = get.number::<u8>()? != 0;
                 return Some(Some(Event::End { time, cut }));
             }
-            Tag::Sample => {
+            FileTag::Sample => {
                 let metric = Metric::from_repr(get.number()?);
                 let value = get.number()?;
                 let (thread, request) = get.entry(&self.contexts)?;
@@ -199,7 +191,7 @@ impl Decoder {
                     metric.map(|metric| Event::Sample(Sample { time, thread, request, stack, metric, value, count })),
                 );
             }
-            Tag::Served => {
+            FileTag::Served => {
                 let (thread, request) = get.entry(&self.contexts)?;
                 let end = Time(get.delta(request.start.0)?);
                 let method = Method::new(get.bytes()?);
@@ -216,17 +208,17 @@ impl Decoder {
                     is_exact,
                 })));
             }
-            Tag::Responded => {
+            FileTag::Responded => {
                 let (thread, request) = get.entry(&self.contexts)?;
                 let time = Time(get.delta(request.start.0)?);
                 return Some(Some(Event::Responded(Responded { thread, request, time })));
             }
-            Tag::Turn | Tag::Hits => {
+            FileTag::Turn | FileTag::Hits => {
                 let (thread, request) = get.entry(&self.contexts)?;
                 self.time = Time(get.delta(self.time.0)?);
                 let field = get.entry(&self.fields)?;
                 let seen = match tag {
-                    Tag::Turn => Observation::Turn { uses: get.number()?, freed: get.number::<u8>()? != 0 },
+                    FileTag::Turn => Observation::Turn { uses: get.number()?, freed: get.number::<u8>()? != 0 },
                     _ => Observation::Hits {
                         stack: get.entry(&self.stacks)?.0,
                         reads: get.number()?,
@@ -235,17 +227,17 @@ impl Decoder {
                 };
                 return Some(Some(Event::Access(AccessEvent { time: self.time, thread, request, field, seen })));
             }
-            Tag::Lost => {
+            FileTag::Lost => {
                 let loss = Loss::from_repr(get.number()?).unwrap_or(Loss::Other);
                 return Some(Some(Event::Lost(loss, get.number()?)));
             }
-            Tag::Frame => self.frames.push(names.frames.intern(Frame {
+            FileTag::Frame => self.frames.push(names.frames.intern(Frame {
                 kind: (FRAME_KINDS.get(get.number::<usize>()?).copied()).unwrap_or(FrameKind::Label),
                 name: get.text()?,
                 file: get.text()?,
                 line: get.number()?,
             })),
-            Tag::Stack => {
+            FileTag::Stack => {
                 let (caller, depth) = *self.stacks.iter().nth_back(get.number()?)?;
                 let site = Site { frame: get.entry(&self.frames)?, line: get.number()? };
                 if depth >= MAX_DEPTH {
@@ -253,7 +245,7 @@ impl Decoder {
                 }
                 self.stacks.push((names.stacks.push(caller, site), depth + 1));
             }
-            Tag::Process => self.processes.push(names.processes.intern(Process {
+            FileTag::Process => self.processes.push(names.processes.intern(Process {
                 pid: get.number()?,
                 name: get.text()?,
                 php_version: get.text()?,
@@ -261,14 +253,14 @@ impl Decoder {
                 container: get.text()?,
                 pod: get.text()?,
             })),
-            Tag::Field => self.fields.push(names.fields.intern(Field {
+            FileTag::Field => self.fields.push(names.fields.intern(Field {
                 class: get.text()?,
                 name: get.text()?,
                 offset: get.number()?,
                 size: get.number()?,
             })),
-            Tag::Url => self.urls.push(Some(names.urls.intern(get.text()?))),
-            Tag::Context => {
+            FileTag::Url => self.urls.push(Some(names.urls.intern(get.text()?))),
+            FileTag::Context => {
                 let slot: usize = get.number()?;
                 let thread = Thread { process: get.entry(&self.processes)?, tid: get.number()? };
                 let request = Request { url: get.entry(&self.urls)?, start: Time(get.delta(self.time.0)?) };
@@ -277,8 +269,8 @@ impl Decoder {
                 }
                 *self.contexts.get_mut(slot)? = (thread, request);
             }
-            Tag::Heap => {}
-            Tag::Forget => {
+            FileTag::Heap => {}
+            FileTag::Forget => {
                 self.stacks.truncate(1);
                 self.contexts.clear();
             }

@@ -53,8 +53,8 @@ impl Recorder<'_> {
 
 impl Sink for Recorder<'_> {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
-        let event = self.spool().stream().map_or(event, |stream| stream.admit(event));
-        self.summary.note(names, event);
+        let event = self.spool().stream().map_or(event, |stream| stream.drop_if_stalled(event));
+        self.summary.add_event(names, event);
         self.writer.accept(names, event)
     }
 }

@@ -16,9 +16,10 @@ use crate::output::outcomes::Outcomes;
 const MAX_IN_MEMORY: u64 = 256 << 20;
 
 /// Writing to it never fails. A destination that does is left as it is, and the other goes on.
+#[derive(Default)]
 pub struct Spool {
     /// The recording that was asked for, until it fails.
-    asked: Option<Asked>,
+    asked: Option<RequestedFile>,
     /// What reports are drawn from, unless that is the file that was asked for.
     copy: Option<File>,
     has_reports: bool,
@@ -29,7 +30,7 @@ pub struct Spool {
     failures: Vec<anyhow::Error>,
 }
 
-struct Asked {
+struct RequestedFile {
     path: PathBuf,
     out: Destination,
     growing: GrowingFile,
@@ -43,19 +44,11 @@ enum Destination {
 
 impl Spool {
     pub fn open(path: Option<&Path>, has_reports: bool) -> Result<Self> {
-        let asked = path.map(Asked::open).transpose()?;
+        let asked = path.map(RequestedFile::open).transpose()?;
         let needs_copy = has_reports && path.is_none_or(file::is_stream);
         let copy = needs_copy.then(tempfile::tempfile).transpose();
         let copy = copy.context("can't make a temporary file; set TMPDIR to a writable directory")?;
-        Ok(Self {
-            asked,
-            copy,
-            has_reports,
-            is_copy_in_memory: false,
-            is_copy_full: false,
-            length: 0,
-            failures: Vec::new(),
-        })
+        Ok(Self { asked, copy, has_reports, ..Self::default() })
     }
 
     pub fn stream(&mut self) -> Option<&mut BackgroundWriter> {
@@ -90,8 +83,8 @@ impl Spool {
             outcomes.keep::<()>(Err(failure));
         }
         let mut source = self.copy;
-        if let Some(Asked { path, out, .. }) = self.asked {
-            outcomes.note(&path, Ok(()));
+        if let Some(RequestedFile { path, out, .. }) = self.asked {
+            outcomes.add(&path, Ok(()));
             if let Destination::File(file) = out {
                 source = Some(file);
             }
@@ -122,9 +115,9 @@ impl Spool {
     }
 
     /// Does something to the recording that was asked for, and gives that up if it fails.
-    fn attempt(&mut self, action: impl FnOnce(&mut Asked) -> io::Result<()>) {
+    fn attempt(&mut self, action: impl FnOnce(&mut RequestedFile) -> io::Result<()>) {
         let Some(Err(error)) = self.asked.as_mut().map(action) else { return };
-        let Some(Asked { path, out, growing }) = self.asked.take() else { return };
+        let Some(RequestedFile { path, out, growing }) = self.asked.take() else { return };
         let rest = if growing.is_placed() { "; what was written before can still be read" } else { "" };
         self.failures.push(anyhow::Error::from(error).context(format!("{}{rest}", file::cannot_write(&path))));
         if self.has_reports
@@ -142,7 +135,7 @@ impl Spool {
     }
 }
 
-impl Asked {
+impl RequestedFile {
     fn open(path: &Path) -> Result<Self> {
         let (file, growing) = GrowingFile::begin(path)?;
         let out = match file::is_stream(path) {

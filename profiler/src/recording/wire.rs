@@ -18,7 +18,7 @@ pub const MAX_DEPTH: u16 = 16_384;
 
 #[derive(Clone, Copy, Debug, FromRepr)]
 #[repr(u8)]
-pub enum Tag {
+pub enum FileTag {
     Start = 1,
     End = 2,
     Frame = 3,

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use zstd::bulk::Compressor;
 
 use super::alloc::AllocRun;
-use super::wire::{FRAME_KINDS, MAGIC, MAX_RATIO, Put, Tag, VERSION};
+use super::wire::{FRAME_KINDS, FileTag, MAGIC, MAX_RATIO, Put, VERSION};
 use crate::model::{
     AccessEvent, AllocChange, AllocEvent, Dictionary, Event, FieldId, FrameId, Observation, ProcessId, Request, Sink,
     StackId, Thread, Time, UrlId,
@@ -100,10 +100,10 @@ impl<W: Write> Writer<W> {
         self.processes.by_index.clear();
         self.urls.by_index.clear();
         self.contexts.clear();
-        self.record(Tag::Forget, |_| {})
+        self.record(FileTag::Forget, |_| {})
     }
 
-    fn record(&mut self, tag: Tag, fill: impl FnOnce(&mut Put<'_>)) -> io::Result<()> {
+    fn record(&mut self, tag: FileTag, fill: impl FnOnce(&mut Put<'_>)) -> io::Result<()> {
         self.end_run();
         self.body.clear();
         fill(&mut Put(&mut self.body));
@@ -116,7 +116,7 @@ impl<W: Write> Writer<W> {
 
     fn end_run(&mut self) {
         if self.run.take().is_some() {
-            Put(&mut self.chunk).number(Tag::Heap as u8).bytes(&self.body);
+            Put(&mut self.chunk).number(FileTag::Heap as u8).bytes(&self.body);
         }
     }
 
@@ -141,8 +141,10 @@ impl<W: Write> Writer<W> {
         let field = self.field(names, event.field)?;
         let context = self.context(names, event.thread, event.request)?;
         let (tag, rest) = match event.seen {
-            Observation::Turn { uses, freed } => (Tag::Turn, vec![uses, freed.into()]),
-            Observation::Hits { stack, reads, writes } => (Tag::Hits, vec![self.stack(names, stack)?, reads, writes]),
+            Observation::Turn { uses, freed } => (FileTag::Turn, vec![uses, freed.into()]),
+            Observation::Hits { stack, reads, writes } => {
+                (FileTag::Hits, vec![self.stack(names, stack)?, reads, writes])
+            }
         };
         let before = std::mem::replace(&mut self.time, event.time);
         self.record(tag, |put| {
@@ -155,7 +157,7 @@ impl<W: Write> Writer<W> {
             return Ok(number);
         }
         let field = &names.fields[id];
-        self.record(Tag::Field, |put| {
+        self.record(FileTag::Field, |put| {
             put.text(&field.class).text(&field.name).number(field.offset).number(field.size);
         })?;
         Ok(self.fields.assign(id.index()))
@@ -167,7 +169,7 @@ impl<W: Write> Writer<W> {
         }
         let frame = &names.frames[id];
         let kind = FRAME_KINDS.iter().position(|&kind| kind == frame.kind);
-        self.record(Tag::Frame, |put| {
+        self.record(FileTag::Frame, |put| {
             put.number(kind.unwrap_or(0) as u64).text(&frame.name);
             put.text(&frame.file).number(frame.line);
         })?;
@@ -190,7 +192,7 @@ impl<W: Write> Writer<W> {
             let frame = self.frame(names, site.frame)?;
             // Most callers are the stack defined just before, which makes this zero.
             let back = self.stacks.last - number;
-            self.record(Tag::Stack, |put| {
+            self.record(FileTag::Stack, |put| {
                 put.number(back).number(frame - 1).number(site.line);
             })?;
             number = self.stacks.assign(id.index());
@@ -203,7 +205,7 @@ impl<W: Write> Writer<W> {
             return Ok(number);
         }
         let process = &names.processes[id];
-        self.record(Tag::Process, |put| {
+        self.record(FileTag::Process, |put| {
             put.number(process.pid).text(&process.name);
             put.text(&process.php_version).text(&process.pool);
             put.text(&process.container).text(&process.pod);
@@ -216,7 +218,7 @@ impl<W: Write> Writer<W> {
         if let Some(number) = self.urls.get(id.index()) {
             return Ok(number);
         }
-        self.record(Tag::Url, |put| {
+        self.record(FileTag::Url, |put| {
             put.text(&names.urls[id]);
         })?;
         Ok(self.urls.assign(id.index()))
@@ -232,7 +234,7 @@ impl<W: Write> Writer<W> {
         let process = self.process(names, thread.process)?;
         let url = self.url(names, request.url)?;
         let now = self.time;
-        self.record(Tag::Context, |put| {
+        self.record(FileTag::Context, |put| {
             put.number(slot).number(process - 1).number(thread.tid);
             put.number(url).delta(request.start.0, now.0);
         })?;
@@ -256,7 +258,7 @@ impl<W: Write> Sink for Writer<W> {
             Event::Start(capture) => {
                 let capture = &names.captures[capture];
                 self.time = capture.start;
-                self.record(Tag::Start, |put| {
+                self.record(FileTag::Start, |put| {
                     put.number(capture.start.0).text(&capture.host);
                     put.text(&capture.subject).number(capture.rate).number(capture.marks_waits);
                 })
@@ -265,7 +267,7 @@ impl<W: Write> Sink for Writer<W> {
                 let stack = self.stack(names, sample.stack)?;
                 let context = self.context(names, sample.thread, sample.request)?;
                 let before = std::mem::replace(&mut self.time, sample.time);
-                self.record(Tag::Sample, |put| {
+                self.record(FileTag::Sample, |put| {
                     put.number(sample.metric as u8).number(sample.value);
                     put.number(context).delta(sample.time.0, before.0);
                     put.number(stack);
@@ -278,7 +280,7 @@ impl<W: Write> Sink for Writer<W> {
             Event::Access(event) => self.access(names, event),
             Event::Completed(completed) => {
                 let context = self.context(names, completed.thread, completed.request)?;
-                self.record(Tag::Served, |put| {
+                self.record(FileTag::Served, |put| {
                     put.number(context).delta(completed.end.0, completed.request.start.0);
                     put.text(&completed.method.text()).number(completed.peak).number(completed.is_exact);
                     if let Some(responded) = completed.responded {
@@ -288,15 +290,15 @@ impl<W: Write> Sink for Writer<W> {
             }
             Event::Responded(responded) => {
                 let context = self.context(names, responded.thread, responded.request)?;
-                self.record(Tag::Responded, |put| {
+                self.record(FileTag::Responded, |put| {
                     put.number(context).delta(responded.time.0, responded.request.start.0);
                 })
             }
-            Event::Lost(loss, n) => self.record(Tag::Lost, |put| {
+            Event::Lost(loss, n) => self.record(FileTag::Lost, |put| {
                 put.number(loss as u8).number(n);
             }),
             Event::End { time, cut } => {
-                self.record(Tag::End, |put| {
+                self.record(FileTag::End, |put| {
                     put.number(time.0).number(cut);
                 })?;
                 self.flush()

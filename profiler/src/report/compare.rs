@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail};
 
-use super::query::{MetricSums, Scan, Source};
+use super::query::{EventOrigin, MetricSums, Scan};
 use super::{Input, Plan, Query};
 use crate::analysis::diff::{Diff, Per, Side};
 use crate::analysis::requests::RequestCount;
@@ -79,7 +79,7 @@ impl Plan {
             match file::write(path, self.mode(format, digests.is_some()), fill) {
                 // The verdict still has to reach the exit status.
                 Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => {}
-                written => outcomes.note(path, written),
+                written => outcomes.add(path, written),
             }
         }
         outcomes.finish().map(|()| diff)
@@ -120,8 +120,8 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
     let mut start = Default::default();
     let mut meter = TrafficMeter::default();
     let mut outside = Costs::default();
-    let scanned = scan.run(&mut (), |names, event, source| {
-        if source == Source::Trace {
+    let scanned = scan.run(&mut (), |names, event, origin| {
+        if origin == EventOrigin::Trace {
             return Ok(());
         }
         // Counted before shaping: a request that never enters the focused function is still a request.

@@ -81,13 +81,13 @@ impl Plan {
                 let written = file::write(path, self.mode(format, true), |out| {
                     render::views::snapshot::write(&analysis, inspected.as_ref(), format, &options, out)
                 });
-                outcomes.note(path, written);
+                outcomes.add(path, written);
             }
             outcomes.finish()?;
 
             let mut summary = CaptureSummary::default();
             digest.replay(false, &mut |names: &Dictionary, event: Event| {
-                summary.note(names, event);
+                summary.add_event(names, event);
                 Ok(())
             })?;
             Ok(summary)

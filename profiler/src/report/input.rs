@@ -122,7 +122,7 @@ impl Input {
         let mut failure = None;
         let mut progress = Progress::default();
         let mut sink = |names: &Dictionary, event| {
-            progress.note(names, event);
+            progress.add_event(names, event);
             visit(names, event).map_err(|error| {
                 failure = Some(error);
                 io::Error::other("stopped")
@@ -163,7 +163,7 @@ struct Progress {
 }
 
 impl Progress {
-    fn note(&mut self, names: &Dictionary, event: Event) {
+    fn add_event(&mut self, names: &Dictionary, event: Event) {
         self.has_begun = true;
         self.time = match event {
             Event::Start(capture) => Some(names.captures[capture].start),

@@ -57,7 +57,7 @@ impl<'a> Scan<'a> {
                             input.name
                         );
                     }
-                    survey.note(names, event);
+                    survey.add_event(names, event);
                     Ok(())
                 })?;
             }
@@ -77,7 +77,7 @@ impl<'a> Scan<'a> {
     pub fn run(
         mut self,
         observer: &mut impl Observer,
-        mut visit: impl FnMut(&Dictionary, Event, Source) -> anyhow::Result<()>,
+        mut visit: impl FnMut(&Dictionary, Event, EventOrigin) -> anyhow::Result<()>,
     ) -> anyhow::Result<ScanResult> {
         let mut ledger = Ledger::new(Bounds::new(&self.query.selection, &self.selector));
         let mut held = Vec::new();
@@ -121,13 +121,13 @@ impl<'a> Scan<'a> {
                     Event::Sample(sample) if marks_waits && sample.metric == Metric::Wall => {
                         metrics.extend([Metric::Cpu, Metric::Wait]);
                         let metric = names.part_of_wall(sample.stack);
-                        visit(names, Event::Sample(Sample { metric, ..sample }), Source::Derived)?;
+                        visit(names, Event::Sample(Sample { metric, ..sample }), EventOrigin::Derived)?;
                     }
                     _ => {}
                 }
                 ledger.add(names, &event, observer);
                 let is_trace = matches!(event, Event::Alloc(_) | Event::Access(_));
-                visit(names, event, if is_trace { Source::Trace } else { Source::Input })
+                visit(names, event, if is_trace { EventOrigin::Trace } else { EventOrigin::Input })
             })?;
             if was_cut && !input.may_be_growing {
                 log::warn!("{} was cut before its capture ended; everything up to the cut is used", input.name);
@@ -149,7 +149,7 @@ impl<'a> Scan<'a> {
         watched.into_iter().for_each(|access| estimator.add(&mut self.names, access));
         let mut derive = |sample| {
             if visited.is_ok() {
-                visited = visit(&self.names, Event::Sample(sample), Source::Derived);
+                visited = visit(&self.names, Event::Sample(sample), EventOrigin::Derived);
             }
         };
         let alloc = ledger.finish(labels, &mut derive);
@@ -163,7 +163,7 @@ impl<'a> Scan<'a> {
 
 /// A recording takes traces and reports take what the ledger draws from them, so that neither counts twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum EventOrigin {
     Input,
     Trace,
     /// By a ledger or an estimator from traces, or from wall time by its marks.
@@ -210,7 +210,7 @@ impl MetricSums {
         if let Event::Sample(sample) = event {
             self.of(sample.metric).add(names, event);
         } else {
-            self.summary.note(names, event);
+            self.summary.add_event(names, event);
             self.by_metric.values_mut().for_each(|sums| sums.add(names, event));
         }
     }

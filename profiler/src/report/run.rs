@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::query::{MetricSums, Scan, Source};
+use super::query::{EventOrigin, MetricSums, Scan};
 use super::{Input, Plan, Query};
 use crate::analysis::allocations::behaviour::{AllocAnalysis, AllocResults};
 use crate::analysis::shape::{Shape, Shaper};
@@ -68,13 +68,13 @@ impl Plan {
         let mut analysis =
             (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
         let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
-        let mut scanned = scan.run(&mut analysis, |names, event, source| {
-            let shaped = if source == Source::Trace { None } else { shaper.shape(names, event) };
+        let mut scanned = scan.run(&mut analysis, |names, event, origin| {
+            let shaped = if origin == EventOrigin::Trace { None } else { shaper.shape(names, event) };
             shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
             meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
             let mut index = 0;
             while let Some(stream) = streams.get_mut(index) {
-                let accepted = match source == Source::Derived && stream.shaper.is_some() {
+                let accepted = match origin == EventOrigin::Derived && stream.shaper.is_some() {
                     true => Ok(()),
                     false => stream.accept((names, event), shaped.map(|shaped| (shaper.names(), shaped))),
                 };
@@ -88,7 +88,7 @@ impl Plan {
                 if streams.is_empty() && !has_sums {
                     return failure;
                 }
-                outcomes.note(path, failure);
+                outcomes.add(path, failure);
             }
             Ok(())
         })?;
@@ -120,7 +120,7 @@ impl Plan {
                 stream.stream.learn(&scanned.alloc, &results);
             }
             digest.inspect(|digest| stream.stream.explore(digest));
-            outcomes.note(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
+            outcomes.add(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
         }
         let profile = sums.profile(&shaper, &scanned);
         self.check_frames(&profile)?;
@@ -182,7 +182,7 @@ impl Plan {
             } else {
                 continue;
             };
-            outcomes.note(path, written);
+            outcomes.add(path, written);
         }
     }
 
@@ -206,15 +206,15 @@ struct Streaming<'a> {
 }
 
 impl Streaming<'_> {
-    fn accept(&mut self, source: (&Dictionary, Event), shaped: Option<(&Dictionary, Event)>) -> io::Result<()> {
+    fn accept(&mut self, unshaped: (&Dictionary, Event), shaped: Option<(&Dictionary, Event)>) -> io::Result<()> {
         let shaped = match &mut self.shaper {
-            Some(shaper) => shaper.shape(source.0, source.1).map(|event| (shaper.names(), event)),
+            Some(shaper) => shaper.shape(unshaped.0, unshaped.1).map(|event| (shaper.names(), event)),
             None => shaped,
         };
         match shaped {
             Some((_, Event::Sample(sample))) if self.only.is_some_and(|only| only != sample.metric) => Ok(()),
             Some((names, event)) => {
-                self.written.note(names, event);
+                self.written.add_event(names, event);
                 self.stream.accept(names, event)
             }
             None => Ok(()),

@@ -85,7 +85,7 @@ impl Sink for Sinks<'_> {
             Event::Lost(loss, n) => self.counts.losses.add(loss, n),
             _ => {}
         }
-        self.pusher.note(names, event);
+        self.pusher.add_event(names, event);
         self.recorder.accept(names, event)
     }
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::{self, Gid, Uid, User};
 use rustix::process::{PTracer, Pid, Signal, kill_process, set_ptracer};
 
-use super::stop::{Stop, Stoppers};
+use super::stop::{EndConditions, EndReason};
 use crate::linux::ptrace::PtraceHandle;
 use crate::linux::{process, user};
 
@@ -53,15 +53,19 @@ impl Launched {
     }
 
     /// Waits for it, passing on the signals that phpbpf gets, and gives its status as a shell would.
-    pub async fn see_out(mut self, stoppers: &mut Stoppers, mut stopped_by: Option<Stop>) -> io::Result<ExitCode> {
-        while stopped_by != Some(Stop::TargetEnded) {
+    pub async fn see_out(
+        mut self,
+        end_conditions: &mut EndConditions,
+        mut stopped_by: Option<EndReason>,
+    ) -> io::Result<ExitCode> {
+        while stopped_by != Some(EndReason::TargetEnded) {
             // A terminal sends Ctrl-C to the command too, and a second could cut its clean-up short.
-            if let Some(Stop::Signal(signal)) = stopped_by
+            if let Some(EndReason::Signal(signal)) = stopped_by
                 && !(signal == Signal::INT && is_in_foreground())
             {
                 self.signal(signal);
             }
-            stopped_by = Some(stoppers.wait().await);
+            stopped_by = Some(end_conditions.wait().await);
         }
         let status = self.0.wait()?;
         Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))

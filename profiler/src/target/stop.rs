@@ -15,7 +15,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{Instant, sleep_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum EndReason {
     Signal(Signal),
     TimeUp,
     /// The command, or every `--pid`, has ended.
@@ -24,14 +24,14 @@ pub enum Stop {
     Done,
 }
 
-pub struct Stoppers {
+pub struct EndConditions {
     signals: Vec<(Signal, unix::Signal)>,
     deadline: Option<Instant>,
     /// A pidfd for each process that is waited for.
     processes: Option<Vec<AsyncFd<OwnedFd>>>,
 }
 
-impl Stoppers {
+impl EndConditions {
     /// From here on, the signals no longer kill phpbpf.
     pub fn new() -> io::Result<Self> {
         let mut signals = Vec::new();
@@ -59,7 +59,7 @@ impl Stoppers {
     }
 
     /// It is safe to cancel.
-    pub async fn wait(&mut self) -> Stop {
+    pub async fn wait(&mut self) -> EndReason {
         let deadline = self.deadline;
         let mut time_up = pin!(async move {
             match deadline {
@@ -70,18 +70,18 @@ impl Stoppers {
         poll_fn(|context| {
             for (signal, stream) in &mut self.signals {
                 if stream.poll_recv(context).is_ready() {
-                    return Poll::Ready(Stop::Signal(*signal));
+                    return Poll::Ready(EndReason::Signal(*signal));
                 }
             }
             if let Some(processes) = &mut self.processes {
                 processes.retain(|pidfd| pidfd.poll_read_ready(context).is_pending());
                 if processes.is_empty() {
-                    return Poll::Ready(Stop::TargetEnded);
+                    return Poll::Ready(EndReason::TargetEnded);
                 }
             }
             time_up.as_mut().poll(context).map(|()| {
                 self.deadline = None;
-                Stop::TimeUp
+                EndReason::TimeUp
             })
         })
         .await

@@ -9,6 +9,7 @@ use crate::model::{
     AllocChange, AllocEvent, Capture, CaptureSummary, CompletedRequest, Dictionary, Event, Metric, Sample, Sink, Time,
 };
 
+#[derive(Default)]
 pub struct Window {
     length: Duration,
     samples: VecDeque<Sample>,
@@ -39,13 +40,7 @@ pub struct WindowCosts {
 
 impl Window {
     pub fn new(length: Duration) -> Self {
-        Self {
-            length,
-            samples: VecDeque::new(),
-            completed: VecDeque::new(),
-            heaps: None,
-            summary: CaptureSummary::default(),
-        }
+        Self { length, ..Self::default() }
     }
 
     /// Shows live memory instead of time.
@@ -93,7 +88,7 @@ impl Window {
 
 impl Sink for Window {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
-        self.summary.note(names, event);
+        self.summary.add_event(names, event);
         if let Event::Sample(sample) = event {
             self.expire(sample.time);
             self.samples.push_back(sample);

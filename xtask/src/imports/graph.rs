@@ -136,7 +136,8 @@ impl Module {
             }
             let mark = if let TokenTree::Punct(mark) = &token { mark.as_char() } else { ' ' };
             colons = if mark == ':' { colons + 1 } else { 0 };
-            is_after_dot = mark == '.';
+            // One dot leads to a field or a method, and two to a value.
+            is_after_dot = mark == '.' && !is_after_dot;
         }
     }
 }

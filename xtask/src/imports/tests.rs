@@ -19,6 +19,7 @@ fn an_import_may_point_only_down_however_it_is_written() {
     );
     for low in [
         "use crate::high::f;",
+        "fn g() -> G { G { ..crate::high::f() } }",
         "use super::{high::f as g};",
         "use crate::high; fn g() { high::f() }",
         r#"fn g() { println!("{:?}", crate::high::f()) }"#,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use crate::analysis::noise::Sampling;
+use crate::analysis::noise::ErrorModel;
 use crate::analysis::traffic::{CountAccuracy, Row, Traffic, shared_routes};
 use crate::model::words::count;
 use crate::model::{Profile, StackId, Weight};
@@ -50,7 +50,7 @@ pub struct Mix<'a> {
 pub struct Mixed {
     pub profile: Profile,
     pub exposure: f64,
-    pub sampling: Sampling,
+    pub sampling: ErrorModel,
 }
 
 impl<'a> Mix<'a> {
@@ -114,7 +114,7 @@ impl<'a> Mix<'a> {
                 add(stack, weight, share);
             }
         }
-        Mixed { profile, exposure: own_exposure * GRAIN / largest, sampling: Sampling::Parts(GRAIN) }
+        Mixed { profile, exposure: own_exposure * GRAIN / largest, sampling: ErrorModel::Parts(GRAIN) }
     }
 
     /// For the reader, unless there is one route and so no mix to speak of.

@@ -7,7 +7,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::checkout::{moved_directory, relocated};
 use super::functions::function_costs;
-use super::noise::{Difference, Sampling, SignificanceTest};
+use super::noise::{Difference, ErrorModel, SignificanceTest};
 use super::requests::Uncountable;
 use super::traffic::{CountAccuracy, RouteChange, Row, Traffic, route_changes};
 use super::waiting::RUN_QUEUE;
@@ -83,7 +83,7 @@ pub struct Diff {
     mixed: Option<[Profile; 2]>,
     /// These two go with [`Self::profiles`].
     pub exposures: [f64; 2],
-    pub sampling: [Sampling; 2],
+    pub sampling: [ErrorModel; 2],
     pub whole: Difference,
     /// Matched by name, the greatest change in own cost first.
     pub functions: Vec<FunctionChange>,
@@ -102,7 +102,7 @@ impl Diff {
             notes.clear();
         }
         let mut exposures = exposures(per).map_err(|why| why + "; leave out --per")?;
-        let mut sampling = sides.each_ref().map(|side| Sampling::of(&side.profile));
+        let mut sampling = sides.each_ref().map(|side| ErrorModel::of(&side.profile));
 
         let mut mixed = None;
         // To ask for a cost per second or per run is to ask what the traffic cost as it came.
@@ -156,7 +156,7 @@ impl Diff {
 
     /// Whether neither side has any sampling noise.
     pub fn is_exact(&self) -> bool {
-        self.sampling == [Sampling::Exact; 2]
+        self.sampling == [ErrorModel::Exact; 2]
     }
 
     /// The worst significant rise of over `percent`: in a route, or else in the whole, or else in a function.
@@ -233,7 +233,7 @@ fn busy_host(sides: &[Side; 2]) -> Option<String> {
 }
 
 /// Whether several functions changed, but none of them by more than its share of the whole.
-fn is_even(test: &SignificanceTest, sampling: [Sampling; 2], wholes: [Weight; 2], own: &[[Weight; 2]]) -> bool {
+fn is_even(test: &SignificanceTest, sampling: [ErrorModel; 2], wholes: [Weight; 2], own: &[[Weight; 2]]) -> bool {
     let shares =
         SignificanceTest::new(wholes.map(|whole| whole.value.max(1) as f64), sampling, wholes, own.iter().copied());
     own.iter().filter(|&&pair| test.change(pair).significant).count() > 1

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Row, Traffic};
-use crate::analysis::noise::{Difference, Observations, Sampling, SignificanceTest};
+use crate::analysis::noise::{Difference, ErrorModel, Observations, SignificanceTest};
 use crate::model::{Metric, Weight};
 
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ pub fn route_changes(traffic: [&'_ Traffic; 2], metric: Metric) -> Vec<RouteChan
     }
 
     let test =
-        SignificanceTest::new([1.0; 2], [Sampling::Counted; 2], wholes, costs.iter().copied()).with_half_the_budget();
+        SignificanceTest::new([1.0; 2], [ErrorModel::Counted; 2], wholes, costs.iter().copied()).with_half_the_budget();
     let change = |(rows, cost): ([_; 2], [Weight; 2])| {
         let requests = [0, 1].map(|side| observations(rows[side], cost[side], metric));
         RouteChange { rows, cost: test.change_of_mean(cost, requests) }

@@ -27,13 +27,13 @@ use crate::model::{Capture, Dictionary, Event, Sink, Text, Time};
 use crate::parallel::both;
 use crate::snapshot::file::Snapshot;
 use crate::target::launch::{self, Launched};
-use crate::target::stop::{Stop, Stoppers};
+use crate::target::stop::{EndConditions, EndReason};
 use crate::target::survey::{TargetProcess, find_members};
 
 pub struct Session {
     options: CaptureOptions,
     context: Context,
-    stoppers: Stoppers,
+    end_conditions: EndConditions,
     tick: Interval,
     /// The PHP processes that were in the target at the start, and how many of them can be profiled.
     members: Vec<TargetProcess>,
@@ -41,7 +41,7 @@ pub struct Session {
     /// The dictionary's size at the first look after it was started afresh.
     kept: Option<(usize, usize)>,
     command: Option<Launched>,
-    stopped_by: Option<Stop>,
+    stopped_by: Option<EndReason>,
 }
 
 impl Session {
@@ -67,10 +67,10 @@ impl Session {
         let mut programs = programs?;
         let hooks = Hooks::new(&requirements.hooks, target, &programs)?;
         let mut tracker = ProcessTracker::new(&mut programs, finder, hooks)?;
-        let mut stoppers = Stoppers::new()?;
+        let mut end_conditions = EndConditions::new()?;
         if !target.pids.is_empty() {
             tracker.selected.add_families(&target.pids)?;
-            target.pids.iter().try_for_each(|&pid| stoppers.watch(pid))?;
+            target.pids.iter().try_for_each(|&pid| end_conditions.watch(pid))?;
         } else if target.command.is_empty() && host::pid_namespace().is_some() {
             log::warn!("{}", host::IN_PID_NAMESPACE);
         }
@@ -90,7 +90,17 @@ impl Session {
         let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         host::release_free_memory();
-        Ok(Self { options, context, stoppers, tick, members, attached, kept: None, command: None, stopped_by: None })
+        Ok(Self {
+            options,
+            context,
+            end_conditions,
+            tick,
+            members,
+            attached,
+            kept: None,
+            command: None,
+            stopped_by: None,
+        })
     }
 
     /// Starts capturing, says so, and launches the command.
@@ -108,7 +118,7 @@ impl Session {
         log::info!("{}", self.options.announcement(self.attached));
 
         if let Some(duration) = self.options.duration {
-            self.stoppers.stop_after(duration);
+            self.end_conditions.stop_after(duration);
         }
         if self.has_command() { self.launch() } else { Ok(()) }
     }
@@ -122,7 +132,7 @@ impl Session {
         tracker.selected.remove(std::process::id());
         let pid = self.command.insert(launched?).pid();
         self.context.command = Some(pid);
-        self.stoppers.watch(pid)?;
+        self.end_conditions.watch(pid)?;
         // PHP's built-in server is known by its arguments, not its executable, and needs its hooks at once.
         if tracker.hooks.is_some() {
             tracker.look_at(pid, None);
@@ -131,14 +141,14 @@ impl Session {
     }
 
     /// Feeds events to `sink` until the next tick, or until the capture should stop. It is safe to cancel.
-    pub async fn advance(&mut self, sink: &mut dyn Sink) -> io::Result<Option<Stop>> {
+    pub async fn advance(&mut self, sink: &mut dyn Sink) -> io::Result<Option<EndReason>> {
         loop {
             let Context { sources, tracker, ring, .. } = &mut self.context;
             let due_in = sources.iter().filter_map(|source| source.due_in()).chain(tracker.next_look()).min();
             let event = async { Some(sources.iter_mut().find_map(|source| source.ptracer())?.next().await) };
             let (mut event, is_tick) = tokio::select! {
                 biased;
-                stop = self.stoppers.wait() => return Ok(Some(*self.stopped_by.insert(stop))),
+                stop = self.end_conditions.wait() => return Ok(Some(*self.stopped_by.insert(stop))),
                 _ = self.tick.tick() => (None, true),
                 Some(event) = event => (Some(event?), false),
                 () = tokio::time::sleep(due_in.unwrap_or_default()), if due_in.is_some() => (None, false),
@@ -158,7 +168,7 @@ impl Session {
                 self.context.each_source(sink, |source, context, sink| source.tick(context, sink))?;
             }
             if self.context.decoder.requests.is_done() || self.context.sources.iter().any(|source| source.is_done()) {
-                return Ok(Some(*self.stopped_by.insert(Stop::Done)));
+                return Ok(Some(*self.stopped_by.insert(EndReason::Done)));
             }
             if is_tick {
                 return self.report(sink).map(|()| None);
@@ -168,9 +178,9 @@ impl Session {
 
     /// Stops capturing, and delivers the rest.
     pub fn finish(&mut self, sink: &mut dyn Sink) -> Result<()> {
-        let time = self.now();
         // It may tell of a process that has yet to be hooked.
         self.context.read(Amount::AllSoFar, None, sink)?;
+        let time = self.now();
         self.context.each_source(sink, |source, context, sink| source.finish(time, context, sink))?;
         self.context.tracker.unhook(&mut self.context.decoder.losses);
         self.context.programs.stop()?;
@@ -183,7 +193,7 @@ impl Session {
     pub async fn close(mut self) -> io::Result<ExitCode> {
         self.context.sources.clear();
         let Some(command) = self.command else { return Ok(ExitCode::SUCCESS) };
-        command.see_out(&mut self.stoppers, self.stopped_by).await
+        command.see_out(&mut self.end_conditions, self.stopped_by).await
     }
 
     /// Passes on the programs' diagnostics, and all losses.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use profiler_common::extras::wanted;
 
-use crate::bpf::programs::Needs;
+use crate::bpf::programs::BpfConfig;
 use crate::capture::decoder::Decoder;
 use crate::capture::extras::ExtrasReader;
 use crate::capture::members::Members;
@@ -32,7 +32,7 @@ pub struct SourcePlan {
 
 impl SourcePlan {
     pub fn new(options: &CaptureOptions) -> Result<Self> {
-        let mut bpf = Needs::new(options.depth, options.target.is_process_tree());
+        let mut bpf = BpfConfig::new(options.depth, options.target.is_process_tree());
         if !options.query_keys.is_empty() {
             bpf.settings.extras |= wanted::WHOLE_URL;
         }

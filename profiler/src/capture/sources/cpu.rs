@@ -5,8 +5,8 @@ use std::io;
 use anyhow::Result;
 use profiler_common::wire::MAX_DEPTH;
 
-use crate::bpf::programs::{Needs, Programs};
-use crate::bpf::record::Record;
+use crate::bpf::programs::{BpfConfig, Programs};
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::linux::host;
@@ -62,9 +62,9 @@ impl Source for CpuSource {
 }
 
 impl Decode for CpuSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
-        if let Record::CpuSample(raw) = record
-            && let Some(owner) = decoder.admit(raw)
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
+        if let RingRecord::CpuSample(raw) = record
+            && let Some(owner) = decoder.owner_of(raw)
             && let Some(metric) = self.0.metric
         {
             let sample = decoder.sample(raw, owner, metric, self.0.period());
@@ -78,7 +78,7 @@ impl Decode for CpuSource {
 
 /// For `doctor`: whether the kernel accepts the programs and gives out a clock.
 pub fn try_loading() -> Result<()> {
-    let mut needs = Needs::new(MAX_DEPTH as u32, true);
-    needs.settings.period = 1_000_000_000;
-    Programs::load(&needs)?.start()
+    let mut config = BpfConfig::new(MAX_DEPTH as u32, true);
+    config.settings.period = 1_000_000_000;
+    Programs::load(&config)?.start()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::capture::tracker::hooks::EventHook;
@@ -31,9 +31,9 @@ impl Source for ExceptionSource {
 }
 
 impl Decode for ExceptionSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
-        if let Record::Throw(raw) = record
-            && let Some(owner) = decoder.admit(raw)
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
+        if let RingRecord::Throw(raw) = record
+            && let Some(owner) = decoder.owner_of(raw)
         {
             // The running opcode would go above the exception's class.
             let sample = decoder.sample(&raw.without_opcode(), owner, Metric::Exceptions, 1);

@@ -5,7 +5,7 @@ use std::io;
 
 use anyhow::Result;
 
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::linux::ptrace::{PtraceEvent, Ptracer, StopReason};
@@ -48,5 +48,5 @@ impl Source for ExecSource {
 }
 
 impl Decode for ExecSource {
-    fn decode(&mut self, _: &Record<'_>, _: &mut Decoder) {}
+    fn decode(&mut self, _: &RingRecord<'_>, _: &mut Decoder) {}
 }

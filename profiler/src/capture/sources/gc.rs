@@ -3,7 +3,7 @@
 use anyhow::Result;
 use foldhash::HashMap;
 
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::capture::tracker::hooks::EventHook;
@@ -45,9 +45,9 @@ impl Source for GcSource {
 }
 
 impl Decode for GcSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
-        let Record::Collection(raw) = record else { return };
-        let Some(owner @ (_, request)) = decoder.admit(raw) else { return };
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
+        let RingRecord::Collection(raw) = record else { return };
+        let Some(owner @ (_, request)) = decoder.owner_of(raw) else { return };
         let header = &raw.header;
         let run = (request.start, header.gc_runs);
         // The collector is also marked as active for a moment after a run, or instead of one.

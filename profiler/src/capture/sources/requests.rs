@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::Result;
 
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::model::{Loss, Sink, Time};
@@ -73,13 +73,13 @@ impl RequestSource {
 }
 
 impl Decode for RequestSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         match record {
-            Record::CpuSample(raw) if decoder.members.thread(raw.header.pid, raw.header.tid).is_some() => {
+            RingRecord::CpuSample(raw) if decoder.members.thread(raw.header.pid, raw.header.tid).is_some() => {
                 self.cpu_samples += 1;
             }
-            Record::Boundary(boundary) if boundary.is_too_early => decoder.losses.add(Loss::Uncounted, 1),
-            Record::Boundary(boundary) => {
+            RingRecord::Boundary(boundary) if boundary.is_too_early => decoder.losses.add(Loss::Uncounted, 1),
+            RingRecord::Boundary(boundary) => {
                 if let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid)
                     && let Some(event) = decoder.requests.on_boundary(boundary, thread, decoder.time(boundary.time))
                     && !decoder.was_slowed(boundary.pid, boundary.time)

@@ -9,13 +9,13 @@ use profiler_common::wire::{Boundary, Ending, Identity, Name, Phase, RawSite, St
 
 use super::access::turn::TurnHits;
 use super::alloc::AllocOptions;
-use super::alloc::calls::{CallDecoder, Terms};
+use super::alloc::calls::{CallDecoder, TraceScope};
 use super::cpu::{CpuOptions, CpuSource};
 use super::exceptions::ExceptionSource;
 use super::gc::GcSource;
 use super::requests::{RequestOptions, RequestSource};
 use super::wall::decoder::WaitDecoder;
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::ExtrasOptions;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::extras::ExtrasReader;
@@ -76,7 +76,7 @@ impl Ring {
 
     fn send(&mut self, sources: &mut [&mut dyn Decode], records: impl IntoIterator<Item = Vec<u8>>) {
         for bytes in records {
-            let record = Record::parse(&bytes).unwrap();
+            let record = RingRecord::parse(&bytes).unwrap();
             self.decoder.learn(&record);
             sources.iter_mut().for_each(|source| source.decode(&record, &mut self.decoder));
         }
@@ -168,11 +168,11 @@ fn a_missing_name_and_a_broken_walk_show_and_are_counted() {
 #[test]
 fn a_record_that_is_cut_or_has_no_such_value_is_refused() {
     let whole = stack(header(Tag::CpuSample, 5), &[]);
-    assert!((0..whole.len()).all(|length| Record::parse(&whole[..length]).is_none()));
+    assert!((0..whole.len()).all(|length| RingRecord::parse(&whole[..length]).is_none()));
     for field in [std::mem::offset_of!(StackHeader, tag), std::mem::offset_of!(StackHeader, phase)] {
         let mut damaged = whole.clone();
         damaged[field] = 200;
-        assert!(Record::parse(&damaged).is_none());
+        assert!(RingRecord::parse(&damaged).is_none());
     }
 }
 
@@ -264,7 +264,7 @@ fn an_allocation_is_charged_its_bin_and_paired_with_its_free() {
         budget: None,
     };
     let mut calls = CallDecoder::new(&options);
-    calls.add(PID, Terms { smallest_block: 8, one_request: false, at_request_start: false });
+    calls.add(PID, TraceScope { smallest_block: 8, one_request: false, at_request_start: false });
     let call = Call {
         tag: Tag::Call,
         pid: PID,

@@ -45,13 +45,13 @@ impl ProbePlan {
 /// Works out each file's probes once.
 pub struct ProbePlanner {
     malloc: bool,
-    php: HashMap<u32, Arc<FileProbes>>,
+    probes_by_binary: HashMap<u32, Arc<FileProbes>>,
 }
 
 impl ProbePlanner {
     /// For libc's allocator if `malloc`, and otherwise for PHP's.
     pub fn new(malloc: bool) -> Self {
-        Self { malloc, php: HashMap::default() }
+        Self { malloc, probes_by_binary: HashMap::default() }
     }
 
     /// The address at which the process begins each request.
@@ -103,7 +103,7 @@ impl ProbePlanner {
             mappings.iter().rfind(|part| part.addresses.start <= start && part.offset == 0 && part.is_of_file());
         let is_php = |part: &&Mapping| header.is_some_and(|header| header.inode == part.inode);
         let part = code.0.iter().find(|part| part.addresses.end > start).filter(is_php).ok_or(Untraceable::Remapped)?;
-        if let Some(probes) = self.php.get(&php.id) {
+        if let Some(probes) = self.probes_by_binary.get(&php.id) {
             return Ok((Arc::clone(probes), part));
         }
         let prefixes = ["_emalloc", "_efree", "_erealloc", "zend_mm_shutdown", "zend_memory_usage", "php_request_s"];
@@ -121,7 +121,7 @@ impl ProbePlanner {
             probes.calls.push((exported(&probes.image, name)?.wrapping_add(offset), Probe::new(action)));
         }
         let probes = Arc::new(probes);
-        self.php.insert(php.id, Arc::clone(&probes));
+        self.probes_by_binary.insert(php.id, Arc::clone(&probes));
         Ok((probes, part))
     }
 }

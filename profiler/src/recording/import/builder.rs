@@ -32,14 +32,14 @@ pub enum ImportError {
 }
 
 /// What the readers of other profilers' files share.
-pub struct Import<'a, S> {
+pub struct Import<'a> {
     pub subject: Text,
     pub names: &'a mut Dictionary,
-    pub sink: &'a mut S,
+    pub sink: &'a mut dyn Sink,
     pub name_bytes: usize,
 }
 
-impl<S: Sink> Import<'_, S> {
+impl Import<'_> {
     pub fn emit(&mut self, event: Event) -> Result<(), ImportError> {
         Ok(self.sink.accept(self.names, event)?)
     }

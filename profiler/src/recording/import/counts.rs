@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::builder::{Import, ImportError};
-use crate::model::{Capture, Metric, Sink, StackId, Text, Time, Weight};
+use crate::model::{Capture, Metric, StackId, Text, Time, Weight};
 
 /// Rounding would distort the shares of a smaller total.
 const LEAST_TOTAL: f64 = 100.0;
@@ -44,7 +44,7 @@ impl ImportedCounts {
     }
 
     /// Starts the capture, and emits a sample for each stack.
-    pub fn start_and_emit(self, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    pub fn start_and_emit(self, import: &mut Import<'_>) -> Result<(), ImportError> {
         let factor = self.factor();
         if factor > 1.0 {
             import.subject = Text::new(format!("{}{SCALED}{factor}", import.subject));

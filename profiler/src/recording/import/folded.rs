@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::builder::{Import, ImportError, check_depth, frame};
 use super::counts::{Count, ImportedCounts};
 use super::lines::{self, Line};
-use crate::model::{Event, FrameId, Loss, Sink, StackId, Time};
+use crate::model::{Event, FrameId, Loss, StackId, Time};
 
 /// Most of the lines must be stacks, since prose and logs can end in a number too.
 pub fn recognises(head: &[u8]) -> bool {
@@ -17,7 +17,7 @@ pub fn recognises(head: &[u8]) -> bool {
 }
 
 /// Nothing is emitted before the last line has been read, so a refusal costs only the table of stacks.
-pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+pub fn read(input: impl BufRead, import: &mut Import<'_>) -> Result<(), ImportError> {
     let mut reader = Reader::default();
     lines::for_each(input, |line| reader.line(&line, import))?;
     if reader.stacks > 1 && reader.with_two_counts == reader.stacks {
@@ -40,7 +40,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_>) -> Result<(), ImportError> {
         if is_comment(line.text) {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::builder::{Import, ImportError, check_depth, frame};
 use super::lines;
-use crate::model::{Event, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
+use crate::model::{Event, Loss, Metric, Request, Sample, Site, StackId, Text, Time};
 
 /// Query strings, cookies and peeked values are private, and are left behind.
 #[derive(Deserialize)]
@@ -35,7 +35,7 @@ pub fn recognises(head: &[u8]) -> bool {
     lines::of(head).any(|line| line.starts_with(br#"{"call_frames":"#))
 }
 
-pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+pub fn read(input: impl BufRead, import: &mut Import<'_>) -> Result<(), ImportError> {
     let time = |seconds: Option<f64>| Time((seconds.unwrap_or(0.0) * 1e6).round() as u64);
     let mut end = None;
     let mut skipped = 0;

@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 
 use super::builder::{Import, ImportError, check_depth, frame, read_whole};
 use super::lines::{self, Line, number, split_first};
-use crate::model::{Event, Frame, FrameId, FrameKind, Metric, Sink, StackId, Time, Weight};
+use crate::model::{Event, Frame, FrameId, FrameKind, Metric, StackId, Time, Weight};
 
 const SYMBOLS: &[u8] = b"--- symbol";
 const GPERFTOOLS: &[u8] = b"heap profile:";
@@ -26,7 +26,7 @@ fn damaged(what: &str) -> ImportError {
     ImportError::File(format!("it is a damaged pprof heap profile: {what}; dump it again"))
 }
 
-pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+pub fn read(input: impl Read, import: &mut Import<'_>) -> Result<(), ImportError> {
     let file = read_whole(input, "a pprof heap profile")?;
     let (text, binary) = split_binary(&file);
     let mut reader = Reader::default();
@@ -75,7 +75,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn line(&mut self, line: &Line<'_>, import: &mut Import<'_>) -> Result<(), ImportError> {
         let text = line.text;
         match self.section {
             _ if text.is_empty() || text.starts_with(b"#") => {}
@@ -103,7 +103,7 @@ impl Reader {
         Ok(())
     }
 
-    fn preamble(&mut self, line: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn preamble(&mut self, line: &Line<'_>, import: &mut Import<'_>) -> Result<(), ImportError> {
         let interval = |digits| number::<u64>(digits).ok_or_else(|| line.refuse("the sampling interval is no number"));
         if let Some(digits) = line.text.strip_prefix(JEMALLOC) {
             self.interval = interval(digits)?;
@@ -146,7 +146,7 @@ impl Reader {
     }
 
     /// After the header, each record is a value, a depth and that many addresses.
-    fn words(&mut self, bytes: &[u8], import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn words(&mut self, bytes: &[u8], import: &mut Import<'_>) -> Result<(), ImportError> {
         let cut = || damaged("it ends inside a record");
         let (mut words, rest) = bytes.as_chunks::<8>();
         let period = u64::from_le_bytes(words.split_off(..5).ok_or_else(cut)?[BINARY.len()]);
@@ -171,12 +171,7 @@ impl Reader {
         if rest.is_empty() { Ok(()) } else { Err(cut()) }
     }
 
-    fn stack_in(
-        &mut self,
-        line: &Line<'_>,
-        text: &[u8],
-        import: &mut Import<'_, impl Sink>,
-    ) -> Result<StackId, ImportError> {
+    fn stack_in(&mut self, line: &Line<'_>, text: &[u8], import: &mut Import<'_>) -> Result<StackId, ImportError> {
         let words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let addresses: Option<Vec<_>> = words.map(address).collect();
         let addresses = addresses.ok_or_else(|| line.refuse("a stack is not a list of addresses"))?;
@@ -187,7 +182,7 @@ impl Reader {
     fn stack(
         &mut self,
         leaf_first: impl DoubleEndedIterator<Item = u64>,
-        import: &mut Import<'_, impl Sink>,
+        import: &mut Import<'_>,
     ) -> Result<StackId, ImportError> {
         let mut stack = StackId::EMPTY;
         for address in leaf_first.rev() {

@@ -44,15 +44,15 @@ enum Kind {
 /// Feeds every event to `sink`. `name` stands for the subject where a file doesn't give one.
 pub fn read(input: impl Read, name: &Text, names: &mut Dictionary, sink: &mut impl Sink) -> Result<(), ImportError> {
     let (kind, input) = recognise(input)?;
-    let mut import = Import { subject: name.clone(), names, sink, name_bytes: 0 };
+    let import = |names, sink| Import { subject: name.clone(), names, sink, name_bytes: 0 };
     match kind {
-        Kind::Recording => Ok(super::read(input, import.names, import.sink)?),
-        Kind::JsonLines => json_lines::read(input, &mut import),
-        Kind::Phpspy => phpspy::read(input, &mut import),
-        Kind::Folded => folded::read(input, &mut import),
-        Kind::Pprof => pprof::read(input, &mut import),
-        Kind::LegacyPprof => legacy_pprof::read(input, &mut import),
-        Kind::Speedscope => speedscope::read(input, &mut import),
+        Kind::Recording => Ok(super::read(input, names, sink)?),
+        Kind::JsonLines => json_lines::read(input, &mut import(names, sink)),
+        Kind::Phpspy => phpspy::read(input, &mut import(names, sink)),
+        Kind::Folded => folded::read(input, &mut import(names, sink)),
+        Kind::Pprof => pprof::read(input, &mut import(names, sink)),
+        Kind::LegacyPprof => legacy_pprof::read(input, &mut import(names, sink)),
+        Kind::Speedscope => speedscope::read(input, &mut import(names, sink)),
     }
 }
 

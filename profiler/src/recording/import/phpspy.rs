@@ -6,13 +6,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::builder::{Import, ImportError, check_depth, frame};
 use super::lines::{self, Line, number, split_first, split_last};
-use crate::model::{Event, FrameId, Loss, Metric, Request, Sample, Sink, Site, StackId, Text, Time};
+use crate::model::{Event, FrameId, Loss, Metric, Request, Sample, Site, StackId, Text, Time};
 
 pub fn recognises(head: &[u8]) -> bool {
     lines::of(head).flat_map(records).any(|record| FrameLine::parse(record).is_some_and(|frame| frame.depth == 0))
 }
 
-pub fn read(input: impl BufRead, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+pub fn read(input: impl BufRead, import: &mut Import<'_>) -> Result<(), ImportError> {
     let mut reader = Reader::default();
     lines::for_each(input, |line| {
         let mut records = records(line.text).peekable();
@@ -86,7 +86,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn record(&mut self, record: &Line<'_>, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn record(&mut self, record: &Line<'_>, import: &mut Import<'_>) -> Result<(), ImportError> {
         if record.text.is_empty() || record.text.starts_with(b"# - -") {
             return self.end_trace(import);
         }
@@ -129,12 +129,7 @@ impl Reader {
     }
 
     /// Query strings, cookies and peeked values are private, and are left behind.
-    fn metadata(
-        &mut self,
-        record: &Line<'_>,
-        text: &[u8],
-        import: &mut Import<'_, impl Sink>,
-    ) -> Result<(), ImportError> {
+    fn metadata(&mut self, record: &Line<'_>, text: &[u8], import: &mut Import<'_>) -> Result<(), ImportError> {
         let trace = &mut self.trace;
         if trace.sites.is_empty() {
             return Ok(());
@@ -162,7 +157,7 @@ impl Reader {
         Ok(())
     }
 
-    fn end_trace(&mut self, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn end_trace(&mut self, import: &mut Import<'_>) -> Result<(), ImportError> {
         let Some(root) = self.trace.sites.last() else { return Ok(()) };
         let Trace { pid, time, request, .. } = self.trace;
         self.roots.insert(root.frame);
@@ -179,7 +174,7 @@ impl Reader {
     }
 
     /// Nothing marks the last trace as whole if its separator is missing, so it must end as others did.
-    fn finish(mut self, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+    fn finish(mut self, import: &mut Import<'_>) -> Result<(), ImportError> {
         let trace = &self.trace;
         let has_root = trace.has_metadata || trace.sites.last().is_some_and(|root| self.roots.contains(&root.frame));
         let has_time = trace.time.0 != 0 || self.end == Some(Time(0));

@@ -7,7 +7,7 @@ use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::builder::{Import, ImportError, check_depth, frame, read_whole, scale};
-use crate::model::{Event, Frame, FrameKind, Metric, Sink, Site, StackId, Text, Time, Weight};
+use crate::model::{Event, Frame, FrameKind, Metric, Site, StackId, Text, Time, Weight};
 use crate::recording::pprof::{self, SAMPLE_FIELD};
 
 const MAX_TABLE_ENTRIES: usize = 5_000_000;
@@ -56,7 +56,7 @@ fn samples(mut file: &[u8]) -> impl Iterator<Item = Result<pprof::Sample, Import
     bodies.map(|(_, body)| pprof::Sample::decode(body.unwrap_or_default()).map_err(damaged))
 }
 
-pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+pub fn read(input: impl Read, import: &mut Import<'_>) -> Result<(), ImportError> {
     let file = read_whole(input, "a pprof profile")?;
     let mut rest = &file[..];
     let mut entries = 0;
@@ -180,10 +180,7 @@ fn columns(profile: &pprof::Profile) -> Result<Vec<Column>, ImportError> {
 }
 
 /// Each location's frames, the outermost first.
-fn locations(
-    profile: &pprof::Profile,
-    import: &mut Import<'_, impl Sink>,
-) -> Result<HashMap<u64, Vec<Site>>, ImportError> {
+fn locations(profile: &pprof::Profile, import: &mut Import<'_>) -> Result<HashMap<u64, Vec<Site>>, ImportError> {
     let line_number = |line: i64| u32::try_from(line).unwrap_or(0);
     let has_files = profile.functions.iter().any(|function| function.file != 0);
     let mut functions = HashMap::default();

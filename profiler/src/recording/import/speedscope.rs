@@ -11,7 +11,7 @@ use strum::VariantArray;
 use super::builder::{Import, ImportError, check_depth, frame, read_whole, scale};
 use super::counts::{Count, ImportedCounts};
 use super::lines;
-use crate::model::{Event, Frame, Metric, Sink, Site, StackId, Text, Time, Unit, Weight};
+use crate::model::{Event, Frame, Metric, Site, StackId, Text, Time, Unit, Weight};
 
 #[derive(Deserialize)]
 struct File {
@@ -85,7 +85,7 @@ fn damaged(what: impl fmt::Display) -> ImportError {
     ImportError::File(format!("it is a damaged speedscope file: {what}; export it again"))
 }
 
-pub fn read(input: impl Read, import: &mut Import<'_, impl Sink>) -> Result<(), ImportError> {
+pub fn read(input: impl Read, import: &mut Import<'_>) -> Result<(), ImportError> {
     let file = parse(&read_whole(input, "a speedscope file")?)?;
     let sites = sites(&file, import)?;
     let mut counts = ImportedCounts::default();
@@ -132,7 +132,7 @@ fn parse(bytes: &[u8]) -> Result<File, ImportError> {
 }
 
 /// By the number of the frame.
-fn sites(file: &File, import: &mut Import<'_, impl Sink>) -> Result<Vec<Site>, ImportError> {
+fn sites(file: &File, import: &mut Import<'_>) -> Result<Vec<Site>, ImportError> {
     // Profilers give the line that was running, and phpbpf the line of the declaration.
     let is_ours = file.exporter.as_deref() == Some("phpbpf");
     let site = |function: &Function| {
@@ -147,7 +147,7 @@ fn sites(file: &File, import: &mut Import<'_, impl Sink>) -> Result<Vec<Site>, I
 }
 
 /// One for each weight.
-fn stacks(profile: &Profile, sites: &[Site], import: &mut Import<'_, impl Sink>) -> Result<Vec<StackId>, ImportError> {
+fn stacks(profile: &Profile, sites: &[Site], import: &mut Import<'_>) -> Result<Vec<StackId>, ImportError> {
     if profile.kind != "sampled" {
         let kind = lines::quote(profile.kind.as_bytes());
         let cause = format!("it is a speedscope file with a profile of type {kind}, and only \"sampled\" can be read");

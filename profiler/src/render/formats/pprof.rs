@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 use prost::Message;
 
 use crate::analysis::allocations::heap_profile::HeapProfile;
-use crate::model::{FrameId, Metric, Profile, Site, StackId, TableOf, Unit};
+use crate::model::{FrameId, Metric, Profile, Site, StackId, TableOf};
 use crate::recording::pprof::{self, Function, Line, Location, Mapping, SAMPLE_FIELD, Sample, ValueType};
 use crate::render::{RenderOptions, heading};
 
@@ -23,11 +23,7 @@ struct Legend<'a> {
 pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     let name = profile.metric.to_string();
     let total = profile.total();
-    let unit = match profile.metric.unit() {
-        Unit::Nanoseconds => "nanoseconds",
-        Unit::Bytes => "bytes",
-        Unit::Count => "count",
-    };
+    let unit: &str = profile.metric.unit().into();
     let types: &[_] = match profile.metric {
         Metric::Allocations | Metric::Samples => &[(&*name, unit)],
         metric if metric.counts_blocks() => &[(pprof::BLOCKS, "count"), (&name, unit)],

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use derive_where::derive_where;
 use indexmap::IndexSet;
 
 /// Which are the costliest is known only at the end, so many more are told apart than are listed.
@@ -12,13 +13,8 @@ const LISTED: usize = 100;
 pub type ChoiceSlot = u16;
 
 #[derive(Debug)]
+#[derive_where(Default)]
 pub struct Choices<K>(IndexSet<K, foldhash::fast::RandomState>);
-
-impl<K> Default for Choices<K> {
-    fn default() -> Self {
-        Self(IndexSet::default())
-    }
-}
 
 pub struct Menu {
     pub labels: Vec<String>,

@@ -10,7 +10,7 @@ use super::sections::PageSection;
 use super::sites::{self, Numbered, SiteTree, SortedFrames};
 use super::sums::PageSums;
 use crate::analysis::route::RouteId;
-use crate::model::{CaptureSummary, Dictionary, Metric, Process, Unit};
+use crate::model::{CaptureSummary, Dictionary, Metric, Process};
 use crate::render::heading;
 
 #[derive(Serialize)]
@@ -117,12 +117,7 @@ impl<'a> Data<'a> {
 
 impl Columns {
     fn new(metric: Metric, basis: Vec<String>, mut rows: Vec<(Place, u64)>) -> Self {
-        let unit = match metric.unit() {
-            Unit::Nanoseconds => "nanoseconds",
-            Unit::Bytes => "bytes",
-            Unit::Count => "count",
-        };
-        let mut columns = Self { title: metric.title(), unit, basis, ..Self::default() };
+        let mut columns = Self { title: metric.title(), unit: metric.unit().into(), basis, ..Self::default() };
         let mut previous = 0;
         rows.sort_unstable();
         // Places repeat where processes or URLs share the last entry of their menu.

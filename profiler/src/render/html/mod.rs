@@ -23,8 +23,8 @@ use explorer::Explorer;
 use sums::PageSums;
 
 /// Takes shaped events of every metric.
-#[derive(Debug, Default)]
 struct HtmlReport {
+    out: Out,
     summary: CaptureSummary,
     sums: PageSums,
     /// The metric on which the page opens.
@@ -34,25 +34,13 @@ struct HtmlReport {
     meter: TrafficMeter,
 }
 
-impl HtmlReport {
-    fn finish(self, names: &Dictionary, out: &mut dyn Write) -> io::Result<()> {
-        let opening = self.opening.or(Metric::default_of(&self.sums.metrics));
-        let metric = opening.unwrap_or(Metric::Cpu);
-        let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
-        page::write(
-            &Data::new(names, &self.summary, self.sums, opening, [self.memory, requests]).with(self.explorer),
-            out,
-        )
-    }
-}
-
 impl Sink for HtmlReport {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         // These are the capture's samples of wall time over again.
         let is_derived = matches!(event, Event::Sample(sample) if matches!(sample.metric, Metric::Cpu | Metric::Wait))
             && self.summary.captures.last().is_some_and(|capture| capture.marks_waits);
         if !is_derived {
-            self.summary.note(names, event);
+            self.summary.add_event(names, event);
         }
         self.meter.add(names, event);
         match event {
@@ -65,30 +53,33 @@ impl Sink for HtmlReport {
 }
 
 pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> {
-    Ok(Box::new(ReportTo(HtmlReport { opening, ..HtmlReport::default() }, out)))
+    Ok(Box::new(HtmlReport {
+        out,
+        summary: CaptureSummary::default(),
+        sums: PageSums::default(),
+        opening,
+        memory: Vec::new(),
+        explorer: None,
+        meter: TrafficMeter::default(),
+    }))
 }
 
-struct ReportTo(HtmlReport, Out);
-
-impl Sink for ReportTo {
-    fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
-        self.0.accept(names, event)
-    }
-}
-
-impl Stream for ReportTo {
+impl Stream for HtmlReport {
     fn learn(&mut self, alloc: &AllocSummary, results: &AllocResults) {
-        self.0.summary.alloc = alloc.clone();
-        self.0.memory = sections::memory(&self.0.summary, results);
+        self.summary.alloc = alloc.clone();
+        self.memory = sections::memory(&self.summary, results);
     }
 
     fn explore(&mut self, digest: &Digest) {
-        self.0.explorer = Some(Explorer::new(digest));
+        self.explorer = Some(Explorer::new(digest));
     }
 
-    fn finish(self: Box<Self>, names: &Dictionary) -> io::Result<()> {
-        let Self(report, mut out) = *self;
-        report.finish(names, &mut out)?;
-        out.flush()
+    fn finish(mut self: Box<Self>, names: &Dictionary) -> io::Result<()> {
+        let opening = self.opening.or(Metric::default_of(&self.sums.metrics));
+        let metric = opening.unwrap_or(Metric::Cpu);
+        let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
+        let data = Data::new(names, &self.summary, self.sums, opening, [self.memory, requests]).with(self.explorer);
+        page::write(&data, &mut self.out)?;
+        self.out.flush()
     }
 }

@@ -38,12 +38,12 @@ impl Sink for TracedRequests {
         match event {
             // Losses are reported at the next tick, when the request may have ended.
             Event::Lost(..) => {
-                self.open.iter_mut().chain(&mut self.ended).for_each(|trace| trace.summary.note(names, event))
+                self.open.iter_mut().chain(&mut self.ended).for_each(|trace| trace.summary.add_event(names, event))
             }
             Event::Alloc(alloc) => {
                 let trace = self.open.get_or_insert_default();
                 trace.ledger.add(names, &event, &mut ());
-                trace.summary.note(names, event);
+                trace.summary.add_event(names, event);
                 match alloc.change {
                     AllocChange::Begin(_) => trace.summary.cut = true,
                     AllocChange::Teardown => trace.summary.cut = false,

@@ -28,7 +28,7 @@ impl TraceOptions {
 
 #[derive(Clone, Default)]
 pub struct TracingState {
-    /// The last options that were taken up, and what has come of it.
+    /// The options of the last trace, and its sums.
     pub profile: Option<(TraceOptions, HeapSums)>,
     pub is_active: bool,
     /// Why it ended early, or why some process can't be traced.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use axum::http::header::{ALLOW, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -78,9 +78,11 @@ impl IntoResponse for HttpError {
     }
 }
 
-pub async fn add_headers(mut response: Response) -> Response {
+pub fn with_headers(mut response: Response) -> Response {
     let status = response.status();
     let headers = response.headers_mut();
+    // axum's would name methods that are refused, and go to clients that are.
+    headers.remove(ALLOW);
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
     }

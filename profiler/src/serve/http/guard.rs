@@ -100,7 +100,7 @@ impl Guard {
 }
 
 /// Stands before every endpoint.
-pub async fn admit(
+pub async fn authorize(
     State(guard): State<Arc<Guard>>,
     Extension(peer): Extension<Arc<Peer>>,
     request: Request,

@@ -6,10 +6,10 @@ use axum::Router;
 use axum::extract::State;
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode};
-use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{MethodRouter, get};
 
-use super::exchange::{self, HttpError, HttpReply, HttpResult};
+use super::exchange::{HttpError, HttpReply, HttpResult};
 use super::guard::{self, Guard};
 use super::{ServerState, go, hhprof, jeprof, page};
 use crate::serve::{lock, metrics};
@@ -31,8 +31,7 @@ pub fn router(state: Arc<ServerState>, guard: Guard) -> Router {
         .route("/pprof/symbol", get(jeprof::count).post(jeprof::symbols))
         .method_not_allowed_fallback(wrong_method)
         .fallback(get(not_found).fallback(wrong_method))
-        .layer(from_fn_with_state(Arc::new(guard), guard::admit))
-        .layer(map_response(exchange::add_headers))
+        .layer(from_fn_with_state(Arc::new(guard), guard::authorize))
         .with_state(state)
 }
 

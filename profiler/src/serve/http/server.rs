@@ -17,8 +17,8 @@ use tokio::time::sleep;
 
 use super::listener::Socket;
 use super::peer::Peer;
-use super::routes;
 use super::state::ServerState;
+use super::{exchange, routes};
 use crate::serve::Listener;
 
 /// Further clients wait in the kernel's queue.
@@ -106,7 +106,7 @@ impl Client {
             async {
                 let response = router.call(request).await;
                 answered.notify_one();
-                response
+                response.map(exchange::with_headers)
             }
         });
         let connection = http1::Builder::new()

@@ -52,7 +52,7 @@ impl Pusher {
         Ok(Self { queues, labels, interval, capture: Capture::default(), period: Period::default() })
     }
 
-    pub fn note(&mut self, names: &Dictionary, event: Event) {
+    pub fn add_event(&mut self, names: &Dictionary, event: Event) {
         match event {
             _ if self.queues.is_empty() => {}
             Event::Start(capture) => self.capture = names.captures[capture].clone(),
@@ -119,7 +119,7 @@ mod tests {
         pusher.queues.push((Protocol::Pyroscope, Arc::new(Queue::new(0))));
         let mut names = Dictionary::default();
         let capture = names.captures.intern(Capture { marks_waits: true, ..Capture::default() });
-        pusher.note(&names, Event::Start(capture));
+        pusher.add_event(&names, Event::Start(capture));
         let thread = Thread { process: names.processes.intern(Process::default()), tid: 1 };
         for (kind, value) in [(FrameKind::Function, 10), (FrameKind::Wait, 300)] {
             let stack = names.stacks.intern([names.frames.intern(Frame::bare(kind, "leaf")).into()]);
@@ -132,7 +132,7 @@ mod tests {
                 value,
                 count: 1,
             };
-            pusher.note(&names, Event::Sample(sample));
+            pusher.add_event(&names, Event::Sample(sample));
         }
         let weights = pusher.period.into_series().flat_map(|(_, stacks)| stacks);
         assert_eq!(Vec::from_iter(weights.map(|(_, weight)| weight.value)), [10]);

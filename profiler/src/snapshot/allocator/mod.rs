@@ -27,7 +27,7 @@ impl UsedBlock {
     }
 }
 
-/// Every byte of the chunks and huge blocks is in exactly one of the first six.
+/// Every byte of the chunks and huge blocks is in one of the first five, or is the allocator's bookkeeping.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AllocatorUsage {
     pub small: u64,
@@ -36,8 +36,7 @@ pub struct AllocatorUsage {
     /// Blocks on the bins' free lists.
     pub free_slots: u64,
     pub free_pages: u64,
-    /// Each chunk's first page, and the end of a run that is too short for another block.
-    pub bookkeeping: u64,
+
     pub chunks: u64,
     /// The longest run of free pages: a larger block needs a new chunk.
     pub longest_free: u64,

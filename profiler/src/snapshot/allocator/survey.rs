@@ -55,7 +55,6 @@ impl Allocator {
         self.chunks.insert(chunk / CHUNK, first);
         self.pages.resize(first + PAGES, Run::default());
         self.usage.chunks += 1;
-        self.usage.bookkeeping += PAGE;
 
         let mut page = 1;
         let mut free = 0;
@@ -70,7 +69,6 @@ impl Allocator {
             free = 0;
             let Some((pages, block_size)) = run_of(infos[page]).filter(|(pages, _)| page + pages <= PAGES) else {
                 self.usage.faults += 1;
-                self.usage.bookkeeping += PAGE;
                 page += 1;
                 continue;
             };
@@ -80,7 +78,6 @@ impl Allocator {
             self.is_free.resize(self.places() + blocks as usize, false);
             let bytes = u64::from(blocks * block_size);
             *(if blocks == 1 { &mut self.usage.large } else { &mut self.usage.small }) += bytes;
-            self.usage.bookkeeping += pages as u64 * PAGE - bytes;
             page += pages;
         }
         Some(())

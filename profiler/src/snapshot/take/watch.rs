@@ -24,7 +24,7 @@ use crate::php::{Finder, PhpProcess};
 use crate::snapshot::file::{Cause, Snapshot, SnapshotInfo};
 use crate::target::Target;
 use crate::target::launch::{self, Launched};
-use crate::target::stop::{Stop, Stoppers};
+use crate::target::stop::{EndConditions, EndReason};
 use crate::target::survey::{self, TargetProcess};
 
 /// Only while there is a heap to measure, or a command whose PHP hasn't been found.
@@ -50,8 +50,8 @@ pub struct SnapshotWatch {
     /// Why the last process that couldn't be watched or copied couldn't.
     pub refusal: Option<String>,
     pub has_seen_php: bool,
-    stoppers: Stoppers,
-    stopped_by: Option<Stop>,
+    end_conditions: EndConditions,
+    stopped_by: Option<EndReason>,
     tick: Interval,
     searches: Interval,
     command: Option<Launched>,
@@ -79,7 +79,7 @@ impl SnapshotWatch {
             finder,
             builds: Builds::default(),
             traps: HashMap::default(),
-            stoppers: Stoppers::new()?,
+            end_conditions: EndConditions::new()?,
             ptracer: Ptracer::new()?,
             refused: HashSet::default(),
             refusal: None,
@@ -90,9 +90,9 @@ impl SnapshotWatch {
             command: None,
         };
         if let Some(duration) = duration {
-            watch.stoppers.stop_after(duration);
+            watch.end_conditions.stop_after(duration);
         }
-        watch.target.pids.iter().try_for_each(|&pid| watch.stoppers.watch(pid))?;
+        watch.target.pids.iter().try_for_each(|&pid| watch.end_conditions.watch(pid))?;
         if watch.target.command.is_empty() {
             let denied = watch.search()?;
             ensure!(!watch.traps.is_empty() || denied == 0, "processes can't be looked into; {GET_ACCESS}");
@@ -104,7 +104,7 @@ impl SnapshotWatch {
         if !watch.target.command.is_empty() {
             let launched =
                 launch::launch(&watch.target.command, stdout_is_taken, Some(watch.ptracer.handle().clone()))?;
-            watch.stoppers.watch(watch.command.insert(launched).pid())?;
+            watch.end_conditions.watch(watch.command.insert(launched).pid())?;
         }
         Ok(watch)
     }
@@ -115,7 +115,7 @@ impl SnapshotWatch {
             let is_early = self.command.is_some() && self.traps.is_empty();
             let caught = tokio::select! {
                 biased;
-                stop = self.stoppers.wait() => {
+                stop = self.end_conditions.wait() => {
                     self.stopped_by = Some(stop);
                     return Ok(None);
                 }
@@ -135,7 +135,7 @@ impl SnapshotWatch {
     /// Lets every process go.
     pub fn release(self) -> Released {
         drop(self.ptracer);
-        Released { command: self.command, stoppers: self.stoppers, stopped_by: self.stopped_by }
+        Released { command: self.command, end_conditions: self.end_conditions, stopped_by: self.stopped_by }
     }
 
     /// Gives the number of processes that this user may not look into.
@@ -179,7 +179,11 @@ impl SnapshotWatch {
                     self.traps.insert(tid, trap);
                     self.look_at_growth(tid, true).map(drop)
                 });
-                self.note(tid, armed.with_context(|| format!("can't watch {}", php.binary.describe())), true);
+                self.refuse_on_error(
+                    tid,
+                    armed.with_context(|| format!("can't watch {}", php.binary.describe())),
+                    true,
+                );
             }
         }
     }
@@ -197,7 +201,7 @@ impl SnapshotWatch {
         if stopped.reason == StopReason::Triggered {
             let registers = stopped.registers?;
             let caught = self.on_trigger(stopped, registers, copies);
-            return self.note(tid, caught.with_context(|| cannot_copy(tid)), false).flatten();
+            return self.refuse_on_error(tid, caught.with_context(|| cannot_copy(tid)), false).flatten();
         }
         self.traps.remove(&tid);
         self.refused.remove(&tid);
@@ -284,7 +288,7 @@ impl SnapshotWatch {
         let tids: Vec<_> = self.traps.keys().copied().collect();
         tids.into_iter().find_map(|tid| {
             let caught = self.catch_asleep(tid, copies);
-            self.note(tid, caught.with_context(|| cannot_copy(tid)), false).flatten()
+            self.refuse_on_error(tid, caught.with_context(|| cannot_copy(tid)), false).flatten()
         })
     }
 
@@ -307,7 +311,7 @@ impl SnapshotWatch {
     }
 
     /// Warns of a failure, unless the thread has just ended. One that `is_lasting` isn't tried again.
-    fn note<T>(&mut self, tid: u32, result: Result<T>, is_lasting: bool) -> Option<T> {
+    fn refuse_on_error<T>(&mut self, tid: u32, result: Result<T>, is_lasting: bool) -> Option<T> {
         let message = match result {
             Ok(value) => return Some(value),
             Err(error) => format!("{error:#}"),
@@ -329,14 +333,14 @@ impl SnapshotWatch {
 /// What is left of a watch: the command, if it launched one.
 pub struct Released {
     command: Option<Launched>,
-    stoppers: Stoppers,
-    stopped_by: Option<Stop>,
+    end_conditions: EndConditions,
+    stopped_by: Option<EndReason>,
 }
 
 impl Released {
     /// The command's exit status becomes phpbpf's.
     pub async fn wait(mut self) -> io::Result<ExitCode> {
         let Some(command) = self.command else { return Ok(ExitCode::SUCCESS) };
-        command.see_out(&mut self.stoppers, self.stopped_by).await
+        command.see_out(&mut self.end_conditions, self.stopped_by).await
     }
 }

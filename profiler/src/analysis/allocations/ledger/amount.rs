@@ -1,12 +1,12 @@
 //! Bytes and blocks, weighted for the chance that a block was picked.
 
-use std::ops::{AddAssign, Neg};
+use derive_more::{AddAssign, Neg};
 
 /// Weights are multiples of one part in this many, so that adding and taking away a block leaves no residue.
 const GRAIN: f64 = 1024.0;
 
 /// Floats count exactly up to 2^53, and no size in a damaged file can overflow them.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, AddAssign, Neg)]
 pub struct Amount {
     pub bytes: f64,
     pub blocks: f64,
@@ -52,28 +52,5 @@ impl Amount {
 
     pub fn is_positive(self) -> bool {
         self.bytes > 0.0 || self.blocks > 0.0
-    }
-}
-
-impl AddAssign for Amount {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.bytes += other.bytes;
-        self.blocks += other.blocks;
-        self.bytes_variance += other.bytes_variance;
-        self.blocks_variance += other.blocks_variance;
-    }
-}
-
-impl Neg for Amount {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Self {
-            bytes: -self.bytes,
-            blocks: -self.blocks,
-            bytes_variance: -self.bytes_variance,
-            blocks_variance: -self.blocks_variance,
-        }
     }
 }

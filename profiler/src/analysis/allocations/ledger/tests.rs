@@ -44,7 +44,7 @@ fn run(events: &[AllocEvent], from: Option<&str>, to: Option<&str>) -> (Sums, Al
     let mut names = dictionary().0;
     let mut marks = Marks::default();
     let mut sums = Sums::new();
-    events.iter().for_each(|event| marks.note(&names, event));
+    events.iter().for_each(|event| marks.add_event(&names, event));
     let [from, to] = [from, to].map(|mark| mark.map(|mark| mark.parse().unwrap()));
     let mut ledger = Ledger::new(Bounds { has_start: from.is_some(), from, to, marks, ..Bounds::default() });
     let end = Event::End { time: Time(2), cut: true };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use profiler_common::access::HitKind;
 
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::model::{Observation, Request, StackId, Time, UrlId};
 
@@ -33,8 +33,8 @@ impl TurnHits {
 }
 
 impl Decode for TurnHits {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
-        let Record::Hit(hit) = record else { return };
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
+        let RingRecord::Hit(hit) = record else { return };
         self.has_trapped = true;
         match hit.kind {
             HitKind::Use => self.uses += 1,

@@ -13,7 +13,7 @@ use profiler_common::values::at;
 use tokio::time::Instant;
 
 use super::turn::TurnHits;
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source, TICK};
 use crate::linux::ptrace::PtraceEvent;
@@ -166,7 +166,7 @@ impl Source for AccessSource {
 }
 
 impl Decode for AccessSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         self.hits.decode(record, decoder);
     }
 }

@@ -1,4 +1,4 @@
-//! Turns the uprobes' records into heap events: it joins each call to its result, and divides what
+//! Turns the uprobes' records into allocation events: it joins each call to its result, and divides what
 //! a heap does into traces, one for each request.
 
 use std::collections::hash_map::Entry;
@@ -9,7 +9,7 @@ use profiler_common::wire::Phase;
 
 use super::AllocOptions;
 use super::live_blocks::{self, LiveBlocks};
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::model::{
     AllocChange, AllocEvent, AllocTrace, Dictionary, EntryPoint, Event, Request, StackId, Thread, Time,
@@ -18,7 +18,7 @@ use crate::snapshot::file::AllocationSites;
 
 /// How a process is being traced.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct TraceScope {
     pub smallest_block: u64,
     /// Only the request that it is at the start of.
     pub one_request: bool,
@@ -40,7 +40,7 @@ struct Pending {
     size: u64,
     stack: StackId,
     entry: EntryPoint,
-    /// For a resize, the block's address and what the live blocks had on it.
+    /// For a resize, the block's address and what was known of it.
     resized: Option<(u64, Option<live_blocks::LiveBlock>)>,
     /// The last that was returned. The allocator's slow paths call one another, and the outermost returns last.
     result: u64,
@@ -50,7 +50,7 @@ struct Pending {
 pub struct CallDecoder {
     malloc: bool,
     sample_bytes: u64,
-    processes: HashMap<u32, Terms>,
+    processes: HashMap<u32, TraceScope>,
     /// PHP's by tid, and libc's by pid.
     heaps: HashMap<u32, Heap>,
     /// By tid.
@@ -67,9 +67,9 @@ impl CallDecoder {
         Self { malloc, sample_bytes, ..Self::default() }
     }
 
-    pub fn add(&mut self, pid: u32, terms: Terms) {
-        self.processes.insert(pid, terms);
-        self.starting.extend(terms.at_request_start.then_some(pid));
+    pub fn add(&mut self, pid: u32, scope: TraceScope) {
+        self.processes.insert(pid, scope);
+        self.starting.extend(scope.at_request_start.then_some(pid));
     }
 
     /// Ends a process's traces. Records that it sent before it was detached must have been decoded.
@@ -81,7 +81,7 @@ impl CallDecoder {
     }
 
     fn call(&mut self, call: &Call, decoder: &mut Decoder) {
-        let Some(&terms) = self.processes.get(&call.pid) else { return };
+        let Some(&scope) = self.processes.get(&call.pid) else { return };
         let Some(thread) = decoder.members.thread(call.pid, call.tid) else { return };
         let stack = decoder.defined_stack(call.stack);
         let time = decoder.time(call.time);
@@ -109,7 +109,7 @@ impl CallDecoder {
             Entry::Occupied(heap) => heap.into_mut(),
             Entry::Vacant(place) => {
                 let from_start = self.starting.contains(&key);
-                let is_under_way = call.phase == Phase::Running && !terms.one_request;
+                let is_under_way = call.phase == Phase::Running && !scope.one_request;
                 if !(self.malloc || heap_read && (from_start || is_under_way)) {
                     return;
                 }
@@ -118,8 +118,8 @@ impl CallDecoder {
                 let trace =
                     AllocTrace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
                 // libc's heap outlives requests.
-                let request = if self.malloc && !terms.one_request { Request::default() } else { request };
-                let live_blocks = LiveBlocks::open(trace, terms.smallest_block);
+                let request = if self.malloc && !scope.one_request { Request::default() } else { request };
+                let live_blocks = LiveBlocks::open(trace, scope.smallest_block);
                 let thread = Thread { tid: key, ..thread };
                 place.insert(Heap { pid: call.pid, live_blocks, thread, request, time })
             }
@@ -143,15 +143,15 @@ impl CallDecoder {
                 Pending { resized: Some((call.block, heap.live_blocks.take(call.block))), ..pending },
             );
         } else if is(Action::Mark) && is_memory_get_usage(&decoder.names, stack) {
-            heap.live_blocks.note(AllocChange::Mark(stack));
-        } else if is(Action::RequestEnd) && (!self.malloc || terms.one_request || request.url.is_none()) {
-            heap.live_blocks.note(AllocChange::Teardown);
-            is_over = self.malloc && terms.one_request;
+            heap.live_blocks.report(AllocChange::Mark(stack));
+        } else if is(Action::RequestEnd) && (!self.malloc || scope.one_request || request.url.is_none()) {
+            heap.live_blocks.report(AllocChange::Teardown);
+            is_over = self.malloc && scope.one_request;
         }
         if !is_over {
             return heap.flush(decoder);
         }
-        if terms.one_request {
+        if scope.one_request {
             self.finished.push(call.pid);
             self.processes.remove(&call.pid);
         }
@@ -192,7 +192,7 @@ impl CallDecoder {
         self.heaps.values_mut().for_each(|heap| heap.flush(decoder))
     }
 
-    /// Enters the thread's last call in the live blocks. One with no result has failed, or bailed out.
+    /// Applies the thread's last call to the live blocks. One with no result has failed, or bailed out.
     fn complete_pending(&mut self, tid: u32) {
         if self.pending.is_empty() {
             return;
@@ -211,7 +211,7 @@ impl CallDecoder {
         self.pending.retain(|_, pending| pending.heap != key || pending.result != 0);
         self.complete_pending(key);
         let Some(mut heap) = self.heaps.remove(&key) else { return };
-        heap.live_blocks.note(AllocChange::End);
+        heap.live_blocks.report(AllocChange::End);
         heap.flush(decoder)
     }
 }
@@ -226,11 +226,11 @@ impl Heap {
 }
 
 impl Decode for CallDecoder {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         match record {
-            Record::Call(call) => self.call(call, decoder),
-            Record::Freed(block) => self.freed(block),
-            Record::Returned(block) => self.returned(block),
+            RingRecord::Call(call) => self.call(call, decoder),
+            RingRecord::Freed(block) => self.freed(block),
+            RingRecord::Returned(block) => self.returned(block),
             _ => {}
         }
     }

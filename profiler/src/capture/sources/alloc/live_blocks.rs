@@ -75,12 +75,12 @@ impl LiveBlocks {
             _ if difference == 0 => {}
             Some(remainder) => {
                 self.remainder = remainder;
-                self.note(AllocChange::Remainder(difference));
+                self.report(AllocChange::Remainder(difference));
             }
-            None => self.note(AllocChange::Drift(difference)),
+            None => self.report(AllocChange::Drift(difference)),
         }
         if std::mem::replace(&mut self.reserved, reserved) != reserved {
-            self.note(AllocChange::Reserved(reserved));
+            self.report(AllocChange::Reserved(reserved));
         }
     }
 
@@ -92,7 +92,7 @@ impl LiveBlocks {
     /// A script can change `memory_limit` at any time.
     pub fn set_limit(&mut self, limit: u64) {
         if std::mem::replace(&mut self.trace.limit, limit) != limit {
-            self.note(AllocChange::Limit(limit));
+            self.report(AllocChange::Limit(limit));
         }
     }
 
@@ -138,7 +138,7 @@ impl LiveBlocks {
         }
     }
 
-    pub fn note(&mut self, change: AllocChange) {
+    pub fn report(&mut self, change: AllocChange) {
         if self.unsampled != 0 {
             self.changes.push(AllocChange::Unsampled(std::mem::take(&mut self.unsampled)));
         }
@@ -155,7 +155,7 @@ impl LiveBlocks {
             })
         });
         match number {
-            Some(block) => self.note(AllocChange::Alloc { block, size, stack, entry }),
+            Some(block) => self.report(AllocChange::Alloc { block, size, stack, entry }),
             None => self.unsampled = self.unsampled.wrapping_add(size as i64),
         }
         self.in_use = self.in_use.wrapping_add(size);
@@ -172,7 +172,7 @@ impl LiveBlocks {
         match number {
             Some(block) => {
                 self.unused_numbers.push(block);
-                self.note(AllocChange::Free { block, entry, temporary });
+                self.report(AllocChange::Free { block, entry, temporary });
             }
             None => self.unsampled = self.unsampled.wrapping_sub(size as i64),
         }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use profiler_common::maps::UPROBE_SLOTS;
 use profiler_common::probes::{MmHeapLayout, Place, Probe};
 
-use crate::bpf::programs::{Needs, Plain, Programs};
+use crate::bpf::programs::{BpfConfig, Plain, Programs};
 use crate::bpf::uprobes::UprobePrograms;
 use crate::linux::ptrace::PtraceHandle;
 use crate::linux::uprobes::{Offsets, ProbeSet};
@@ -28,11 +28,11 @@ pub struct Probed {
 
 impl Probed {
     /// For this many processes at once.
-    pub fn require(processes: u32, needs: &mut Needs) {
-        needs.uprobes = true;
-        needs.ring_size = RING_SIZE;
-        needs.map_sizes.extend([("PROBES", processes * MAX_PROBES), ("TRACED", processes)]);
-        needs.map_sizes.extend(["WORK", "NAME", "IDENTITY", "URL"].map(|scratch| (scratch, 1 + UPROBE_SLOTS)));
+    pub fn require(processes: u32, config: &mut BpfConfig) {
+        config.uprobes = true;
+        config.ring_size = RING_SIZE;
+        config.map_sizes.extend([("PROBES", processes * MAX_PROBES), ("TRACED", processes)]);
+        config.map_sizes.extend(["WORK", "NAME", "IDENTITY", "URL"].map(|scratch| (scratch, 1 + UPROBE_SLOTS)));
     }
 
     pub fn new(programs: &mut Programs) -> Result<Self> {

@@ -2,8 +2,8 @@
 
 use profiler_common::waits::Wait;
 
-use super::waits::{self, Share, WaitStack, Waits};
-use crate::bpf::record::{RawStack, Record};
+use super::waits::{self, WaitSamples, WaitStack, Waits};
+use crate::bpf::record::{RawStack, RingRecord};
 use crate::capture::decoder::{Decode, Decoder};
 use crate::model::{Method, Metric, Sample, Site, StackId};
 use crate::php::remote::ThreadState;
@@ -14,16 +14,16 @@ pub struct WaitDecoder {
 }
 
 impl Decode for WaitDecoder {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         match record {
-            Record::WaitStack(raw) => {
+            RingRecord::WaitStack(raw) => {
                 decoder.follow_calls(raw);
                 let slot = self.waits.stack(raw.header.tid, raw.header.wait_slot as u8);
                 *slot = WaitStack::Sent(raw.header, raw.sites.to_vec());
             }
-            Record::Wait(wait) => {
-                for share in self.waits.ended(wait) {
-                    self.sample(wait, share, decoder);
+            RingRecord::Wait(wait) => {
+                for part in self.waits.ended(wait) {
+                    self.sample(wait, part, decoder);
                 }
             }
             _ => {}
@@ -38,8 +38,8 @@ impl WaitDecoder {
 
     /// Samples what has passed of a wait that was going on at `now`.
     pub fn still_waiting(&mut self, wait: &Wait, now: u64, decoder: &mut Decoder) {
-        if let Some(share) = self.waits.so_far(wait, now) {
-            self.sample(wait, share, decoder);
+        if let Some(part) = self.waits.so_far(wait, now) {
+            self.sample(wait, part, decoder);
         }
     }
 
@@ -59,7 +59,7 @@ impl WaitDecoder {
         self.waits.forget_ended();
     }
 
-    fn sample(&mut self, wait: &Wait, Share { kind, time, samples }: Share, decoder: &mut Decoder) {
+    fn sample(&mut self, wait: &Wait, WaitSamples { kind, time, samples }: WaitSamples, decoder: &mut Decoder) {
         let Some(thread) = decoder.members.thread(wait.pid, wait.tid).filter(|_| samples > 0) else { return };
         let Some(request) = decoder.request(wait.tid, wait.has_url != 0, wait.request_time) else { return };
         // Outside a request function, a worker that sleeps is idle.

@@ -11,7 +11,7 @@ use profiler_common::maps::MAX_PROCESSES;
 
 use self::decoder::WaitDecoder;
 use self::sleepers::Sleepers;
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source, TICK};
 use crate::linux::host;
@@ -88,7 +88,7 @@ impl WallSource {
 }
 
 impl Decode for WallSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         self.waits.decode(record, decoder);
     }
 }

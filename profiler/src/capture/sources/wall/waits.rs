@@ -30,7 +30,7 @@ struct Waiter {
 
 /// Samples of one wait: how many, and the time of the last.
 #[derive(Clone, Copy)]
-pub struct Share {
+pub struct WaitSamples {
     pub kind: u8,
     pub time: u64,
     pub samples: u64,
@@ -52,16 +52,16 @@ impl Waits {
     }
 
     /// What hasn't been given yet of a wait that has ended.
-    pub fn ended(&mut self, wait: &Wait) -> [Share; 2] {
+    pub fn ended(&mut self, wait: &Wait) -> [WaitSamples; 2] {
         let blocked = self.up_to(wait, wait.blocked.into());
         self.threads.entry(wait.tid).or_default().is_over = true;
         // The time of the switch isn't sent, and the last sample is known to be no later than this.
         let time = wait.woken + u64::from(wait.queued).saturating_sub(1) * self.period;
-        [blocked, Share { kind: WaitKind::RunQueue as u8, time, samples: wait.queued.into() }]
+        [blocked, WaitSamples { kind: WaitKind::RunQueue as u8, time, samples: wait.queued.into() }]
     }
 
     /// What hasn't been given yet of a wait that was going on at `now`. It may have ended since.
-    pub fn so_far(&mut self, wait: &Wait, now: u64) -> Option<Share> {
+    pub fn so_far(&mut self, wait: &Wait, now: u64) -> Option<WaitSamples> {
         let waiter = self.threads.get(&wait.tid)?;
         let is_stale = waiter.since > wait.since || waiter.since == wait.since && waiter.is_over;
         let end = if wait.woken == 0 { now } else { wait.woken };
@@ -72,7 +72,7 @@ impl Waits {
         self.threads.retain(|&tid, _| process::exists(tid));
     }
 
-    fn up_to(&mut self, wait: &Wait, samples: u64) -> Share {
+    fn up_to(&mut self, wait: &Wait, samples: u64) -> WaitSamples {
         let waiter = self.threads.entry(wait.tid).or_default();
         if waiter.since != wait.since {
             waiter.since = wait.since;
@@ -81,9 +81,9 @@ impl Waits {
         }
         // A sample stands for the time that leads up to it, but can't be later than the wait's end.
         let time = (wait.since + samples * self.period).min(if wait.woken == 0 { u64::MAX } else { wait.woken });
-        let share = Share { kind: wait.kind, time, samples: samples.saturating_sub(waiter.given) };
-        waiter.given += share.samples;
-        share
+        let part = WaitSamples { kind: wait.kind, time, samples: samples.saturating_sub(waiter.given) };
+        waiter.given += part.samples;
+        part
     }
 }
 

@@ -47,8 +47,8 @@ struct Helper {
 /// Takes commands on stdin and gives events on stdout, until phpbpf ends or stalls.
 pub fn run() -> io::Result<()> {
     let mut helper = Helper::new()?;
-    let completed = helper.serve();
-    helper.let_go().and(completed)
+    let result = helper.serve();
+    helper.let_go().and(result)
 }
 
 impl Helper {

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::cells::{bytes, table};
-use super::{overview, summary, warnings};
+use super::{common_fields, overview, warnings};
 use crate::analysis::diff::Diff;
 use crate::analysis::noise::Difference;
 use crate::model::Unit;
@@ -51,7 +51,8 @@ pub fn write(
         object.field("metric", "retained")?;
         object.field("unit", "bytes")?;
         for ((key, side), digest) in ["before", "after"].into_iter().zip(&diff.sides).zip(digests) {
-            object.field(key, [("file", json!(side.name))].into_iter().chain(summary(digest)).collect::<Value>())?;
+            object
+                .field(key, [("file", json!(side.name))].into_iter().chain(common_fields(digest)).collect::<Value>())?;
         }
         object.field("overall", change_data(Unit::Bytes, diff.whole))?;
         object.rows("retainers", paths.iter().map(|change| data(change, "path", "total")))?;

@@ -42,7 +42,7 @@ pub fn write(
     if format == Format::Json || view == View::Graph {
         let mut object = JsonObject::begin(out)?;
         object.field("view", view.to_string())?;
-        summary(digest).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+        common_fields(digest).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
         match (view, inspected) {
             (_, Some(inspected)) => object::data(inspected, &mut object),
             (View::Classes, _) => object.rows("classes", digest.classes.iter().map(classes::data)),
@@ -108,7 +108,7 @@ pub fn warnings(digest: &Digest) -> Vec<String> {
     flaws.chain(damage.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}"))).collect()
 }
 
-fn summary(digest: &Digest) -> Vec<(&'static str, Value)> {
+fn common_fields(digest: &Digest) -> Vec<(&'static str, Value)> {
     let taken = &digest.taken;
     vec![
         ("title", json!(title(digest))),

@@ -7,7 +7,7 @@ use profiler_common::maps::Engine;
 use super::AllocSource;
 use crate::capture::Budget;
 use crate::capture::source::Context;
-use crate::capture::sources::alloc::calls::Terms;
+use crate::capture::sources::alloc::calls::TraceScope;
 use crate::linux::debug_registers::Condition;
 use crate::linux::ptrace::{self, Trigger};
 use crate::linux::task::Task;
@@ -32,12 +32,12 @@ impl AllocSource {
             let is_chosen = !serves || binary.threaded || self.target.pids.contains(&pid);
             // Once it is held, it can't exec between the look and the attach.
             let is_ready = is_chosen && !is_master && !self.options.picks_requests();
-            let enlisted = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.php, context) {
+            let added = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.php, context) {
                 self.add_probes(&member.php, false)
             } else {
                 self.set_trigger(&member.php)
             };
-            self.note(&member.php, enlisted);
+            self.refuse_on_error(&member.php, added);
         }
     }
 
@@ -91,16 +91,16 @@ impl AllocSource {
         );
         let plan = self.planner.plan(php)?;
         self.seize(pid)?;
-        let terms = Terms { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
+        let scope = TraceScope { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
         if let Some(snapshots) = &mut self.snapshots {
             snapshots.add(self.ptracer.handle(), php)?;
         }
         if let Some(budget) = &self.options.budget {
             budget.account().begin(pid, Budget::now());
-            self.triggers.retain(|&gated, _| gated == pid);
+            self.triggers.retain(|&other, _| other == pid);
         }
         self.probed.attach(self.ptracer.handle(), pid, plan).inspect_err(|_| self.close_account(false))?;
-        self.calls.add(pid, terms);
+        self.calls.add(pid, scope);
         self.picker.begun += 1;
         if !one_request {
             // From here on, a probe says when its requests start.

@@ -14,7 +14,7 @@ use super::calls::CallDecoder;
 use super::options::has_process_per_request;
 use super::picker::RequestPicker;
 use super::probed::Probed;
-use crate::bpf::record::Record;
+use crate::bpf::record::RingRecord;
 use crate::capture::Budget;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
@@ -201,7 +201,7 @@ impl Source for AllocSource {
 }
 
 impl Decode for AllocSource {
-    fn decode(&mut self, record: &Record<'_>, decoder: &mut Decoder) {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         self.calls.decode(record, decoder);
     }
 }
@@ -266,7 +266,7 @@ impl AllocSource {
     }
 
     /// A process that has just ended is no failure, nor is one that has been let go.
-    fn note(&mut self, php: &PhpProcess, result: Result<()>) {
+    fn refuse_on_error(&mut self, php: &PhpProcess, result: Result<()>) {
         if let Err(error) = result
             && !Task::of(php.pid).has_ended()
             && !self.ptracer.handle().has_let_go()

@@ -32,7 +32,7 @@ impl AllocSource {
             && !self.options.passes_over(&TargetProcess::of(php.clone()))
         {
             let result = self.set_trigger(&php);
-            self.note(&php, result);
+            self.refuse_on_error(&php, result);
         }
     }
 
@@ -56,7 +56,7 @@ impl AllocSource {
             && let Some(php) = context.tracker.binaries.find(pid)
         {
             let result = self.on_request(&php, stopped, context);
-            self.note(&php, result);
+            self.refuse_on_error(&php, result);
         }
     }
 
@@ -74,7 +74,7 @@ impl AllocSource {
             // If it has been let go meanwhile, it may be starting another PHP.
             let attaches = is_wanted && self.has_started(&php, context);
             let result = if attaches { self.add_probes(&php, false) } else { self.set_trigger(&php) };
-            self.note(&php, result);
+            self.refuse_on_error(&php, result);
         }
     }
 

@@ -4,7 +4,7 @@ use profiler_common::hash::mix;
 use profiler_common::maps::Counter;
 use profiler_common::wire::{Phase, StackHeader, Tag};
 
-use crate::globals::{found, prepare_walk};
+use crate::globals::{prepare_walk, status};
 use crate::kernel::Task;
 use crate::maps::{SAMPLE_SLOT, count, send};
 use crate::thread::{SECOND, Thread};
@@ -14,16 +14,16 @@ use crate::{identity, stack, url};
 const LONGEST_TICK: u64 = SECOND / 100;
 
 /// A thread of PHP in the target, with the slot ready for a walk of it.
-pub struct Sighting {
+pub struct PhpThread {
     pub thread: &'static mut Thread,
     /// What `prepare_walk` returned.
-    pub found: u32,
+    pub status: u32,
 }
 
-impl Sighting {
+impl PhpThread {
     /// Of the current thread. `tag` is for the record.
     #[inline(always)]
-    pub fn take(slot: u32, tag: Tag, pid: u32, tid: u32, now: u64) -> Option<Self> {
+    pub fn current(slot: u32, tag: Tag, pid: u32, tid: u32, now: u64) -> Option<Self> {
         let thread = Thread::get(tid, now)?;
         let engine = thread.engine(pid, now)?;
         let binary = engine.binary;
@@ -42,32 +42,32 @@ impl Sighting {
         header.pid = pid;
         header.tid = tid;
         header.time = now;
-        let mut found = prepare_walk(slot, mix(thread.first_seen, tid.into()));
-        if found & found::DOUBT != 0 {
+        let mut status = prepare_walk(slot, mix(thread.first_seen, tid.into()));
+        if status & status::NEEDS_INSPECTION != 0 {
             thread.ask(pid, now);
         }
         // The watchpoint fires a little way into a request, and what comes before it would look like another one.
-        if found & found::REQUEST != 0 && watches_requests && !thread.is_past_start(slot) {
-            found &= !found::REQUEST;
+        if status & status::IN_REQUEST != 0 && watches_requests && !thread.is_past_start(slot) {
+            status &= !status::IN_REQUEST;
         }
         thread.is_counted &= u32::from(sees_responses);
-        if found & found::REQUEST == 0 {
+        if status & status::IN_REQUEST == 0 {
             thread.request_timer = 0;
         } else if thread.is_counted == 0 {
             thread.date_request(slot, now);
         }
-        Some(Self { thread, found })
+        Some(Self { thread, status })
     }
 
     /// Walks the stack, and sends it with what the caller has put in the sampler's slot.
     #[inline(always)]
     pub fn send_stack(self) -> Option<()> {
-        let Self { thread, found } = self;
-        if found & found::SAMPLE == 0 {
+        let Self { thread, status } = self;
+        if status & status::CAN_WALK == 0 {
             return None;
         }
         stack::walk(SAMPLE_SLOT);
-        let has_url = found & found::REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+        let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
         // SAFETY: no other user of the map is called from here on.
         let work = unsafe { WORK.get(SAMPLE_SLOT) }?;
         work.record.header.has_url = has_url;
