@@ -317,12 +317,21 @@ fn mistakes_are_explained() {
     let without_allocator = Process::spawn(command(hoard(&php, "wait")).env("USE_ZEND_ALLOC", "0"));
     without_allocator.wait_for_output("filled");
     files.write("notes", "not a core");
+    // The header of a core file with one segment, and no more.
+    let cores = Scratch::default();
+    let mut header = [0; 64];
+    header[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
+    for (offset, value) in [(16, 4), (32, 64), (54, 56), (56, 1)] {
+        header[offset] = value;
+    }
+    let cut = cores.write("cut", header);
     for (flags, status, said) in [
         (String::new(), 2, "needs a target"),
         ("--cooldown 5s -p 1".into(), 2, "--on-limit"),
         ("--above 150% -p 1".into(), 2, "between 0% and 100%"),
         ("--on-limit --no-snapshot -o x.svg -p 1".into(), 2, "text or JSON"),
         ("--core notes".into(), 1, "not a core file"),
+        (format!("--core {}", cut.display()), 1, "cut short"),
         (format!("-p {}", fpm.pid()), 1, "between requests"),
         (format!("-p {}", without_allocator.pid()), 1, "USE_ZEND_ALLOC"),
         ("-- true".into(), 1, "no script of true came to its end"),

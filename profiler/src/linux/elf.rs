@@ -11,6 +11,11 @@ use object::{LittleEndian as Le, Pod, pod};
 
 /// The largest table that is read.
 const MAX_SECTION: u64 = 64 << 20;
+/// How many headers of a kind are read. A core file has one for each of its process's mappings.
+const MAX_HEADERS: usize = 4096;
+const MAX_CORE_HEADERS: usize = 1 << 20;
+/// A longer symbol is none of PHP's.
+const MAX_NAME: usize = 256;
 
 pub type Section = SectionHeader64<Le>;
 
@@ -57,7 +62,8 @@ impl Elf {
         if (ident.magic, ident.class, ident.data) != (elf::ELFMAG, elf::ELFCLASS64, elf::ELFDATA2LSB) {
             return None;
         }
-        let sections = table(&file, header.e_shoff.get(Le), header.e_shnum.get(Le)).unwrap_or_default();
+        let sections =
+            table(&file, header.e_shoff.get(Le), MAX_HEADERS.min(header.e_shnum.get(Le).into())).unwrap_or_default();
         let mut elf = Self { file, header, sections, names: Vec::new() };
         let names = elf.sections.get(usize::from(header.e_shstrndx.get(Le)));
         elf.names = names.and_then(|names| elf.data_within(names, 1 << 20)).unwrap_or_default();
@@ -73,9 +79,12 @@ impl Elf {
     }
 
     fn program_headers(&self, kind: u32) -> Vec<ProgramHeader64<Le>> {
-        let data = ReadCache::new(&self.file);
-        let all = self.header.program_headers(Le, &data).unwrap_or_default();
-        all.iter().filter(|header| header.p_type(Le) == kind).copied().collect()
+        let most = if self.is_core() { MAX_CORE_HEADERS } else { MAX_HEADERS };
+        let count = self.header.phnum(Le, &ReadCache::new(&self.file)).unwrap_or(0).min(most);
+        let mut all: Vec<ProgramHeader64<Le>> =
+            table(&self.file, self.header.e_phoff.get(Le), count).unwrap_or_default();
+        all.retain(|header| header.p_type(Le) == kind);
+        all
     }
 
     pub fn segments(&self) -> Vec<Segment> {
@@ -181,7 +190,7 @@ impl DynamicSymbols {
 
 impl<'a> Symbol<'a> {
     pub fn name(&self) -> Option<&'a str> {
-        std::ffi::CStr::from_bytes_until_nul(self.names).ok()?.to_str().ok()
+        std::ffi::CStr::from_bytes_until_nul(&self.names[..self.names.len().min(MAX_NAME)]).ok()?.to_str().ok()
     }
 
     pub fn is(&self, name: &str) -> bool {
@@ -227,7 +236,38 @@ fn read(file: &File, offset: u64, size: usize) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn table<T: Pod>(file: &File, offset: u64, count: u16) -> Option<Vec<T>> {
-    let bytes = read(file, offset, usize::from(count.min(4096)) * size_of::<T>())?;
+fn table<T: Pod>(file: &File, offset: u64, count: usize) -> Option<Vec<T>> {
+    let bytes = read(file, offset, count * size_of::<T>())?;
     Some(pod::slice_from_all_bytes(&bytes).ok()?.to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use object::{U16, U32, U64};
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_claims_millions_of_segments_yields_a_bounded_number() {
+        let mut header = Elf::new(File::open("/proc/self/exe").unwrap()).unwrap().header;
+        let mut first: Section = *pod::from_bytes(&[0; 64]).unwrap().0;
+        let mut segment: ProgramHeader64<Le> = *pod::from_bytes(&[0; 56]).unwrap().0;
+        header.e_phnum = U16::new(Le, elf::PN_XNUM);
+        header.e_shoff = U64::new(Le, 64);
+        header.e_phoff = U64::new(Le, 128);
+        first.sh_info = U32::new(Le, 10_000_000);
+        segment.p_type = U32::new(Le, elf::PT_LOAD);
+        let file = tempfile::tempfile().unwrap();
+        let start = [pod::bytes_of(&header), pod::bytes_of(&first), &pod::bytes_of(&segment).repeat(5000)].concat();
+        file.write_all_at(&start, 0).unwrap();
+        file.set_len(1 << 30).unwrap();
+        assert_eq!(Elf::new(file).unwrap().segments().len(), MAX_HEADERS);
+    }
+
+    #[test]
+    fn a_symbol_with_an_endless_name_has_none() {
+        let symbols = |length| DynamicSymbols { table: vec![0; 48], names: [vec![b'a'; length], vec![0]].concat() };
+        assert_eq!(symbols(3).iter().next().unwrap().name(), Some("aaa"));
+        assert_eq!(symbols(1 << 20).iter().next().unwrap().name(), None);
+    }
 }

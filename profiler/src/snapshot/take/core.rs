@@ -130,8 +130,9 @@ fn named(dumped: Vec<(Mapping, u64)>, files: &[Mapping]) -> Vec<Mapping> {
 impl Core {
     fn parse(file: &File) -> Option<Self> {
         let elf = Elf::of(file).filter(Elf::is_core)?;
+        let segments = Some(elf.segments()).filter(|segments| !segments.is_empty())?;
         let mut core = Self::default();
-        for Segment { address, offset, size, readable, writable, executable, .. } in elf.segments() {
+        for Segment { address, offset, size, readable, writable, executable, .. } in segments {
             let addresses = address..address.checked_add(size)?;
             // `[vsyscall]` is at the very top.
             if size != 0 && addresses.end < 1 << 63 {
