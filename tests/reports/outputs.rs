@@ -147,6 +147,18 @@ fn help_offers_only_what_a_command_takes() {
 }
 
 #[test]
+fn a_live_command_refuses_an_event_that_it_cannot_show() {
+    for (line, said) in [
+        ("top -e exception,gc", "top shows time and memory"),
+        ("top -e access --class A -p 1", "top can't show accesses"),
+        ("trace -e access --class A -p 1", "trace can't show accesses"),
+        ("trace -e alloc -p 1", "trace shows samples, not allocations"),
+    ] {
+        Scratch::new().refuses(line, 2, said);
+    }
+}
+
+#[test]
 fn the_flamegraph_has_a_title_real_units_and_a_colour_for_each_origin() {
     let svg = Scratch::new().ok("report shop.pbpf --format flamegraph");
     assert_has(&svg, "CPU time of the shop on web1");

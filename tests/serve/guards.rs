@@ -129,6 +129,7 @@ fn a_page_of_another_origin_can_neither_read_nor_start_a_trace() {
     }
     assert_eq!(serve.ask("/hhprof/start", &["-X", "OPTIONS"]).status, 405);
     assert_eq!(serve.ask("/hhprof/start", &["--head"]).status, 405);
+    assert!(!serve.ask("/hhprof/start", &["-X", "OPTIONS"]).headers.contains("HEAD"));
     assert_has(&serve.get("/hhprof/status"), r#""state": "idle""#);
 
     let link = serve.ask("/", &["-H", "Sec-Fetch-Site: cross-site", "-H", "Sec-Fetch-Dest: document"]);

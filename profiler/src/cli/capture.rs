@@ -174,6 +174,11 @@ impl CaptureArgs {
                 Err("trace can't show accesses; use `phpbpf record -e access --view access`")
             }
             (Purpose::Top, _, Some(_)) => Err("top can't show accesses; use `phpbpf record -e access --view access`"),
+            (Purpose::Top, None, None)
+                if !self.event.iter().any(|event| [EventKind::Cpu, EventKind::Wall].contains(event)) =>
+            {
+                Err("top shows time and memory; for exceptions or the collector, use `phpbpf record`")
+            }
             (_, Some(tracing), _) => Ok(Mode::Alloc(tracing)),
             (_, _, Some(filter)) => Ok(Mode::Access(filter)),
             (purpose, None, None) => Ok(Mode::Sample(self.sampling(purpose))),
