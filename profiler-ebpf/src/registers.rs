@@ -1,7 +1,6 @@
 //! The current thread's user-mode registers.
 
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
-
 use profiler_common::probes::Probe;
 
 use crate::kernel::{Task, field};

@@ -3,7 +3,6 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::hash::mix;
-
 use profiler_common::walk::{Function, Host, STEPS, Walk};
 use profiler_common::wire::{MAX_DEPTH, RawSite};
 use profiler_common::words::wrap;

@@ -15,7 +15,6 @@ use crate::maps::{SAMPLE_SLOT, count, send, send_now};
 use crate::php_thread::PhpThread;
 use crate::stack;
 use crate::work::WORK;
-
 use crate::{url, user};
 
 /// There is one turn at a time, and user space writes it while there is no watchpoint.

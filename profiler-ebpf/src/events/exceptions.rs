@@ -4,18 +4,15 @@ use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::layout::OBJECT_CLASS;
-
 use profiler_common::walk::Function;
 use profiler_common::wire::{NameKind, RawSite, Tag};
 
 use crate::kernel::current_ids;
 use crate::maps::{ENGINES, SAMPLE_SLOT};
 use crate::names::NameContext;
-use crate::registers::Registers;
-
 use crate::php_thread::PhpThread;
+use crate::registers::Registers;
 use crate::work::WORK;
-
 use crate::{names, user};
 
 /// At a breakpoint on `zend_throw_exception_internal`.

@@ -3,9 +3,7 @@
 
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::raw_tracepoint;
-
 use aya_ebpf::programs::RawTracePointContext;
-
 use profiler_common::maps::Counter;
 use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify};
 use profiler_common::wire::Tag;
@@ -18,7 +16,6 @@ use crate::php_thread::PhpThread;
 use crate::registers::Registers;
 use crate::stack;
 use crate::work::WORK;
-
 use crate::{extras, url, user};
 
 /// `TASK_UNINTERRUPTIBLE`
