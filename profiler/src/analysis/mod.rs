@@ -11,6 +11,7 @@ pub mod functions;
 pub mod group;
 mod histogram;
 pub mod mark;
+pub mod masking;
 pub mod noise;
 pub mod origin;
 pub mod requests;

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use regex::{Captures, Regex};
 
+pub use self::random::{is_random_base64, is_word};
 pub use self::secrets::mask_secrets;
 use crate::model::{Dictionary, TableOf, Text, UrlId};
 

@@ -77,6 +77,11 @@ pub fn is_clear_word(part: &[u8]) -> bool {
     score(part) >= CLEAR_WORD && !is_random_part(part)
 }
 
+/// Whether letters are likelier a name than a short token. Three are too few to tell.
+pub fn is_word(letters: &[u8]) -> bool {
+    letters.len() <= 3 || score(letters) >= 0 && !is_random_part(letters)
+}
+
 pub fn has_both_cases(text: &[u8]) -> bool {
     text.iter().any(u8::is_ascii_lowercase) && text.iter().any(u8::is_ascii_uppercase)
 }
