@@ -7,6 +7,7 @@ pub mod access;
 pub mod extras;
 pub mod hash;
 pub mod heap;
+pub mod io;
 pub mod layout;
 pub mod maps;
 pub mod native;

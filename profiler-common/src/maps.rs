@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 /// How many PHP processes can be followed at once.
 pub const MAX_PROCESSES: u32 = 8192;
-/// How many uprobe programs can be under way on a CPU at once, each having preempted the last.
-pub const UPROBE_SLOTS: u32 = 4;
+/// How many programs on uprobes or sockets can be under way on a CPU at once, each having preempted the last.
+pub const SHARED_SLOTS: u32 = 4;
 /// How many PHP versions the `LAYOUTS` map has room for.
 pub const MAX_LAYOUTS: u32 = 32;
 
@@ -35,6 +35,9 @@ pub struct Settings {
     pub every_wait: u32,
     /// The frames kept from the outer end of a stack that is deeper than `depth`.
     pub outer_frames: u32,
+    /// Calls to other servers are followed.
+    pub io: u32,
+    pub padding: u32,
 }
 
 /// Offsets in the running kernel's structures, from its BTF.
@@ -75,6 +78,19 @@ pub struct KernelLayout {
     pub inode_number: u32,
     pub inode_size: u32,
     pub inode_mtime: u32,
+    pub file_private: u32,
+    pub socket_sock: u32,
+    pub sock_family: u32,
+    pub sock_type: u32,
+    pub sock_port: u32,
+    pub sock_ipv4: u32,
+    pub sock_backlog: u32,
+    /// These five are 0 in a kernel that has IPv6 or unix sockets only as a module, or not at all.
+    pub sock_ipv6: u32,
+    pub unix_peer: u32,
+    pub unix_address: u32,
+    pub address_length: u32,
+    pub address_name: u32,
     /// Where a task's user registers are on its kernel stack; 0 if `bpf_task_pt_regs` can say.
     pub stack_registers: u32,
 }
@@ -221,10 +237,12 @@ pub enum Counter {
     TableFull,
     AllocCall,
     Request,
+    Socket,
     /// No loss: a selected process has started an executable that is known to be PHP.
     PhpStart,
 }
 
 impl Counter {
-    pub const ALL: [Self; 5] = [Self::RingFull, Self::TableFull, Self::AllocCall, Self::Request, Self::PhpStart];
+    pub const ALL: [Self; 6] =
+        [Self::RingFull, Self::TableFull, Self::AllocCall, Self::Request, Self::Socket, Self::PhpStart];
 }

@@ -42,7 +42,14 @@ pub struct Wait {
     pub since: u64,
     /// When it became ready to run again, or 0.
     pub woken: u64,
+    /// When it was back on a CPU.
+    pub ended: u64,
     pub request_time: u64,
+    /// The id of a [`Tag::Stack`], in place of `slot`; or 0.
+    pub stack: u64,
+    /// What it is blocked on, or [`Wait::NO_DESCRIPTOR`].
+    pub descriptor: u32,
+    pub padding: u32,
     /// The samples that fell before it was woken, and after.
     pub blocked: u32,
     pub queued: u32,
@@ -55,10 +62,13 @@ pub struct Wait {
 }
 
 impl Wait {
+    pub const NO_DESCRIPTOR: u32 = u32::MAX;
+
     /// For a thread that is first seen at `now`. Its clock starts anywhere, so that no two are sampled alike.
     #[inline(always)]
     pub fn new(pid: u32, tid: u32, now: u64) -> Self {
-        Self { tag: Tag::Wait as u32, pid, tid, off_cpu: mix(now, tid.into()) >> 4, ..Self::default() }
+        let off_cpu = mix(now, tid.into()) >> 4;
+        Self { tag: Tag::Wait as u32, pid, tid, off_cpu, descriptor: Self::NO_DESCRIPTOR, ..Self::default() }
     }
 
     /// When a wait ended whose end went unseen, from the thread's time on a CPU now.
@@ -109,25 +119,40 @@ mod number {
     pub const SELECT: [u64; 1] = [72];
 }
 
-/// Why a thread is blocked, from its system call and the first two arguments of that. `word` reads the
-/// process's memory, and `mode` gives the `st_mode` of one of its descriptors.
-///
-/// Of the descriptors in a `poll` the first decides, and of those in a `select`, the highest.
 #[inline(always)]
-pub fn classify(call: u64, arguments: [u64; 2], word: impl Fn(u64) -> u64, mode: impl Fn(u32) -> u32) -> WaitKind {
-    let is = |numbers: &[u64]| numbers.iter().fold(false, |found, &number| found | (number == call));
-    let descriptor = match arguments {
+fn is_among(call: u64, numbers: &[u64]) -> bool {
+    numbers.iter().fold(false, |found, &number| found | (number == call))
+}
+
+/// What a system call waits on, from its first two arguments, or [`Wait::NO_DESCRIPTOR`]. `word` reads the
+/// process's memory.
+///
+/// Of the descriptors in a `poll` it is the first, and of those in a `select`, the highest.
+#[inline(always)]
+pub fn descriptor_of(call: u64, arguments: [u64; 2], word: impl Fn(u64) -> u64) -> u32 {
+    let is = |numbers| is_among(call, numbers);
+    match arguments {
+        [descriptor, _] if is(&number::NETWORK) | is(&number::ON_DESCRIPTOR) => descriptor as u32,
+        [list, count] if count != 0 && is(&number::POLL) => word(list) as u32,
+        [count, _] if is(&number::SELECT) => (count as u32).wrapping_sub(1),
+        _ => Wait::NO_DESCRIPTOR,
+    }
+}
+
+/// Why a thread is blocked, from its system call and what that [waits on](descriptor_of). `mode` gives the `st_mode`
+/// of one of the process's descriptors.
+#[inline(always)]
+pub fn classify(call: u64, descriptor: u32, mode: impl Fn(u32) -> u32) -> WaitKind {
+    let is = |numbers| is_among(call, numbers);
+    match descriptor {
         _ if is(&number::SLEEP) => return WaitKind::Sleep,
         _ if is(&number::CHILD) => return WaitKind::Child,
         _ if is(&number::LOCK) => return WaitKind::Lock,
         _ if is(&number::NETWORK) => return WaitKind::Network,
-        [descriptor, _] if is(&number::ON_DESCRIPTOR) => descriptor as u32,
-        [_, 0] if is(&number::POLL) => return WaitKind::Sleep,
-        [list, _] if is(&number::POLL) => word(list) as u32,
-        [0, _] if is(&number::SELECT) => return WaitKind::Sleep,
-        [count, _] if is(&number::SELECT) => (count as u32).wrapping_sub(1),
-        _ => return WaitKind::Other,
-    };
+        Wait::NO_DESCRIPTOR if is(&number::POLL) | is(&number::SELECT) => return WaitKind::Sleep,
+        Wait::NO_DESCRIPTOR => return WaitKind::Other,
+        _ => {}
+    }
     match mode(descriptor) & 0o170_000 {
         0o140_000 => WaitKind::Network,
         0o100_000 | 0o060_000 | 0o040_000 => WaitKind::Disk,

@@ -47,6 +47,13 @@ pub enum Tag {
     Extra,
     /// A [`NativeStack`](crate::native::NativeStack).
     NativeStack,
+    /// These four are a [`Sent`](crate::io::Sent).
+    Sent,
+    Connecting,
+    SqliteStatement,
+    StatementPiece,
+    /// A [`SocketEvent`](crate::io::SocketEvent).
+    Socket,
 }
 
 /// Followed by its [`RawSite`]s, the leaf first.

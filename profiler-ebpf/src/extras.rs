@@ -32,7 +32,7 @@ struct ExtrasWork {
 
 /// By the index of a layout.
 #[map]
-static EXTRAS_SETTINGS: Array<ExtrasSettings> = Array::with_max_entries(MAX_LAYOUTS, 0);
+pub static EXTRAS_SETTINGS: Array<ExtrasSettings> = Array::with_max_entries(MAX_LAYOUTS, 0);
 
 #[map]
 static EXTRAS: Scratch<ExtrasWork> = Scratch::new();
@@ -62,7 +62,7 @@ extern "C" fn send_extras() -> u32 {
     let Some(engine) = (unsafe { ENGINES.get(header.pid) }) else { return 0 };
     let Some(extras_settings) = EXTRAS_SETTINGS.get(engine.layout).filter(|_| start.frame != 0) else { return 0 };
     scratch.record.extra = Extra { tag: Tag::Extra, tid: header.tid, time: header.time, ..Extra::default() };
-    let executor = start.exception_op.wrapping_sub(work.walk.layout.eg_exception_op.into());
+    let executor = work.executor();
     if let Some((size, peak)) = extras_settings.layout.heap_usage(executor, word) {
         scratch.record.extra.numbers = [size, peak];
         send(prefix(&scratch.record, size_of::<Extra>()));

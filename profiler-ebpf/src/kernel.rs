@@ -96,12 +96,17 @@ impl Task {
         field(self.0, setting!(kernel.task_state))
     }
 
-    /// The `st_mode` of one of its open files.
+    /// The address of one of its open files.
+    #[inline(always)]
+    pub fn file(self, descriptor: u32) -> u64 {
+        let table = field(field(self.0, setting!(kernel.task_files)), setting!(kernel.files_table));
+        field(field(table, setting!(kernel.table_files)), descriptor.wrapping_mul(8))
+    }
+
+    /// The `st_mode` of one of them.
     #[inline(always)]
     pub fn mode_of(self, descriptor: u32) -> u32 {
-        let table = field(field(self.0, setting!(kernel.task_files)), setting!(kernel.files_table));
-        let file = field(field(table, setting!(kernel.table_files)), descriptor.wrapping_mul(8));
-        field::<u16>(field(file, setting!(kernel.file_inode)), setting!(kernel.inode_mode)).into()
+        field::<u16>(field(self.file(descriptor), setting!(kernel.file_inode)), setting!(kernel.inode_mode)).into()
     }
 
     /// For a task that is exiting.

@@ -7,18 +7,21 @@
 #![no_std]
 #![no_main]
 
+mod calls;
 mod closures;
 mod events;
 mod extras;
 mod globals;
 mod identity;
 mod kernel;
+mod last_send;
 mod lifecycle;
 mod maps;
 mod names;
 mod native;
 mod php_thread;
 mod registers;
+mod socket;
 mod stack;
 mod thread;
 mod url;

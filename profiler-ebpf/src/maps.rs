@@ -5,7 +5,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use profiler_common::layout::Layout;
-use profiler_common::maps::{Counter, Engine, FileKey, MAX_LAYOUTS, MAX_PROCESSES, Settings, UPROBE_SLOTS};
+use profiler_common::maps::{Counter, Engine, FileKey, MAX_LAYOUTS, MAX_PROCESSES, SHARED_SLOTS, Settings};
 use profiler_common::waits::Wait;
 
 #[unsafe(no_mangle)]
@@ -76,6 +76,12 @@ pub fn send(record: &[u8]) -> bool {
     EVENTS.output::<[u8]>(record, wakeup.into()).is_ok()
 }
 
+/// Whether user space has fallen behind by twice what wakes it.
+#[inline(always)]
+pub fn is_ring_filling() -> bool {
+    EVENTS.query(BPF_RB_AVAIL_DATA.into()) > 2 * u64::from(setting!(wake_at))
+}
+
 /// Sends a record and wakes user space.
 #[inline(always)]
 pub fn send_now(record: &[u8]) -> bool {
@@ -115,9 +121,9 @@ pub const SAMPLE_SLOT: u32 = 0;
 
 /// Which of the slots after `SAMPLE_SLOT` are in use.
 #[map]
-static BUSY: PerCpuArray<[u8; UPROBE_SLOTS as usize]> = PerCpuArray::with_max_entries(1, 0);
+static BUSY: PerCpuArray<[u8; SHARED_SLOTS as usize]> = PerCpuArray::with_max_entries(1, 0);
 
-/// A slot for a uprobe program. Those stay on their CPU, but can be preempted by one another.
+/// A slot for a program on a uprobe or a socket. Those stay on their CPU, but can be preempted by one another.
 pub struct Slot {
     index: u32,
     busy: *mut u8,
@@ -129,8 +135,8 @@ impl Slot {
         let all = BUSY.get_ptr_mut(0)?.cast::<u8>();
         // SAFETY: each flag is within the map's value, which is this CPU's own.
         unsafe {
-            let free = (0..UPROBE_SLOTS).find(|&index| all.add(index as usize).read_volatile() == 0)?;
-            let busy = all.add(profiler_common::words::wrap::<{ UPROBE_SLOTS as usize }>(free as usize));
+            let free = (0..SHARED_SLOTS).find(|&index| all.add(index as usize).read_volatile() == 0)?;
+            let busy = all.add(profiler_common::words::wrap::<{ SHARED_SLOTS as usize }>(free as usize));
             busy.write_volatile(1);
             Some(Self { index: SAMPLE_SLOT + 1 + free, busy })
         }

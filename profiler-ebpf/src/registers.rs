@@ -15,6 +15,8 @@ mod offset {
     pub const FIRST_ARGUMENT: u32 = 112;
     /// A system call's number and its first two arguments.
     pub const CALL: [u32; 3] = [120, 112, 104];
+    /// Its next three.
+    pub const LATER_ARGUMENTS: [u32; 3] = [96, 56, 72];
     pub const IP: u32 = 128;
     pub const SP: u32 = 152;
     pub const FRAME_POINTER: u32 = 32;
@@ -30,6 +32,8 @@ mod offset {
     pub const FIRST_ARGUMENT: u32 = 0;
     /// A system call's number and its first two arguments.
     pub const CALL: [u32; 3] = [280, 272, 8];
+    /// Its next three.
+    pub const LATER_ARGUMENTS: [u32; 3] = [16, 24, 32];
     pub const IP: u32 = 256;
     pub const SP: u32 = 248;
     pub const FRAME_POINTER: u32 = 232;
@@ -89,6 +93,13 @@ impl Registers {
     pub fn system_call(self) -> (u64, [u64; 2]) {
         let [number, first, second] = offset::CALL;
         (field::<u32>(self.address, number).into(), [self.fixed(first), self.fixed(second)])
+    }
+
+    /// The third to the fifth of that system call.
+    #[inline(always)]
+    pub fn later_arguments(self) -> [u64; 3] {
+        let [third, fourth, fifth] = offset::LATER_ARGUMENTS;
+        [self.fixed(third), self.fixed(fourth), self.fixed(fifth)]
     }
 
     /// What a function has just returned.

@@ -6,6 +6,7 @@ use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
 use profiler_common::wire::{Notice, Tag};
 
 use crate::kernel::Task;
+use crate::last_send::LastSend;
 use crate::maps::{BINARIES, ENGINES, WAITS, count, send_now};
 
 pub const SECOND: u64 = 1_000_000_000;
@@ -42,6 +43,7 @@ pub struct Thread {
     executable_pages: u64,
     /// Samples since then, which are a loss if the answer is yes.
     pub missed: u64,
+    pub last_send: LastSend,
 }
 
 /// By tid. An entry that is evicted is simply made again.

@@ -51,6 +51,12 @@ impl Work {
         self.depth = 1;
     }
 
+    /// The address of the executor's globals, where there is a frame to walk.
+    #[inline(always)]
+    pub fn executor(&self) -> u64 {
+        self.walk.start.exception_op.wrapping_sub(self.walk.layout.eg_exception_op.into())
+    }
+
     /// A hash of the stack, once the walk is over.
     #[inline(always)]
     pub fn stack_id(&self) -> u64 {

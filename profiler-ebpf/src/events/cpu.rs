@@ -9,11 +9,11 @@ use profiler_common::request;
 use profiler_common::wire::{Ending, Tag};
 
 use super::wall::end_unseen_wait;
+use crate::calls::sqlite;
 use crate::globals::status;
 use crate::kernel::current_ids;
 use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
 use crate::php_thread::PhpThread;
-use crate::stack;
 use crate::thread::Thread;
 use crate::work::WORK;
 use crate::{extras, native, url, user};
@@ -36,7 +36,7 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
     end_unseen_wait(tid);
     if status & status::CAN_WALK != 0 {
         extras::take();
-        stack::walk(SAMPLE_SLOT);
+        sqlite::walk_and_note();
         if setting!(native) != 0 {
             native::send_native_stack(ctx, pid, tid, now);
         }

@@ -5,5 +5,6 @@ mod alloc;
 mod cpu;
 mod exceptions;
 mod gc;
+mod io;
 mod requests;
 mod wall;

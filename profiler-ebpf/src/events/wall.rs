@@ -4,17 +4,21 @@
 use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::extras::wanted;
+use profiler_common::io::LONG_WAIT;
 use profiler_common::maps::Counter;
-use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify};
+use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify, descriptor_of};
 use profiler_common::wire::Tag;
 use profiler_common::words::wrap;
 
+use crate::calls::sqlite;
 use crate::globals::status;
 use crate::kernel::{Task, current_ids};
 use crate::maps::{ENGINES, SAMPLE_SLOT, WAITS, count, send, setting};
 use crate::php_thread::PhpThread;
 use crate::registers::Registers;
-use crate::stack;
+use crate::socket::SOCKET_FILE;
+use crate::thread::Thread;
 use crate::work::WORK;
 use crate::{extras, url, user};
 
@@ -78,6 +82,9 @@ fn wait_of(tid: u32) -> Option<&'static mut Wait> {
 fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     end_unseen_wait(tid);
     let now = now();
+    if setting!(io) != 0 && await_answer(tid, state, now) != 0 {
+        return Some(());
+    }
     let PhpThread { thread, status } = PhpThread::current(SAMPLE_SLOT, Tag::WaitStack, pid, tid, now)?;
     // A worker that sleeps between requests is idle, not waiting.
     if status & status::CAN_WALK == 0 || state != 0 && status & status::IN_REQUEST == 0 {
@@ -88,19 +95,18 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
         enter_thread(pid, tid, now);
         WAITS.get_ptr_mut(tid)
     })?;
-    let kind = if state == 0 { WaitKind::RunQueue as u32 } else { kind_of_wait(state) };
+    classify_wait(tid, state, Wait::NO_DESCRIPTOR);
     extras::take();
-    stack::walk(SAMPLE_SLOT);
+    sqlite::walk_and_note();
 
     // SAFETY: as in `wait_of`; and no other user of `WORK` is called from here on.
     let (wait, work) = unsafe { (&mut *wait, WORK.get(SAMPLE_SLOT)?) };
     let id = work.stack_id();
     let slot = wrap::<STACK_SLOTS>(id as usize);
     let hash = (id >> 32) as u32;
-    wait.kind = kind as u8;
+    wait.stack = 0;
     wait.slot = slot as u8;
     wait.has_url = has_url.into();
-    wait.woken = 0;
     wait.request_time = work.record.header.request_time;
     // A thread can wait 50,000 times a second, but mostly in the same few places.
     if wait.stacks[slot] != hash || setting!(every_wait) != 0 {
@@ -111,9 +117,34 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
         }
         wait.stacks[slot] = hash;
     }
+    start(wait, now);
+    Some(())
+}
+
+/// Begins a wait that comes straight after a send, and so needs no walk of its own. Returns 0 for any other.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn await_answer(tid: u32, state: u32, now: u64) -> u32 {
+    if setting!(extras) & wanted::BASICS != 0 {
+        return 0;
+    }
+    let Some(last) = Thread::existing(tid).map(|thread| &thread.last_send) else { return 0 };
+    let Some(wait) = WAITS.get_ptr_mut(tid).filter(|_| last.is_current(now)) else { return 0 };
+    classify_wait(tid, state, last.descriptor);
+    // SAFETY: as in `wait_of`.
+    let wait = unsafe { &mut *wait };
+    wait.stack = last.stack;
+    wait.has_url = last.has_url as u16;
+    wait.request_time = last.request_time;
+    start(wait, now);
+    1
+}
+
+#[inline(always)]
+fn start(wait: &mut Wait, now: u64) {
+    wait.woken = 0;
     wait.run_time = Task::current().run_time();
     wait.since = now;
-    Some(())
 }
 
 #[unsafe(no_mangle)]
@@ -122,15 +153,26 @@ extern "C" fn enter_thread(pid: u32, tid: u32, now: u64) -> u32 {
     WAITS.insert(tid, Wait::new(pid, tid, now), 0).is_ok().into()
 }
 
+/// Fills in the kind and the descriptor of the current thread's wait. `socket` is a descriptor that is known to be one.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn kind_of_wait(state: u32) -> u32 {
-    let (call, arguments) = Registers::current().system_call();
-    match classify(call, arguments, user::word, |descriptor| Task::current().mode_of(descriptor)) {
-        // A page fault, `open`, `fsync` and the like.
-        WaitKind::Other if state & UNINTERRUPTIBLE != 0 => WaitKind::Disk as u32,
-        kind => kind as u32,
+extern "C" fn classify_wait(tid: u32, state: u32, socket: u32) -> u32 {
+    // SAFETY: as in `wait_of`.
+    let Some(wait) = WAITS.get_ptr_mut(tid).map(|wait| unsafe { &mut *wait }) else { return 0 };
+    if state == 0 {
+        wait.descriptor = Wait::NO_DESCRIPTOR;
+        wait.kind = WaitKind::RunQueue as u8;
+        return 1;
     }
+    let (call, arguments) = Registers::current().system_call();
+    wait.descriptor = descriptor_of(call, arguments, user::word);
+    let mode = |descriptor| if descriptor == socket { SOCKET_FILE.into() } else { Task::current().mode_of(descriptor) };
+    wait.kind = match classify(call, wait.descriptor, mode) {
+        // A page fault, `open`, `fsync` and the like.
+        WaitKind::Other if state & UNINTERRUPTIBLE != 0 => WaitKind::Disk as u8,
+        kind => kind as u8,
+    };
+    1
 }
 
 #[inline(always)]
@@ -142,7 +184,9 @@ fn end_wait(wait: &mut Wait, now: u64) {
     wait.blocked = blocked as u32;
     wait.queued = queued as u32;
     wait.woken = woken;
-    if wait.blocked | wait.queued != 0 && !send(bytemuck::bytes_of(wait)) {
+    wait.ended = now;
+    let may_be_in_call = setting!(io) != 0 && now.saturating_sub(wait.since) >= LONG_WAIT;
+    if (wait.blocked | wait.queued != 0 || may_be_in_call) && !send(bytemuck::bytes_of(wait)) {
         count(Counter::RingFull, u64::from(wait.blocked) + u64::from(wait.queued));
     }
     wait.off_cpu += now.saturating_sub(wait.since);

@@ -31,9 +31,9 @@ impl Aggregator {
         self.summary.add_event(names, event);
     }
 
-    /// The sums of events as they were captured, with each opcode charged to its function.
+    /// The sums of events as they were captured, with each opcode and statement charged to its function.
     pub fn profile(&self, names: &Dictionary) -> Profile {
-        self.copy(names, |frame| frame.kind != FrameKind::Opcode)
+        self.copy(names, |frame| !matches!(frame.kind, FrameKind::Opcode | FrameKind::Statement(_)))
     }
 
     /// The sums of events that have been shaped, and so hold only the frames that are wanted.

@@ -5,6 +5,7 @@ pub mod access;
 pub mod aggregate;
 pub mod allocations;
 pub mod breakdown;
+pub mod calls;
 mod checkout;
 pub mod diff;
 pub mod functions;

@@ -24,7 +24,7 @@ impl Frame {
             }
             FrameKind::Internal | FrameKind::Opcode => CodeOrigin::BuiltIn,
             FrameKind::Native => CodeOrigin::Native,
-            FrameKind::Wait => CodeOrigin::Waiting,
+            FrameKind::Wait | FrameKind::Statement(_) => CodeOrigin::Waiting,
             FrameKind::Label => CodeOrigin::Label,
         }
     }

@@ -59,6 +59,7 @@ impl StreamIndex {
     pub fn add_event(&mut self, names: &Dictionary, event: Event) {
         if let Event::Start(capture) = event {
             let start = Some(names.captures[capture].start).filter(|start| start.0 != 0);
+            self.metrics.extend(names.captures[capture].known_metrics());
             self.start = self.start.into_iter().chain(start).min();
         } else if let Event::Sample(Sample { time, thread, request, metric, .. }) = event {
             self.metrics.insert(metric);

@@ -16,6 +16,8 @@ use crate::model::{
 pub struct Shape {
     pub lines: bool,
     pub opcodes: bool,
+    /// A wait has the statement that it is for as its leaf.
+    pub statements: bool,
     pub group_by: Vec<Group>,
     pub focus: Vec<Regex>,
     pub ignore: Vec<Regex>,
@@ -183,6 +185,13 @@ impl Shaper {
             let mut shaped = self.stacks[caller.index()];
             let verdict = self.verdicts[site.frame.index()];
             let frame = &source.frames[site.frame];
+            // A recording has a wait's statement beneath it, so that the leaf of a wait is always its mark.
+            let beneath = source.stacks.pop(caller).filter(|_| frame.kind == FrameKind::Wait && !self.keeps_waits);
+            let statement = beneath.filter(|(_, site)| source.frames[site.frame].call_kind().is_some());
+            if let Some((function, _)) = statement {
+                let plain = self.stacks[function.index()];
+                shaped = if self.shape.statements { Shaped { stack: plain.stack, ..shaped } } else { plain };
+            }
             shaped.focused |= verdict.focused;
             shaped.ignored |= verdict.ignored;
             shaped.script = shaped.script.or((frame.kind == FrameKind::Script).then_some(site.frame));
@@ -191,6 +200,12 @@ impl Shaper {
                     shown = self.names.frames.intern(at_line(frame, site.line));
                 }
                 shaped.stack = self.push(shaped.stack, Site { frame: shown, ..site });
+            }
+            if let Some(shown) = statement
+                .filter(|_| self.shape.statements)
+                .and_then(|(_, site)| self.verdicts[site.frame.index()].shown)
+            {
+                shaped.stack = self.push(shaped.stack, shown.into());
             }
             self.stacks.push(shaped);
         }
@@ -206,7 +221,8 @@ impl Shaper {
         let shown = (shape.opcodes || frame.kind != FrameKind::Opcode)
             && (shape.show.is_empty() || matches(&shape.show))
             && !matches(&shape.hide);
-        let shown = shown || self.keeps_waits && frame.kind == FrameKind::Wait;
+        // A call is known by its statement.
+        let shown = shown || frame.call_kind().is_some() || self.keeps_waits && frame.kind == FrameKind::Wait;
         Verdict {
             focused: matches(&shape.focus),
             ignored: matches(&shape.ignore),

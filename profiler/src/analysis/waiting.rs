@@ -43,7 +43,8 @@ impl Profile {
     pub fn waits_by_kind(&self) -> Vec<(&Text, Weight)> {
         let mut kinds = HashMap::<_, Weight>::default();
         for (stack, weight) in self.weighted() {
-            let leaf = self.stacks.pop(stack).map(|(_, leaf)| &self.frames[leaf.frame]);
+            let mut frames = self.stacks.leaf_first(stack).map(|site| &self.frames[site.frame]);
+            let leaf = frames.find(|frame| frame.call_kind().is_none());
             if let Some(wait) = leaf.filter(|leaf| leaf.kind == FrameKind::Wait) {
                 *kinds.entry(&wait.name).or_default() += weight;
             }

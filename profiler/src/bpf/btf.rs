@@ -9,18 +9,25 @@ use crate::linux::host::BTF;
 /// `THREAD_SIZE`, on kernels too old to have `bpf_task_pt_regs`.
 const KERNEL_STACK: u32 = 16 << 10;
 
-pub fn kernel_layout() -> Result<KernelLayout> {
+pub fn open() -> Result<Btf> {
     // Only recent kernels let the file be mapped, which is much quicker.
     let btf = Btf::from_file_with_backend(BTF, Backend::Mmap).or_else(|_| Btf::from_file(BTF));
-    let btf = btf.with_context(|| format!("can't read {BTF}"))?;
+    btf.with_context(|| format!("can't read {BTF}"))
+}
+
+pub fn has_tracepoint(btf: &Btf, name: &str) -> bool {
+    btf.resolve_types_by_name(&format!("btf_trace_{name}")).is_ok_and(|types| !types.is_empty())
+}
+
+pub fn kernel_layout(btf: &Btf) -> Result<KernelLayout> {
     let named = |name: &str| btf.resolve_types_by_name(name).unwrap_or_default();
     let structure = |name: &str| {
-        let found = named(name).into_iter().find_map(|kind| members(&btf, kind));
+        let found = named(name).into_iter().find_map(|kind| members(btf, kind));
         found.with_context(|| format!("this kernel's BTF has no struct {name}; please report the kernel"))
     };
     // The first of `paths` that exists: fields get renamed.
     let offset = |outer: &Struct, paths: &[&str]| {
-        let found = paths.iter().find_map(|path| offset_of(&btf, outer, path));
+        let found = paths.iter().find_map(|path| offset_of(btf, outer, path));
         found.with_context(|| format!("this kernel's BTF has no field {}; please report the kernel", paths[0]))
     };
 
@@ -28,6 +35,8 @@ pub fn kernel_layout() -> Result<KernelLayout> {
     let mm = structure("mm_struct")?;
     let pid = structure("pid")?;
     let inode = structure("inode")?;
+    let sock = structure("sock")?;
+    let optional = |name, path| structure(name).and_then(|outer| offset(&outer, &[path])).unwrap_or(0);
     let has_helper = !named("bpf_task_pt_regs").is_empty();
     Ok(KernelLayout {
         task_flags: offset(&task, &["flags"])?,
@@ -64,6 +73,18 @@ pub fn kernel_layout() -> Result<KernelLayout> {
         inode_number: offset(&inode, &["i_ino"])?,
         inode_size: offset(&inode, &["i_size"])?,
         inode_mtime: offset(&inode, &["i_mtime_sec", "__i_mtime", "i_mtime"])?,
+        file_private: offset(&structure("file")?, &["private_data"])?,
+        socket_sock: offset(&structure("socket")?, &["sk"])?,
+        sock_family: offset(&sock, &["__sk_common.skc_family"])?,
+        sock_type: offset(&sock, &["sk_type"])?,
+        sock_port: offset(&sock, &["__sk_common.skc_dport"])?,
+        sock_ipv4: offset(&sock, &["__sk_common.skc_daddr"])?,
+        sock_backlog: offset(&sock, &["sk_max_ack_backlog"])?,
+        sock_ipv6: optional("sock", "__sk_common.skc_v6_daddr"),
+        unix_peer: optional("unix_sock", "peer"),
+        unix_address: optional("unix_sock", "addr"),
+        address_length: optional("unix_address", "len"),
+        address_name: optional("unix_address", "name"),
         stack_registers: if has_helper { 0 } else { KERNEL_STACK - structure("pt_regs")?.size() as u32 },
     })
 }

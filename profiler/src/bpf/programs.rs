@@ -10,7 +10,7 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use bytemuck::{Pod, Zeroable};
 use profiler_common::extras::ExtrasSettings;
-use profiler_common::maps::Settings;
+use profiler_common::maps::{SHARED_SLOTS, Settings};
 use profiler_common::walk::outer_frames;
 
 use super::btf;
@@ -48,6 +48,9 @@ pub struct BpfConfig {
     pub settings: Settings,
     /// They are attached in this order when the capture starts.
     pub tracepoints: Vec<Tracepoint>,
+    /// These follow if the kernel has them all, and else the older ones do.
+    pub newer_tracepoints: Vec<Tracepoint>,
+    pub older_tracepoints: Vec<Tracepoint>,
     /// Those that will be [attached](Programs::descriptor) to perf events.
     pub perf_programs: Vec<&'static str>,
     pub uprobes: bool,
@@ -70,12 +73,25 @@ impl BpfConfig {
                 ..Settings::zeroed()
             },
             tracepoints: Vec::new(),
+            newer_tracepoints: Vec::new(),
+            older_tracepoints: Vec::new(),
             perf_programs: Vec::new(),
             uprobes: false,
             map_sizes: Vec::from_iter(selected_only.then_some(("SELECTED", MAX_SELECTED))),
             ring_size: 1 << 20,
             extras: Vec::new(),
         }
+    }
+
+    /// For programs that can interrupt one another, and so can't walk in the sampler's working memory.
+    pub fn add_shared_slots(&mut self) {
+        self.map_sizes.extend(["WORK", "NAME", "IDENTITY", "URL"].map(|scratch| (scratch, 1 + SHARED_SLOTS)));
+    }
+
+    /// `has` says whether the kernel has a tracepoint.
+    fn tracepoints_given(&self, has: impl Fn(&str) -> bool) -> Vec<Tracepoint> {
+        let has_newer = self.newer_tracepoints.iter().all(|&(_, tracepoint)| has(tracepoint));
+        [&self.tracepoints[..], if has_newer { &self.newer_tracepoints } else { &self.older_tracepoints }].concat()
     }
 }
 
@@ -98,9 +114,14 @@ impl Programs {
         let clocks = (period != 0).then(|| Clocks::open(period)).transpose()?;
         let verbose = log::log_enabled!(log::Level::Debug);
         // aya reads the kernel's BTF too, wanted or not.
-        let (kernel, mut loader) = both(btf::kernel_layout, EbpfLoader::new);
+        let read_kernel = || {
+            let btf = btf::open()?;
+            anyhow::Ok((btf::kernel_layout(&btf)?, config.tracepoints_given(|name| btf::has_tracepoint(&btf, name))))
+        };
+        let (kernel, mut loader) = both(read_kernel, EbpfLoader::new);
+        let (kernel, tracepoints) = kernel?;
         let settings = Plain(Settings {
-            kernel: kernel?,
+            kernel,
             pid_namespace: host::pid_namespace().unwrap_or(0),
             wake_at: (config.ring_size / 4).min(1 << 20),
             verbose: verbose.into(),
@@ -115,14 +136,14 @@ impl Programs {
         fill(&mut ebpf, "EXTRAS_SETTINGS", config.extras.iter().copied())?;
 
         let mut names = config.perf_programs.clone();
-        names.extend(LIFECYCLE.iter().chain(&config.tracepoints).map(|&(program, _)| program));
+        names.extend(LIFECYCLE.iter().chain(&tracepoints).map(|&(program, _)| program));
         names.extend(clocks.is_some().then_some(SAMPLER));
         let needed = ebpf.programs_mut().filter(|(name, _)| names.contains(name));
         verify_together(&mut needed.map(|(_, program)| program).collect::<Vec<_>>())?;
         attach(&mut ebpf, &LIFECYCLE)?;
         let uprobes = config.uprobes.then(|| UprobePrograms::load(OBJECT, &ebpf)).transpose()?;
         let logger = verbose.then(|| EbpfLogger::init(&mut ebpf)).transpose()?;
-        Ok(Self { ebpf, clocks, tracepoints: config.tracepoints.clone(), uprobes, logger })
+        Ok(Self { ebpf, clocks, tracepoints, uprobes, logger })
     }
 
     /// Attaches the tracepoints and the sampler.

@@ -3,6 +3,7 @@
 use bytemuck::CheckedBitPattern;
 use profiler_common::access::Hit;
 use profiler_common::extras::Extra;
+use profiler_common::io::{MESSAGE_HEAD, Sent, SocketEvent};
 use profiler_common::native::NativeStack;
 use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
@@ -28,6 +29,18 @@ pub enum RingRecord<'a> {
     Extra(Extra, &'a [u8]),
     /// Boxed, since it is far larger than the others.
     NativeStack(Box<NativeStack>, &'a [u8]),
+    Sent(RawSend<'a>),
+    SqliteStatement(RawSend<'a>),
+    StatementPiece(RawSend<'a>),
+    Socket(SocketEvent),
+}
+
+/// A [`Sent`], and what was copied with it.
+#[derive(Clone, Copy)]
+pub struct RawSend<'a> {
+    pub sent: Sent,
+    pub message: &'a [u8],
+    pub statement: &'a [u8],
 }
 
 /// A stack as the programs have walked it.
@@ -42,6 +55,11 @@ impl<'a> RingRecord<'a> {
     /// `None` if it is malformed.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let stack = || split(bytes).map(|(header, sites)| RawStack { header, sites });
+        let send = || {
+            let (sent, rest) = split::<Sent>(bytes)?;
+            let statement = rest.get(MESSAGE_HEAD..).filter(|_| sent.statement_length != 0).unwrap_or_default();
+            Some(RawSend { sent, message: rest.get(..sent.message_length.into())?, statement })
+        };
         Some(match split(bytes)?.0 {
             Tag::CpuSample => Self::CpuSample(stack()?),
             Tag::Stack => Self::Stack(stack()?),
@@ -60,6 +78,10 @@ impl<'a> RingRecord<'a> {
             Tag::Hit => Self::Hit(split(bytes)?.0),
             Tag::Extra => split(bytes).map(|(extra, text)| Self::Extra(extra, text))?,
             Tag::NativeStack => split(bytes).map(|(header, copy)| Self::NativeStack(Box::new(header), copy))?,
+            Tag::Sent | Tag::Connecting => Self::Sent(send()?),
+            Tag::SqliteStatement => Self::SqliteStatement(send()?),
+            Tag::StatementPiece => Self::StatementPiece(send()?),
+            Tag::Socket => Self::Socket(split(bytes)?.0),
         })
     }
 
@@ -70,6 +92,8 @@ impl<'a> RingRecord<'a> {
                 Some(stack.header.time)
             }
             Self::Call(call) => Some(call.time),
+            Self::Sent(send) | Self::SqliteStatement(send) | Self::StatementPiece(send) => Some(send.sent.time),
+            Self::Socket(event) => Some(event.time),
             Self::Stack(_)
             | Self::Name(..)
             | Self::Identity(..)

@@ -73,6 +73,11 @@ impl RingReader {
         Ok(())
     }
 
+    /// Whether the last read left records in the ring.
+    pub fn is_behind(&self) -> bool {
+        self.behind
+    }
+
     /// How often a selected process has started a PHP executable.
     pub fn php_starts(&self) -> u64 {
         self.counters.get(&(Counter::PhpStart as u32), 0).map_or(0, |each| each.iter().sum())
@@ -86,6 +91,7 @@ impl RingReader {
                 Counter::Request => Loss::Request,
                 Counter::TableFull => Loss::TableFull,
                 Counter::AllocCall => Loss::AllocCall,
+                Counter::Socket => Loss::Socket,
                 Counter::PhpStart => continue,
             };
             let total = self.counters.get(&(counter as u32), 0).map_or(*reported, |each| each.iter().sum());

@@ -1,4 +1,4 @@
-//! What the sources share as they turn records into events: names, stacks, processes and requests.
+//! What the sources share as they turn records into events: names, stacks, processes, requests and calls.
 //! It needs no privileges.
 
 use std::io;
@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use profiler_common::wire::{Ending, StackHeader};
 
 use super::Budget;
+use super::calls::{Call, OpenCalls, Role};
 use super::extras::ExtrasReader;
 use super::members::Members;
 use super::requests::ThreadRequests;
@@ -15,7 +16,7 @@ use super::stacks::StackBuilder;
 use crate::bpf::record::{RawStack, RingRecord};
 use crate::linux::host;
 use crate::model::{
-    Dictionary, Event, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, StackId, Thread, Time,
+    Dictionary, Event, Frame, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, StackId, Thread, Time,
 };
 
 /// The half of a source that turns its records into events.
@@ -29,6 +30,7 @@ pub struct Decoder {
     /// Since they were last reported.
     pub losses: Losses,
     pub requests: ThreadRequests,
+    pub calls: OpenCalls,
     pub members: Members,
     pub extras: ExtrasReader,
     /// That of another capture, whose probes would distort this one's times.
@@ -38,6 +40,8 @@ pub struct Decoder {
     builder: StackBuilder,
     /// The stacks that have been defined, by the programs' id for them.
     stacks: HashMap<u64, StackId>,
+    /// Those from before the last [`Decoder::forget`], for the records that were on their way then.
+    earlier_stacks: (Dictionary, HashMap<u64, StackId>),
     /// Those that have yet to be delivered.
     events: Vec<(Event, Option<Box<SampleExtras>>)>,
 }
@@ -48,12 +52,14 @@ impl Decoder {
             names: Dictionary::default(),
             losses: Losses::default(),
             requests,
+            calls: OpenCalls::default(),
             members,
             extras,
             other_trace: None,
             boot: Time(host::boot_time()),
             builder,
             stacks: HashMap::default(),
+            earlier_stacks: Default::default(),
             events: Vec::new(),
         }
     }
@@ -82,11 +88,48 @@ impl Decoder {
     }
 
     pub fn emit(&mut self, event: Event) {
+        self.end_calls_before(event);
         self.events.push((event, None));
+    }
+
+    /// A request's events must come together, and its calls to other servers are held until they are known to be over.
+    fn end_calls_before(&mut self, event: Event) {
+        match event {
+            Event::Sample(sample) => self.calls.end_where(sample.thread.tid, |call| call.request != sample.request),
+            Event::Responded(responded) => self.calls.end_answered(responded.thread.tid),
+            Event::Completed(completed) => self.calls.end_where(completed.thread.tid, |_| true),
+            _ => {}
+        }
+        self.emit_ended_calls();
+    }
+
+    pub fn emit_ended_calls(&mut self) {
+        for Call { thread, request, stack, statement, role, timing, .. } in std::mem::take(&mut self.calls.ended) {
+            let count = u64::from(role != Role::Prepare && !timing.is_counted);
+            // Whole microseconds take less room in a recording.
+            let value = (timing.length + 500) / 1000 * 1000;
+            if count + value > 0 {
+                let stack = self.with_statement(stack, statement);
+                let sample =
+                    Sample { time: self.time(timing.end), thread, request, stack, metric: Metric::Io, value, count };
+                self.events.push((Event::Sample(sample), None));
+            }
+        }
+    }
+
+    /// Emits a sample with a statement as its leaf.
+    pub fn emit_statement(&mut self, sample: Sample, statement: Frame) {
+        let stack = self.with_statement(sample.stack, statement);
+        self.emit(Event::Sample(Sample { stack, ..sample }));
+    }
+
+    fn with_statement(&mut self, stack: StackId, statement: Frame) -> StackId {
+        self.names.stacks.push(stack, self.names.frames.intern(statement).into())
     }
 
     /// With the extras that were read at `time`, in nanoseconds of `CLOCK_MONOTONIC`.
     pub fn emit_sample(&mut self, sample: Sample, time: u64) {
+        self.end_calls_before(Event::Sample(sample));
         self.events.push((Event::Sample(sample), self.extras.at(sample.thread.tid, time).map(Box::new)));
     }
 
@@ -137,6 +180,15 @@ impl Decoder {
         }
     }
 
+    /// The same from a stack that has been built.
+    pub fn follow_calls_on(&mut self, thread: Thread, time: u64, stack: StackId) {
+        if self.requests.are_calls()
+            && let Some(call) = self.requests.on_built_stack(thread, self.time(time), stack, &mut self.names)
+        {
+            self.emit(Event::Completed(call));
+        }
+    }
+
     /// The thread's request, unless it is one that isn't wanted. The rest is as in a [`StackHeader`].
     pub fn request(&self, tid: u32, has_url: bool, request_time: u64) -> Option<Request> {
         self.requests.current(tid, has_url, self.request_start(request_time))
@@ -148,11 +200,13 @@ impl Decoder {
 
     /// One that a [`RingRecord::Stack`] has defined.
     pub fn defined_stack(&mut self, id: u64) -> StackId {
-        self.stacks.get(&id).copied().unwrap_or_else(|| self.unknown_stack())
+        let (old, earlier) = &self.earlier_stacks;
+        let known = self.stacks.get(&id).copied().or_else(|| Some(self.names.copy_stack(old, *earlier.get(&id)?)));
+        known.unwrap_or_else(|| self.pseudo_stack(Pseudo::Unknown))
     }
 
-    pub fn unknown_stack(&mut self) -> StackId {
-        self.names.stacks.intern([self.names.frames.intern(Pseudo::Unknown.into()).into()])
+    pub fn pseudo_stack(&mut self, pseudo: Pseudo) -> StackId {
+        self.names.stacks.intern([self.names.frames.intern(pseudo.into()).into()])
     }
 
     /// From a [`StackHeader::request_time`].
@@ -179,6 +233,10 @@ impl Decoder {
         self.builder.forget(&old);
         self.members.carry_over(&old, &mut self.names);
         self.requests.carry_over(&old, &mut self.names);
+        self.calls.carry_over(&old, &mut self.names);
+        let mut earlier = Dictionary::default();
+        let stacks = self.stacks.drain().map(|(id, stack)| (id, earlier.copy_stack(&old, stack))).collect();
+        self.earlier_stacks = (earlier, stacks);
         self.extras.forget_ended();
         old
     }

@@ -3,6 +3,7 @@
 //! A [`Session`] runs a [`Source`](source::Source) for each kind of event. The rest is what they share.
 
 mod budget;
+mod calls;
 mod closures;
 mod decoder;
 mod extras;

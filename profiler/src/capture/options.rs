@@ -46,6 +46,8 @@ pub struct Sampling {
     pub timing: Option<Timing>,
     /// Add C and kernel frames to CPU samples.
     pub native: bool,
+    /// Calls to other servers.
+    pub io: bool,
     pub exceptions: bool,
     pub collections: bool,
     pub counting: Counting,
@@ -105,6 +107,7 @@ impl CaptureOptions {
         };
         metrics.extend(sampling.collections.then_some(Metric::Gc));
         metrics.extend(sampling.exceptions.then_some(Metric::Exceptions));
+        metrics.extend(sampling.io.then_some(Metric::Io));
         metrics
     }
 
@@ -123,6 +126,7 @@ impl CaptureOptions {
             Mode::Alloc(_) => "the allocations of ",
             Mode::Access(_) => "the accesses of ",
             Mode::Sample(Sampling { timing: Some(Timing::Wall), .. }) => "the wall time of ",
+            Mode::Sample(Sampling { timing: None, io: true, .. }) => "the calls to other servers of ",
             Mode::Sample(_) => "",
         };
         let rate = self.timing().map(|_| format!(" at {} Hz", self.rate)).unwrap_or_default();

@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::bpf::record::RawStack;
 use crate::linux::process;
 use crate::model::{
-    CompletedRequest, Dictionary, Event, Method, Request, Responded, Sample, Text, Thread, Time, UrlId,
+    CompletedRequest, Dictionary, Event, Method, Pseudo, Request, Responded, Sample, StackId, Text, Thread, Time, UrlId,
 };
 use crate::php::request::route_of;
 
@@ -148,6 +148,35 @@ impl ThreadRequests {
         if outermost.is_none() && ids.any(|id| id == RawSite::CUT.name) {
             return None;
         }
+        self.on_function(thread, time, outermost, names)
+    }
+
+    /// The same from a stack that has been built.
+    pub fn on_built_stack(
+        &mut self,
+        thread: Thread,
+        time: Time,
+        stack: StackId,
+        names: &mut Dictionary,
+    ) -> Option<CompletedRequest> {
+        let mut functions = names.stacks.leaf_first(stack).map(|site| &names.frames[site.frame].name);
+        let outermost = functions.clone().filter(|name| self.is_request_function(name)).last().cloned();
+        let is_gap = |name: &Text| [Pseudo::Truncated, Pseudo::Incomplete].iter().any(|gap| gap.name() == &**name);
+        if outermost.is_none() && functions.any(is_gap) {
+            return None;
+        }
+        drop(functions);
+        self.on_function(thread, time, outermost, names)
+    }
+
+    /// `outermost` is the request function that the thread is inside.
+    fn on_function(
+        &mut self,
+        thread: Thread,
+        time: Time,
+        outermost: Option<Text>,
+        names: &mut Dictionary,
+    ) -> Option<CompletedRequest> {
         let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
         let has_left = state.url.map(|url| &names.urls[url]) != outermost.as_ref();
         // It ended at some time between the last two looks.

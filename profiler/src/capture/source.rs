@@ -76,6 +76,9 @@ pub trait Source: Decode + Any {
         Ok(())
     }
 
+    /// After those last records, for what it has held back.
+    fn flush(&mut self, _decoder: &mut Decoder) {}
+
     /// Why it has captured nothing, where `other` is the reason that is known so far.
     fn refusal(&self, other: Option<String>) -> Option<String> {
         other
@@ -163,6 +166,11 @@ impl Context {
         let mut losses = std::mem::take(&mut self.decoder.losses);
         self.ring.count_losses(&mut losses);
         losses.iter().try_for_each(|(loss, n)| sink.accept(&self.decoder.names, Event::Lost(loss, n)))
+    }
+
+    /// Whether records are coming faster than they are decoded.
+    pub fn is_behind(&self) -> bool {
+        self.ring.is_behind()
     }
 
     /// The PHP processes that are in the target now.

@@ -25,6 +25,7 @@ const COMMAND_PROCESSES: u16 = 32;
 enum EventKind {
     Cpu,
     Wall,
+    Io,
     Exception,
     Gc,
     Alloc,
@@ -53,8 +54,9 @@ pub struct CaptureArgs {
     #[command(flatten)]
     target: TargetArgs,
 
-    /// What to capture: cpu, wall (waits too), exception, gc (the cycle collector), alloc (PHP's allocator),
-    /// malloc (libc's) or access (objects' properties). The last three slow PHP down, alloc up to 30 times
+    /// What to capture: cpu, wall (waits and io too), io (queries, cache and HTTP calls), exception, gc (the cycle
+    /// collector), alloc (PHP's allocator), malloc (libc's) or access (objects' properties). The last three slow PHP
+    /// down, alloc up to 30 times
     #[arg(hide_possible_values = true)]
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", help_heading = "Capture")]
     event: Vec<EventKind>,
@@ -121,6 +123,8 @@ pub enum Purpose {
         snapshot: bool,
         /// The view is of C frames.
         needs_native: bool,
+        /// The view is of calls to other servers.
+        needs_calls: bool,
         needs_requests: bool,
     },
     Top,
@@ -175,7 +179,7 @@ impl CaptureArgs {
             }
             (Purpose::Top, _, Some(_)) => Err("top can't show accesses; use `phpbpf record -e access --view access`"),
             (Purpose::Top, None, None)
-                if !self.event.iter().any(|event| [EventKind::Cpu, EventKind::Wall].contains(event)) =>
+                if !self.event.iter().any(|event| [EventKind::Cpu, EventKind::Wall, EventKind::Io].contains(event)) =>
             {
                 Err("top shows time and memory; for exceptions or the collector, use `phpbpf record`")
             }
@@ -187,13 +191,22 @@ impl CaptureArgs {
 
     fn sampling(&self, purpose: Purpose) -> Sampling {
         let has = |event| self.event.contains(&event);
-        let needs_counts = self.event.iter().any(|&event| event != EventKind::Cpu)
+        let io = match purpose {
+            Purpose::Record { needs_calls: true, .. } => true,
+            // Each call would be printed among the samples.
+            Purpose::Trace { .. } => has(EventKind::Io),
+            Purpose::Record { .. } | Purpose::Top => has(EventKind::Io) || has(EventKind::Wall),
+        };
+        let is_wall = has(EventKind::Wall) || io && matches!(purpose, Purpose::Top);
+        let needs_counts = io
+            || self.event.iter().any(|&event| event != EventKind::Cpu)
             || self.requests.is_some()
             || self.count_requests
             || matches!(purpose, Purpose::Record { needs_requests: true, .. });
         Sampling {
-            timing: if has(EventKind::Wall) { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
+            timing: if is_wall { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
             native: self.native || matches!(purpose, Purpose::Record { needs_native: true, .. }),
+            io,
             exceptions: has(EventKind::Exception),
             collections: has(EventKind::Gc),
             counting: match &self.request_function[..] {

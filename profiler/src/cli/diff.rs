@@ -49,9 +49,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    if ![View::Functions, View::Requests, View::Summary, View::Retainers, View::Classes].contains(&args.output.view()) {
+    if ![View::Functions, View::Requests, View::Io, View::Summary, View::Retainers, View::Classes]
+        .contains(&args.output.view())
+    {
         return Err(UsageError(
-            "diff has only the functions and requests views, or retainers and classes for snapshots; for call paths, use `-o diff.svg`".to_owned(),
+            "diff has only the functions, requests and io views, or retainers and classes for snapshots; for call paths, use `-o diff.svg`".to_owned(),
         )
         .into());
     }

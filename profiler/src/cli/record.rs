@@ -17,6 +17,7 @@ With no -o, it writes phpbpf-<time>.pbpf and .svg, and prints the ten costliest 
 Examples:
   sudo phpbpf record -o flame.svg -- php script.php           Draw a script's flamegraph
   sudo phpbpf record -e wall --pool www --view requests -o -  Find the slow URL
+  sudo phpbpf record -e io --pool www --view io -o -          Find the slow query
   sudo phpbpf record -e alloc --pid 1234 --view leaks -o -    Find a leak";
 
 /// Profile CPU time, waits or allocations, into a recording, a flamegraph or other reports
@@ -25,7 +26,7 @@ Examples:
 #[command(
     after_help = AFTER_HELP,
     mut_args = hide_snapshot_flags,
-    mut_arg("view", narrowed("What text and JSON show: functions, tree, requests, runtime, leaks, lifetimes, timeline or access. The last four are SVG charts too [default: functions]"))
+    mut_arg("view", narrowed("What text and JSON show: functions, tree, requests, io, runtime, leaks, lifetimes, timeline or access. The last four are SVG charts too [default: functions]"))
 )]
 pub struct Args {
     #[command(flatten)]
@@ -45,6 +46,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let purpose = Purpose::Record {
         snapshot: snapshot.is_some(),
         needs_native: args.output.view() == View::Runtime,
+        needs_calls: args.output.view() == View::Io,
         needs_requests: plan.needs_requests(),
     };
     let stdout_is_taken = plan.uses_stdout() && !args.output.is_default();

@@ -29,6 +29,10 @@ pub struct ShapingArgs {
     #[arg(long)]
     opcodes: bool,
 
+    /// Show the query, cache key or HTTP call above each wait for one
+    #[arg(long)]
+    statements: bool,
+
     /// Add a root frame for each of these, the outermost first
     #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of::<Group>())]
     group_by: Vec<Group>,
@@ -98,10 +102,11 @@ impl ShapingArgs {
         if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
             return Err(UsageError("--since must come before --until; the greater age is the earlier".to_owned()));
         }
-        let Self { metric, lines, opcodes, slower_than, since, until, reverse, values, object, .. } = *self;
+        let Self { metric, lines, opcodes, statements, slower_than, since, until, reverse, values, object, .. } = *self;
         let shape = Shape {
             lines,
             opcodes,
+            statements,
             group_by: self.group_by.clone(),
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),
@@ -120,7 +125,7 @@ pub fn hide_snapshot_flags(arg: clap::Arg) -> clap::Arg {
 
 /// For a command that reports only on snapshots, which refuse these flags.
 pub fn hide_time_flags(arg: clap::Arg) -> clap::Arg {
-    let flags = ["metric", "opcodes", "slower_than", "since", "until", "from", "to"];
+    let flags = ["metric", "opcodes", "statements", "slower_than", "since", "until", "from", "to"];
     if flags.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
 }
 

@@ -16,14 +16,14 @@ Examples:
   sudo phpbpf top                     Watch every PHP process
   sudo phpbpf top -e wall --pool www  See what a pool waits on, too";
 
-/// Watch the costliest functions, processes, URLs and waits, live; piped, it prints plain tables
+/// Watch the costliest functions, processes, URLs, waits and queries, live; piped, it prints plain tables
 #[derive(Debug, clap::Args)]
 #[group(id = "top")]
 #[command(after_help = AFTER_HELP)]
 #[command(
     mut_args = hide_access_flags,
     mut_arg("duration", narrowed("Stop after this long, such as 30s. With -e alloc or malloc, a running process is left after 30s, unless --requests is given")),
-    mut_arg("event", narrowed("What to capture: cpu, wall (waits too),  alloc (PHP's allocator) or malloc (libc's). The last two slow PHP down, alloc up to 30 times"))
+    mut_arg("event", narrowed("What to capture: cpu, wall (waits, queries and other calls too), alloc (PHP's allocator) or malloc (libc's). The last two slow PHP down, alloc up to 30 times"))
 )]
 pub struct Args {
     /// How far back the figures reach

@@ -26,7 +26,7 @@ Examples:
 #[command(after_help = AFTER_HELP)]
 #[command(mut_args = hide_memory_flags)]
 #[command(
-    mut_arg("event", |arg| arg.default_value("wall").help("What to capture: cpu, wall (waits too), exception or gc (the cycle collector)")),
+    mut_arg("event", |arg| arg.default_value("wall").help("What to capture: cpu, wall (waits too), io (each query, cache or HTTP call), exception or gc (the cycle collector)")),
     mut_arg("duration", |arg| arg.help("Stop after this long, such as 30s; otherwise at Ctrl-C, or when the --pid or the command ends")),
     mut_arg("depth", |arg| arg.short('d'))
 )]

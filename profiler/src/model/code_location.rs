@@ -42,7 +42,7 @@ impl Frame {
 
     /// Whether `file` is a source file, in which lines have a meaning.
     pub fn has_source(&self) -> bool {
-        !self.file.is_empty() && self.kind != FrameKind::Native
+        !self.file.is_empty() && !matches!(self.kind, FrameKind::Native | FrameKind::Statement(_))
     }
 }
 

@@ -18,6 +18,16 @@ pub struct Capture {
     pub rate: u32,
     /// Its wall time can be split into CPU time and waiting, since each wait has a leaf that says so.
     pub marks_waits: bool,
+    /// It followed the calls to other servers.
+    pub has_calls: bool,
+}
+
+impl Capture {
+    /// Those that it is known to have measured, even if they have no sample.
+    pub fn known_metrics(&self) -> impl Iterator<Item = Metric> {
+        let timed = (self.rate != 0).then_some(if self.marks_waits { Metric::Wall } else { Metric::Cpu });
+        timed.into_iter().chain([Metric::Io]).filter(|_| self.has_calls)
+    }
 }
 
 /// A PHP process. Fields that don't apply are empty. Command lines can hold secrets, so none is kept.

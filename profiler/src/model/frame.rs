@@ -58,6 +58,17 @@ impl fmt::Display for Text {
     }
 }
 
+/// The names are those in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum CallKind {
+    Sql,
+    Redis,
+    Memcached,
+    Http,
+    Other,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FrameKind {
     /// A function, method or closure written in PHP.
@@ -74,13 +85,16 @@ pub enum FrameKind {
     Wait,
     /// Not code: a [`Pseudo`] frame or a group.
     Label,
+    /// What was asked of another server, with its values masked. It is the leaf of a call, or stands just beneath the
+    /// leaf of a wait for one. Reports drop it from a wait unless asked.
+    Statement(CallKind),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub kind: FrameKind,
     pub name: Text,
-    /// Empty where there is no source file. A C frame has its [`Home`](super::CodeLocation) here.
+    /// Empty where there is no source file. A C frame has its [`Home`](super::CodeLocation) here, and a statement its peer.
     pub file: Text,
     /// The line of the declaration, or 0.
     pub line: u32,

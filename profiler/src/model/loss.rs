@@ -44,6 +44,12 @@ pub enum Loss {
     Unwritten = 31,
     /// A file of a directory that was read only in part, or not at all.
     DamagedFile = 32,
+    /// A send or a receive, so a call may be missing or too short.
+    Socket = 40,
+    StatementCut = 41,
+    /// A call whose statement came after too many others.
+    StatementMerged = 42,
+    CallUnfinished = 43,
 }
 
 impl Loss {
@@ -72,6 +78,10 @@ impl Loss {
             }
             Self::Unwritten => ("sample", "lost in the gap"),
             Self::DamagedFile => ("damaged file", "left out in whole or in part"),
+            Self::Socket => ("record", "of a socket lost, so calls to other servers are inexact"),
+            Self::StatementCut => ("statement", "cut short"),
+            Self::StatementMerged => ("call", "counted under [other statements]"),
+            Self::CallUnfinished => ("call", "still unanswered at the end, and timed until then"),
             Self::SkippedLine => ("line", "skipped"),
         };
         format!("{} {what}", count(n, noun))

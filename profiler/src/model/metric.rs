@@ -30,6 +30,8 @@ pub enum Metric {
     Retained = 11,
     /// Reads and writes of sampled objects: an estimate, whose count is the number that were seen.
     Accesses = 16,
+    /// The lengths of calls to other servers; a sample is one call.
+    Io = 17,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -56,6 +58,7 @@ impl Metric {
             Self::Gc => Some("collector run"),
             Self::Exceptions => Some("exception"),
             Self::Accesses => Some("watched access"),
+            Self::Io => Some("call"),
             Self::Retained => Some("node"),
             _ => None,
         }
@@ -69,6 +72,7 @@ impl Metric {
             Self::Live | Self::Peak | Self::Allocated | Self::Temporary | Self::Allocations => "record -e alloc",
             Self::Gc => "record -e gc",
             Self::Exceptions => "record -e exception",
+            Self::Io => "record -e io",
             Self::Retained => "heap",
             Self::Accesses => "record -e access",
         }
@@ -98,6 +102,7 @@ impl Metric {
         match self {
             Self::Gc => "run",
             Self::Exceptions => "exception",
+            Self::Io => "call",
             Self::Retained => "node",
             _ if self.needs_alloc_trace() => "block",
             _ => "sample",
@@ -106,12 +111,12 @@ impl Metric {
 
     /// Whether that count says something that the value doesn't, and so is shown beside it.
     pub fn shows_count(self) -> bool {
-        self.counts_blocks() || self == Self::Gc
+        self.counts_blocks() || matches!(self, Self::Gc | Self::Io)
     }
 
     pub fn unit(self) -> Unit {
         match self {
-            Self::Cpu | Self::Wall | Self::Wait | Self::Gc => Unit::Nanoseconds,
+            Self::Cpu | Self::Wall | Self::Wait | Self::Gc | Self::Io => Unit::Nanoseconds,
             Self::Samples | Self::Allocations | Self::Exceptions | Self::Accesses => Unit::Count,
             Self::Live | Self::Peak | Self::Allocated | Self::Temporary | Self::Retained => Unit::Bytes,
         }
@@ -126,6 +131,7 @@ impl Metric {
             Self::Gc => "Cycle collection time",
             Self::Exceptions => "Exceptions",
             Self::Accesses => "Estimated accesses",
+            Self::Io => "Time in calls to other servers",
             Self::Samples => "Samples",
             Self::Live => "Live memory",
             Self::Peak => "Peak memory",

@@ -2,6 +2,7 @@
 
 mod access;
 mod alloc;
+mod call;
 mod code_location;
 mod dictionary;
 mod event;
@@ -21,12 +22,13 @@ pub mod words;
 
 pub use access::{AccessEvent, AccessKind, Observation};
 pub use alloc::{AllocChange, AllocEvent, AllocTrace, EntryPoint};
+pub use call::{CallClass, MULTIPLEXED, SQLITE};
 pub use code_location::CodeLocation;
 pub use dictionary::{Capture, CaptureId, Dictionary, Process, ProcessId, UrlId};
 pub use event::{Event, Sink};
 pub use extras::{PeekedVariable, SampleExtras};
 pub use field::{Field, FieldId};
-pub use frame::{Frame, FrameId, FrameKind, Pseudo, Text, class_name, closure_name};
+pub use frame::{CallKind, Frame, FrameId, FrameKind, Pseudo, Text, class_name, closure_name};
 pub use loss::{Loss, Losses};
 pub use metric::{Metric, Unit};
 pub use profile::Profile;

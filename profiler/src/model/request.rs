@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ProcessId, Text, Time, UrlId};
+use super::{Dictionary, ProcessId, Text, Time, UrlId};
 
 /// One that was seen from its start to its end. It follows the request's samples, which have the same thread and [`Request`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,4 +71,12 @@ pub struct Request {
     pub url: Option<UrlId>,
     /// Zero outside a request, or where it isn't known.
     pub start: Time,
+}
+
+impl Dictionary {
+    /// Gives another dictionary's thread and request the ids that they have in this one.
+    pub fn copy_owner(&mut self, from: &Self, thread: &mut Thread, request: &mut Request) {
+        thread.process = self.processes.intern(from.processes[thread.process].clone());
+        request.url = request.url.map(|url| self.urls.intern(from.urls[url].clone()));
+    }
 }

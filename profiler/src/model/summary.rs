@@ -23,7 +23,8 @@ pub struct CaptureSummary {
     pub samples: u64,
     /// The requests that were seen from start to end.
     pub completed: u64,
-    /// How many of the samples are exceptions, runs of the collector, accesses, and nodes of a heap.
+    /// How many of the samples are exceptions, runs of the collector, accesses, and nodes of a heap. It also has the
+    /// calls to other servers, which aren't among the samples.
     events: BTreeMap<Metric, u64>,
     pub losses: Losses,
     pub alloc: AllocSummary,
@@ -113,7 +114,9 @@ impl CaptureSummary {
     }
 
     fn add_samples(&mut self, pid: u32, metric: Metric, count: u64) {
-        self.samples = self.samples.saturating_add(count);
+        if metric != Metric::Io {
+            self.samples = self.samples.saturating_add(count);
+        }
         if metric.event_noun().is_some() {
             let events = self.events.entry(metric).or_default();
             *events = events.saturating_add(count);
@@ -121,9 +124,13 @@ impl CaptureSummary {
         self.pids.insert(pid);
     }
 
+    pub fn calls(&self) -> Option<u64> {
+        self.events.get(&Metric::Io).copied()
+    }
+
     /// Whether nothing was captured. A trace with no allocations still tells the size of the heap.
     pub fn is_empty(&self) -> bool {
-        self.samples == 0 && self.alloc.traces == 0
+        self.samples == 0 && self.alloc.traces == 0 && self.calls().is_none()
     }
 
     /// Whether the allocator did something that is missing from the trace.
@@ -147,7 +154,8 @@ impl fmt::Display for CaptureSummary {
         match (alloc.traces, alloc.sample_bytes) {
             _ if self.is_snapshot() => write!(f, "a heap snapshot")?,
             (0, _) => {
-                let timed = self.events.values().fold(self.samples, |rest, &events| rest.saturating_sub(events));
+                let sampled = self.events.iter().filter(|(metric, _)| **metric != Metric::Io);
+                let timed = sampled.fold(self.samples, |rest, (_, &events)| rest.saturating_sub(events));
                 let timed = (timed > 0 || self.events.is_empty()).then(|| count(timed, "sample"));
                 let events =
                     self.events.iter().filter_map(|(metric, &events)| Some(count(events, metric.event_noun()?)));

@@ -6,6 +6,7 @@ pub mod array;
 mod binary;
 pub mod collector;
 mod copies;
+pub mod drivers;
 mod engine;
 mod finder;
 mod frameless;

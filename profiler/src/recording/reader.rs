@@ -168,6 +168,7 @@ impl Decoder {
                     subject: get.text()?,
                     rate: get.number()?,
                     marks_waits: get.number::<u8>().is_some_and(|flag| flag != 0),
+                    has_calls: get.number::<u8>().is_some_and(|flag| flag != 0),
                 };
                 self.state = State::Started;
                 self.time = capture.start;

@@ -58,6 +58,7 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
         host: Text::new("web1"),
         subject: Text::new("everything"),
         rate: 99,
+        has_calls: true,
         marks_waits: true,
     });
     write(&mut writer, &names, Event::Start(capture));

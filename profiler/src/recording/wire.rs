@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut};
 use prost::encoding::{decode_varint, encode_varint};
 use strum::FromRepr;
 
-use crate::model::{FrameKind, Text};
+use crate::model::{CallKind, FrameKind, Text};
 
 pub const MAGIC: &[u8; 8] = b"\x89PBPF\r\n\x1a";
 /// Rises only when an older reader would misread a file. New tags and new trailing fields don't count.
@@ -39,7 +39,7 @@ pub enum FileTag {
 }
 
 /// A frame's kind is stored as its position here.
-pub const FRAME_KINDS: [FrameKind; 7] = [
+pub const FRAME_KINDS: [FrameKind; 12] = [
     FrameKind::Label,
     FrameKind::Function,
     FrameKind::Script,
@@ -47,6 +47,11 @@ pub const FRAME_KINDS: [FrameKind; 7] = [
     FrameKind::Opcode,
     FrameKind::Native,
     FrameKind::Wait,
+    FrameKind::Statement(CallKind::Sql),
+    FrameKind::Statement(CallKind::Redis),
+    FrameKind::Statement(CallKind::Memcached),
+    FrameKind::Statement(CallKind::Http),
+    FrameKind::Statement(CallKind::Other),
 ];
 
 /// The body of a record, being written.

@@ -261,6 +261,7 @@ impl<W: Write> Sink for Writer<W> {
                 self.record(FileTag::Start, |put| {
                     put.number(capture.start.0).text(&capture.host);
                     put.text(&capture.subject).number(capture.rate).number(capture.marks_waits);
+                    put.number(capture.has_calls);
                 })
             }
             Event::Sample(sample) => {

@@ -35,7 +35,8 @@ pub fn summary(profile: &Profile) -> String {
     let is_sample_count = unit == Unit::Count && total.value == total.count && !profile.metric.needs_alloc_trace();
     let total = (!is_sample_count).then(|| match profile.metric {
         Metric::Allocations => count(total.value, "block"),
-        metric if metric.shows_count() => {
+        // The summary has the number of calls.
+        metric if metric.shows_count() && metric != Metric::Io => {
             format!("{} in {}", unit.human(total.value), count(total.count, metric.counted()))
         }
         // Bare, it would pass for the length of the capture.

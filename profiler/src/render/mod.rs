@@ -30,6 +30,7 @@ pub enum View {
     Functions,
     Tree,
     Requests,
+    Io,
     Leaks,
     Lifetimes,
     Timeline,
@@ -49,7 +50,7 @@ impl View {
 
     /// Whether the HTML report shows it.
     pub fn has_tab(self) -> bool {
-        self == Self::Requests || (self.is_of_snapshot() && self != Self::Graph) || self.has_chart()
+        matches!(self, Self::Requests | Self::Io) || (self.is_of_snapshot() && self != Self::Graph) || self.has_chart()
     }
 
     /// Whether it needs a trace of an allocator.

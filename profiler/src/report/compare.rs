@@ -8,6 +8,7 @@ use anyhow::{anyhow, bail};
 
 use super::query::{EventOrigin, MetricSums, Scan};
 use super::{Input, Plan, Query};
+use crate::analysis::calls::CallMeter;
 use crate::analysis::diff::{Diff, Per, Side};
 use crate::analysis::requests::RequestCount;
 use crate::analysis::shape::Shaper;
@@ -16,8 +17,8 @@ use crate::model::{Dictionary, Event, Metric, Profile, Text, Weight};
 use crate::output::file;
 use crate::output::outcomes::Outcomes;
 use crate::recording::import;
-use crate::render::RenderOptions;
 use crate::render::views::{diff, snapshot};
+use crate::render::{RenderOptions, View};
 use crate::snapshot::retention::Digest;
 use crate::usage::UsageError;
 
@@ -54,8 +55,11 @@ impl Plan {
             }
             None => inputs,
         };
-        let before = side(&self.query, &inputs[0])?;
-        let after = side(&self.query, &inputs[1])?;
+        let metric = self.query.metric.or((self.options.view == View::Io).then_some(Metric::Io));
+        let query = Query { metric, ..self.query.clone() };
+        let before = side(&query, &inputs[0])?;
+        let after = side(&query, &inputs[1])?;
+        [&before, &after].into_iter().try_for_each(|side| self.check_calls(side.calls.were_recorded()))?;
         let [old, new] = [&before, &after].map(|side| side.profile.metric);
         if old != new {
             bail!("{} measures {old} and {} measures {new}; choose one with --metric", before.name, after.name);
@@ -119,6 +123,7 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
     let mut requests = BTreeMap::<Metric, RequestCount>::new();
     let mut start = Default::default();
     let mut meter = TrafficMeter::default();
+    let mut calls = CallMeter::default();
     let mut outside = Costs::default();
     let scanned = scan.run(&mut (), |names, event, origin| {
         if origin == EventOrigin::Trace {
@@ -133,6 +138,7 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
         if let Some(shaped) = shaper.shape(names, event) {
             sums.add(shaper.names(), shaped);
             meter.add(shaper.names(), shaped);
+            calls.add(shaper.names(), shaped);
             if let Event::Sample(sample) = shaped
                 && sample.request.url.is_none()
             {
@@ -142,7 +148,8 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
         Ok(())
     })?;
     let profile = sums.profile(&shaper, &scanned);
-    if profile.summary.is_empty() {
+    let calls = calls.finish(shaper.names());
+    if profile.summary.is_empty() && calls.statements.is_empty() {
         bail!("{} has no samples to compare, or the filters keep none", input.name);
     }
     let traffic = meter.finish(scanned.metric);
@@ -151,7 +158,7 @@ fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
         traced => Ok(traced),
     };
     let outside = (!traffic.whole.is_empty()).then(|| profile_of(&outside, scanned.metric, shaper.names()));
-    Ok(Side { name: input.name.to_string(), profile, requests, traffic, outside })
+    Ok(Side { name: input.name.to_string(), profile, requests, traffic, calls, outside })
 }
 
 /// With every stack in `names`, under the same ids.

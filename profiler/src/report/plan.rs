@@ -82,6 +82,7 @@ impl Plan {
                 "{mark} is a mark, which only `-e alloc` records; give an offset such as 5s"
             )));
         }
+        self.check_calls(metrics.contains(&Metric::Io))?;
         self.check_view(metric.needs_alloc_trace())?;
         self.check_metric(metric)
     }
@@ -93,6 +94,16 @@ impl Plan {
             }
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn check_calls(&self, has_calls: bool) -> Result<(), UsageError> {
+        let flag = match self.options.view {
+            _ if has_calls => return Ok(()),
+            View::Io => "--view io",
+            _ if self.query.shape.statements => "--statements",
+            _ => return Ok(()),
+        };
+        Err(UsageError(format!("{flag} needs the calls to other servers; record them with `-e wall` or `-e io`")))
     }
 
     pub(super) fn check_frames(&self, profile: &Profile) -> Result<(), UsageError> {

@@ -116,7 +116,10 @@ impl<'a> Scan<'a> {
                     return Ok(());
                 }
                 match event {
-                    Event::Start(capture) => marks_waits = names.captures[capture].marks_waits,
+                    Event::Start(capture) => {
+                        marks_waits = names.captures[capture].marks_waits;
+                        metrics.extend(names.captures[capture].known_metrics());
+                    }
                     Event::Access(access) => watched.push(access),
                     Event::Sample(sample) if marks_waits && sample.metric == Metric::Wall => {
                         metrics.extend([Metric::Cpu, Metric::Wait]);
@@ -213,6 +216,11 @@ impl MetricSums {
             self.summary.add_event(names, event);
             self.by_metric.values_mut().for_each(|sums| sums.add(names, event));
         }
+    }
+
+    /// Whether any capture followed the calls to other servers.
+    pub fn has_calls(&self) -> bool {
+        self.summary.captures.iter().any(|capture| capture.has_calls)
     }
 
     pub fn profile(mut self, shaper: &Shaper, scanned: &ScanResult) -> Profile {

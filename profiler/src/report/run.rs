@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use super::query::{EventOrigin, MetricSums, Scan};
 use super::{Input, Plan, Query};
 use crate::analysis::allocations::behaviour::{AllocAnalysis, AllocResults};
+use crate::analysis::calls::{CallMeter, Calls};
 use crate::analysis::shape::{Shape, Shaper};
 use crate::analysis::traffic::TrafficMeter;
 use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile};
@@ -15,7 +16,7 @@ use crate::output::file::{self, Commit};
 use crate::output::outcomes::Outcomes;
 use crate::render::views::memory::MemoryView;
 use crate::render::views::requests::RequestsView;
-use crate::render::{Format, RenderOptions, Renderer, Stream, View};
+use crate::render::{Format, RenderOptions, Renderer, Stream, View, views};
 use crate::snapshot::retention::Digest;
 use crate::usage::UsageError;
 
@@ -68,10 +69,14 @@ impl Plan {
         let mut analysis =
             (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
         let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
+        let mut calls = (self.options.view == View::Io).then(CallMeter::default);
         let mut scanned = scan.run(&mut analysis, |names, event, origin| {
             let shaped = if origin == EventOrigin::Trace { None } else { shaper.shape(names, event) };
             shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
             meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
+            if let Some((calls, shaped)) = calls.as_mut().zip(shaped) {
+                calls.add(shaper.names(), shaped);
+            }
             let mut index = 0;
             while let Some(stream) = streams.get_mut(index) {
                 let accepted = match origin == EventOrigin::Derived && stream.shaper.is_some() {
@@ -100,6 +105,7 @@ impl Plan {
             let metric = scanned.metric;
             log::warn!("{name} adds nothing to a report of {metric}, since its metric is {metrics}; see --metric");
         }
+        self.check_calls(sums.has_calls())?;
         self.check_view(scanned.has_traces)?;
         self.check_metric(scanned.metric)?;
         let Query { selection, shape, .. } = &self.query;
@@ -124,6 +130,7 @@ impl Plan {
         }
         let profile = sums.profile(&shaper, &scanned);
         self.check_frames(&profile)?;
+        let calls = calls.map(|calls| calls.finish(shaper.names()));
         // Only the requests view still needs the shaper's tables, which can be large.
         let by_route = meter.map(|meter| (meter.finish(scanned.metric), shaper));
         let requests = by_route.as_ref().map(|(traffic, shaper)| RequestsView {
@@ -131,7 +138,7 @@ impl Plan {
             metric: scanned.metric,
             names: shaper.names(),
         });
-        self.write_sums(&profile, &results, requests.as_ref(), outcomes);
+        self.write_sums(&profile, &results, requests.as_ref(), calls.as_ref(), outcomes);
         Ok(recorded.unwrap_or(profile.summary))
     }
 
@@ -166,6 +173,7 @@ impl Plan {
         profile: &Profile,
         results: &AllocResults,
         requests: Option<&RequestsView<'_>>,
+        calls: Option<&Calls>,
         outcomes: &mut Outcomes,
     ) {
         let reversed = self.query.reversed().map(|groups| profile.reversed(groups));
@@ -175,6 +183,8 @@ impl Plan {
                 file::write(path, mode, |out| view.write(format, (profile, results), &self.options, out))
             } else if let Some(requests) = requests.filter(|_| format.shows(View::Requests)) {
                 file::write(path, mode, |out| requests.write(format, profile, &self.options, out))
+            } else if let Some(calls) = calls.filter(|_| format.shows(View::Io)) {
+                file::write(path, mode, |out| views::io::write(calls, format, &self.options, out))
             } else if let Renderer::Sums(write) = format.renderer() {
                 let reversed = reversed.as_ref().filter(|_| format.can_reverse(self.options.view));
                 let options = RenderOptions { reversed: reversed.and(self.query.reversed()), ..self.options };

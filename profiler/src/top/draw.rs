@@ -10,6 +10,7 @@ use ratatui::widgets::{Block, Borders, Row, Table};
 use super::plain::{FIGURE_WIDTH, FUNCTION_COLUMNS, cost_width, function_cells, process_cells, process_columns, share};
 use super::view::{Display, Sort, Tab};
 use crate::analysis::functions::callers_of;
+use crate::render::views::io::shortened;
 
 pub fn draw(frame: &mut Frame<'_>, view: &mut Display) {
     let callers = view.show_callers && view.tab == Tab::Functions;
@@ -20,7 +21,7 @@ pub fn draw(frame: &mut Frame<'_>, view: &mut Display) {
     match view.tab {
         Tab::Functions => functions(frame, table, view),
         Tab::Processes => processes(frame, table, view),
-        Tab::Urls | Tab::Waits => listing(frame, table, view),
+        Tab::Urls | Tab::Waits | Tab::Calls => listing(frame, table, view),
     }
     if let Some(why) = why_empty(view) {
         let [_, line] = Layout::vertical([Length(2), Length(1)]).areas(table);
@@ -36,12 +37,13 @@ fn why_empty(view: &Display) -> Option<&'static str> {
     let rows = match view.tab {
         Tab::Functions => view.functions.len(),
         Tab::Processes => view.processes.len(),
-        Tab::Urls | Tab::Waits => view.listing().rows.len(),
+        Tab::Urls | Tab::Waits | Tab::Calls => view.listing().rows.len(),
     };
     let is_filtered = view.whole > 0 && !view.filter.is_empty();
     let waiting = match view.tab {
         Tab::Urls => "Waiting for a request",
         Tab::Waits => "Nothing is waiting",
+        Tab::Calls => "Waiting for a call to another server",
         _ if view.shows_memory() => "Waiting for PHP to allocate",
         _ if view.shows_waits() => "Waiting for PHP to run a script",
         _ => "Waiting for PHP to use a CPU",
@@ -59,7 +61,7 @@ fn heading_line(view: &Display, width: u16) -> Line<'_> {
 
 fn tab_line(view: &Display) -> Line<'_> {
     let tab = |tab, name: &'static str| if view.tab == tab { name.bold().underlined() } else { name.dim() };
-    let tabs = view.tabs().iter().zip(["Functions", "Processes", "URLs", "Waits"]);
+    let tabs = view.tabs().iter().zip(["Functions", "Processes", "URLs", "Waits", "Calls"]);
     let mut spans: Vec<_> = tabs.flat_map(|(&each, name)| ["  ".into(), tab(each, name)]).skip(1).collect();
     spans.extend(view.only_route.as_ref().map(|route| format!("   only {route}").into()));
     spans.extend(view.only_pid.map(|pid| format!("   only process {pid}").into()));
@@ -143,12 +145,15 @@ fn processes(frame: &mut Frame<'_>, area: Rect, view: &mut Display) {
 
 fn listing(frame: &mut Frame<'_>, area: Rect, view: &mut Display) {
     let listing = view.listing();
-    let widths: Vec<_> = vec![Length(FIGURE_WIDTH as u16); listing.figures].into_iter().chain([Fill(1); 2]).collect();
+    let names = [Fill(if view.tab == Tab::Calls { 3 } else { 1 }), Fill(1)];
+    let widths: Vec<_> = vec![Length(FIGURE_WIDTH as u16); listing.figures].into_iter().chain(names).collect();
     let areas = Layout::horizontal(&widths).spacing(1).split(area);
-    let rows = listing
-        .rows
-        .iter()
-        .map(|cells| row(cells.iter().zip(&*areas).map(|(cell, area)| short_name(cell, area.width)), listing.figures));
+    let cell = |(column, (text, area)): (usize, (&String, &Rect))| match view.tab {
+        Tab::Calls if column == listing.figures => shortened(text, area.width.into()),
+        _ => short_name(text, area.width),
+    };
+    let rows = listing.rows.iter().map(|cells| row(cells.iter().zip(&*areas).enumerate().map(cell), listing.figures));
+    let rows: Vec<_> = rows.collect();
     let sorted = if view.sort == Sort::Name { listing.figures } else { 0 };
     let table = Table::new(rows, &widths).header(header(&listing.header, sorted, listing.figures));
     frame.render_stateful_widget(table.row_highlight_style(Style::new().reversed()), area, &mut view.cursor);

@@ -14,7 +14,8 @@ impl Hottest {
         let wait = frames().next().filter(|_| names.is_wait(sample.stack));
         let is_function = |&frame: &FrameId| match names.frames[frame].kind {
             FrameKind::Native => wait.is_none(),
-            kind => kind != FrameKind::Opcode && kind != FrameKind::Wait,
+            FrameKind::Opcode | FrameKind::Wait | FrameKind::Statement(_) => false,
+            _ => true,
         };
         if let Some(function) = frames().find(is_function) {
             *self.0.entry((function, wait)).or_default() += sample.value;

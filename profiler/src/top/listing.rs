@@ -1,15 +1,19 @@
-//! The tables of URLs and of waits.
+//! The tables of URLs, of waits and of calls to other servers.
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::hottest::Hottest;
 use super::window::WindowCosts;
+use crate::analysis::calls::CallMeter;
 use crate::analysis::route::{RouteId, Routes};
 use crate::analysis::traffic::Lengths;
 use crate::model::words::percent;
-use crate::model::{Dictionary, FrameKind, Metric, Profile, Unit};
+use crate::model::{Dictionary, Event, FrameKind, Metric, Profile, Sample, Unit};
+use crate::render::views::io::{TEXT_WIDTH, statement_name};
+
+const MAX_CALLS: usize = 500;
 
 #[derive(Default)]
 pub struct Listing {
@@ -87,6 +91,35 @@ impl Listing {
             vec![format!("{:.1}%", percent(value, whole)), threads, wait.to_string(), from]
         });
         Self { header: vec!["Share", "Threads", "Wait", "From"], figures: 2, rows: rows.collect() }
+    }
+
+    /// `keeps` picks the samples of the chosen process and route. A call that has yet to end is known by its waits.
+    pub fn of_calls(window: &WindowCosts, names: &Dictionary, mut keeps: impl FnMut(&Sample) -> bool) -> Self {
+        let mut meter = CallMeter::default();
+        let mut ended = HashSet::default();
+        for &call in window.calls.iter().filter(|call| keeps(call)) {
+            ended.insert((call.thread, call.stack));
+            meter.add(names, Event::Sample(call));
+        }
+        for wait in window.samples.iter().filter(|sample| names.is_wait(sample.stack) && keeps(sample)) {
+            let Some((stack, _)) = names.stacks.pop(wait.stack) else { continue };
+            let has_statement =
+                names.stacks.pop(stack).is_some_and(|(_, leaf)| names.frames[leaf.frame].call_kind().is_some());
+            if has_statement && !ended.contains(&(wait.thread, stack)) {
+                meter.add(names, Event::Sample(Sample { metric: Metric::Io, stack, count: 0, ..*wait }));
+            }
+        }
+        let calls = meter.finish(names);
+        let time = |time: Option<u64>| time.map_or("-".to_owned(), |time| Unit::Nanoseconds.human(time));
+        let rows = calls.statements.iter().take(MAX_CALLS).map(|row| {
+            let share = format!("{:.1}%", percent(row.total.value, calls.profile.total().value));
+            let count = if row.is_counted() { row.total.count.to_string() } else { "-".to_owned() };
+            let caller =
+                row.callers.first().map(|caller| format!("{}:{}", caller.file, caller.line)).unwrap_or_default();
+            let name = statement_name(row, &calls, TEXT_WIDTH);
+            vec![share, time(Some(row.total.value)), count, time(row.p95()), name, caller]
+        });
+        Self { header: vec!["Share", "Total", "Ended", "p95", "Statement", "From"], figures: 4, rows: rows.collect() }
     }
 
     pub fn name(&self, row: usize) -> Option<&str> {

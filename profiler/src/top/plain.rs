@@ -10,7 +10,7 @@ use crate::render::table::{Column, line};
 
 pub const FUNCTION_COLUMNS: [&str; 4] = ["Own", "Total", "Function", "File"];
 const ROWS: usize = 20;
-/// Of a column of figures in the tables of URLs and waits.
+/// Of a column of figures in the tables of URLs, waits and calls.
 pub const FIGURE_WIDTH: usize = 8;
 
 pub fn process_columns(view: &Display) -> [&'static str; 5] {
@@ -71,7 +71,7 @@ pub fn tables(view: &Display) -> String {
             view.processes.iter().map(|row| process_cells(view, row)),
         );
     }
-    let listings = [(Tab::Urls, &view.urls), (Tab::Waits, &view.waits)];
+    let listings = [(Tab::Urls, &view.urls), (Tab::Waits, &view.waits), (Tab::Calls, &view.calls)];
     for (_, listing) in listings.iter().filter(|(tab, listing)| view.tabs().contains(tab) && !listing.rows.is_empty()) {
         let figures = (0..listing.figures).map(|index| Column::right(index.min(1), FIGURE_WIDTH));
         text.push('\n');

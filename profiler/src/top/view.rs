@@ -13,7 +13,7 @@ use crate::analysis::aggregate::Aggregator;
 use crate::analysis::functions::{FunctionCost, function_costs};
 use crate::analysis::route::Routes;
 use crate::model::words::{count, percent};
-use crate::model::{Dictionary, Event, FrameId, Metric, Process, Profile};
+use crate::model::{Dictionary, Event, FrameId, Metric, Process, Profile, Sample};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tab {
@@ -21,6 +21,7 @@ pub enum Tab {
     Processes,
     Urls,
     Waits,
+    Calls,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +52,7 @@ pub struct Display {
     pub processes: Vec<ProcessCost>,
     pub urls: Listing,
     pub waits: Listing,
+    pub calls: Listing,
     /// The part of `whole` that was spent waiting.
     waiting: u64,
     /// The cost of all processes.
@@ -76,6 +78,7 @@ impl Display {
             processes: Vec::new(),
             urls: Listing::default(),
             waits: Listing::default(),
+            calls: Listing::default(),
             waiting: 0,
             whole: 0,
             tab: Tab::Functions,
@@ -106,7 +109,7 @@ impl Display {
                 self.functions.iter().position(|row| Some(&self.profile.frames[row.frame]) == function.as_ref())
             }
             Tab::Processes => self.processes.iter().position(|row| Some(row.process.pid) == pid),
-            Tab::Urls | Tab::Waits => {
+            Tab::Urls | Tab::Waits | Tab::Calls => {
                 // Waits of one name can come from several lines.
                 let rows = self.cursor.selected().into_iter().chain(0..self.listing().rows.len());
                 rows.into_iter().find(|&row| self.listing().name(row) == name.as_deref())
@@ -127,16 +130,20 @@ impl Display {
         self.listing().name(self.cursor.selected()?).map(str::to_owned)
     }
 
-    /// That of the URLs or the waits, whichever is shown.
+    /// That of the URLs, the waits or the calls, whichever is shown.
     pub fn listing(&self) -> &Listing {
-        if self.tab == Tab::Waits { &self.waits } else { &self.urls }
+        match self.tab {
+            Tab::Waits => &self.waits,
+            Tab::Calls => &self.calls,
+            _ => &self.urls,
+        }
     }
 
     /// Those that suit what is captured.
     pub fn tabs(&self) -> &'static [Tab] {
         match self.costs.metric {
             Metric::Live => &[Tab::Functions, Tab::Processes],
-            Metric::Wall => &[Tab::Functions, Tab::Processes, Tab::Urls, Tab::Waits],
+            Metric::Wall => &[Tab::Functions, Tab::Processes, Tab::Urls, Tab::Waits, Tab::Calls],
             _ => &[Tab::Functions, Tab::Processes, Tab::Urls],
         }
     }
@@ -222,7 +229,7 @@ impl Display {
                 self.only_route = None;
                 self.show_callers = false;
             }
-            KeyCode::Enter if self.tab == Tab::Waits => return false,
+            KeyCode::Enter if matches!(self.tab, Tab::Waits | Tab::Calls) => return false,
             KeyCode::Enter if self.tab == Tab::Urls => {
                 self.only_route = self.selected_name();
                 self.tab = Tab::Functions;
@@ -256,12 +263,16 @@ impl Display {
         let mut by_process = HashMap::<u32, (&Process, Hottest)>::default();
         let mut routes = Routes::default();
         self.urls = Listing::of_urls(&self.costs, names, &mut routes);
-        for &sample in &self.costs.samples {
-            let process = &names.processes[sample.thread.process];
+        let mut is_chosen = |sample: &Sample| {
             let route = sample.request.url.map(|url| routes.of(names, url));
             let is_on_route = |only: &str| route.is_some_and(|route| routes.name(route) == only);
-            if self.only_pid.is_none_or(|pid| pid == process.pid) && self.only_route.as_deref().is_none_or(is_on_route)
-            {
+            self.only_pid.is_none_or(|pid| pid == names.processes[sample.thread.process].pid)
+                && self.only_route.as_deref().is_none_or(is_on_route)
+        };
+        self.calls = Listing::of_calls(&self.costs, names, &mut is_chosen);
+        for &sample in &self.costs.samples {
+            let process = &names.processes[sample.thread.process];
+            if is_chosen(&sample) {
                 aggregator.add(names, Event::Sample(sample));
             }
             let (latest, own) = by_process.entry(process.pid).or_insert_with(|| (process, Hottest::default()));
@@ -292,7 +303,7 @@ impl Display {
         let matches = |text: &str| text.to_lowercase().contains(&filter);
         self.functions.retain(|row| matches(&frames[row.frame].name) || matches(&frames[row.frame].file));
         self.processes.retain(|row| matches(&format!("{} {}", row.process.pid, describe(&row.process))));
-        for listing in [&mut self.urls, &mut self.waits] {
+        for listing in [&mut self.urls, &mut self.waits, &mut self.calls] {
             listing.filter_and_sort(matches, self.sort == Sort::Name);
         }
         self.processes.sort_by_key(|row| (Reverse(row.value), row.process.pid));

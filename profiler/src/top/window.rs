@@ -33,6 +33,8 @@ pub struct WindowCosts {
     pub samples: Vec<Sample>,
     /// The requests that ended in it.
     pub completed: Vec<CompletedRequest>,
+    /// So did these calls to other servers.
+    pub calls: Vec<Sample>,
     pub length: Duration,
     /// Since the capture began.
     pub losses: String,
@@ -63,7 +65,10 @@ impl Window {
             }
         };
         let completed = self.completed.iter().copied().collect();
-        WindowCosts { metric, capture, samples, completed, length, losses: self.summary.losses.to_string() }
+        // A call comes a while after its end, so it can be behind later samples.
+        let is_recent_call = |sample: &Sample| sample.metric == Metric::Io && now.since(sample.time) <= self.length;
+        let calls = self.samples.iter().copied().filter(is_recent_call).collect();
+        WindowCosts { metric, capture, samples, completed, calls, length, losses: self.summary.losses.to_string() }
     }
 
     /// Gives the samples, whose ids are those of `old`, ids in the dictionary that has replaced it.
@@ -71,12 +76,10 @@ impl Window {
         let mut copies = foldhash::HashMap::default();
         for sample in &mut self.samples {
             sample.stack = *copies.entry(sample.stack).or_insert_with(|| names.copy_stack(old, sample.stack));
-            sample.thread.process = names.processes.intern(old.processes[sample.thread.process].clone());
-            sample.request.url = sample.request.url.map(|url| names.urls.intern(old.urls[url].clone()));
+            names.copy_owner(old, &mut sample.thread, &mut sample.request);
         }
         for completed in &mut self.completed {
-            completed.thread.process = names.processes.intern(old.processes[completed.thread.process].clone());
-            completed.request.url = completed.request.url.map(|url| names.urls.intern(old.urls[url].clone()));
+            names.copy_owner(old, &mut completed.thread, &mut completed.request);
         }
     }
 

@@ -5,6 +5,7 @@ mod mix;
 use foldhash::HashMap;
 use strum::{Display, EnumString, VariantNames};
 
+use super::calls::{Calls, StatementChange, statement_changes};
 use super::checkout::{moved_directory, relocated};
 use super::functions::function_costs;
 use super::noise::{Difference, ErrorModel, SignificanceTest};
@@ -34,6 +35,7 @@ pub struct Side {
     pub profile: Profile,
     pub requests: Result<u64, Uncountable>,
     pub traffic: Traffic,
+    pub calls: Calls,
     /// Where requests were counted: the samples that are in none, with the stacks that `traffic` refers to.
     pub outside: Option<Profile>,
 }
@@ -152,6 +154,11 @@ impl Diff {
 
     pub fn routes(&self) -> Vec<RouteChange<'_>> {
         route_changes(self.sides.each_ref().map(|side| &side.traffic), self.sides[1].profile.metric)
+    }
+
+    pub fn statements(&self) -> Vec<StatementChange<'_>> {
+        let exposures = self.sides.each_ref().map(|side| side.exposure(self.per).unwrap_or(1.0));
+        statement_changes(self.sides.each_ref().map(|side| &side.calls), exposures)
     }
 
     /// Whether neither side has any sampling noise.

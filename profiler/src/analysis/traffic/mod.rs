@@ -1,5 +1,6 @@
 //! Sums requests by route. Memory follows routes, threads and distinct stacks, not requests.
 
+mod calls;
 mod change;
 mod lengths;
 mod row;
@@ -9,6 +10,8 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+pub use calls::CallTotal;
+use calls::RequestCalls;
 pub use change::{RouteChange, route_changes, shared_routes};
 pub use lengths::Lengths;
 pub use row::{Costs, Row};
@@ -41,6 +44,9 @@ struct Open {
     /// When it finished its response, and what of `costs` has come since.
     responded: Option<Time>,
     costs_after: Costs,
+    /// Before the response, and after it.
+    calls: RequestCalls,
+    calls_after: RequestCalls,
 }
 
 /// Takes shaped events.
@@ -80,6 +86,7 @@ impl TrafficMeter {
                 self.capture_start = capture.start;
                 // Either part of wall time may happen to have no sample.
                 self.metrics.extend([Metric::Cpu, Metric::Wait].into_iter().filter(|_| capture.marks_waits));
+                self.metrics.extend(capture.has_calls.then_some(Metric::Io));
             }
             Event::Sample(sample) if !sample.metric.needs_alloc_trace() => self.sample(names, &sample),
             Event::Responded(Responded { thread, request, time }) => {
@@ -128,6 +135,10 @@ impl TrafficMeter {
         if open.responded.is_some() {
             open.costs_after.add(sample.metric, sample.stack, Weight::of(sample));
         }
+        if sample.metric == Metric::Io {
+            let calls = if open.responded.is_some() { &mut open.calls_after } else { &mut open.calls };
+            calls.add(names, sample);
+        }
     }
 
     /// The thread is in this request at `time`.
@@ -158,6 +169,8 @@ impl TrafficMeter {
         if let Some(open) = &open {
             row.costs.merge(&open.costs);
             row.squares.add(&open.costs);
+            row.calls.merge(&open.calls.totals());
+            row.after_response.calls.merge(&open.calls_after.totals());
         }
         self.begun += u64::from(completed.request.start >= self.capture_start);
         self.has_calls |= !completed.is_exact;
@@ -173,7 +186,7 @@ impl TrafficMeter {
         }
     }
 
-    fn close(&mut self, names: &Dictionary, Open { request, last, costs, responded, .. }: &Open) {
+    fn close(&mut self, names: &Dictionary, Open { request, last, costs, responded, calls, calls_after, .. }: &Open) {
         let Some(url) = request.url else { return };
         let route = self.routes.of(names, url);
         let new = || Row { route: Text::new(self.routes.name(route)), ..Row::default() };
@@ -181,6 +194,8 @@ impl TrafficMeter {
         let last = responded.unwrap_or(*last);
         row.lengths.add(last.since(if request.start.0 == 0 { last } else { request.start }));
         row.costs.merge(costs);
+        row.calls.merge(&calls.totals());
+        row.calls.merge(&calls_after.totals());
         self.begun += u64::from(request.start >= self.capture_start);
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::Lengths;
+use super::calls::CallTotals;
 use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::{Dictionary, FrameId, Metric, StackId, Stacks, Text, Weight};
 
@@ -90,6 +91,8 @@ pub struct Row {
     pub peak: u64,
     /// Those after the response too.
     pub costs: Costs,
+    /// Of whole requests, only those before the response.
+    pub calls: CallTotals,
     /// Of whole requests. [`Row::merge`] leaves it alone.
     pub squares: Squares,
     pub after_response: AfterResponse,
@@ -100,6 +103,7 @@ pub struct Row {
 pub struct AfterResponse {
     pub lengths: Lengths,
     pub costs: Costs,
+    pub calls: CallTotals,
 }
 
 impl Row {
@@ -115,6 +119,8 @@ impl Row {
     pub fn merge(&mut self, other: &Self) {
         self.lengths.merge(&other.lengths);
         self.costs.merge(&other.costs);
+        self.calls.merge(&other.calls);
+        self.after_response.calls.merge(&other.after_response.calls);
         self.peak = self.peak.max(other.peak);
         self.after_response.lengths.merge(&other.after_response.lengths);
         self.after_response.costs.merge(&other.after_response.costs);
@@ -123,9 +129,10 @@ impl Row {
     /// The row up to the response, and one for the work after it if any request had some.
     pub fn split(&self) -> (Self, Option<Self>) {
         let mut before = self.clone();
-        let AfterResponse { lengths, costs } = std::mem::take(&mut before.after_response);
+        let AfterResponse { lengths, costs, calls } = std::mem::take(&mut before.after_response);
         before.costs.remove(&costs);
-        let after = Self { method: self.method.clone(), route: self.route.clone(), lengths, costs, ..Self::default() };
+        let after =
+            Self { method: self.method.clone(), route: self.route.clone(), lengths, costs, calls, ..Self::default() };
         (before, Some(after).filter(|after| after.count() > 0))
     }
 }

@@ -185,6 +185,10 @@ impl Session {
         self.context.tracker.unhook(&mut self.context.decoder.losses);
         self.context.programs.stop()?;
         self.context.read(Amount::AllSoFar, None, sink)?;
+        self.context.each_source(sink, |source, context, _| {
+            source.flush(&mut context.decoder);
+            io::Result::Ok(())
+        })?;
         self.report(sink)?;
         Ok(sink.accept(self.names(), Event::End { time, cut: false })?)
     }
@@ -253,6 +257,7 @@ impl Session {
             subject: Text::new(self.options.target.describe()),
             rate: self.options.timing().map_or(0, |_| self.options.rate),
             marks_waits: self.options.timing() == Some(Timing::Wall),
+            has_calls: self.options.sampling().is_some_and(|sampling| sampling.io),
         }
     }
 

@@ -15,6 +15,7 @@ use crate::capture::sources::cpu::{CpuOptions, CpuSource};
 use crate::capture::sources::exceptions::ExceptionSource;
 use crate::capture::sources::execs::ExecSource;
 use crate::capture::sources::gc::GcSource;
+use crate::capture::sources::io::{IoOptions, IoSource};
 use crate::capture::sources::requests::{RequestOptions, RequestSource};
 use crate::capture::sources::wall::{WallOptions, WallSource};
 use crate::capture::stacks::StackBuilder;
@@ -59,10 +60,18 @@ impl SourcePlan {
         let cpu = CpuOptions { rate: options.rate, metric, native: sampling.native };
         self.add::<CpuSource>(cpu)?;
 
+        if sampling.io {
+            self.add::<IoSource>(IoOptions { period: cpu.period() })?;
+        }
         let is_sampled = sampling.timing == Some(Timing::Wall);
         let ends_calls = matches!(sampling.counting, Counting::Calls(_));
-        if is_sampled || sampling.timing.is_some() && ends_calls {
-            self.add::<WallSource>(WallOptions { period: cpu.period(), is_sampled, ends_calls })?;
+        if is_sampled || sampling.io || sampling.timing.is_some() && ends_calls {
+            self.add::<WallSource>(WallOptions {
+                period: cpu.period(),
+                is_sampled,
+                ends_calls,
+                times_calls: sampling.io,
+            })?;
         }
         if matches!(sampling.counting, Counting::IfCheap | Counting::Always) {
             let is_optional = sampling.counting == Counting::IfCheap;

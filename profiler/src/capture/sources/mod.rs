@@ -6,6 +6,7 @@ pub mod cpu;
 pub mod exceptions;
 pub mod execs;
 pub mod gc;
+pub mod io;
 pub mod requests;
 #[cfg(test)]
 mod tests;

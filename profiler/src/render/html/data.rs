@@ -24,6 +24,7 @@ pub struct Data<'a> {
     metrics: Vec<Columns>,
     memory: Vec<PageSection>,
     requests: Vec<PageSection>,
+    calls: Vec<PageSection>,
     explorer: Option<Explorer>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> Data<'a> {
         summary: &CaptureSummary,
         sums: PageSums,
         opening: Option<Metric>,
-        [memory, requests]: [Vec<PageSection>; 2],
+        [memory, requests, calls]: [Vec<PageSection>; 3],
     ) -> Self {
         let mut values: Vec<_> = sums.values.iter().map(|(&key, &value)| (key, value)).collect();
         // The order of a hash map must not reach the output, through rounding or otherwise.
@@ -102,6 +103,7 @@ impl<'a> Data<'a> {
                 .collect(),
             memory,
             requests,
+            calls,
             explorer: None,
         }
     }

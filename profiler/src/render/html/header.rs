@@ -29,6 +29,7 @@ impl PageHeader {
                 0 => ("Samples", (!summary.is_snapshot()).then(|| summary.samples.to_string())),
                 _ => ("Allocations", Some(summary.alloc.allocations.to_string())),
             },
+            ("Calls", summary.calls().map(|calls| calls.to_string())),
             ("Requests", Some(summary.alloc.requests + summary.completed).filter(|&n| n > 0).map(|n| n.to_string())),
             ("Rate", distinct(summary, "rate", rate)),
             ("Processes", (summary.processes() > 1).then(|| summary.processes().to_string())),

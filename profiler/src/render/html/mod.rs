@@ -15,6 +15,7 @@ use std::io::{self, Write};
 use super::views::requests::RequestsView;
 use super::{Out, Stream};
 use crate::analysis::allocations::behaviour::AllocResults;
+use crate::analysis::calls::CallMeter;
 use crate::analysis::traffic::TrafficMeter;
 use crate::model::{AllocSummary, CaptureSummary, Dictionary, Event, Metric, Sink};
 use crate::snapshot::retention::Digest;
@@ -32,6 +33,7 @@ struct HtmlReport {
     memory: Vec<sections::PageSection>,
     explorer: Option<Explorer>,
     meter: TrafficMeter,
+    calls: CallMeter,
 }
 
 impl Sink for HtmlReport {
@@ -43,6 +45,7 @@ impl Sink for HtmlReport {
             self.summary.add_event(names, event);
         }
         self.meter.add(names, event);
+        self.calls.add(names, event);
         match event {
             Event::Start(capture) => self.sums.start_at(names.captures[capture].start),
             Event::Sample(sample) => self.sums.add(names, &sample),
@@ -61,6 +64,7 @@ pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> 
         memory: Vec::new(),
         explorer: None,
         meter: TrafficMeter::default(),
+        calls: CallMeter::default(),
     }))
 }
 
@@ -78,7 +82,9 @@ impl Stream for HtmlReport {
         let opening = self.opening.or(Metric::default_of(&self.sums.metrics));
         let metric = opening.unwrap_or(Metric::Cpu);
         let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
-        let data = Data::new(names, &self.summary, self.sums, opening, [self.memory, requests]).with(self.explorer);
+        let calls = sections::calls(&self.calls.finish(names));
+        let data =
+            Data::new(names, &self.summary, self.sums, opening, [self.memory, requests, calls]).with(self.explorer);
         page::write(&data, &mut self.out)?;
         self.out.flush()
     }

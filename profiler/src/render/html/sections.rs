@@ -1,15 +1,18 @@
-//! The Memory and Requests tabs: each view's sentences and tables, and its chart as an image.
+//! The Memory, Requests and Calls tabs: each view's sentences and tables, and its chart as an image.
 
 use serde::Serialize;
 
 use crate::analysis::allocations::behaviour::AllocResults;
+use crate::analysis::calls::Calls;
 use crate::model::CaptureSummary;
 use crate::render::sheet::Sheet;
+use crate::render::views::io;
 use crate::render::views::memory::VIEWS;
 use crate::render::views::requests::{self, RequestsView};
 use crate::render::{DEFAULT_ROWS, View};
 
 const ROUTES: usize = 100;
+const STATEMENTS: usize = 200;
 
 #[derive(Debug, Serialize)]
 pub struct PageSection {
@@ -29,6 +32,11 @@ impl PageSection {
 pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
     let section = || PageSection::plain(requests::TITLE, requests.sheet(ROUTES));
     (!requests.traffic.is_empty()).then(section).into_iter().collect()
+}
+
+pub fn calls(calls: &Calls) -> Vec<PageSection> {
+    let section = || PageSection::plain(io::TITLE, io::sheet(calls, STATEMENTS, usize::MAX));
+    (!calls.statements.is_empty()).then(section).into_iter().collect()
 }
 
 pub fn memory(summary: &CaptureSummary, results: &AllocResults) -> Vec<PageSection> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::change::{amount, change_data, relative, signed};
-use super::diff_routes;
+use super::{diff_routes, diff_statements};
 use crate::analysis::diff::{Diff, FunctionChange, Per};
 use crate::analysis::noise::{Difference, SignificanceTest};
 use crate::analysis::tree::{CallTree, Node};
@@ -68,15 +68,22 @@ fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result
     diff.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
     writeln!(out, "\nOverall: {}", describe(diff, diff.whole))?;
     let routes = diff.routes();
+    let statements = diff.statements();
     let limit = options.limit.unwrap_or(DEFAULT_ROWS);
     let has_changed = diff.whole.significant
         || diff.functions.iter().any(|f| f.own.significant || f.total.significant)
+        || !statements.is_empty()
         || routes.iter().any(|route| route.cost.significant);
     if !has_changed {
         writeln!(out, "{}", if diff.is_exact() { "No change." } else { "No significant change." })?;
     }
 
+    if options.view == View::Io {
+        diff_statements::text(&statements, limit, out)?;
+        return if statements.is_empty() { writeln!(out, "No statement is new, or runs more often.") } else { Ok(()) };
+    }
     diff_routes::text(&routes, unit(diff), limit, out)?;
+    diff_statements::text(&statements, limit, out)?;
     if options.view == View::Requests {
         return if routes.is_empty() { writeln!(out, "No route has counted requests in both files.") } else { Ok(()) };
     }
@@ -122,6 +129,9 @@ fn data(diff: &Diff, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     }
     object.field("overall", change(diff.whole))?;
     object.rows("routes", diff.routes().iter().map(|route| diff_routes::data(route, unit(diff))))?;
+    if diff.sides.iter().all(|side| side.calls.were_recorded()) {
+        object.rows("statements", diff.statements().iter().map(diff_statements::data))?;
+    }
     let functions = diff.functions.iter();
     object.rows(
         "functions",

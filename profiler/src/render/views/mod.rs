@@ -3,7 +3,9 @@
 pub mod change;
 pub mod diff;
 mod diff_routes;
+mod diff_statements;
 pub mod incident;
+pub mod io;
 pub mod memory;
 pub mod requests;
 pub mod runtime;

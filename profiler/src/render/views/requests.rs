@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
+use strum::VariantArray;
 
-use crate::analysis::traffic::{CountAccuracy, Row, Traffic};
+use super::io::mean_count;
+use crate::analysis::traffic::{CallTotal, CountAccuracy, Row, Traffic};
 use crate::model::words::{count, percent};
-use crate::model::{Dictionary, Metric, Profile, Text, Unit, Weight};
+use crate::model::{CallClass, Dictionary, Metric, Profile, Text, Unit, Weight};
 use crate::render::json::{JsonObject, coverage};
 use crate::render::sheet::{Sheet, Table};
 use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
@@ -75,7 +77,7 @@ impl RequestsView<'_> {
             .chain(after.iter().filter(is_named).filter_map(|row| self.path(row, " (after the response)")))
             .chain(partial.iter().filter(is_named).filter_map(|row| self.path(row, " (not seen whole)")));
 
-        let costs: Vec<_> = self.columns().map(Metric::title).collect();
+        let costs: Vec<_> = self.columns().map(Metric::title).chain(self.classes().map(CallClass::title)).collect();
         let tables = vec![
             Table {
                 header: [&["Count", "p50", "p95"], &costs[..], &["Peak heap", "Route, with costs a request"]].concat(),
@@ -112,14 +114,23 @@ impl RequestsView<'_> {
             "Requests not seen whole were uncounted, killed, or under way at the start or end; samples give lower bounds (≥).",
         );
         let waits = (!self.traffic.metrics.contains(&Metric::Wait)).then_some("Record with `-e wall` to see waiting.");
-        [counted, Some(&sampled), unseen, waits].into_iter().flatten().map(str::to_owned).collect()
+        let calls = self.classes().next().map(|_| "Queries and other calls are measured; `--view io` lists them.");
+        [counted, Some(&sampled), calls, unseen, waits].into_iter().flatten().map(str::to_owned).collect()
     }
 
     /// Wall time needs no column where its two parts have theirs.
     fn columns(&self) -> impl Iterator<Item = Metric> {
         let metrics = &self.traffic.metrics;
         let is_split = metrics.contains(&Metric::Cpu) || metrics.contains(&Metric::Wait);
-        metrics.iter().copied().filter(move |&metric| !(is_split && metric == Metric::Wall))
+        metrics.iter().copied().filter(move |&metric| metric != Metric::Io && !(is_split && metric == Metric::Wall))
+    }
+
+    /// The classes of calls that any request has made.
+    fn classes(&self) -> impl Iterator<Item = CallClass> {
+        let rows = self.traffic.whole.iter().chain(&self.traffic.partial);
+        let totals = rows.flat_map(|row| [row.calls, row.after_response.calls]);
+        let is_made = move |&class: &CallClass| totals.clone().any(|totals| totals.of(class) != CallTotal::default());
+        CallClass::VARIANTS.iter().copied().filter(is_made)
     }
 
     fn costs(&self, row: &Row, requests: u64) -> Vec<String> {
@@ -132,7 +143,8 @@ impl RequestsView<'_> {
                 unit => format!("{mark}{}", unit.human(total.value / requests)),
             }
         };
-        self.columns().map(cost).collect()
+        let calls = self.classes().map(|class| calls_cell(row.calls.of(class), requests.max(1)));
+        self.columns().map(cost).chain(calls).collect()
     }
 
     fn path(&self, row: &Row, remark: &str) -> Option<Vec<String>> {
@@ -183,21 +195,48 @@ impl RequestsView<'_> {
     }
 
     fn row_data(&self, row: &Row) -> Value {
-        let costs = self.traffic.metrics.iter().map(|&metric| {
+        let costs = self.traffic.metrics.iter().filter(|&&metric| metric != Metric::Io).map(|&metric| {
             let weight = row.costs.total(metric);
             let total = metric.unit().printed(weight.value);
             let mean = total as f64 / row.count().max(1) as f64;
             (metric.to_string(), json!({ "total": total, "per_request": mean, "samples": weight.count }))
         });
         let (frames, cost) = row.costs.hottest_path(self.metric, self.names);
-        json!({
+        let mut data = json!({
             "route": &*row.route,
             "count": row.count(),
             "costs": Value::Object(costs.collect()),
             "hottest_path": names(&frames).collect::<Vec<_>>(),
             "hottest_path_percent": percent(cost, row.costs.total(self.metric).value),
-        })
+        });
+        for &class in CallClass::VARIANTS.iter().filter(|_| self.traffic.metrics.contains(&Metric::Io)) {
+            data[class.to_string()] = calls_data(row.calls.of(class), row.count().max(1));
+        }
+        data
     }
+}
+
+/// "101 in 12.3 ms"
+fn calls_cell(calls: CallTotal, requests: u64) -> String {
+    let count = mean_count(calls.count as f64 / requests as f64);
+    let time = Unit::Nanoseconds.human(calls.time / requests);
+    match calls {
+        CallTotal { has_uncounted: true, count: 0, .. } => format!("~{time}"),
+        CallTotal { has_uncounted: true, .. } => format!("≥{count} in ~{time}"),
+        CallTotal { count: 0, time: 0, .. } => count,
+        _ => format!("{count} in {time}"),
+    }
+}
+
+fn calls_data(calls: CallTotal, requests: u64) -> Value {
+    let count = (!calls.has_uncounted).then_some(calls.count);
+    let time = Unit::Nanoseconds.printed(calls.time);
+    json!({
+        "count": count,
+        "per_request": count.map(|count| count as f64 / requests as f64),
+        "time": time,
+        "time_per_request": time as f64 / requests as f64,
+    })
 }
 
 fn names(frames: &[Text]) -> impl Iterator<Item = &str> {

@@ -5,7 +5,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use anyhow::{Context, Result};
 use aya::maps::{HashMap as BpfMap, MapData};
 use foldhash::HashMap;
-use profiler_common::maps::UPROBE_SLOTS;
 use profiler_common::probes::{MmHeapLayout, Place, Probe};
 
 use crate::bpf::programs::{BpfConfig, Plain, Programs};
@@ -32,7 +31,7 @@ impl Probed {
         config.uprobes = true;
         config.ring_size = RING_SIZE;
         config.map_sizes.extend([("PROBES", processes * MAX_PROBES), ("TRACED", processes)]);
-        config.map_sizes.extend(["WORK", "NAME", "IDENTITY", "URL"].map(|scratch| (scratch, 1 + UPROBE_SLOTS)));
+        config.add_shared_slots();
     }
 
     pub fn new(programs: &mut Programs) -> Result<Self> {

@@ -5,7 +5,8 @@ use profiler_common::waits::Wait;
 use super::waits::{self, WaitSamples, WaitStack, Waits};
 use crate::bpf::record::{RawStack, RingRecord};
 use crate::capture::decoder::{Decode, Decoder};
-use crate::model::{Method, Metric, Sample, Site, StackId};
+use crate::model::{Frame, Method, Metric, Pseudo, Sample, Site, StackId};
+use crate::php::drivers;
 use crate::php::remote::ThreadState;
 
 pub struct WaitDecoder {
@@ -22,8 +23,9 @@ impl Decode for WaitDecoder {
                 *slot = WaitStack::Sent(raw.header, raw.sites.to_vec());
             }
             RingRecord::Wait(wait) => {
+                let statement = decoder.calls.waited(wait, wait.ended, self.is_listening(wait));
                 for part in self.waits.ended(wait) {
-                    self.sample(wait, part, decoder);
+                    self.sample(wait, part, statement.as_ref(), decoder);
                 }
             }
             _ => {}
@@ -39,7 +41,8 @@ impl WaitDecoder {
     /// Samples what has passed of a wait that was going on at `now`.
     pub fn still_waiting(&mut self, wait: &Wait, now: u64, decoder: &mut Decoder) {
         if let Some(part) = self.waits.so_far(wait, now) {
-            self.sample(wait, part, decoder);
+            let statement = decoder.calls.waited(wait, now, self.is_listening(wait));
+            self.sample(wait, part, statement.as_ref(), decoder);
         }
     }
 
@@ -59,7 +62,15 @@ impl WaitDecoder {
         self.waits.forget_ended();
     }
 
-    fn sample(&mut self, wait: &Wait, WaitSamples { kind, time, samples }: WaitSamples, decoder: &mut Decoder) {
+    fn is_listening(&mut self, wait: &Wait) -> bool {
+        let WaitStack::Sent(header, sites) = self.waits.stack(wait.tid, wait.slot) else { return false };
+        let leaf = RawStack { header: *header, sites }.sites().next();
+        wait.stack == 0 && leaf.is_some_and(|leaf| drivers::is_listener(leaf.name))
+    }
+
+    /// `statement` is that of the call that was waited for.
+    fn sample(&mut self, wait: &Wait, part: WaitSamples, statement: Option<&Frame>, decoder: &mut Decoder) {
+        let WaitSamples { kind, time, samples } = part;
         let Some(thread) = decoder.members.thread(wait.pid, wait.tid).filter(|_| samples > 0) else { return };
         let Some(request) = decoder.request(wait.tid, wait.has_url != 0, wait.request_time) else { return };
         // Outside a request function, a worker that sleeps is idle.
@@ -68,20 +79,28 @@ impl WaitDecoder {
         }
         let time = decoder.time(time);
         decoder.requests.extend(wait.tid, time);
-        if !self.is_sampled {
+        let in_sqlite = decoder.calls.sqlite_statement(wait.tid, wait.since).cloned();
+        if !self.is_sampled && in_sqlite.is_none() {
             return;
         }
         let stack = self.stack(wait, decoder);
-        let leaf = decoder.names.frames.intern(waits::leaf(kind));
-        let stack = decoder.names.stacks.push(stack, leaf.into());
         let value = samples * self.waits.period;
-        decoder.emit_sample(
-            Sample { time, thread, request, stack, metric: Metric::Wall, value, count: samples },
-            wait.since,
-        );
+        let sample = Sample { time, thread, request, stack, metric: Metric::Wall, value, count: samples };
+        if let Some(statement) = &in_sqlite {
+            decoder.emit_statement(Sample { metric: Metric::Io, count: 0, ..sample }, statement.clone());
+        }
+        if self.is_sampled {
+            let leaves = in_sqlite.or(statement.cloned()).into_iter().chain([waits::leaf(kind)]);
+            let names = &mut decoder.names;
+            let stack = leaves.fold(stack, |stack, leaf| names.stacks.push(stack, names.frames.intern(leaf).into()));
+            decoder.emit_sample(Sample { stack, ..sample }, wait.since);
+        }
     }
 
     fn stack(&mut self, wait: &Wait, decoder: &mut Decoder) -> StackId {
+        if wait.stack != 0 {
+            return decoder.defined_stack(wait.stack);
+        }
         match self.waits.stack(wait.tid, wait.slot) {
             WaitStack::Sent(header, sites) => decoder.stack(&RawStack { header: *header, sites }.without_opcode()),
             WaitStack::Read(frames) => {
@@ -90,7 +109,7 @@ impl WaitDecoder {
                     frames.iter().map(|(frame, line)| Site { frame: names.frames.intern(frame.clone()), line: *line });
                 names.stacks.intern(sites)
             }
-            WaitStack::Unknown => decoder.unknown_stack(),
+            WaitStack::Unknown => decoder.pseudo_stack(Pseudo::Unknown),
         }
     }
 }

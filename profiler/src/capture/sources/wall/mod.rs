@@ -26,11 +26,13 @@ pub struct WallOptions {
     /// A worker that sleeps between calls of a request function has no CPU sample to show that one has ended. So the
     /// stack of every wait is wanted, however short.
     pub ends_calls: bool,
+    /// Waits are part of the calls to other servers.
+    pub times_calls: bool,
 }
 
 pub struct WallSource {
     waits: WaitDecoder,
-    /// If waits are sampled.
+    /// Unless waits serve only to end the calls of a request function.
     sleepers: Option<Sleepers>,
 }
 
@@ -47,7 +49,8 @@ impl Source for WallSource {
     }
 
     fn attach(options: WallOptions, _: &[TargetProcess], context: &mut Context) -> Result<Self> {
-        let sleepers = options.is_sampled.then_some(Sleepers(context.programs.take_map("WAITS")?));
+        let sleepers = Sleepers(context.programs.take_map("WAITS")?);
+        let sleepers = (options.is_sampled || options.times_calls).then_some(sleepers);
         Ok(Self { waits: WaitDecoder::new(options.period, options.is_sampled), sleepers })
     }
 

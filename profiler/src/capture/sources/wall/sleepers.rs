@@ -3,7 +3,7 @@
 
 use aya::maps::{HashMap, MapData};
 use profiler_common::extras::Extra;
-use profiler_common::waits::{Wait, classify};
+use profiler_common::waits::{Wait, classify, descriptor_of};
 
 use super::decoder::WaitDecoder;
 use crate::bpf::programs::Plain;
@@ -68,5 +68,6 @@ impl Sleepers {
 fn kind(pid: u32, call: &SystemCall) -> u8 {
     let word = |address| Memory::open(pid).ok().and_then(|memory| memory.get(address, 0u32)).unwrap_or(0);
     let mode = |descriptor| rustix::fs::stat(format!("/proc/{pid}/fd/{descriptor}")).map_or(0, |stat| stat.st_mode);
-    classify(call.number as u64, [call.arguments[0], call.arguments[1]], word, mode) as u8
+    let number = call.number as u64;
+    classify(number, descriptor_of(number, [call.arguments[0], call.arguments[1]], word), mode) as u8
 }

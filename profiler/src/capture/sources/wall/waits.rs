@@ -62,7 +62,7 @@ impl Waits {
 
     /// What hasn't been given yet of a wait that was going on at `now`. It may have ended since.
     pub fn so_far(&mut self, wait: &Wait, now: u64) -> Option<WaitSamples> {
-        let waiter = self.threads.get(&wait.tid)?;
+        let waiter = self.threads.entry(wait.tid).or_default();
         let is_stale = waiter.since > wait.since || waiter.since == wait.since && waiter.is_over;
         let end = if wait.woken == 0 { now } else { wait.woken };
         (!is_stale).then(|| self.up_to(wait, wait.samples_until(end, self.period)))

@@ -1,5 +1,7 @@
 //! Each source's decoding, from records that are built here. None of it needs privileges.
 
+mod io;
+
 use bytemuck::{NoUninit, Zeroable, bytes_of, cast_slice};
 use profiler_common::access::{Hit, HitKind};
 use profiler_common::extras::Extra;

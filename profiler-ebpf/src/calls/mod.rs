@@ -1,0 +1,46 @@
+//! Builds the record of a send: its message, and the statement that PHP's driver holds.
+
+pub mod message;
+pub mod sqlite;
+pub mod statement;
+
+use aya_ebpf::macros::map;
+use profiler_common::io::driver::Driver;
+use profiler_common::io::{MESSAGE_HEAD, STATEMENT_PIECE, Sent};
+
+use crate::maps::{Scratch, prefix, send};
+
+/// How many words of the C stack are looked at in one go.
+const STACK_WORDS: usize = 32;
+
+#[repr(C)]
+pub struct SentBuffer {
+    pub sent: Sent,
+    pub bytes: [u8; MESSAGE_HEAD + STATEMENT_PIECE],
+}
+
+#[repr(C)]
+pub struct SendWork {
+    pub record: SentBuffer,
+    /// The running `zend_execute_data`.
+    pub frame: u64,
+    /// That of its function; all zeros for any other.
+    pub driver: Driver,
+    /// The index of PHP's layout.
+    pub layout: u32,
+    stack_words: [u64; STACK_WORDS],
+}
+
+#[map]
+pub static SEND: Scratch<SendWork> = Scratch::new();
+
+impl SentBuffer {
+    #[inline(always)]
+    pub fn send(&self) -> bool {
+        let bytes = match self.sent.statement_length as usize {
+            0 => self.sent.message_length.into(),
+            length => MESSAGE_HEAD + length.min(STATEMENT_PIECE),
+        };
+        send(prefix(self, size_of::<Sent>() + bytes))
+    }
+}

@@ -1,0 +1,71 @@
+//! A request's calls to other servers, by class.
+
+use strum::VariantArray;
+
+use crate::model::{CallClass, Dictionary, SQLITE, Sample};
+
+const CLASSES: usize = CallClass::VARIANTS.len();
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallTotal {
+    pub count: u64,
+    /// In nanoseconds, in which at least one was under way.
+    pub time: u64,
+    /// The time has statements of SQLite's, which the count lacks.
+    pub has_uncounted: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CallTotals([CallTotal; CLASSES]);
+
+/// Those of one request, as they come.
+#[derive(Debug, Default)]
+pub struct RequestCalls {
+    totals: CallTotals,
+    /// When each began and ended, in microseconds.
+    spans: [Vec<(u64, u64)>; CLASSES],
+}
+
+impl CallTotals {
+    pub fn of(&self, class: CallClass) -> CallTotal {
+        self.0[class as usize]
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (total, other) in self.0.iter_mut().zip(other.0) {
+            total.count = total.count.saturating_add(other.count);
+            total.time = total.time.saturating_add(other.time);
+            total.has_uncounted |= other.has_uncounted;
+        }
+    }
+}
+
+impl RequestCalls {
+    pub fn add(&mut self, names: &Dictionary, call: &Sample) {
+        let Some(statement) = names.stacks.pop(call.stack).map(|(_, leaf)| &names.frames[leaf.frame]) else { return };
+        let Some(class) = statement.call_kind().and_then(|kind| kind.class()) else { return };
+        let total = &mut self.totals.0[class as usize];
+        total.count = total.count.saturating_add(call.count);
+        if &*statement.file == SQLITE {
+            total.time = total.time.saturating_add(call.value);
+            total.has_uncounted = true;
+        } else {
+            self.spans[class as usize].push((call.time.0.saturating_sub(call.value / 1000), call.time.0));
+        }
+    }
+
+    /// Time in which calls overlapped counts once.
+    pub fn totals(&self) -> CallTotals {
+        let mut totals = self.totals;
+        for (total, spans) in totals.0.iter_mut().zip(&self.spans) {
+            let mut spans = spans.clone();
+            spans.sort_unstable();
+            let mut covered = 0;
+            for (start, end) in spans {
+                total.time = total.time.saturating_add(end.saturating_sub(start.max(covered)).saturating_mul(1000));
+                covered = covered.max(end);
+            }
+        }
+        totals
+    }
+}

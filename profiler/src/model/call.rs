@@ -1,0 +1,69 @@
+//! Calls to other servers. One is a [`Sample`](super::Sample) of [`Metric::Io`](super::Metric::Io), whose time is its
+//! end, whose value is its length, and whose leaf is its statement. A count of 0 adds time to a statement, but no call.
+
+use strum::{Display, VariantArray};
+
+use super::{CallKind, Frame, FrameKind, Text};
+
+/// The peer of a statement whose time is drawn from samples, and whose count is unknown.
+pub const SQLITE: &str = "SQLite";
+/// Ends the statement of a call that shared its connection with another at the same time.
+pub const MULTIPLEXED: &str = " [multiplexed]";
+
+/// What a request's calls are counted as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum CallClass {
+    Queries,
+    Cache,
+    Http,
+}
+
+impl CallKind {
+    pub fn class(self) -> Option<CallClass> {
+        match self {
+            Self::Sql => Some(CallClass::Queries),
+            Self::Redis | Self::Memcached => Some(CallClass::Cache),
+            Self::Http => Some(CallClass::Http),
+            Self::Other => None,
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Sql => "SQL",
+            Self::Redis => "Redis",
+            Self::Memcached => "Memcached",
+            Self::Http => "HTTP",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl CallClass {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Queries => "Queries",
+            Self::Cache => "Cache calls",
+            Self::Http => "HTTP calls",
+        }
+    }
+}
+
+impl Frame {
+    /// `text` has been masked.
+    pub fn statement(kind: CallKind, text: Text, peer: Text) -> Self {
+        Self { kind: FrameKind::Statement(kind), name: text, file: peer, line: 0 }
+    }
+
+    pub fn mark_multiplexed(&mut self) {
+        if !self.name.ends_with(MULTIPLEXED) {
+            self.name = Text::new(format!("{}{MULTIPLEXED}", self.name));
+        }
+    }
+
+    /// `None` unless it is a statement.
+    pub fn call_kind(&self) -> Option<CallKind> {
+        if let FrameKind::Statement(kind) = self.kind { Some(kind) } else { None }
+    }
+}

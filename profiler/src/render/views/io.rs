@@ -1,0 +1,224 @@
+//! `--view io`: each statement that was sent to another server, how often, for how long, and by which line.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use crate::analysis::calls::{Caller, Calls, Service, StatementRow};
+use crate::model::words::{count, percent};
+use crate::model::{CallKind, MULTIPLEXED, SQLITE, Text, Unit, Weight};
+use crate::render::json::{JsonObject, coverage};
+use crate::render::sheet::{Sheet, Table};
+use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+
+pub const TITLE: &str = "Calls to other servers";
+/// Text shows this many of a statement's callers, and JSON all.
+const CALLERS: usize = 3;
+/// A terminal shows the two ends of a longer statement.
+pub const TEXT_WIDTH: usize = 240;
+
+/// `format` is text or JSON.
+pub fn write(calls: &Calls, format: Format, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
+    let title = heading::title_of(TITLE, &calls.profile.summary).replacen(" of ", " from ", 1);
+    if format == Format::Json {
+        return data(calls, &title, out);
+    }
+    if options.brief.is_none() {
+        writeln!(out, "{title}\n{}\n", heading::summary(&calls.profile))?;
+    }
+    sheet(calls, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS), TEXT_WIDTH).write(out)
+}
+
+/// A table has `limit` statements at most, each of at most `width` characters, and one row for the rest.
+pub fn sheet(calls: &Calls, limit: usize, width: usize) -> Sheet {
+    let whole = calls.profile.total().value;
+    let service = |service: &Service| {
+        let is_counted = &*service.peer != SQLITE;
+        let share = format!("{:.1}%", percent(service.total.value, whole));
+        let [count, time] = totals(service.total, is_counted);
+        vec![count, time, share, service_name(service)]
+    };
+    let has_requests = calls.statements.iter().any(|row| row.repeats().is_some());
+    let mut header = vec!["Count", "Per request", "Total", "Mean", "p95", "Slowest", "Statement, and its callers"];
+    let (shown, others) = calls.statements.split_at(limit.min(calls.statements.len()));
+    let mut rows: Vec<_> = shown.iter().flat_map(|row| statement_rows(row, calls, width)).collect();
+    if !others.is_empty() {
+        let mut total = Weight::default();
+        others.iter().for_each(|row| total += row.total);
+        rows.push(partial_row(totals(total, true), format!("[{}]", count(others.len() as u64, "other statement"))));
+    }
+    if !has_requests {
+        header.remove(1);
+        rows.iter_mut().for_each(|row| drop(row.remove(1)));
+    }
+    let (shown, others) = calls.services.split_at(limit.max(DEFAULT_ROWS).min(calls.services.len()));
+    let mut services: Vec<_> = shown.iter().map(service).collect();
+    if !others.is_empty() {
+        let peer = Text::new(format!("[{}]", count(others.len() as u64, "other service")));
+        let mut rest = Service { kind: CallKind::Other, peer, total: Weight::default() };
+        others.iter().for_each(|other| rest.total += other.total);
+        services.push(service(&rest));
+    }
+    let tables =
+        vec![Table { header: vec!["Count", "Total", "Share", "Service"], rows: services }, Table { header, rows }];
+    Sheet { notes: notes(calls), tables }
+}
+
+fn notes(calls: &Calls) -> Vec<String> {
+    let has = |test: fn(&StatementRow) -> bool| calls.statements.iter().any(test);
+    let notes = [
+        (calls.statements.is_empty(), "No call to another server was seen."),
+        (
+            has(StatementRow::is_counted),
+            "Every call is counted, and timed from its being sent to the end of its answer.",
+        ),
+        (
+            calls.services.iter().map(|service| service.total.count).sum::<u64>() < calls.profile.total().count,
+            "A service's time includes steps such as [connect], and its count doesn't.",
+        ),
+        (has(|row| row.repeats().is_some()), "Per request is the mean over the requests that ran the statement."),
+        (
+            has(|row| row.text.ends_with(MULTIPLEXED)),
+            "A [multiplexed] call shared an HTTP/2 connection, so its time runs to an answer that may be another's.",
+        ),
+        (
+            has(|row| !row.is_counted()),
+            "SQLite sends nothing, so its times are estimates from samples (~), and its counts are unknown.",
+        ),
+    ];
+    notes.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned()).collect()
+}
+
+fn service_name(service: &Service) -> String {
+    match service.kind {
+        _ if &*service.peer == SQLITE => SQLITE.to_owned(),
+        kind if service.peer.is_empty() => format!("{}, in other statements", kind.title()),
+        CallKind::Other => service.peer.to_string(),
+        kind => format!("{} at {}", kind.title(), service.peer),
+    }
+}
+
+/// A count and a time.
+fn totals(total: Weight, is_counted: bool) -> [String; 2] {
+    let time = Unit::Nanoseconds.human(total.value);
+    if is_counted { [total.count.to_string(), time] } else { ["-".to_owned(), format!("~{time}")] }
+}
+
+fn partial_row([count, time]: [String; 2], name: String) -> Vec<String> {
+    let mut row = vec![String::new(); 7];
+    row[0] = count;
+    row[2] = time;
+    row[6] = name;
+    row
+}
+
+fn statement_rows(row: &StatementRow, calls: &Calls, width: usize) -> Vec<Vec<String>> {
+    let time = |time: Option<u64>| time.map_or("-".to_owned(), |time| Unit::Nanoseconds.human(time));
+    let repeats =
+        row.repeats().map_or("-".to_owned(), |repeats| mean_count(repeats.calls as f64 / repeats.requests as f64));
+    let [count_cell, total] = totals(row.total, row.is_counted());
+    let slowest = row.p95().map(|_| row.slowest);
+    let name = statement_name(row, calls, width);
+    let mut rows = vec![vec![count_cell, repeats, total, time(row.mean()), time(row.p95()), time(slowest), name]];
+    let shown = if row.callers.len() == CALLERS + 1 { CALLERS + 1 } else { CALLERS };
+    for caller in row.callers.iter().take(shown) {
+        let share = match (row.callers.len(), row.total.count) {
+            (1, _) => String::new(),
+            (_, 0) => format!("{:.0}% ", percent(caller.total.value, row.total.value)),
+            _ if caller.total.count == 0 => "prepared ".to_owned(),
+            _ => format!("{} ", caller.total.count),
+        };
+        rows.push(partial_row(Default::default(), format!("  {share}from {}", place(caller))));
+    }
+    if let Some(rest) = row.callers.len().checked_sub(shown).filter(|&rest| rest > 0) {
+        rows.push(partial_row(Default::default(), format!("  and from {}", count(rest as u64, "other line"))));
+    }
+    rows
+}
+
+/// With its peer, where its text doesn't tell it apart.
+pub fn statement_name(row: &StatementRow, calls: &Calls, width: usize) -> String {
+    let has_twin = || calls.statements.iter().any(|other| other.text == row.text && other.peer != row.peer);
+    let needs_peer = row.text != row.peer && !row.peer.is_empty() && (row.kind == CallKind::Other || has_twin());
+    let text = shortened(&row.text, width);
+    if needs_peer { format!("{text} at {}", row.peer) } else { text }
+}
+
+/// The end of a query says more than its list of columns does.
+pub fn shortened(text: &str, width: usize) -> String {
+    let length = text.chars().count();
+    if length <= width {
+        return text.to_owned();
+    }
+    let head = width / 3;
+    let tail = text.chars().skip(length - (width - head).saturating_sub(1));
+    text.chars().take(head).chain(['…']).chain(tail).collect()
+}
+
+/// "101", "2.5" or "0.03"
+pub fn mean_count(mean: f64) -> String {
+    let decimals = match mean {
+        _ if mean.fract() == 0.0 || mean >= 100.0 => 0,
+        1.0.. => 1,
+        _ => 2,
+    };
+    format!("{mean:.decimals$}")
+}
+
+/// "App\Shop::cart (/app/Shop.php:12)". Scripts and closures have only their place.
+pub fn place(Caller { function, file, line, .. }: &Caller) -> String {
+    match () {
+        () if function.is_empty() => "code that a filter hides".to_owned(),
+        () if file.is_empty() => function.to_string(),
+        () if function.contains(&**file) => format!("{file}:{line}"),
+        () => format!("{function} ({file}:{line})"),
+    }
+}
+
+fn data(calls: &Calls, title: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut object = JsonObject::begin(out)?;
+    object.field("view", View::Io.to_string())?;
+    object.field("title", title)?;
+    coverage(&calls.profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+    object.field("requests", calls.profile.summary.completed)?;
+    object.field("notes", notes(calls))?;
+    let service = |Service { kind, peer, total }: &Service| {
+        let count = (&**peer != SQLITE).then_some(total.count);
+        json!({ "kind": kind.to_string(), "peer": &**peer, "count": count, "time": microseconds(total.value) })
+    };
+    object.rows("services", calls.services.iter().map(service))?;
+    object.rows("io", calls.statements.iter().map(statement_data))?;
+    object.end()
+}
+
+fn microseconds(time: u64) -> u64 {
+    Unit::Nanoseconds.printed(time)
+}
+
+fn statement_data(row: &StatementRow) -> Value {
+    let repeats = row.repeats();
+    json!({
+        "kind": row.kind.to_string(),
+        "text": &*row.text,
+        "peer": &*row.peer,
+        "count": row.is_counted().then_some(row.total.count),
+        "per_request": repeats.map(|repeats| repeats.calls as f64 / repeats.requests as f64),
+        "most_per_request": repeats.map(|repeats| repeats.most),
+        "requests": repeats.map_or(0, |repeats| repeats.requests),
+        "time": microseconds(row.total.value),
+        "mean": row.mean().map(microseconds),
+        "p95": row.p95().map(microseconds),
+        "slowest": row.p95().map(|_| microseconds(row.slowest)),
+        "callers": row.callers.iter().map(|caller| caller_data(caller, row)).collect::<Vec<_>>(),
+    })
+}
+
+pub fn caller_data(Caller { function, file, line, total }: &Caller, row: &StatementRow) -> Value {
+    json!({
+        "function": &**function,
+        "file": Some(&**file).filter(|file| !file.is_empty()),
+        "line": Some(line).filter(|&&line| line != 0),
+        "count": row.is_counted().then_some(total.count),
+        "time": microseconds(total.value),
+    })
+}
