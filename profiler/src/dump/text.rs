@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Dump;
 use super::descriptor::{FileKind, OpenFile, PeerProcess};
-use super::thread::{DumpedCall, DumpedRequest, DumpedThread, HeapUsage, Variable};
+use super::thread::{DumpedCall, DumpedRequest, DumpedStatement, DumpedThread, HeapUsage, Variable};
 use crate::model::Unit;
 use crate::model::words::count;
 
@@ -45,6 +45,9 @@ impl Display for DumpedThread {
             }
         }
         writeln!(f)?;
+        if let Some(DumpedStatement { kind, text }) = &self.statement {
+            writeln!(f, "  {kind:<8} {text}")?;
+        }
         self.stack.iter().enumerate().try_for_each(|(depth, call)| write!(f, "  {:<4} {call}", format!("#{depth}")))
     }
 }

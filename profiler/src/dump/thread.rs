@@ -13,7 +13,7 @@ use crate::linux::process;
 use crate::linux::ptrace::{self, Pauser};
 use crate::linux::task::{Registers, SystemCall, Task};
 use crate::model::{FrameKind, Time};
-use crate::php::remote::{ThreadReader, ThreadState};
+use crate::php::remote::{self, ThreadReader, ThreadState};
 use crate::php::request::Private;
 use crate::php::values::{Value, Values};
 
@@ -52,6 +52,8 @@ pub struct DumpedThread {
     pub age_seconds: Option<f64>,
     pub heap: Option<HeapUsage>,
     pub blocked_on: Option<Blocker>,
+    /// What it has asked of another server.
+    pub statement: Option<DumpedStatement>,
     /// The leaf first.
     pub stack: Vec<DumpedCall>,
 }
@@ -73,6 +75,13 @@ pub struct DumpedRequest {
     pub path: String,
     pub query: Option<String>,
     pub cookie: Option<String>,
+}
+
+/// With its values masked.
+#[derive(Serialize)]
+pub struct DumpedStatement {
+    pub kind: String,
+    pub text: String,
 }
 
 /// In bytes, as `memory_get_usage()` and `memory_get_peak_usage()` count.
@@ -164,6 +173,7 @@ impl DumpedProcess {
             }
         };
         let heap = self.values.heap_usage(executor, |address| memory.word(address));
+        let statement = remote::statement(memory, self.values, &thread_state);
         ThreadOutcome::Busy(Box::new(DumpedThread {
             pid: task.pid,
             tid: task.tid,
@@ -175,6 +185,7 @@ impl DumpedProcess {
             age_seconds: age.map(|age| age.as_secs_f64()),
             heap: heap.map(|(size, peak)| HeapUsage { size, peak }),
             blocked_on: call.map(|call| Blocker::of(task, &call, memory, &options.private)),
+            statement: statement.map(|(kind, text)| DumpedStatement { kind: kind.to_string(), text: text.to_string() }),
             stack: self.stack(&thread_state, options.locals && thread_state.phase != Phase::Startup),
         }))
     }

@@ -2,12 +2,14 @@
 //! read can come out as one that never existed, so a thread is read only while it is known not to run.
 
 pub mod stack;
+mod statement;
 #[cfg(test)]
 mod tests;
 mod thread_state;
 
 use profiler_common::maps::Engine;
 
+pub use statement::statement;
 pub use thread_state::{ThreadReader, ThreadState};
 
 use super::PhpProcess;
