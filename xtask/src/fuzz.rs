@@ -10,7 +10,7 @@ use crate::process::{self, step, succeeds};
 use crate::scoreboard::Scoreboard;
 use crate::{cargo, test, toolchain};
 
-const TARGETS: [&str; 6] = ["import", "recording", "snapshot", "heap", "stack", "probes"];
+const TARGETS: [&str; 7] = ["import", "recording", "snapshot", "heap", "stack", "statement", "probes"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,6 +90,15 @@ fn seeds(sh: &Shell, target: &str) -> Result<Vec<Vec<u8>>> {
             let header = header.to_string().into_bytes();
             vec![[&(header.len() as u32).to_le_bytes(), &header[..], &[1; 64]].concat()]
         }
+        "statement" => [
+            &br#"a, "b" FROM `t` WHERE c IN (1, 'd\'e', $f$g$f$) /* h */ AND i = -2 -- j"#[..],
+            b"*2\r\n$3\r\nGET\r\n$6\r\nuser:7\r\n",
+            b"GET /users/7?a HTTP/1.1\r\nHost: example.com\r\n\r\n",
+            b"\x09\0\0\0\x03SELECT 1",
+            b"P\0\0\0\x11a\0SELECT 1\0\0\0",
+        ]
+        .map(Vec::from)
+        .into(),
         _ => Vec::new(),
     })
 }

@@ -1,6 +1,7 @@
 //! What `cargo xtask fuzz` runs: each parser of untrusted bytes, and all that is done with its result.
 //! A finding is a panic, a hang or a huge allocation. An error is not.
 
+mod calls;
 mod files;
 mod memory;
 #[cfg(test)]
@@ -16,6 +17,7 @@ pub fn run(target: &str, data: &[u8]) {
         "snapshot" => files::snapshot(choice, data),
         "heap" => memory::heap(choice, data),
         "stack" => memory::stack(choice, data),
+        "statement" => calls::statement(choice, data),
         "probes" => crate::php::allocator::decode_everything(file_of(data), choice),
         _ => panic!("there is no target {target:?}"),
     }
