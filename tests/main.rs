@@ -11,6 +11,7 @@ mod faults;
 mod heap_views;
 #[path = "reports/html_data.rs"]
 mod html_data;
+mod io;
 mod load;
 mod native;
 mod outputs;

@@ -106,7 +106,7 @@ fn wall_time_has_urls_that_can_be_picked_and_waits() {
     (1..=3).for_each(|id| drop(server.request("GET", &format!("/user/{id}?stall=50000"))));
     terminal.wait_for("usleep [wait: sleep]");
 
-    terminal.press("BTab");
+    terminal.press("BTab BTab");
     let screen = terminal.wait_for("Threads");
     assert!(screen.lines().any(|row| row.contains("usleep [wait: sleep]") && row.contains("front.php:7")), "{screen}");
     terminal.press("BTab");

@@ -32,7 +32,12 @@ pub enum Feature {
     Zts,
     Ctype,
     Tokenizer,
+    /// With PDO's driver, as the next two are.
     Mysqli,
+    Pgsql,
+    Sqlite3,
+    Curl,
+    Openssl,
 }
 
 /// The build under test. If it doesn't declare each of the features, the test ends here as "n/a".
@@ -84,6 +89,7 @@ impl Feature {
             Self::Nts => says(php, "!PHP_ZTS"),
             Self::Zts => says(php, "PHP_ZTS"),
             Self::Pcntl | Self::Ctype | Self::Tokenizer => loads(php.clone()),
+            Self::Pgsql | Self::Sqlite3 | Self::Curl | Self::Openssl => loads(php.clone()),
             Self::Mysqli => loads(php.clone().extension("mysqlnd")),
         }
     }

@@ -9,6 +9,7 @@ use super::features::{Feature, needs};
 use super::lines::assert_line_shares;
 use super::native::{CALL, assert_mostly, callbacks};
 use super::stacks::assert_equal_backtraces;
+use crate::io::expected::{assert_calls, row};
 use crate::record::{assert_time, numbers};
 use crate::requests::{route, stop_after};
 use crate::support::{BuiltIn, Capture, Folded, Php, Process, Scratch, assert_has, binary, command, phpbpf, run};
@@ -20,6 +21,12 @@ fn stacks_equal_the_backtrace() {
     let cases = ["plain", "closures", "yield_from", "unwinding", "frameless", "long_names", "deep"];
     let (mode, php) = Mode::interpreted(&Php::under_test()).pop().unwrap();
     assert_equal_backtraces(&php, &cases, 60, &format!("{mode:?}"));
+}
+
+#[test]
+fn calls_on_sockets_are_counted_and_timed() {
+    let report = assert_calls(&needs(&[Feature::Openssl]).on_loopback().extension("json"), "io/sockets.php");
+    assert_eq!(row(&report, "[connect]")["count"], 3, "{report:#}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod dump;
 mod events;
 mod features;
 mod heap_walk;
+mod io;
 mod kernel;
 mod lines;
 mod names;

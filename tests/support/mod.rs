@@ -12,6 +12,7 @@ mod php;
 mod process;
 mod scratch;
 mod serve;
+mod services;
 mod tmux;
 
 use std::env;
@@ -29,11 +30,12 @@ pub use fastcgi::{COOKIE, fastcgi};
 pub use folded::{Folded, assert_share};
 pub use fpm::Fpm;
 pub use lsapi::lsapi;
-pub use php::Php;
+pub use php::{Php, leave_the_network};
 pub use process::{Finished, Process, children, run};
 pub use rustix::process::Signal;
 pub use scratch::Scratch;
 pub use serve::{Answer, Serve};
+pub use services::Service;
 pub use tmux::Terminal;
 
 /// The uid and gid of an account that owns nothing.

@@ -165,7 +165,7 @@ impl Php {
 }
 
 /// Moves the calling thread, and what it starts, to a network namespace that has only a loopback interface.
-fn leave_the_network() {
+pub fn leave_the_network() {
     // SAFETY: zeroes are a valid `ifreq`, which the `ioctl` only reads.
     unsafe {
         assert_eq!(libc::unshare(libc::CLONE_NEWNET), 0);

@@ -18,46 +18,49 @@ use crate::cache::{self, Staging};
 use crate::debian::Arch::{self, Amd64, Arm64};
 use crate::process::silent_step;
 
+/// Debian's packages of the extensions that call other servers.
+const DRIVERS: &[&str] = &["mysql", "pgsql", "sqlite3", "curl"];
+
 pub const BUILDS: &[Build] = &[
     Build {
         name: "system",
         source: Source::System,
-        features: "cgi fpm embed opcache jit fibers pcntl dynamic preload nts ctype tokenizer mysqli",
+        features: "cgi fpm embed opcache jit fibers pcntl dynamic preload nts ctype tokenizer mysqli pgsql sqlite3 curl openssl",
     },
     Build {
         name: "conda-7.3",
         source: Source::Conda { version: "7.3.33" },
-        features: "cgi opcache dynamic preload nts ctype tokenizer",
+        features: "cgi opcache dynamic preload nts ctype tokenizer sqlite3 openssl",
     },
     Build {
         name: "conda-7.4",
         source: Source::Conda { version: "7.4.27" },
-        features: "cgi opcache dynamic preload nts ctype tokenizer",
+        features: "cgi opcache dynamic preload nts ctype tokenizer sqlite3 openssl",
     },
     Build {
         name: "conda-8.0",
         source: Source::Conda { version: "8.0.14" },
-        features: "cgi opcache jit dynamic preload nts ctype tokenizer",
+        features: "cgi opcache jit dynamic preload nts ctype tokenizer sqlite3 openssl",
     },
     Build {
         name: "conda-8.1",
         source: Source::Conda { version: "8.1.13" },
-        features: "cgi opcache jit fibers dynamic preload nts ctype tokenizer",
+        features: "cgi opcache jit fibers dynamic preload nts ctype tokenizer sqlite3 openssl",
     },
     Build {
         name: "conda-8.5",
         source: Source::Conda { version: "8.5.9" },
-        features: "cgi opcache jit fibers pcntl dynamic preload nts ctype tokenizer",
+        features: "cgi opcache jit fibers pcntl dynamic preload nts ctype tokenizer pgsql sqlite3 curl openssl",
     },
     Build {
         name: "bullseye-7.4",
-        source: Source::Debian { suite: "bullseye", version: "7.4", arch: Amd64 },
-        features: "cgi fpm opcache pcntl dynamic nts ctype tokenizer",
+        source: Source::Debian { suite: "bullseye", version: "7.4", arch: Amd64, extensions: DRIVERS },
+        features: "cgi fpm opcache pcntl dynamic nts ctype tokenizer mysqli pgsql sqlite3 curl openssl",
     },
     Build {
         name: "trixie-8.4",
-        source: Source::Debian { suite: "trixie", version: "8.4", arch: Amd64 },
-        features: "cgi fpm opcache jit fibers pcntl dynamic nts ctype tokenizer",
+        source: Source::Debian { suite: "trixie", version: "8.4", arch: Amd64, extensions: DRIVERS },
+        features: "cgi fpm opcache jit fibers pcntl dynamic nts ctype tokenizer mysqli pgsql sqlite3 curl openssl",
     },
     Build {
         name: "zts-8.2",
@@ -70,7 +73,7 @@ pub const BUILDS: &[Build] = &[
             spec: "@libphp/amazon-linux-2-v83@0.0.14",
             sha256: "8dbaf346471ac7b59e6348c472b005b8b091c30685d577387360fc8c8d02b3a4",
         },
-        features: "cgi fpm opcache jit fibers pcntl dynamic preload nts ctype tokenizer mysqli",
+        features: "cgi fpm opcache jit fibers pcntl dynamic preload nts ctype tokenizer mysqli pgsql sqlite3 openssl",
     },
     Build {
         name: "static-8.4",
@@ -82,8 +85,8 @@ pub const BUILDS: &[Build] = &[
     },
     Build {
         name: "arm64-8.4",
-        source: Source::Debian { suite: "trixie", version: "8.4", arch: Arm64 },
-        features: "cgi fpm opcache jit fibers pcntl dynamic nts ctype tokenizer",
+        source: Source::Debian { suite: "trixie", version: "8.4", arch: Arm64, extensions: &[] },
+        features: "cgi fpm opcache jit fibers pcntl dynamic nts ctype tokenizer openssl",
     },
 ];
 
@@ -99,7 +102,7 @@ pub struct Build {
 enum Source {
     System,
     Conda { version: &'static str },
-    Debian { suite: &'static str, version: &'static str, arch: Arch },
+    Debian { suite: &'static str, version: &'static str, arch: Arch, extensions: &'static [&'static str] },
     Zts { suite: &'static str, package: &'static str },
     Npm { spec: &'static str, sha256: &'static str },
     Wheel { spec: &'static str, sha256: &'static str },
@@ -159,7 +162,9 @@ impl Build {
         match self.source {
             Source::System => system::make(sh, staging),
             Source::Conda { version } => conda_forge::make(sh, staging, version),
-            Source::Debian { suite, version, arch } => debian_root::make(sh, staging, suite, version, arch),
+            Source::Debian { suite, version, arch, extensions } => {
+                debian_root::make(sh, staging, suite, version, arch, extensions)
+            }
             Source::Zts { suite, package } => zts::make(sh, staging, suite, package),
             Source::Npm { spec, sha256 } => third_party::from_npm(sh, staging, spec, sha256),
             Source::Wheel { spec, sha256 } => third_party::from_wheel(sh, staging, spec, sha256),

@@ -12,11 +12,12 @@ use crate::debian::{Arch, Archive};
 use crate::packages;
 use crate::process::silent_step;
 
-pub fn make(sh: &Shell, staging: &Staging, suite: &str, version: &str, arch: Arch) -> Result<()> {
+pub fn make(sh: &Shell, staging: &Staging, suite: &str, version: &str, arch: Arch, extensions: &[&str]) -> Result<()> {
     let root = staging.dir.join("root");
     let archive = Archive::binaries(sh, suite, arch)?;
-    let sapis = ["cli", "fpm", "cgi"].map(|sapi| format!("php{version}-{sapi}"));
-    archive.unpack_with_dependencies(&sapis, &root)?;
+    let parts = ["cli", "fpm", "cgi"].iter().chain(extensions);
+    let packages: Vec<_> = parts.map(|part| format!("php{version}-{part}")).collect();
+    archive.unpack_with_dependencies(&packages, &root)?;
     // Only for the headers: its dependencies are a whole compiler.
     archive.unpack(&[format!("php{version}-dev")], &root)?;
     complete_root(sh, &root, version)?;
