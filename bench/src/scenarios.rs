@@ -38,7 +38,7 @@ pub enum Scenario {
     Slowdown,
     /// Own CPU and time to the first sample, with 200 workers
     Idle,
-    /// What `-e wall` costs WordPress, a script that blocks often, and an idle pool
+    /// What `-e wall` costs WordPress, a script that blocks often, one that calls Redis often, and an idle pool
     Wall,
     /// The pause of a heap snapshot, and what waiting for memory_limit costs WordPress
     Pause,

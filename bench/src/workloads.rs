@@ -2,6 +2,7 @@
 
 mod load;
 mod php;
+mod redis;
 mod script;
 mod wordpress;
 
@@ -11,6 +12,7 @@ use anyhow::Result;
 
 pub use load::{Load, PAGES};
 pub use php::{Excimer, Php};
+pub use redis::Redis;
 pub use script::Script;
 pub use wordpress::{Pool, Site};
 

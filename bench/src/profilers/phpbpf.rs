@@ -151,6 +151,16 @@ impl Recording {
         Ok(Self { directory: TempDir::with_prefix("phpbpf-bench-")?, rate, samples: 0, closing: String::new() })
     }
 
+    /// How many calls to other servers it holds.
+    pub fn calls(&self) -> u64 {
+        let before = self.closing.split_once(" call").and_then(|(before, _)| before.rsplit(' ').next());
+        before.and_then(|number| number.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        Ok(fs::metadata(self.path())?.len())
+    }
+
     fn path(&self) -> PathBuf {
         self.directory.path().join("samples.pbpf")
     }

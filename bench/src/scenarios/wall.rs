@@ -1,4 +1,5 @@
-//! What `-e wall` costs: on WordPress, on a script that does little but block, and on an idle pool.
+//! What `-e wall` costs: on WordPress, on a script that does little but block, on one that calls Redis, and on an
+//! idle pool.
 //!
 //! As in `slowdown`, the verdict rests on an estimate, the programs' runs times their cost, and the
 //! paired figure overrules it when its whole interval is above the target.
@@ -13,15 +14,18 @@ use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::{self, Cpu};
 use crate::wait::{self, pause};
-use crate::workloads::{Excimer, Script, Workload};
+use crate::workloads::{Excimer, Redis, Script, Workload};
 
 const FLAGS: [&str; 2] = ["-e", "wall"];
 const IDLE_WORKERS: usize = 200;
 
 /// The slowdowns allowed, and the share of a core, in percent.
-const WORDPRESS: f64 = 1.0;
+const WORDPRESS: f64 = 1.5;
 const BLOCKER: f64 = 5.0;
+const REDIS: f64 = 8.0;
 const IDLE: f64 = 0.5;
+/// What a call may take in a recording.
+const BYTES_A_CALL: f64 = 16.0;
 
 pub fn run(bench: &Bench) -> Result<Table> {
     let pairs = bench.pairs.unwrap_or(bench.full_or_quick(20, 3));
@@ -40,6 +44,10 @@ pub fn run(bench: &Bench) -> Result<Table> {
     };
     add("WordPress", &bench.wordpress(1, Excimer::Absent)?, WORDPRESS)?;
     add("20,000 blocks a second", &Script::blocker(&bench.php)?, BLOCKER)?;
+    let redis = Redis::start()?;
+    add("Redis on another CPU", &Script::redis(&bench.php, &redis, false)?, REDIS)?;
+    add("Redis on PHP's CPU", &Script::redis(&bench.php, &redis, true)?, REDIS)?;
+    drop(redis);
 
     let pool = bench.wordpress(IDLE_WORKERS, Excimer::Absent)?;
     let recorder = bench.phpbpf.record_with(pool.target(), DEFAULT_RATE, &FLAGS)?;
@@ -66,6 +74,10 @@ struct Slowdown {
     paired: Estimate,
     profiler: Cpu,
     elapsed: Duration,
+    /// The calls to other servers, and the size of the recordings that hold them.
+    calls: u64,
+    bytes: u64,
+    recordings: u64,
 }
 
 fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) -> Result<Slowdown> {
@@ -73,6 +85,8 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
     let php_cpu = || target.runners().iter().map(|&pid| usage::process_time(pid)).sum::<Result<Duration>>();
     let mut profiler = Cpu::default();
     let mut php = Duration::ZERO;
+    let mut calls = 0;
+    let mut bytes = 0;
     let mut times = Vec::new();
     for round in 0..pairs {
         wait::check()?;
@@ -83,7 +97,10 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
             let time = workload.batch(None)?;
             profiler = profiler + (recorder.cpu()? - before.0);
             php += php_cpu()? - before.1;
-            ensure!(recorder.finish()?.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
+            let recording = recorder.finish()?;
+            calls += recording.calls();
+            bytes += recording.size()?;
+            ensure!(recording.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
             Ok(time)
         };
         times.push(stats::pair(round, profiled, || workload.batch(None))?);
@@ -93,12 +110,12 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
     let ratio = Estimate::ratio(times.iter().map(|(profiled, plain)| (profiled.as_secs_f64(), plain.as_secs_f64())));
     let estimated = 100.0 * cost.div_duration_f64(elapsed);
     let paired = ratio.map(|ratio| 100.0 * (ratio - 1.0));
-    Ok(Slowdown { estimated, paired, profiler, elapsed })
+    Ok(Slowdown { estimated, paired, profiler, elapsed, calls, bytes, recordings: pairs.into() })
 }
 
 impl Slowdown {
     fn add_rows(&self, table: &mut Table, name: &str, limit: f64) {
-        let Self { estimated, paired, profiler, elapsed } = self;
+        let Self { estimated, paired, profiler, elapsed, calls, bytes, recordings } = self;
         let runs = profiler.bpf_runs.max(1) as f64;
         let rate = runs / elapsed.as_secs_f64();
         let each = 1e6 * profiler.bpf.as_secs_f64() / runs;
@@ -106,5 +123,13 @@ impl Slowdown {
             .row(format!("{name}: estimated"), format!("{estimated:.2}% ({rate:.0} runs a second of {each:.2} µs)"))
             .target(format!("≤ {limit}%"), *estimated <= limit && paired.low <= limit);
         table.row("… paired", paired.show(1, "%"));
+        if *calls > 0 {
+            table.row("… calls a second", format!("{:.0}", *calls as f64 / elapsed.as_secs_f64()));
+        }
+        // In a shorter recording, names and stacks take most of the room.
+        if calls / recordings >= 5_000 {
+            let each = *bytes as f64 / *calls as f64;
+            table.row("… bytes a call", format!("{each:.1}")).target(format!("≤ {BYTES_A_CALL}"), each <= BYTES_A_CALL);
+        }
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::php::readable_directory;
-use super::{Excimer, Php, Site, Workload};
+use super::{Excimer, Php, Redis, Site, Workload};
 use crate::process::{Process, installed};
 use crate::profilers::Target;
 
@@ -66,6 +66,17 @@ impl Script {
     /// It does little but wait, very briefly.
     pub fn blocker(php: &Php) -> Result<Self> {
         Self::start(php, Excimer::Absent, include_str!("../../assets/blocker.php"))?.warmed()
+    }
+
+    /// It calls Redis 20,000 times a second, or as near to that as it can.
+    pub fn redis(php: &Php, redis: &Redis, shares_cpu: bool) -> Result<Self> {
+        php.require("redis", "php-redis")?;
+        let source = include_str!("../../assets/redis.php").replace("@PORT@", &redis.port.to_string());
+        let script = Self::start(php, Excimer::Absent, &source)?;
+        if shares_cpu {
+            redis.share_cpu_with(script.process.pid())?;
+        }
+        script.warmed()
     }
 
     fn start(php: &Php, excimer: Excimer, source: &str) -> Result<Self> {
