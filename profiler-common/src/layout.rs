@@ -70,6 +70,7 @@ pub(crate) use fixed;
 fixed! {
     EG_NULL_TYPE = 8, "offsetof(zend_executor_globals, uninitialized_zval.u1.type_info)";
     EG_IN_SHUTDOWN = 1, "EG_FLAGS_IN_SHUTDOWN";
+    EG_NO_HANDLE_REUSE = 2, "EG_FLAGS_OBJECT_STORE_NO_REUSE";
     TOP_OVER_CODE = 2, "ZEND_CALL_TOP / ZEND_CALL_CODE";
     SG_CONTEXT = 0, "offsetof(sapi_globals_struct, server_context)";
     SG_METHOD = 8, "offsetof(sapi_globals_struct, request_info.request_method)";

@@ -38,8 +38,9 @@ impl Driver {
     pub const SQLITE: u16 = 1 << 7;
     pub const SQLITE_STATEMENT: u16 = 1 << 8;
     pub const SQLITE_RESULT: u16 = 1 << 9;
+    pub const CURL: u16 = 1 << 10;
     /// Its first argument is a multi handle of curl's.
-    pub const CURL_MULTI: u16 = 1 << 10;
+    pub const CURL_MULTI: u16 = 1 << 11;
 
     #[inline(always)]
     pub fn has(self, flags: u16) -> bool {
@@ -92,19 +93,17 @@ impl Driver {
 /// The handle that the next object will get: the head of the free list, or else a new one.
 #[inline(always)]
 pub fn next_handle(layout: &Layout, executor: u64, word: impl Fn(u64) -> u64) -> u32 {
-    /// `EG_FLAGS_OBJECT_STORE_NO_REUSE`
-    const NO_REUSE: u64 = 4;
     let top = at(executor, layout.eg_object_count);
     let free = half(at(top, 8), &word);
-    let may_reuse = layout.eg_flags == 0 || word(at(executor, layout.eg_flags)) & NO_REUSE == 0;
+    let may_reuse = layout.eg_flags == 0 || word(at(executor, layout.eg_flags)) as u32 & EG_NO_HANDLE_REUSE == 0;
     if free != u32::MAX && may_reuse { free } else { half(top, word) }
 }
 
 /// The extension's structure behind the first argument, which is an object, or before PHP 8 a resource.
 #[inline(always)]
 pub fn curl_structure(layout: &ValueLayout, frame: u64, word: impl Fn(u64) -> u64) -> u64 {
-    /// `offsetof(zend_resource, ptr)`
-    const RESOURCE_POINTER: u32 = 24;
+    /// `offsetof(zend_resource, ptr)` in PHP 7.
+    const RESOURCE_POINTER: u32 = 16;
     match layout.resolve(argument(layout, frame, 1, &word), &word) {
         (TYPE_OBJECT, object) => structure_of(object, word),
         (_, resource) => word(at(resource, RESOURCE_POINTER)),

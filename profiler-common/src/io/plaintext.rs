@@ -8,6 +8,9 @@ pub const USUAL_OVERHEADS: [u32; 3] = [21, 22, 29];
 /// A longer message is sent in several records. PHP before 7.4 writes to a stream in pieces of this size.
 pub const LONG_MESSAGE: u32 = 8192;
 
+/// How much of a request's first line is searched for its version.
+const LINE_BYTES: u64 = 256;
+
 /// Whether the bytes at `address` can be what was encrypted into `sent` bytes. `word` reads eight bytes.
 ///
 /// An HTTP request doesn't give its own length, so only `may_be_http` keeps a stale one out.
@@ -42,9 +45,27 @@ fn is_mysql(head: [u8; 8], sent: u32) -> bool {
     is_sound && (fills(length.wrapping_add(4), sent) || sent >= LONG_MESSAGE && (sent / 2..1 << 24).contains(&length))
 }
 
+/// Whether these first bytes are of a request as HTTP/2 packs it, or of the greeting that goes before the first.
+#[inline(always)]
+pub fn is_http2_frame(head: [u8; 8], sent: u32) -> bool {
+    const HEADERS: u8 = 1;
+    let length = u32::from_be_bytes([0, head[0], head[1], head[2]]);
+    // The flags are END_HEADERS, and perhaps END_STREAM and PRIORITY.
+    let is_headers = head[3] == HEADERS && head[4] & !0x21 == 4 && head[5] == 0 && (3..sent).contains(&length);
+    is_headers || &head == b"PRI * HT"
+}
+
+/// Whether the request at `address` says that it is of HTTP/1. Under HTTP/2, such a text is only a request's body.
+#[inline(always)]
+pub fn is_of_http1(address: u64, word: impl Fn(u64) -> u64) -> bool {
+    let mut places = (0..LINE_BYTES).map(|offset| word(address.wrapping_add(offset)));
+    let line_end = places.find(|&bytes| bytes >> 56 == u64::from(b'\r'));
+    line_end.is_some_and(|bytes| bytes << 16 == u64::from_le_bytes(*b"\0\0TTP/1."))
+}
+
 /// A method in capitals, and the start of a path.
 #[inline(always)]
-fn is_http(head: [u8; 8]) -> bool {
+pub fn is_http(head: [u8; 8]) -> bool {
     let mut is_method = head[0].is_ascii_uppercase() & head[1].is_ascii_uppercase();
     let mut found = (&head == b"OPTIONS ") | (&head == b"PROPFIND");
     for last in 2..6 {
@@ -62,12 +83,23 @@ fn fills(length: u32, sent: u32) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::is_message;
+    use super::{is_http2_frame, is_message, is_of_http1};
+
+    fn words_of(text: &[u8]) -> impl Fn(u64) -> u64 {
+        let byte = |address: u64| text.get(address as usize).copied().unwrap_or(0);
+        move |address| u64::from_le_bytes(core::array::from_fn(|index| byte(address + index as u64)))
+    }
 
     fn is_known(text: &[u8], sent: usize, may_be_http: bool) -> bool {
-        let byte = |address: u64| text.get(address as usize).copied().unwrap_or(0);
-        let word = |address: u64| u64::from_le_bytes(core::array::from_fn(|index| byte(address + index as u64)));
-        is_message(0, sent as u32, may_be_http, word)
+        is_message(0, sent as u32, may_be_http, words_of(text))
+    }
+
+    #[test]
+    fn a_request_of_http2_is_told_from_a_body_that_looks_like_one() {
+        assert!(is_http2_frame(*b"\0\0\x12\x01\x05\0\0\0", 49));
+        assert!(!is_http2_frame(*b"\0\0\x12\x01\x05\0\0\0", 17));
+        assert!(is_of_http1(0, words_of(b"GET /a HTTP/1.1\r\n")));
+        assert!(!is_of_http1(0, words_of(b"GET /a HTTP/2\r\nVia: HTTP/1.1\r\n")));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Copies the start of what is being sent. Under TLS that is its plain text, which the sender still holds.
 
 use profiler_common::io::driver::Driver;
-use profiler_common::io::plaintext::is_message;
+use profiler_common::io::plaintext::{is_http, is_http2_frame, is_message, is_of_http1};
 use profiler_common::io::{Encryption, MAX_MESSAGE, MESSAGE_HEAD, SendCall};
 use profiler_common::layout::STRING_BYTES;
 use profiler_common::values::at;
@@ -69,6 +69,7 @@ pub extern "C" fn copy_message(slot: u32) -> u32 {
     if sent.encryption != Encryption::Data || sent.length <= LONGEST_ALERT {
         return 1;
     }
+    send.is_http2 = false;
     let plain = if send.driver.has(Driver::WRITES) { written_text(slot) } else { search_stack(slot) };
     if plain != 0 {
         // HTTP/2 sends far less than the request's text. A page that is absent would fail the whole copy.
@@ -113,10 +114,15 @@ extern "C" fn search_piece(slot: u32, start: u64) -> u64 {
     if !user::read(start, bytemuck::bytes_of_mut(&mut send.stack_words)) {
         return 0;
     }
-    let may_be_http = send.driver.argument == 0 && !send.driver.has(!Driver::CURL_MULTI);
+    let may_be_http = send.driver == Driver::default();
+    let is_curl = send.driver.has(Driver::CURL);
     for index in 0..STACK_WORDS {
         let address = send.stack_words[wrap::<STACK_WORDS>(index)];
-        if is_plain_text(address, send.record.sent.length, may_be_http.into()) != 0 {
+        let is_found = match is_curl {
+            true => is_curls_request(slot, address),
+            false => is_plain_text(address, send.record.sent.length, may_be_http.into()),
+        };
+        if is_found != 0 {
             return address;
         }
     }
@@ -126,7 +132,28 @@ extern "C" fn search_piece(slot: u32, start: u64) -> u64 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn is_plain_text(address: u64, sent: u32, may_be_http: u32) -> u32 {
-    // A read that faults is slow, and most numbers are small.
-    let is_pointer = (1 << 22..1 << 48).contains(&address);
-    (is_pointer && is_message(address, sent, may_be_http != 0, word)).into()
+    (is_pointer(address) && is_message(address, sent, may_be_http != 0, word)).into()
+}
+
+/// Under HTTP/2, the packed request is met before its text.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn is_curls_request(slot: u32, address: u64) -> u32 {
+    // SAFETY: the caller holds the same value, and doesn't use the field that is written here.
+    let Some(send) = (unsafe { SEND.get(slot) }).filter(|_| is_pointer(address)) else { return 0 };
+    let head = word(address).to_le_bytes();
+    send.is_http2 |= is_http2_frame(head, send.record.sent.length);
+    (is_http(head) && !(send.is_http2 && is_body(address) != 0)).into()
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn is_body(address: u64) -> u32 {
+    is_of_http1(address, word).into()
+}
+
+/// A read that faults is slow, and most numbers are small.
+#[inline(always)]
+fn is_pointer(word: u64) -> bool {
+    (1 << 22..1 << 48).contains(&word)
 }

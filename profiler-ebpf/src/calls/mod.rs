@@ -28,6 +28,8 @@ pub struct SendWork {
     pub driver: Driver,
     /// The index of PHP's layout.
     pub layout: u32,
+    /// What is being sent has been seen to be of HTTP/2.
+    is_http2: bool,
     stack_words: [u64; STACK_WORDS],
 }
 

@@ -10,7 +10,7 @@ const fn driver(argument: i16, flags: u16) -> Driver {
     Driver { argument, flags }
 }
 
-const DRIVERS: [(Driver, &[&str]); 17] = [
+const DRIVERS: [(Driver, &[&str]); 18] = [
     (driver(1, 0), &["mysqli::query", "mysqli::real_query", "mysqli::multi_query", "mysqli::execute_query"]),
     (driver(2, 0), &["mysqli_query", "mysqli_real_query", "mysqli_multi_query", "mysqli_execute_query"]),
     (driver(1, Driver::OF_RESULT), &["mysqli::prepare"]),
@@ -49,7 +49,8 @@ const DRIVERS: [(Driver, &[&str]); 17] = [
     (driver(0, Driver::SQLITE_STATEMENT), &["SQLite3Stmt::execute"]),
     (driver(0, Driver::SQLITE_RESULT), &["SQLite3Result::fetchArray", "SQLite3Result::fetchAll"]),
     (driver(2, Driver::WRITES), &["fwrite", "fputs"]),
-    (driver(0, Driver::CURL_MULTI), &["curl_multi_exec"]),
+    (driver(0, Driver::CURL), &["curl_exec"]),
+    (driver(0, Driver::CURL | Driver::CURL_MULTI), &["curl_multi_exec"]),
 ];
 
 /// Each by the id that the BPF programs give to its name.

@@ -58,6 +58,8 @@ if ($client == 'curl') {
     }, 200000);
     expect('http', ["GET $host/first", "PUT $host/second", "GET $host/third"], 2, function () use ($base) {
         $multi = curl_multi_init();
+        // Some versions of curl would put all three on one connection.
+        curl_multi_setopt($multi, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
         foreach (['first' => 'GET', 'second' => 'PUT', 'third' => 'GET'] as $path => $method) {
             curl_multi_add_handle($multi, $handles[] = handle($method, "$base/$path?wait=100000"));
         }

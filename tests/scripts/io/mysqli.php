@@ -41,4 +41,24 @@ expect('sql', 'SELECT ? AS once', 10, function ($i) use ($db) {
 if (method_exists($db, 'execute_query')) {
     expect('sql', 'SELECT ? AS at_once', 10, function ($i) use ($db) { $db->execute_query('SELECT ? AS at_once', ["secret $i"]); });
 }
-report();
+// An object in a cycle is destroyed last, when PHP no longer reuses the handles of objects.
+$last = new class($db) {
+    public $db;
+    public $itself;
+
+    public function __construct(mysqli $db)
+    {
+        $this->db = $db;
+        $this->itself = $this;
+    }
+
+    public function __destruct()
+    {
+        expect('sql', 'SELECT ? AS late', 2, function () {
+            $statement = $this->db->prepare("SELECT 'secret' AS late");
+            $statement->execute();
+            $statement->get_result();
+        });
+        report();
+    }
+};

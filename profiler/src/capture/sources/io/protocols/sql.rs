@@ -144,7 +144,8 @@ fn postgresql(message: &[u8], sent: WireSize) -> Option<SqlCommand> {
             if name.is_empty() { SqlCommand::Query(text) } else { SqlCommand::Prepare { name, text } }
         }
         b'B' => SqlCommand::Execute { name: strings.nth(1)?.to_vec() },
-        b'C' if rest.starts_with(b"S") => SqlCommand::Other(DEALLOCATE),
+        // A statement, or the portal of a cursor.
+        b'C' if rest.starts_with(b"S") || rest.starts_with(b"P") => SqlCommand::Other(DEALLOCATE),
         b'X' if length == 4 => SqlCommand::Unanswered,
         _ => return None,
     })
