@@ -7,6 +7,9 @@ use crate::wire::Tag;
 
 /// How many of a thread's recent wait stacks user space keeps.
 pub const STACK_SLOTS: usize = 16;
+/// `S_IFMT` and `S_IFSOCK`
+pub const FILE_TYPE: u32 = 0o170_000;
+pub const SOCKET_FILE: u32 = 0o140_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -153,8 +156,8 @@ pub fn classify(call: u64, descriptor: u32, mode: impl Fn(u32) -> u32) -> WaitKi
         Wait::NO_DESCRIPTOR => return WaitKind::Other,
         _ => {}
     }
-    match mode(descriptor) & 0o170_000 {
-        0o140_000 => WaitKind::Network,
+    match mode(descriptor) & FILE_TYPE {
+        SOCKET_FILE => WaitKind::Network,
         0o100_000 | 0o060_000 | 0o040_000 => WaitKind::Disk,
         // A pipe is to a process that PHP has started, unless it is one of the standard three.
         0o010_000 if descriptor > 2 => WaitKind::Child,

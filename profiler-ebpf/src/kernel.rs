@@ -103,12 +103,6 @@ impl Task {
         field(field(table, setting!(kernel.table_files)), descriptor.wrapping_mul(8))
     }
 
-    /// The `st_mode` of one of them.
-    #[inline(always)]
-    pub fn mode_of(self, descriptor: u32) -> u32 {
-        field::<u16>(field(self.file(descriptor), setting!(kernel.file_inode)), setting!(kernel.inode_mode)).into()
-    }
-
     /// For a task that is exiting.
     #[inline(always)]
     pub fn was_last_thread(self) -> bool {
@@ -204,4 +198,10 @@ extern "C" fn tid_in_namespace(task: u64) -> u32 {
         }
     }
     0
+}
+
+/// The `st_mode` of an open file.
+#[inline(always)]
+pub fn mode_of(file: u64) -> u32 {
+    field::<u16>(field(file, setting!(kernel.file_inode)), setting!(kernel.inode_mode)).into()
 }

@@ -2,15 +2,13 @@
 
 use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
 use profiler_common::io::Peer;
+use profiler_common::waits::{FILE_TYPE, SOCKET_FILE};
 use profiler_common::words::at_most;
 
-use crate::kernel::{Task, field};
+use crate::kernel::{Task, field, mode_of};
 use crate::maps::setting;
 use crate::user;
 
-/// `S_IFMT` and `S_IFSOCK`
-const FILE_TYPE: u16 = 0o170_000;
-pub const SOCKET_FILE: u16 = 0o140_000;
 /// `SOCK_DGRAM`
 const DATAGRAM: u16 = 2;
 /// `sizeof(sun_path)`
@@ -25,8 +23,7 @@ impl Socket {
     #[inline(always)]
     pub fn of(descriptor: u32) -> Option<Self> {
         let file = Task::current().file(descriptor);
-        let mode: u16 = field(field(file, setting!(kernel.file_inode)), setting!(kernel.inode_mode));
-        if mode & FILE_TYPE != SOCKET_FILE {
+        if mode_of(file) & FILE_TYPE != SOCKET_FILE {
             return None;
         }
         Some(Self(field(field(file, setting!(kernel.file_private)), setting!(kernel.socket_sock))))

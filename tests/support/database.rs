@@ -11,6 +11,15 @@ pub struct Database {
     files: Scratch,
 }
 
+/// The command line of a server that takes any password, and keeps its tables and `db.sock` in `files`.
+pub fn mariadb_line(files: &Scratch) -> String {
+    let dir = files.dir().display();
+    format!(
+        "/usr/sbin/mariadbd --no-defaults --skip-grant-tables --skip-innodb --default-storage-engine=MyISAM \
+         --datadir={dir} --tmpdir={dir} --socket={dir}/db.sock"
+    )
+}
+
 impl Database {
     /// The query string of [`Self::while_blocked`]'s request ends with this.
     pub const QUERY: &str = "page=7&token=query-secret";
@@ -18,11 +27,8 @@ impl Database {
     #[track_caller]
     pub fn start() -> Self {
         let files = Scratch::default();
-        let dir = files.dir().display();
         let mut mariadbd = command(AS_NOBODY);
-        mariadbd.args(["/usr/sbin/mariadbd", "--no-defaults", "--skip-networking", "--skip-grant-tables"]);
-        mariadbd.args(["--skip-innodb", "--default-storage-engine=MyISAM"]);
-        mariadbd.args([format!("--datadir={dir}"), format!("--tmpdir={dir}"), format!("--socket={dir}/db.sock")]);
+        mariadbd.args(mariadb_line(&files).split_whitespace()).arg("--skip-networking");
         let database = Self { server: Process::spawn(&mut mariadbd), files };
         database.server.wait_until("MariaDB to listen", || UnixStream::connect(database.socket()).is_ok());
         database

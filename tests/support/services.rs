@@ -4,6 +4,7 @@ use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 
+use super::database::mariadb_line;
 use super::{AS_NOBODY, Php, Process, Scratch, command, run};
 
 pub struct Service {
@@ -47,9 +48,9 @@ impl Service {
         let dir = service.files.dir().display();
         let port = service.port;
         run(command(AS_NOBODY).args(["mkdir", "test", "performance_schema"]).current_dir(service.files.dir())).ok();
+        let server = mariadb_line(&service.files);
         let line = format!(
-            "/usr/sbin/mariadbd --no-defaults --skip-grant-tables --skip-innodb --default-storage-engine=MyISAM \
-             --datadir={dir} --tmpdir={dir} --socket={dir}/db.sock --bind-address=127.0.0.1 --port={port} \
+            "{server} --bind-address=127.0.0.1 --port={port} \
              --ssl-key={dir}/key.pem --ssl-cert={dir}/certificate.pem --performance-schema \
              --performance-schema-max-digest-length=8000 --max-digest-length=8000"
         );

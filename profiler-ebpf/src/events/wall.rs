@@ -7,17 +7,16 @@ use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::extras::wanted;
 use profiler_common::io::LONG_WAIT;
 use profiler_common::maps::Counter;
-use profiler_common::waits::{STACK_SLOTS, Wait, WaitKind, classify, descriptor_of};
+use profiler_common::waits::{SOCKET_FILE, STACK_SLOTS, Wait, WaitKind, classify, descriptor_of};
 use profiler_common::wire::Tag;
 use profiler_common::words::wrap;
 
 use crate::calls::sqlite;
 use crate::globals::status;
-use crate::kernel::{Task, current_ids};
+use crate::kernel::{Task, current_ids, mode_of};
 use crate::maps::{ENGINES, SAMPLE_SLOT, WAITS, count, send, setting};
 use crate::php_thread::PhpThread;
 use crate::registers::Registers;
-use crate::socket::SOCKET_FILE;
 use crate::thread::Thread;
 use crate::work::WORK;
 use crate::{extras, url, user};
@@ -166,7 +165,7 @@ extern "C" fn classify_wait(tid: u32, state: u32, socket: u32) -> u32 {
     }
     let (call, arguments) = Registers::current().system_call();
     wait.descriptor = descriptor_of(call, arguments, user::word);
-    let mode = |descriptor| if descriptor == socket { SOCKET_FILE.into() } else { Task::current().mode_of(descriptor) };
+    let mode = |descriptor| if descriptor == socket { SOCKET_FILE } else { mode_of(Task::current().file(descriptor)) };
     wait.kind = match classify(call, wait.descriptor, mode) {
         // A page fault, `open`, `fsync` and the like.
         WaitKind::Other if state & UNINTERRUPTIBLE != 0 => WaitKind::Disk as u8,

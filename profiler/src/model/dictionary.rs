@@ -52,8 +52,12 @@ pub struct Dictionary {
 }
 
 impl Dictionary {
+    pub fn leaf(&self, stack: StackId) -> Option<&Frame> {
+        self.stacks.pop(stack).map(|(_, leaf)| &self.frames[leaf.frame])
+    }
+
     pub fn is_wait(&self, stack: StackId) -> bool {
-        self.stacks.pop(stack).is_some_and(|(_, leaf)| self.frames[leaf.frame].kind == FrameKind::Wait)
+        self.leaf(stack).is_some_and(|leaf| leaf.kind == FrameKind::Wait)
     }
 
     /// Which part of wall time a stack is, in a capture that [marks waits](Capture::marks_waits).

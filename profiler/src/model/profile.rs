@@ -67,8 +67,6 @@ impl Profile {
     }
 
     pub fn total(&self) -> Weight {
-        let mut total = Weight::default();
-        self.own.iter().for_each(|&weight| total += weight);
-        total
+        self.own.iter().copied().sum()
     }
 }

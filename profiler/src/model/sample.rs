@@ -1,5 +1,6 @@
 //! A cost, charged to a stack.
 
+use std::iter::Sum;
 use std::ops::{AddAssign, Range};
 
 use super::{Metric, Request, StackId, Thread, Time};
@@ -51,6 +52,14 @@ impl Weight {
     /// Bytes from before the attach have no count, so neither field alone tells.
     pub fn is_zero(self) -> bool {
         self == Self::default()
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Self>>(weights: I) -> Self {
+        let mut total = Self::default();
+        weights.for_each(|weight| total += weight);
+        total
     }
 }
 

@@ -124,6 +124,11 @@ impl CaptureSummary {
         self.pids.insert(pid);
     }
 
+    /// Whether any capture followed the calls to other servers.
+    pub fn has_calls(&self) -> bool {
+        self.captures.iter().any(|capture| capture.has_calls)
+    }
+
     pub fn calls(&self) -> Option<u64> {
         self.events.get(&Metric::Io).copied()
     }

@@ -218,9 +218,8 @@ impl MetricSums {
         }
     }
 
-    /// Whether any capture followed the calls to other servers.
     pub fn has_calls(&self) -> bool {
-        self.summary.captures.iter().any(|capture| capture.has_calls)
+        self.summary.has_calls()
     }
 
     pub fn profile(mut self, shaper: &Shaper, scanned: &ScanResult) -> Profile {

@@ -11,7 +11,7 @@ use crate::analysis::route::{RouteId, Routes};
 use crate::analysis::traffic::Lengths;
 use crate::model::words::percent;
 use crate::model::{Dictionary, Event, FrameKind, Metric, Profile, Sample, Unit};
-use crate::render::views::io::{TEXT_WIDTH, statement_name};
+use crate::render::views::io::{TEXT_WIDTH, statement_name, time_cell};
 
 const MAX_CALLS: usize = 500;
 
@@ -103,21 +103,19 @@ impl Listing {
         }
         for wait in window.samples.iter().filter(|sample| names.is_wait(sample.stack) && keeps(sample)) {
             let Some((stack, _)) = names.stacks.pop(wait.stack) else { continue };
-            let has_statement =
-                names.stacks.pop(stack).is_some_and(|(_, leaf)| names.frames[leaf.frame].call_kind().is_some());
+            let has_statement = names.leaf(stack).is_some_and(|leaf| leaf.call_kind().is_some());
             if has_statement && !ended.contains(&(wait.thread, stack)) {
                 meter.add(names, Event::Sample(Sample { metric: Metric::Io, stack, count: 0, ..*wait }));
             }
         }
         let calls = meter.finish(names);
-        let time = |time: Option<u64>| time.map_or("-".to_owned(), |time| Unit::Nanoseconds.human(time));
         let rows = calls.statements.iter().take(MAX_CALLS).map(|row| {
             let share = format!("{:.1}%", percent(row.total.value, calls.profile.total().value));
             let count = if row.is_counted() { row.total.count.to_string() } else { "-".to_owned() };
             let caller =
                 row.callers.first().map(|caller| format!("{}:{}", caller.file, caller.line)).unwrap_or_default();
             let name = statement_name(row, &calls, TEXT_WIDTH);
-            vec![share, time(Some(row.total.value)), count, time(row.p95()), name, caller]
+            vec![share, Unit::Nanoseconds.human(row.total.value), count, time_cell(row.p95()), name, caller]
         });
         Self { header: vec!["Share", "Total", "Ended", "p95", "Statement", "From"], figures: 4, rows: rows.collect() }
     }

@@ -169,8 +169,7 @@ impl CallMeter {
             };
             let by_route = by_route.into_iter().map(&mut on_route).collect();
             let callers = callers(by_stack, names, &mut sites);
-            let mut total = Weight::default();
-            callers.iter().for_each(|caller| total += caller.total);
+            let total = callers.iter().map(|caller| caller.total).sum();
             statements.push(StatementRow {
                 kind: frame.call_kind().unwrap_or(CallKind::Other),
                 text: frame.name.clone(),
@@ -193,7 +192,7 @@ impl CallMeter {
 impl Calls {
     /// Whether the captures followed calls, so that one that isn't here wasn't made.
     pub fn were_recorded(&self) -> bool {
-        self.profile.summary.captures.iter().any(|capture| capture.has_calls)
+        self.profile.summary.has_calls()
     }
 }
 
@@ -203,6 +202,13 @@ impl Repeats {
         self.calls += other.calls;
         self.most = self.most.max(other.most);
         self.squares += other.squares;
+    }
+}
+
+impl Service {
+    /// As for a [statement](StatementRow::is_counted).
+    pub fn is_counted(&self) -> bool {
+        &*self.peer != SQLITE
     }
 }
 
@@ -257,10 +263,9 @@ fn services(statements: &[StatementRow]) -> Vec<Service> {
     }
     let service = |((peer, _), rows): ((&Text, _), Vec<&StatementRow>)| {
         let kind = rows.iter().map(|row| row.kind).find(|&kind| kind != CallKind::Other).unwrap_or(CallKind::Other);
-        let mut total = Weight::default();
-        for row in rows {
-            total += Weight { count: if row.kind == kind { row.total.count } else { 0 }, ..row.total };
-        }
+        let part =
+            |row: &StatementRow| Weight { count: if row.kind == kind { row.total.count } else { 0 }, ..row.total };
+        let total = rows.into_iter().map(part).sum();
         Service { kind, peer: peer.clone(), total }
     };
     let mut services: Vec<_> = by_peer.into_iter().map(service).collect();

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::words::is_among;
 use crate::analysis::route::{is_random_base64, is_word, mask_secrets};
 
 /// The rest of a longer one is left out.
@@ -89,9 +90,7 @@ fn part_shape(part: &str) -> String {
     match (letters.len(), digits) {
         (0, _) => "{n}".to_owned(),
         (_, 0) if is_name && !(may_be_hex && letters.len() > 5) => part.to_owned(),
-        _ if ODD_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(part)) || VERSION.is_match(part) => {
-            part.to_owned()
-        }
+        _ if is_among(part.as_bytes(), ODD_WORDS) || VERSION.is_match(part) => part.to_owned(),
         (4.., 1..) if is_name && !may_be_hex => format!("{letters}{{n}}"),
         _ => ID.to_owned(),
     }

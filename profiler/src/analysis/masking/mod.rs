@@ -5,6 +5,7 @@ mod redis;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub use key::{host_shape, key_shape, request_shape, url_shape};
 pub use redis::redis_command;

@@ -1,6 +1,7 @@
 //! Which argument of a Redis command is its key. No other is shown, since it can be a value or a password.
 
 use super::key_shape;
+use super::words::is_among;
 
 /// Those whose first argument is a key, a pattern of keys or a channel.
 const KEYED: &str = "APPEND BITCOUNT BITFIELD BITPOS BLMOVE BLPOP BRPOP BRPOPLPUSH BZPOPMAX BZPOPMIN COPY DECR DECRBY DEL \
@@ -24,7 +25,7 @@ pub fn redis_command(arguments: &[&[u8]]) -> Option<String> {
     let is_of_keyed_family = name != "HELLO" && ["H", "Z", "GEO", "JSON."].iter().any(|start| name.starts_with(start));
     let key = match arguments {
         [_, _, count, key, ..] if runs_script && *count != b"0" => key,
-        [_, key, ..] if is_of_keyed_family || KEYED.split(' ').any(|keyed| keyed == name) => key,
+        [_, key, ..] if is_of_keyed_family || is_among(name.as_bytes(), KEYED) => key,
         _ => return Some(name),
     };
     Some(format!("{name} {}", key_shape(key)))

@@ -42,7 +42,7 @@ impl CallTotals {
 
 impl RequestCalls {
     pub fn add(&mut self, names: &Dictionary, call: &Sample) {
-        let Some(statement) = names.stacks.pop(call.stack).map(|(_, leaf)| &names.frames[leaf.frame]) else { return };
+        let Some(statement) = names.leaf(call.stack) else { return };
         let Some(class) = statement.call_kind().and_then(|kind| kind.class()) else { return };
         let total = &mut self.totals.0[class as usize];
         total.count = total.count.saturating_add(call.count);

@@ -36,9 +36,7 @@ impl Costs {
     }
 
     pub fn total(&self, metric: Metric) -> Weight {
-        let mut total = Weight::default();
-        self.of(metric).for_each(|(_, weight)| total += weight);
-        total
+        self.of(metric).map(|(_, weight)| weight).sum()
     }
 
     /// Follows the costliest callee from the root. Gives the names on the way, and the cost under the last.

@@ -2,15 +2,14 @@
 
 use profiler_common::io::MAX_STATEMENT;
 use profiler_common::io::driver::{self, Driver, SQLITE_STATEMENT_WORDS, starts_statement};
-use profiler_common::layout::{STRING_BYTES, STRING_LENGTH};
-use profiler_common::values::{TYPE_STRING, ValueLayout, at};
+use profiler_common::values::{TYPE_STRING, ValueLayout};
 
 use super::ThreadState;
 use crate::analysis::masking::{Dialect, key_shape, mask_sql, redis_command, request_shape, url_shape};
 use crate::linux::memory::{Memory, is_pointer};
 use crate::model::{CallKind, FrameKind, Text};
 use crate::php::drivers;
-use crate::php::values::{Value, Values};
+use crate::php::values::{Value, Values, string_start};
 
 /// curl's handle has the parts of its URL within this many words, at a place that varies by version.
 const CURL_WORDS: usize = 1024;
@@ -63,9 +62,7 @@ impl Reader<'_> {
 
     /// The start of a `zend_string`, and whether there is more.
     fn string(&self, string: u64) -> Option<(Vec<u8>, bool)> {
-        let length: u64 = self.memory.get(string, STRING_LENGTH)?;
-        let mut bytes = vec![0; length.min(MAX_STATEMENT as u64) as usize];
-        self.memory.read(at(string, STRING_BYTES), &mut bytes)?;
+        let (bytes, length) = string_start(self.memory, string, MAX_STATEMENT as u64)?;
         Some((bytes, length > MAX_STATEMENT as u64))
     }
 

@@ -56,7 +56,7 @@ impl<'a> Values<'a> {
             TYPE_ARRAY | TYPE_OBJECT if self.path.contains(&word) => Some(Value::Recursion),
             TYPE_ARRAY => self.inside(word, Self::array),
             TYPE_OBJECT => self.inside(word, Self::object),
-            TYPE_STRING => self.string_within(word, most).map(|(bytes, length)| Value::string(&bytes, length)),
+            TYPE_STRING => string_start(self.memory, word, most).map(|(bytes, length)| Value::string(&bytes, length)),
             TYPE_RESOURCE => self.memory.get(word, RESOURCE_HANDLE).map(|id| Value::Resource { id }),
             _ => Value::scalar(kind, word),
         };
@@ -93,20 +93,20 @@ impl<'a> Values<'a> {
     }
 
     fn string(&self, string: u64) -> Option<(Vec<u8>, u64)> {
-        self.string_within(string, MAX_STRING)
-    }
-
-    /// The start of a `zend_string`, and its whole length.
-    fn string_within(&self, string: u64, most: u64) -> Option<(Vec<u8>, u64)> {
-        let length: u64 = self.memory.get(string, STRING_LENGTH)?;
-        let mut bytes = vec![0; length.min(most) as usize];
-        self.memory.read(at(string, STRING_BYTES), &mut bytes)?;
-        Some((bytes, length))
+        string_start(self.memory, string, MAX_STRING)
     }
 
     fn name(&self, string: u64) -> Option<String> {
         self.string(string).map(|(bytes, _)| Text::new(bytes).to_string())
     }
+}
+
+/// At most `most` bytes of a `zend_string`, and its whole length.
+pub fn string_start(memory: &Memory, string: u64, most: u64) -> Option<(Vec<u8>, u64)> {
+    let length: u64 = memory.get(string, STRING_LENGTH)?;
+    let mut bytes = vec![0; length.min(most) as usize];
+    memory.read(at(string, STRING_BYTES), &mut bytes)?;
+    Some((bytes, length))
 }
 
 enum Key {

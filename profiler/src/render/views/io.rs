@@ -33,9 +33,8 @@ pub fn write(calls: &Calls, format: Format, options: &RenderOptions, out: &mut d
 pub fn sheet(calls: &Calls, limit: usize, width: usize) -> Sheet {
     let whole = calls.profile.total().value;
     let service = |service: &Service| {
-        let is_counted = &*service.peer != SQLITE;
         let share = format!("{:.1}%", percent(service.total.value, whole));
-        let [count, time] = totals(service.total, is_counted);
+        let [count, time] = totals(service.total, service.is_counted());
         vec![count, time, share, service_name(service)]
     };
     let has_requests = calls.statements.iter().any(|row| row.repeats().is_some());
@@ -43,8 +42,7 @@ pub fn sheet(calls: &Calls, limit: usize, width: usize) -> Sheet {
     let (shown, others) = calls.statements.split_at(limit.min(calls.statements.len()));
     let mut rows: Vec<_> = shown.iter().flat_map(|row| statement_rows(row, calls, width)).collect();
     if !others.is_empty() {
-        let mut total = Weight::default();
-        others.iter().for_each(|row| total += row.total);
+        let total = others.iter().map(|row| row.total).sum();
         rows.push(partial_row(totals(total, true), format!("[{}]", count(others.len() as u64, "other statement"))));
     }
     if !has_requests {
@@ -55,9 +53,8 @@ pub fn sheet(calls: &Calls, limit: usize, width: usize) -> Sheet {
     let mut services: Vec<_> = shown.iter().map(service).collect();
     if !others.is_empty() {
         let peer = Text::new(format!("[{}]", count(others.len() as u64, "other service")));
-        let mut rest = Service { kind: CallKind::Other, peer, total: Weight::default() };
-        others.iter().for_each(|other| rest.total += other.total);
-        services.push(service(&rest));
+        let total = others.iter().map(|other| other.total).sum();
+        services.push(service(&Service { kind: CallKind::Other, peer, total }));
     }
     let tables =
         vec![Table { header: vec!["Count", "Total", "Share", "Service"], rows: services }, Table { header, rows }];
@@ -104,6 +101,11 @@ fn totals(total: Weight, is_counted: bool) -> [String; 2] {
     if is_counted { [total.count.to_string(), time] } else { ["-".to_owned(), format!("~{time}")] }
 }
 
+/// From nanoseconds, or "-" if they are unknown.
+pub fn time_cell(time: Option<u64>) -> String {
+    time.map_or("-".to_owned(), |time| Unit::Nanoseconds.human(time))
+}
+
 fn partial_row([count, time]: [String; 2], name: String) -> Vec<String> {
     let mut row = vec![String::new(); 7];
     row[0] = count;
@@ -113,13 +115,13 @@ fn partial_row([count, time]: [String; 2], name: String) -> Vec<String> {
 }
 
 fn statement_rows(row: &StatementRow, calls: &Calls, width: usize) -> Vec<Vec<String>> {
-    let time = |time: Option<u64>| time.map_or("-".to_owned(), |time| Unit::Nanoseconds.human(time));
     let repeats =
         row.repeats().map_or("-".to_owned(), |repeats| mean_count(repeats.calls as f64 / repeats.requests as f64));
     let [count_cell, total] = totals(row.total, row.is_counted());
     let slowest = row.p95().map(|_| row.slowest);
     let name = statement_name(row, calls, width);
-    let mut rows = vec![vec![count_cell, repeats, total, time(row.mean()), time(row.p95()), time(slowest), name]];
+    let mut rows =
+        vec![vec![count_cell, repeats, total, time_cell(row.mean()), time_cell(row.p95()), time_cell(slowest), name]];
     let shown = if row.callers.len() == CALLERS + 1 { CALLERS + 1 } else { CALLERS };
     for caller in row.callers.iter().take(shown) {
         let share = match (row.callers.len(), row.total.count) {
@@ -182,8 +184,9 @@ fn data(calls: &Calls, title: &str, out: &mut dyn Write) -> io::Result<()> {
     coverage(&calls.profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
     object.field("requests", calls.profile.summary.completed)?;
     object.field("notes", notes(calls))?;
-    let service = |Service { kind, peer, total }: &Service| {
-        let count = (&**peer != SQLITE).then_some(total.count);
+    let service = |service: &Service| {
+        let Service { kind, peer, total } = service;
+        let count = service.is_counted().then_some(total.count);
         json!({ "kind": kind.to_string(), "peer": &**peer, "count": count, "time": microseconds(total.value) })
     };
     object.rows("services", calls.services.iter().map(service))?;

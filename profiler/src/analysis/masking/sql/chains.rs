@@ -1,7 +1,7 @@
 //! Folds the lists that have no brackets: `a = ? OR a = ?`, and the branches of a `CASE`.
 
-use super::lexer::is_among;
 use super::lists::Piece;
+use crate::analysis::masking::words::is_among;
 
 /// In pieces. A longer item is kept.
 const LONGEST_ITEM: usize = 64;

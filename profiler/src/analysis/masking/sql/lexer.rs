@@ -112,11 +112,6 @@ pub fn lex(text: &[u8], dialect: Dialect, is_cut: bool) -> (Vec<Lexeme<'_>>, boo
     (all, false)
 }
 
-/// `words` has a space between each two.
-pub fn is_among(word: &[u8], words: &str) -> bool {
-    words.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
-}
-
 /// Whether one reading of a text has a word where another has a value.
 fn shows_value_of(one: &[Lexeme<'_>], other: &[Lexeme<'_>]) -> bool {
     one.iter().filter(|lexeme| lexeme.token != Token::Value).any(|shown| {

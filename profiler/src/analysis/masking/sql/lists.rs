@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lexer::is_among;
+use crate::analysis::masking::words::is_among;
 
 pub const VALUE: &[u8] = b"?";
 const VALUES: &[u8] = b"...";

@@ -13,9 +13,10 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 pub use self::lexer::Dialect;
-use self::lexer::{Token, is_among};
+use self::lexer::Token;
 use self::lists::{Piece, Statement};
 use self::names::DoubleQuotes;
+use super::words::is_among;
 
 /// Ends a text of which the rest is missing.
 pub const CUT: &str = " [cut]";

@@ -3,8 +3,9 @@
 //! It is a name in PostgreSQL. In SQLite it can be either, and in MySQL that depends on `ANSI_QUOTES`. There, its place
 //! must show which.
 
-use super::lexer::{Dialect, Lexeme, Token, is_among};
+use super::lexer::{Dialect, Lexeme, Token};
 use super::lists::Statement;
+use crate::analysis::masking::words::is_among;
 
 const BEFORE_CONDITION: &str = "WHERE AND OR ON SET NOT HAVING ( ,";
 const COMPARISONS: &str = "= < > ! IN IS LIKE NOT BETWEEN";

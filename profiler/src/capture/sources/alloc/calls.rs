@@ -238,5 +238,5 @@ impl Decode for CallDecoder {
 
 /// PHP asks for its own usage in other places too.
 fn is_memory_get_usage(names: &Dictionary, stack: StackId) -> bool {
-    names.stacks.pop(stack).is_some_and(|(_, leaf)| &*names.frames[leaf.frame].name == "memory_get_usage")
+    names.leaf(stack).is_some_and(|leaf| &*leaf.name == "memory_get_usage")
 }

@@ -204,6 +204,5 @@ impl CallDecoder {
 }
 
 fn built_in_of(stack: StackId, names: &Dictionary) -> Text {
-    let leaf = names.stacks.pop(stack).map(|(_, leaf)| &names.frames[leaf.frame]);
-    leaf.filter(|leaf| leaf.kind == FrameKind::Internal).map(|leaf| leaf.name.clone()).unwrap_or_default()
+    names.leaf(stack).filter(|leaf| leaf.kind == FrameKind::Internal).map(|leaf| leaf.name.clone()).unwrap_or_default()
 }

@@ -1,0 +1,6 @@
+//! Lists of keywords and names, each written as one string.
+
+/// `words` has a space between each two. Case doesn't matter.
+pub fn is_among(word: &[u8], words: &str) -> bool {
+    words.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
+}
