@@ -56,8 +56,10 @@ fn dump_shows_what_a_stuck_script_has_asked() {
         let mut script = script(&code);
         script.send("\n");
         let dump = wait_for(&line, || {
-            let dump = run(&mut phpbpf(&format!("dump -p {}", script.pid()))).ok();
-            if dump.contains(&line) { Ok(dump) } else { Err(dump + &script.stdout()) }
+            let dump = run(&mut phpbpf(&format!("dump -p {}", script.pid())));
+            assert_eq!(script.status(), None, "{code}\n{}", script.stdout());
+            let dump = dump.ok();
+            if dump.contains(&line) { Ok(dump) } else { Err(dump) }
         });
         assert!(!dump.split_once('\n').unwrap().1.contains("secret"), "{dump}");
     }

@@ -26,7 +26,7 @@ pub fn statement(memory: &Memory, layout: ValueLayout, thread: &ThreadState) -> 
     let reader = Reader { memory, layout };
     let mut frames = thread.frames.iter().map(|(frame, _)| frame).zip(thread.addresses.iter().copied()).rev();
     let (leaf, frame) = frames.next().filter(|(leaf, address)| leaf.kind == FrameKind::Internal && *address != 0)?;
-    if let Some(driver) = drivers::named(&leaf.name).filter(|driver| !driver.has(Driver::WRITES | Driver::CURL_MULTI)) {
+    if let Some(driver) = drivers::named(&leaf.name).filter(|driver| !driver.has(Driver::WRITES | Driver::CURL)) {
         return Some((CallKind::Sql, reader.sql(&leaf.name, driver, frame)?));
     }
     let first = || reader.argument(frame, 1);
