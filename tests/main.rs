@@ -23,6 +23,7 @@ mod regression;
 mod reloads;
 mod requests;
 mod responses;
+mod routes;
 mod serve;
 mod servers;
 mod snapshot;

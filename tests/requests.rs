@@ -203,12 +203,11 @@ fn calls_of_a_request_function_are_requests_and_time_outside_is_idle() {
         let flags = format!("-e {event} -F 1999 --request-function Jobs::resize --request-function jobs::MAIL");
         let profile = Profile::of(&flags, Php::under_test().script_words("waits/worker.php"));
         let report = profile.json("--view requests");
-        assert_eq!(report["counts"], "inferred", "{report:#}");
+        assert_eq!(report["counts"], "exact", "{report:#}");
         for name in ["Jobs::resize", "Jobs::mail"] {
             assert_eq!(route(&report, name)["count"], 10, "{event}: {report:#}");
         }
-        // Each lasts at least 25 ms, which is known to within a sample at either end.
-        assert!(route(&report, "Jobs::mail")["p50"].as_u64().unwrap() >= 23_500, "{event}: {report:#}");
+        assert!(route(&report, "Jobs::mail")["p50"].as_u64().unwrap() >= 24_700, "{event}: {report:#}");
         let waits = profile.folded.ending("[wait: sleep]");
         assert!(waits.with("idle").is_empty() && waits.with("Jobs::mail").is_empty() == (event == "cpu"), "{waits}");
     }

@@ -2,17 +2,15 @@
 //!
 //! The functions take `word`, which reads the process's memory and gives 0 where it can't.
 
-use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
 
 use crate::layout::*;
 use crate::values::*;
 use crate::wire::Tag;
 
 pub const MAX_PEEKS: usize = 4;
-pub const MAX_NAME: usize = 32;
-/// How many frames from the leaf, and how many of a function's variables, are searched for a name.
+/// How many frames from the leaf are searched for a name.
 pub const PEEK_FRAMES: u32 = 64;
-const PEEK_VARIABLES: u32 = 64;
 /// A longer string is cut.
 pub const MAX_PEEKED: usize = 256;
 
@@ -27,23 +25,6 @@ pub mod wanted {
     pub const WHOLE_URL: u32 = 1 << 4;
 }
 
-/// The value of the `EXTRAS_SETTINGS` map for each PHP version.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct ExtrasSettings {
-    pub layout: ValueLayout,
-    pub peeks: [Peek; MAX_PEEKS],
-}
-
-/// The name of a variable; its length is 0 for none.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Peek {
-    pub length: u64,
-    hash: u64,
-    name: [u64; MAX_NAME / 8],
-}
-
 /// Followed by its text, if it has any.
 #[derive(Clone, Copy, Debug, Default, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
@@ -52,7 +33,7 @@ pub struct Extra {
     pub tid: u32,
     /// That of the sample, or of the start of the wait, that it belongs to.
     pub time: u64,
-    /// One of the constants below.
+    /// One of the constants below; under [`Tag::Fact`], the index of its [`Step`](crate::lookup::Step).
     pub kind: u32,
     /// Of a variable: its `zval`'s type.
     pub value_type: u32,
@@ -70,49 +51,8 @@ impl Extra {
     pub const SCRIPT: u32 = 1;
     pub const QUERY: u32 = 2;
     pub const COOKIE: u32 = 3;
-    /// Plus the index of the [`Peek`].
+    /// Plus the index in the `PEEKS` map.
     pub const PEEK: u32 = 4;
-}
-
-impl Peek {
-    /// `name` is ASCII, which every version hashes alike in `zend_inline_hash_func`.
-    pub fn new(name: &[u8]) -> Self {
-        let hash = name.iter().fold(5381u64, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
-        let mut peek = Self { length: name.len() as u64, hash: hash | 1 << 63, name: [0; MAX_NAME / 8] };
-        bytemuck::bytes_of_mut(&mut peek.name).iter_mut().zip(name).for_each(|(to, &from)| *to = from);
-        peek
-    }
-
-    /// Whether a `zend_string` is this name.
-    #[inline(always)]
-    fn is(&self, string: u64, word: impl Fn(u64) -> u64) -> bool {
-        if word(at(string, STRING_HASH)) != self.hash || word(at(string, STRING_LENGTH)) != self.length {
-            return false;
-        }
-        let mut difference = 0;
-        for (index, &part) in self.name.iter().enumerate() {
-            // What follows a string's end is left over from before. ASCII leaves each byte's top bit free.
-            let mask = ((part.wrapping_add(0x7f7f_7f7f_7f7f_7f7f) & 0x8080_8080_8080_8080) >> 7).wrapping_mul(0xff);
-            difference |= (word(at(string, STRING_BYTES + index as u32 * 8)) & mask) ^ part;
-        }
-        difference == 0
-    }
-
-    /// The address of its `zval` in a symbol table, or 0.
-    #[inline(always)]
-    pub fn in_table(&self, table: u64, word: impl Fn(u64) -> u64 + Copy) -> u64 {
-        find(table, self.hash, |key| self.is(key, word), word)
-    }
-
-    /// The address of its `zval` among the slots of a frame of PHP code, or 0.
-    #[inline(always)]
-    pub fn in_slots(&self, layout: &ValueLayout, frame: u64, word: impl Fn(u64) -> u64 + Copy) -> u64 {
-        let function = word(at(frame, FRAME_FUNCTION));
-        let count = half(at(function, layout.function_variable_count), word);
-        let names = word(at(function, layout.function_variables));
-        let mut numbers = (0..PEEK_VARIABLES).take_while(|&number| number < count);
-        numbers.find(|&number| self.is(word(at(names, number * 8)), word)).map_or(0, |found| layout.slot(frame, found))
-    }
 }
 
 /// The line on which the function of a frame begins, as a stack has it; 0 if it isn't PHP code.
@@ -126,15 +66,9 @@ pub fn first_line(layout: &Layout, frame: u64, word: impl Fn(u64) -> u64) -> u32
     }
 }
 
-/// Fills in an extra's value, and gives the address and length of its text. `None` if the variable is unset.
+/// Fills in an extra's value, and gives the address and whole length of its text. `None` if the variable is unset.
 #[inline(always)]
-pub fn describe(
-    extra: &mut Extra,
-    layout: &ValueLayout,
-    zval: u64,
-    word: impl Fn(u64) -> u64 + Copy,
-) -> Option<(u64, usize)> {
-    let (kind, value) = layout.resolve(zval, word);
+pub fn describe(extra: &mut Extra, (kind, value): Value, word: impl Fn(u64) -> u64 + Copy) -> Option<(u64, usize)> {
     let number = |offset| u64::from(half(at(value, offset), word));
     let (number, string) = match kind {
         TYPE_UNDEFINED => return None,
@@ -147,5 +81,5 @@ pub fn describe(
     let length = if string == 0 { 0 } else { word(at(string, STRING_LENGTH)) };
     extra.value_type = kind;
     extra.numbers = [number, length];
-    Some((at(string, STRING_BYTES), length.min(MAX_PEEKED as u64) as usize))
+    Some((at(string, STRING_BYTES), length as usize))
 }

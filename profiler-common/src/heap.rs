@@ -17,8 +17,6 @@ layout! {
     eg_error_handlers = "offsetof(zend_executor_globals, user_error_handlers)",
     eg_exception_handler = "offsetof(zend_executor_globals, user_exception_handler)",
     eg_exception_handlers = "offsetof(zend_executor_globals, user_exception_handlers)",
-    eg_objects = "offsetof(zend_executor_globals, objects_store)",
-    eg_exception = "offsetof(zend_executor_globals, exception)",
     eg_lazy_objects = "SINCE(804, offsetof(zend_executor_globals, lazy_objects_store.infos))",
     lazy_initialized = "SINCE(804, ZEND_LAZY_OBJECT_INITIALIZED)",
     callable_size = "SINCE(804, sizeof(zend_fcall_info_cache))",

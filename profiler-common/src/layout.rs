@@ -76,6 +76,7 @@ fixed! {
     SG_METHOD = 8, "offsetof(sapi_globals_struct, request_info.request_method)";
     SG_URI = 48, "offsetof(sapi_globals_struct, request_info.request_uri)";
     SG_CURRENT_USER = 128, "offsetof(sapi_globals_struct, request_info.current_user)";
+    SG_STARTED_TO_TIME = 4, "offsetof(sapi_globals_struct, global_request_time) - offsetof(sapi_globals_struct, sapi_started)";
     FRAME_OPLINE = 0, "offsetof(zend_execute_data, opline)";
     FRAME_FUNCTION = 24, "offsetof(zend_execute_data, func)";
     FRAME_THIS = 32, "offsetof(zend_execute_data, This.value)";

@@ -31,13 +31,14 @@ pub struct Settings {
     pub hooks_everywhere: u32,
     /// Bits of [`wanted`](crate::extras::wanted).
     pub extras: u32,
-    /// Send the stack of each wait, even if user space has it already.
-    pub every_wait: u32,
+    /// Only jobs are requests, and those of a server are not.
+    pub jobs_only: u32,
     /// The frames kept from the outer end of a stack that is deeper than `depth`.
     pub outer_frames: u32,
     /// Calls to other servers are followed.
     pub io: u32,
-    pub padding: u32,
+    /// Jobs are to be counted, so user space must hear of a worker at once.
+    pub counts_jobs: u32,
 }
 
 /// Offsets in the running kernel's structures, from its BTF.
@@ -113,11 +114,14 @@ pub struct Engine {
     pub executor: u64,
     /// `sapi_globals`, likewise.
     pub sapi: u64,
+    /// `core_globals`, likewise.
+    pub core: u64,
     /// `zend_flf_functions`.
     pub frameless: u64,
     /// `execute_ex`, the interpreter's loop.
     pub interpreter: u64,
-    /// `php_request_startup` and `zend_mm_shutdown`.
+    /// `php_request_startup` and `zend_mm_shutdown`. In a host that may keep a script running from one request to
+    /// the next, the start is `sapi_activate`.
     pub request_start: u64,
     pub request_end: u64,
     /// `zend_throw_exception_internal`.
@@ -125,11 +129,15 @@ pub struct Engine {
     /// `GC_G(gc_active)` and `GC_G(gc_runs)`, in a process whose collector is watched.
     pub collecting: u64,
     pub collections: u64,
-    /// The place in `fastcgi_finish_request()` at which the response is complete, in a process that has a breakpoint there.
-    pub response_end: u64,
-    /// Non-zero if there was no room for a breakpoint there beside the two at a request's ends.
+    /// `sapi_send_headers`, in a process that has a breakpoint there.
+    pub headers: u64,
+    /// `sapi_deactivate`, likewise. It ends a request that its script outlives.
+    pub worker_end: u64,
+    /// Non-zero if there was no room for those beside the two breakpoints at a request's ends.
     pub lacks_register: u64,
-    /// User space's number for the breakpoints that the process has on those, or 0.
+    /// User space's number for the watchpoints that count its jobs, or 0.
+    pub job_watches: u64,
+    /// User space's number for its breakpoints, or 0.
     pub hooks: u64,
     pub interpreter_size: u32,
     /// An index into `LAYOUTS`.
@@ -164,6 +172,9 @@ impl Engine {
     /// The SAPI is lsphp.
     pub const LITESPEED: u32 = 1 << 9;
 
+    /// The SAPI is php-fpm.
+    pub const FPM: u32 = 1 << 12;
+
     /// The VM is the tail-call one, which passes its opline from handler to handler as an argument.
     pub const TAIL_CALLS: u32 = 1 << 10;
     /// The VM keeps its opline in no fixed place, and seldom saves it.
@@ -174,10 +185,10 @@ impl Engine {
         self.flags & flag != 0
     }
 
-    /// Whether one watchpoint marks both ends of a request, which leaves a debug register for `response_end`.
+    /// Whether one watchpoint marks both ends of a request, which leaves a debug register for `headers`.
     #[inline(always)]
     pub fn watches_requests(&self) -> bool {
-        self.response_end != 0 && self.lacks_register != 0
+        self.headers != 0 && self.lacks_register != 0
     }
 
     /// Moves the addresses that lie in the binary.
@@ -187,6 +198,7 @@ impl Engine {
         if !self.has(Self::THREADED) {
             self.executor = moved(self.executor);
             self.sapi = moved(self.sapi);
+            self.core = moved(self.core);
         }
         self.request_start = moved(self.request_start);
         self.request_end = moved(self.request_end);
@@ -238,11 +250,22 @@ pub enum Counter {
     AllocCall,
     Request,
     Socket,
+    Route,
     /// No loss: a selected process has started an executable that is known to be PHP.
     PhpStart,
+    /// Nor this: a request that wasn't seen to start has sent its headers.
+    Headers,
 }
 
 impl Counter {
-    pub const ALL: [Self; 6] =
-        [Self::RingFull, Self::TableFull, Self::AllocCall, Self::Request, Self::Socket, Self::PhpStart];
+    pub const ALL: [Self; 8] = [
+        Self::RingFull,
+        Self::TableFull,
+        Self::AllocCall,
+        Self::Request,
+        Self::Socket,
+        Self::Route,
+        Self::PhpStart,
+        Self::Headers,
+    ];
 }

@@ -104,6 +104,8 @@ pub enum Action {
     RequestEnd,
     /// `zend_mm_shutdown`
     HeapDropped,
+    /// `sapi_send_headers`. It sends no [`Call`], only the request's route.
+    Headers,
 }
 
 /// Any probed call but a free, as it begins.

@@ -1,14 +1,13 @@
-//! Finds the URL that the client asked for. Behind a front controller PHP's own `request_uri` is
+//! Finds the URL and the host that the client asked for. Behind a front controller PHP's own `request_uri` is
 //! just `/index.php`, and `$_SERVER` may never be built.
 
 use crate::maps::Engine;
 
-/// In a `fcgi_request`: the slot of its environment's hash table that `REQUEST_URI` falls in.
-const FCGI_SLOT: u64 = 8576;
+/// In a `fcgi_request`: the slots of its environment's hash table.
+const FCGI_SLOTS: u64 = 8296;
+const FCGI_SLOT_COUNT: u64 = 128;
 /// And `ended`, which is set once the whole response has been sent.
 const FCGI_ENDED: u64 = 24;
-/// The first word of `REQUEST_URI`'s `fcgi_hash_bucket`: its name's length above its hash.
-const FCGI_KEY: u64 = 11 << 32 | 1955;
 const FCGI_NAME: u64 = 8;
 const FCGI_VALUE: u64 = 24;
 const FCGI_NEXT: u64 = 32;
@@ -18,6 +17,7 @@ const FCGI_CHAIN: u32 = 8;
 const APACHE_REQUEST: u64 = 8;
 /// In a `request_rec`: `the_request`, which a rewrite leaves as it was.
 const APACHE_REQUEST_LINE: u64 = 48;
+const APACHE_HOST: u64 = 80;
 
 /// The first bytes of an `lsapi_req_header`: "LS", and the type that begins a request.
 const LSAPI_MAGIC: u32 = u32::from_le_bytes(*b"LS\x01\0");
@@ -47,21 +47,54 @@ pub fn url_address(
         found = field(field(context, APACHE_REQUEST), APACHE_REQUEST_LINE);
     } else if engine_flags & Engine::LITESPEED != 0 {
         found = in_packet(uri);
-    // Plain CGI sets the context to 1.
-    } else if engine_flags & Engine::FASTCGI != 0 && context > 1 {
-        let mut bucket = field(context, FCGI_SLOT);
-        for _ in 0..FCGI_CHAIN {
-            if bucket == 0 {
-                break;
-            }
-            if word(bucket) == FCGI_KEY && word(field(bucket, FCGI_NAME)) == u64::from_le_bytes(*b"REQUEST_") {
-                found = field(bucket, FCGI_VALUE);
-                break;
-            }
-            bucket = field(bucket, FCGI_NEXT);
-        }
+    } else if engine_flags & Engine::FASTCGI != 0 {
+        found = fastcgi_variable(context, const { &FastCgiName::new(b"REQUEST_URI") }, word);
     }
     if found == 0 { uri } else { found }
+}
+
+/// The address of a C string that holds the Host header, or 0 where only `$_SERVER` has it.
+#[inline(always)]
+pub fn host_address(engine_flags: u32, context: u64, word: impl Fn(u64) -> u64) -> u64 {
+    if engine_flags & Engine::APACHE != 0 {
+        word(word(context.wrapping_add(APACHE_REQUEST)).wrapping_add(APACHE_HOST))
+    } else if engine_flags & Engine::FASTCGI != 0 {
+        fastcgi_variable(context, const { &FastCgiName::new(b"HTTP_HOST") }, word)
+    } else {
+        0
+    }
+}
+
+struct FastCgiName {
+    /// The first word of its `fcgi_hash_bucket`: its length above its hash.
+    key: u64,
+    first_word: u64,
+}
+
+impl FastCgiName {
+    const fn new(name: &[u8]) -> Self {
+        let length = name.len();
+        let hash = name[3] as u64 * 4 + name[length - 2] as u64 * 16 + name[length - 1] as u64 * 4 + length as u64;
+        let first_word = u64::from_le_bytes([name[0], name[1], name[2], name[3], name[4], name[5], name[6], name[7]]);
+        Self { key: (length as u64) << 32 | hash, first_word }
+    }
+}
+
+#[inline(always)]
+fn fastcgi_variable(context: u64, name: &FastCgiName, word: impl Fn(u64) -> u64) -> u64 {
+    let field = |base: u64, offset| word(base.wrapping_add(offset));
+    // Plain CGI sets the context to 1.
+    let mut bucket = if context > 1 { field(context, FCGI_SLOTS + name.key % FCGI_SLOT_COUNT * 8) } else { 0 };
+    for _ in 0..FCGI_CHAIN {
+        if bucket == 0 {
+            break;
+        }
+        if word(bucket) == name.key && word(field(bucket, FCGI_NAME)) == name.first_word {
+            return field(bucket, FCGI_VALUE);
+        }
+        bucket = field(bucket, FCGI_NEXT);
+    }
+    0
 }
 
 /// Whether a FastCGI request has sent its whole response, as by `fastcgi_finish_request()`.

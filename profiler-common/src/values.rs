@@ -14,6 +14,18 @@ layout! {
     version = "PHP_VERSION_ID / 100",
     eg_vm_stack = "offsetof(zend_executor_globals, vm_stack)",
     eg_symbols = "offsetof(zend_executor_globals, symbol_table)",
+    eg_classes = "offsetof(zend_executor_globals, class_table)",
+    eg_objects = "offsetof(zend_executor_globals, objects_store)",
+    eg_exception = "offsetof(zend_executor_globals, exception)",
+    eg_exit_status = "offsetof(zend_executor_globals, exit_status)",
+    eg_fiber = "SINCE(801, offsetof(zend_executor_globals, active_fiber))",
+    sg_headers = "offsetof(sapi_globals_struct, sapi_headers)",
+    pg_connection = "offsetof(php_core_globals, connection_status)",
+    pg_error_type = "offsetof(php_core_globals, last_error_type)",
+    pg_error_line = "offsetof(php_core_globals, last_error_lineno)",
+    pg_error_message = "offsetof(php_core_globals, last_error_message)",
+    acc_generator = "ZEND_ACC_GENERATOR",
+    acc_variadic = "ZEND_ACC_VARIADIC",
     frame_symbols = "offsetof(zend_execute_data, symbol_table)",
     frame_slots = "ZEND_CALL_FRAME_SLOT * sizeof(zval)",
     call_has_symbols = "ZEND_CALL_HAS_SYMBOL_TABLE << ZEND_CALL_INFO_SHIFT",
@@ -35,6 +47,7 @@ fixed! {
     SG_COOKIE = 24, "offsetof(sapi_globals_struct, request_info.cookie_data)";
     SG_SCRIPT = 40, "offsetof(sapi_globals_struct, request_info.path_translated)";
     FRAME_ARGUMENT_COUNT = 44, "offsetof(zend_execute_data, This.u2.num_args)";
+    FRAME_RESULT = 16, "offsetof(zend_execute_data, return_value)";
     ZVAL_SIZE = 16, "sizeof(zval)";
     ZVAL_TYPE = 8, "offsetof(zval, u1.type_info)";
     STRING_HASH = 8, "offsetof(zend_string, h)";
@@ -91,6 +104,9 @@ pub fn half(address: u64, word: impl Fn(u64) -> u64) -> u32 {
     (word(address & !7) >> ((address & 4) * 8)) as u32
 }
 
+/// A `zval`'s type, and its scalar or the address of what it holds.
+pub type Value = (u32, u64);
+
 impl ValueLayout {
     /// What `memory_get_usage()` and `memory_get_peak_usage()` would give. `None` where PHP's allocator is off.
     #[inline(always)]
@@ -128,22 +144,24 @@ impl ValueLayout {
 
     /// The type and the value of a `zval`, behind any indirection and reference.
     #[inline(always)]
-    pub fn resolve(&self, mut zval: u64, word: impl Fn(u64) -> u64) -> (u32, u64) {
+    pub fn resolve(&self, mut zval: u64, word: impl Fn(u64) -> u64) -> Value {
         let type_of = |zval| word(at(zval, ZVAL_TYPE)) as u32 & 0xff;
-        if type_of(zval) == self.type_indirect {
+        let mut kind = type_of(zval);
+        if kind == self.type_indirect {
             zval = word(zval);
+            kind = type_of(zval);
         }
-        if type_of(zval) == TYPE_REFERENCE {
+        if kind == TYPE_REFERENCE {
             zval = at(word(zval), REFERENCE_VALUE);
+            kind = type_of(zval);
         }
-        (type_of(zval), word(zval))
+        (kind, word(zval))
     }
 }
 
-/// The address of the `zval` under a string key in a `zend_array`, or 0. `is_key` is given each
-/// `zend_string` that has the hash.
+/// The address of the first bucket of a `zend_array` whose key has this hash, or 0.
 #[inline(always)]
-pub fn find(array: u64, hash: u64, is_key: impl Fn(u64) -> bool, word: impl Fn(u64) -> u64) -> u64 {
+pub fn find(array: u64, hash: u64, word: impl Fn(u64) -> u64) -> u64 {
     let data = word(at(array, ARRAY_DATA));
     // The heads of the chains lie just before the buckets, at negative indexes.
     let head = (hash as u32 | half(at(array, ARRAY_MASK), &word)) as i32;
@@ -153,7 +171,7 @@ pub fn find(array: u64, hash: u64, is_key: impl Fn(u64) -> bool, word: impl Fn(u
             break;
         }
         let bucket = data.wrapping_add(u64::from(index) * u64::from(BUCKET_SIZE));
-        if word(at(bucket, BUCKET_HASH)) == hash && is_key(word(at(bucket, BUCKET_KEY))) {
+        if word(at(bucket, BUCKET_HASH)) == hash {
             return bucket;
         }
         index = half(at(bucket, BUCKET_NEXT), &word);

@@ -2,6 +2,8 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
+use crate::response::Death;
+
 pub const MAX_DEPTH: usize = 1024;
 /// A longer function name, class name or path is cut.
 pub const MAX_STRING: usize = 1016;
@@ -9,6 +11,7 @@ pub const MAX_COMMAND_LINE: usize = 1024;
 /// With the NUL that ends it.
 pub const MAX_URL: usize = 1024;
 
+pub const MAX_HOST: usize = 256;
 pub const MAX_METHOD: usize = 24;
 
 /// What a record is, and so which structure it starts with.
@@ -54,6 +57,11 @@ pub enum Tag {
     StatementPiece,
     /// A [`SocketEvent`](crate::io::SocketEvent).
     Socket,
+    /// An [`Extra`](crate::extras::Extra): what a [lookup](crate::lookup) has found.
+    Fact,
+    RouteFacts,
+    /// A [`JobEvent`](crate::jobs::JobEvent).
+    Job,
 }
 
 /// Followed by its [`RawSite`]s, the leaf first.
@@ -69,7 +77,7 @@ pub struct StackHeader {
     pub opcode: u16,
     /// `CLOCK_MONOTONIC`, in nanoseconds.
     pub time: u64,
-    /// The bits of `SG(global_request_time)`, a double. Where PHP hasn't set it, 0 or a time with
+    /// The bits of `SG(global_request_time)`, a double. Where PHP hasn't set it, and in a job, 0 or a time with
     /// [`StackHeader::FIRST_SEEN`].
     pub request_time: u64,
     /// Under [`Tag::Stack`], the id by which later records refer to it.
@@ -79,7 +87,7 @@ pub struct StackHeader {
     pub gc_runs: u32,
     /// Under [`Tag::WaitStack`], the [slot](crate::waits::Wait::slot) that it is for.
     pub wait_slot: u16,
-    /// The thread's last [`Url`] is this request's.
+    /// The thread's last [`Url`] is this request's, or it is in a job.
     pub has_url: bool,
     /// Under [`Tag::CpuSample`]: the client has its whole response.
     pub has_responded: bool,
@@ -158,6 +166,9 @@ pub enum NameKind {
     Internal,
     /// The class of an exception.
     Thrown,
+    /// A call of a [hook](crate::marks::Role::Hook) function. The first string is its argument, and `line` and
+    /// `class_line` are the low and high halves of the function's own id.
+    Hook,
 }
 
 /// Precedes a thread's first sample, and is repeated when it changes. The command line follows.
@@ -200,10 +211,27 @@ pub struct Boundary {
     pub has_url: bool,
     /// At the start: the process has yet to be examined, so this request won't be counted.
     pub is_too_early: bool,
-    pub padding: u16,
+    /// At the end: the HTTP status, or 0.
+    pub status: u16,
     pub time: u64,
     /// At the end: the most that the heap has held.
     pub peak: u64,
+    pub death: Death,
+    pub padding: [u8; 7],
+}
+
+/// Follows the [facts](Tag::Fact) that say which route a request is on, which have the same time. The Host header
+/// follows it, where the SAPI has that.
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
+#[repr(C)]
+pub struct RouteFacts {
+    pub tag: Tag,
+    pub pid: u32,
+    pub tid: u32,
+    pub padding: u32,
+    pub time: u64,
+    /// As in a [`StackHeader`].
+    pub request_time: u64,
 }
 
 /// Asks user space to look at a process.

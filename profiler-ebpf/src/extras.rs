@@ -3,13 +3,13 @@
 use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use profiler_common::extras::{self, Extra, ExtrasSettings, MAX_PEEKED, MAX_PEEKS, PEEK_FRAMES, wanted};
-use profiler_common::maps::MAX_LAYOUTS;
+use profiler_common::extras::{self, Extra, MAX_PEEKED, MAX_PEEKS, PEEK_FRAMES, wanted};
+use profiler_common::key::Key;
 use profiler_common::values::{MAX_PRIVATE, at};
 use profiler_common::wire::Tag;
-use profiler_common::words::{at_most, wrap};
+use profiler_common::words::at_most;
 
-use crate::maps::{ENGINES, SAMPLE_SLOT, Scratch, prefix, send, setting};
+use crate::maps::{SAMPLE_SLOT, Scratch, VALUE_LAYOUTS, prefix, send, setting};
 use crate::user::{self, word};
 use crate::work::WORK;
 
@@ -22,7 +22,7 @@ struct ExtraBuffer {
 #[repr(C)]
 struct ExtrasWork {
     record: ExtraBuffer,
-    /// The index in `EXTRAS_SETTINGS`.
+    /// The index in `VALUE_LAYOUTS`.
     layout: u32,
     /// The address of `EG(symbol_table)`.
     globals: u64,
@@ -30,9 +30,9 @@ struct ExtrasWork {
     frame: u64,
 }
 
-/// By the index of a layout.
+/// The variables that are asked for.
 #[map]
-pub static EXTRAS_SETTINGS: Array<ExtrasSettings> = Array::with_max_entries(MAX_LAYOUTS, 0);
+static PEEKS: Array<Key> = Array::with_max_entries(MAX_PEEKS as u32, 0);
 
 #[map]
 static EXTRAS: Scratch<ExtrasWork> = Scratch::new();
@@ -58,18 +58,16 @@ extern "C" fn send_extras() -> u32 {
     let (Some(work), Some(scratch)) = (unsafe { (WORK.get(SAMPLE_SLOT), EXTRAS.get(SAMPLE_SLOT)) }) else { return 0 };
     let header = &work.record.header;
     let start = &work.walk.start;
-    // SAFETY: the value is only read.
-    let Some(engine) = (unsafe { ENGINES.get(header.pid) }) else { return 0 };
-    let Some(extras_settings) = EXTRAS_SETTINGS.get(engine.layout).filter(|_| start.frame != 0) else { return 0 };
+    let Some(layout) = VALUE_LAYOUTS.get(work.layout).filter(|_| start.frame != 0) else { return 0 };
     scratch.record.extra = Extra { tag: Tag::Extra, tid: header.tid, time: header.time, ..Extra::default() };
-    let executor = work.executor();
-    if let Some((size, peak)) = extras_settings.layout.heap_usage(executor, word) {
+    let executor = work.executor;
+    if let Some((size, peak)) = layout.heap_usage(executor, word) {
         scratch.record.extra.numbers = [size, peak];
         send(prefix(&scratch.record, size_of::<Extra>()));
     }
     if has_peeks() {
-        scratch.layout = engine.layout;
-        scratch.globals = at(executor, extras_settings.layout.eg_symbols);
+        scratch.layout = work.layout;
+        scratch.globals = at(executor, layout.eg_symbols);
         for index in 0..MAX_PEEKS as u32 {
             peek(index, start.frame);
         }
@@ -105,10 +103,7 @@ extern "C" fn send_string(kind: u32, address: u64) -> u32 {
 extern "C" fn peek(index: u32, leaf: u64) -> u32 {
     // SAFETY: the reference isn't used after the calls below.
     let Some(scratch) = (unsafe { EXTRAS.get(SAMPLE_SLOT) }) else { return 0 };
-    if EXTRAS_SETTINGS
-        .get(scratch.layout)
-        .is_none_or(|extras_settings| extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].length == 0)
-    {
+    if PEEKS.get(index).is_none_or(|key| key.length == 0) {
         return 0;
     }
     scratch.frame = leaf;
@@ -132,8 +127,8 @@ extern "C" fn peek_frame(index: u32) -> u32 {
         if scratch.record.extra.line == 0 {
             return 0;
         }
-        let Some(extras_settings) = EXTRAS_SETTINGS.get(scratch.layout) else { return 1 };
-        table = extras_settings.layout.symbols_of(frame, word);
+        let Some(layout) = VALUE_LAYOUTS.get(scratch.layout) else { return 1 };
+        table = layout.symbols_of(frame, word);
     }
     if table == globals {
         scratch.record.extra.line = 0;
@@ -146,24 +141,14 @@ extern "C" fn peek_frame(index: u32) -> u32 {
 #[inline(never)]
 extern "C" fn peek_slots(index: u32, frame: u64) -> u64 {
     // SAFETY: this function calls no other user of the map.
-    let Some(extras_settings) =
-        unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| EXTRAS_SETTINGS.get(scratch.layout))
-    else {
-        return 0;
-    };
-    extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].in_slots(&extras_settings.layout, frame, word)
+    let layout = unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| VALUE_LAYOUTS.get(scratch.layout));
+    PEEKS.get(index).zip(layout).map_or(0, |(key, layout)| key.in_slots(layout, frame, word))
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn peek_table(index: u32, table: u64) -> u64 {
-    // SAFETY: this function calls no other user of the map.
-    let Some(extras_settings) =
-        unsafe { EXTRAS.get(SAMPLE_SLOT) }.and_then(|scratch| EXTRAS_SETTINGS.get(scratch.layout))
-    else {
-        return 0;
-    };
-    extras_settings.peeks[wrap::<MAX_PEEKS>(index as usize)].in_table(table, word)
+    PEEKS.get(index).map_or(0, |key| key.in_table(table, word))
 }
 
 /// Returns 0, and counts the frame as passed, if the variable is unset.
@@ -172,13 +157,14 @@ extern "C" fn peek_table(index: u32, table: u64) -> u64 {
 extern "C" fn send_value(zval: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(ExtrasWork { record, layout, .. }) = (unsafe { EXTRAS.get(SAMPLE_SLOT) }) else { return 1 };
-    let Some(extras_settings) = EXTRAS_SETTINGS.get(*layout) else { return 1 };
-    let text = if zval == 0 { None } else { extras::describe(&mut record.extra, &extras_settings.layout, zval, word) };
+    let Some(layout) = VALUE_LAYOUTS.get(*layout) else { return 1 };
+    let text = if zval == 0 { None } else { extras::describe(&mut record.extra, layout.resolve(zval, word), word) };
     let Some((address, length)) = text else {
         record.extra.above += 1;
         return 0;
     };
-    if length == 0 || user::read(address, &mut record.text[..at_most(length, MAX_PEEKED)]) {
+    let length = at_most(length, MAX_PEEKED);
+    if length == 0 || user::read(address, &mut record.text[..length]) {
         send(prefix(record, size_of::<Extra>() + length));
     }
     1

@@ -36,15 +36,14 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     let Some(engine) = engine.filter(|engine| engine.has(Engine::READY)) else { return 0 };
     let Some(layout) = LAYOUTS.get(engine.layout) else { return 0 };
     work.walk.layout = *layout;
-    work.walk.begin();
-    work.depth = 0;
-    work.walk.start.frame = 0;
+    work.layout = engine.layout;
+    work.begin_at(0);
     work.record.header.request_time = 0;
-    work.hash = 0;
     work.sapi.method = 0;
     work.walk.start.trust.request = 0;
 
-    let (executor, sapi) = locate(engine);
+    let Globals { executor, sapi, .. } = Globals::of(engine);
+    work.executor = executor;
     if executor == 0 {
         let doubt = if engine.has(Engine::INSPECTED) { 0 } else { status::NEEDS_INSPECTION };
         return doubt | stackless(work, Phase::Outside);
@@ -76,6 +75,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     }
 
     let is_script = sapi == 0 || read_request(work, sapi, engine.flags, epoch);
+    let is_between_requests = !is_script && work.sapi.has_started == 0;
     if frame == 0 {
         let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
         let phase = phase.unwrap_or_else(|| before_any_request(work));
@@ -100,7 +100,8 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     start.trust.shared = shared;
     start.trust.shared_start = engine.opcache.start;
     start.trust.shared_size = engine.opcache.size;
-    status::CAN_WALK | status::IN_REQUEST | if inspected { 0 } else { status::NEEDS_INSPECTION }
+    let in_request = if is_between_requests { 0 } else { status::IN_REQUEST };
+    status::CAN_WALK | in_request | if inspected { 0 } else { status::NEEDS_INSPECTION }
 }
 
 /// Fills in the slot's request, and says whether it is a command-line script's.
@@ -118,6 +119,7 @@ fn read_request(work: &mut Work, sapi: u64, engine_flags: u32, epoch: u64) -> bo
         query: sg.u64(SG_QUERY),
         cookie: sg.u64(SG_COOKIE),
         engine_flags,
+        has_started: 0,
     };
 
     let layout = &work.walk.layout;
@@ -125,6 +127,7 @@ fn read_request(work: &mut Work, sapi: u64, engine_flags: u32, epoch: u64) -> bo
     user::read(sapi + u64::from(from), sg.bytes_mut((layout.sg_request_time + 8 - from) as usize));
     let request_time = sg.u64(layout.sg_request_time - from);
     let is_script = sg.u32(layout.sg_argc - from) != 0;
+    work.sapi.has_started = sg.u8(layout.sg_request_time - SG_STARTED_TO_TIME - from).into();
     work.record.header.request_time = request_time;
     if request_time != 0 {
         work.walk.start.trust.request = mix(mix(epoch, request_time), work.sapi.context);
@@ -132,20 +135,39 @@ fn read_request(work: &mut Work, sapi: u64, engine_flags: u32, epoch: u64) -> bo
     is_script
 }
 
-/// The addresses of this thread's executor and SAPI globals; 0 for those that it lacks.
-#[inline(always)]
-fn locate(engine: &Engine) -> (u64, u64) {
-    if !engine.has(Engine::THREADED) {
-        return (engine.executor, engine.sapi);
+/// The addresses of a thread's globals; 0 for those that it lacks.
+pub struct Globals {
+    pub executor: u64,
+    pub sapi: u64,
+    /// Under ZTS, where the addresses of all are listed.
+    storage: u64,
+}
+
+impl Globals {
+    /// The current thread's.
+    #[inline(always)]
+    pub fn of(engine: &Engine) -> Self {
+        if !engine.has(Engine::THREADED) {
+            return Self { executor: engine.executor, sapi: engine.sapi, storage: 0 };
+        }
+        let keys = user::word(Task::current().thread_pointer().wrapping_add_signed(engine.tls.first.into()));
+        let entry = if keys == 0 { 0 } else { user::word(keys.wrapping_add_signed(engine.tls.second.into())) };
+        if entry == 0 {
+            return Self { executor: 0, sapi: 0, storage: 0 };
+        }
+        let storage = user::word(entry);
+        let sapi = if engine.has(Engine::HAS_SAPI) { user::word(storage.wrapping_add(engine.sapi)) } else { 0 };
+        Self { executor: user::word(storage.wrapping_add(engine.executor)), sapi, storage }
     }
-    let keys = user::word(Task::current().thread_pointer().wrapping_add_signed(engine.tls.first.into()));
-    let entry = if keys == 0 { 0 } else { user::word(keys.wrapping_add_signed(engine.tls.second.into())) };
-    if entry == 0 {
-        return (0, 0);
+
+    #[inline(always)]
+    pub fn core(&self, engine: &Engine) -> u64 {
+        if engine.has(Engine::THREADED) && engine.core != 0 {
+            user::word(self.storage.wrapping_add(engine.core))
+        } else {
+            engine.core
+        }
     }
-    let storage = user::word(entry);
-    let sapi = if engine.has(Engine::HAS_SAPI) { user::word(storage.wrapping_add(engine.sapi)) } else { 0 };
-    (user::word(storage.wrapping_add(engine.executor)), sapi)
 }
 
 #[inline(always)]

@@ -1,13 +1,17 @@
 //! Follows processes through fork, exec and exit, so that user space needn't be in time for any of them.
 
+use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
+use bytemuck::Zeroable;
 use profiler_common::maps::{Counter, Engine};
+use profiler_common::response::Death;
+use profiler_common::wire::{Boundary, Tag};
 
 use crate::kernel::{Task, current_ids};
-use crate::maps::{BINARIES, ENGINES, SELECTED, count, is_selected, setting};
-use crate::thread;
+use crate::maps::{BINARIES, ENGINES, SELECTED, count, is_selected, send, setting};
+use crate::thread::{self, Thread};
 
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 fn on_fork(ctx: RawTracePointContext) -> i32 {
@@ -63,6 +67,14 @@ fn on_exit(ctx: RawTracePointContext) -> i32 {
     let (pid, tid) = current_ids();
     if !is_selected(pid) {
         return 0;
+    }
+    if Thread::existing(tid).is_some_and(|thread| thread.is_counted | thread.has_jobs != 0) {
+        // SAFETY: the helper has no preconditions.
+        let time = unsafe { bpf_ktime_get_ns() };
+        let end = Boundary { tag: Tag::RequestEnd, pid, tid, time, death: Death::Killed, ..Boundary::zeroed() };
+        if !send(bytemuck::bytes_of(&end)) {
+            count(Counter::Request, 1);
+        }
     }
     thread::forget(tid);
     if Task::current().was_last_thread() {

@@ -6,6 +6,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use profiler_common::layout::Layout;
 use profiler_common::maps::{Counter, Engine, FileKey, MAX_LAYOUTS, MAX_PROCESSES, SHARED_SLOTS, Settings};
+use profiler_common::marks::{MAX_MARKS, Mark};
+use profiler_common::values::ValueLayout;
 use profiler_common::waits::Wait;
 
 #[unsafe(no_mangle)]
@@ -31,6 +33,13 @@ static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::ALL.l
 
 #[map]
 pub static LAYOUTS: Array<Layout> = Array::with_max_entries(MAX_LAYOUTS, 0);
+
+/// In the same order.
+#[map]
+pub static VALUE_LAYOUTS: Array<ValueLayout> = Array::with_max_entries(MAX_LAYOUTS, 0);
+
+#[map]
+pub static MARKS: Array<Mark> = Array::with_max_entries(MAX_MARKS as u32, 0);
 
 /// The executables that have been examined, PHP or not.
 #[map]
@@ -162,6 +171,20 @@ const SENT_SLOTS: u32 = 1 << 16;
 /// pick. One that is pushed out is sent again.
 #[map]
 static SENT: Array<u64> = Array::with_max_entries(SENT_SLOTS, 0);
+
+#[inline(always)]
+pub fn is_defined(id: u64) -> bool {
+    SENT.get(id as u32 % SENT_SLOTS) == Some(&id)
+}
+
+/// For what takes several records to define.
+#[inline(always)]
+pub fn note_defined(id: u64) {
+    if let Some(sent) = SENT.get_ptr_mut(id as u32 % SENT_SLOTS) {
+        // SAFETY: as in `define`.
+        unsafe { sent.write_volatile(id) };
+    }
+}
 
 /// Sends the record that defines `id`, unless that has been done. False if user space is left without it.
 #[inline(always)]

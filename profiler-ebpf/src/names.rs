@@ -3,11 +3,12 @@
 use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
 use profiler_common::layout::{CLASS_NAME, Layout, STRING_BYTES, STRING_LENGTH};
+use profiler_common::marks::{MAX_MARKS, Prefix, Role, marked, unmarked};
 use profiler_common::walk::Function;
 use profiler_common::wire::{MAX_STRING, Name, NameKind, Tag};
 use profiler_common::words::{at_most, wrap};
 
-use crate::maps::{Scratch, define, prefix};
+use crate::maps::{MARKS, Scratch, define, prefix};
 use crate::{closures, user};
 
 /// A string's length and its bytes.
@@ -66,16 +67,66 @@ pub fn identify(slot: u32, function: Function, context: NameContext) -> u64 {
     complete_name(slot, function.name, class, function.file)
 }
 
+/// The id of a call of the function with this id, whose argument is this `zend_string`; 0 on failure.
+#[inline(always)]
+pub fn identify_hook(slot: u32, function: u64, argument: u64) -> u64 {
+    // SAFETY: the reference isn't used after the call below.
+    let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
+    let line = function as u32;
+    let class_line = (function >> 32) as u32;
+    record.name = Name { tag: Tag::Name, kind: NameKind::Hook, id: function, line, class_line, code: 0, pid: 0 };
+    record.used = 0;
+    complete_name(slot, argument, 0, 0)
+}
+
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn complete_name(slot: u32, function: u64, class: u64, file: u64) -> u64 {
     if append_string(slot, function) == 0 || append_string(slot, class) == 0 || append_string(slot, file) == 0 {
         return 0;
     }
+    let id = mark_id(slot);
     // SAFETY: no other user of the map is called from here on.
     let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
+    record.name.id = id;
     // If the ring is full, the id mustn't be remembered: its name would never be sent again.
     if define(record.name.id, prefix(record, size_of::<Name>() + record.used * 8)) { record.name.id } else { 0 }
+}
+
+/// What the hash of the slot's name becomes, by the first mark that matches it.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn mark_id(slot: u32) -> u64 {
+    // SAFETY: the reference isn't used after the calls below.
+    let Some(&mut NameBuffer { name: Name { id, kind, .. }, .. }) = (unsafe { NAME.get(slot) }) else { return 0 };
+    if kind == NameKind::Function {
+        for index in 0..MAX_MARKS as u32 {
+            match compare_mark(slot, index) {
+                MATCH => return marked(id, index),
+                END => break,
+                _ => {}
+            }
+        }
+    }
+    unmarked(id)
+}
+
+const END: u32 = 0;
+const MATCH: u32 = 1;
+const MISMATCH: u32 = 2;
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn compare_mark(slot: u32, index: u32) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let (Some(record), Some(mark)) = (unsafe { NAME.get(slot) }, MARKS.get(index)) else { return END };
+    if mark.is(Role::None) {
+        return END;
+    }
+    let class = wrap::<{ 2 * STRING_WORDS }>(1 + record.words[0].min(MAX_STRING as u64).div_ceil(8) as usize);
+    let matches =
+        |prefix: &Prefix, start: usize| record.words[start..].first_chunk().is_some_and(|s| prefix.matches(s));
+    if matches(&mark.function, 0) && matches(&mark.class, class) { MATCH } else { MISMATCH }
 }
 
 /// Adds a `zend_string`, or an empty one for 0, to the record and to its id. Returns 0 on failure.

@@ -9,7 +9,7 @@ use crate::kernel::Task;
 use crate::maps::{SAMPLE_SLOT, count, send};
 use crate::thread::{SECOND, Thread};
 use crate::work::WORK;
-use crate::{identity, stack, url};
+use crate::{identity, request, stack};
 
 const LONGEST_TICK: u64 = SECOND / 100;
 
@@ -28,7 +28,7 @@ impl PhpThread {
         let engine = thread.engine(pid, now)?;
         let binary = engine.binary;
         let watches_requests = engine.watches_requests();
-        let sees_responses = engine.response_end != 0;
+        let sees_headers = engine.headers != 0;
         if !identity::refresh(slot, thread, pid, binary, now) {
             count(Counter::RingFull, 1);
             return None;
@@ -50,7 +50,7 @@ impl PhpThread {
         if status & status::IN_REQUEST != 0 && watches_requests && !thread.is_past_start(slot) {
             status &= !status::IN_REQUEST;
         }
-        thread.is_counted &= u32::from(sees_responses);
+        thread.is_counted &= u32::from(sees_headers);
         if status & status::IN_REQUEST == 0 {
             thread.request_timer = 0;
         } else if thread.is_counted == 0 {
@@ -67,7 +67,7 @@ impl PhpThread {
             return None;
         }
         stack::walk(SAMPLE_SLOT);
-        let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+        let has_url = request::refresh(SAMPLE_SLOT, thread, status);
         // SAFETY: no other user of the map is called from here on.
         let work = unsafe { WORK.get(SAMPLE_SLOT) }?;
         work.record.header.has_url = has_url;

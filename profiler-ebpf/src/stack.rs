@@ -3,11 +3,13 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::hash::mix;
+use profiler_common::marks::mark_of;
 use profiler_common::walk::{Function, Host, STEPS, Walk};
 use profiler_common::wire::{MAX_DEPTH, RawSite};
 use profiler_common::words::wrap;
 
 use crate::maps::{SAMPLE_SLOT, define, setting};
+use crate::marks::visit_marked;
 use crate::names::NameContext;
 use crate::work::{WORK, Work};
 use crate::{names, user};
@@ -27,7 +29,13 @@ struct Kernel<'a> {
     depth: &'a mut usize,
     /// Of the sites so far.
     hash: &'a mut u64,
+    is_last_marked: bool,
 }
+
+/// What `walk_step` returns.
+const OVER: u32 = 0;
+const GOES_ON: u32 = 1;
+const MARKED: u32 = 2;
 
 #[inline(always)]
 fn check(key: u64, name: u64) -> u64 {
@@ -79,6 +87,7 @@ impl Host for Kernel<'_> {
         self.sites[wrap::<MAX_DEPTH>(*self.depth)] = site;
         *self.depth += 1;
         *self.hash = mix(*self.hash, site.name.wrapping_add(site.line.into()));
+        self.is_last_marked = mark_of(site.name).is_some() && site.delegating == 0;
         true
     }
 
@@ -103,10 +112,25 @@ pub fn walk(slot: u32) {
     }
 }
 
+/// Visits only the first frame.
+#[inline(always)]
+pub fn walk_one(slot: u32) {
+    if walk_step(slot) == MARKED {
+        visit_marked(slot);
+    }
+}
+
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn walk_steps(slot: u32) -> u32 {
-    (0..STEPS).all(|_| walk_step(slot) != 0).into()
+    for _ in 0..STEPS {
+        match walk_step(slot) {
+            OVER => return 0,
+            MARKED => visit_marked(slot),
+            _ => 0,
+        };
+    }
+    1
 }
 
 #[unsafe(no_mangle)]
@@ -115,10 +139,14 @@ extern "C" fn walk_step(slot: u32) -> u32 {
     // SAFETY: nothing that the walker calls uses this map, and the references aren't used after `look_ahead`.
     let Some((walk, mut host)) = (unsafe { walker(slot) }) else { return 0 };
     let goes_on = walk.step(&mut host);
-    if goes_on && walk.is_window_new && slot == SAMPLE_SLOT {
+    if !goes_on {
+        return OVER;
+    }
+    let result = if host.is_last_marked { MARKED } else { GOES_ON };
+    if walk.is_window_new && slot == SAMPLE_SLOT {
         look_ahead(slot);
     }
-    goes_on.into()
+    result
 }
 
 #[unsafe(no_mangle)]
@@ -139,7 +167,7 @@ unsafe fn walker(slot: u32) -> Option<(&'static mut Walk, Kernel<'static>)> {
     let Work { record, depth, hash, walk, .. } = unsafe { WORK.get(slot) }?;
     let context = NameContext::new(record.header.pid, &walk.layout);
 
-    Some((walk, Kernel { slot, context, sites: &mut record.sites, depth, hash }))
+    Some((walk, Kernel { slot, context, sites: &mut record.sites, depth, hash, is_last_marked: false }))
 }
 
 /// Defines the stack that has been walked, for a hook that meets the same ones over and over. Returns

@@ -1,8 +1,9 @@
 //! What the programs remember of a thread, and how they ask user space about its process.
 
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::maps::{Array, LruHashMap};
 use profiler_common::maps::{Counter, Engine, MAX_PROCESSES};
+use profiler_common::response::{Death, Errors};
 use profiler_common::wire::{Notice, Tag};
 
 use crate::kernel::Task;
@@ -30,8 +31,25 @@ pub struct Thread {
     pub request_sleeps: u64,
     /// Non-zero from a request's reported start, or the first sight of its script, until its reported end.
     pub has_begun: u32,
-    /// Non-zero while user space has its request's start and URL from a hook, and will have its response's end.
+    /// Non-zero while user space has its request's start and URL from a hook, and will hear when its headers are sent.
     pub is_counted: u32,
+    /// Of that request: what PHP had noted of errors before it, and its status and death as its headers were sent.
+    pub errors_before: Errors,
+    pub status: u16,
+    pub death: Death,
+    /// When a sample next reads its request's route, and how long after the last that is.
+    pub next_route: u64,
+    pub route_interval: u64,
+    /// The start of the job that it is in, unless that is in a Fiber; else 0.
+    pub job_start: u64,
+    /// Non-zero if that job began as a function that accepts jobs returned.
+    pub is_job_accepted: u32,
+    /// Non-zero once a job of its own has been counted.
+    pub has_jobs: u32,
+    pub next_sighting: u64,
+    /// How often the watchpoints for jobs have fired since `hits_since`.
+    pub hits: u32,
+    pub hits_since: u64,
     /// The `zend_mm_heap` that it last used.
     pub heap: u64,
     /// Where the `posix_memalign` that it is in will put its block.
@@ -49,6 +67,10 @@ pub struct Thread {
 /// By tid. An entry that is evicted is simply made again.
 #[map]
 static THREADS: LruHashMap<u32, Thread> = LruHashMap::with_max_entries(MAX_PROCESSES, 0);
+
+/// All zeros. A new entry is too large for the stack.
+#[map]
+static BLANK: Array<Thread> = Array::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn forget(tid: u32) {
@@ -138,8 +160,9 @@ extern "C" fn add_thread(tid: u32, now: u64) -> u32 {
     if Task::current().is_exiting() {
         return 0;
     }
-    // SAFETY: `Thread` is plain integers.
-    THREADS.insert(tid, Thread { first_seen: now, ..unsafe { core::mem::zeroed() } }, 0).is_ok().into()
+    let Some(blank) = BLANK.get(0) else { return 0 };
+    let _ = THREADS.insert(tid, blank, 0);
+    Thread::existing(tid).map(|thread| thread.first_seen = now).is_some().into()
 }
 
 #[unsafe(no_mangle)]

@@ -42,6 +42,8 @@ pub fn refresh(slot: u32, thread: &mut Thread) -> bool {
     if !is_same || thread.url == 0 {
         thread.url = announce_url(slot, thread.url);
         thread.request = request;
+        thread.next_route = 0;
+        thread.route_interval = 0;
     }
     thread.url != 0
 }

@@ -19,6 +19,17 @@ pub struct Sapi {
     pub query: u64,
     pub cookie: u64,
     pub engine_flags: u32,
+    /// 0 while a script that outlives its requests is between two.
+    pub has_started: u32,
+}
+
+/// A frame of a [marked](profiler_common::marks) function. Its `frame` is 0 for none.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct MarkedFrame {
+    pub name: u64,
+    pub frame: u64,
+    pub caller: u64,
 }
 
 #[repr(C)]
@@ -37,6 +48,12 @@ pub struct Work {
     /// A copy of part of PHP's globals.
     pub globals: Words<256>,
     pub sapi: Sapi,
+    /// The address of the executor's globals, and the index of PHP's layout.
+    pub executor: u64,
+    pub layout: u32,
+    /// Of the frames so far that have to do with jobs: the innermost, and the outermost that is a job or accepts one.
+    pub innermost: MarkedFrame,
+    pub job: MarkedFrame,
     pub call: Call,
 }
 
@@ -51,10 +68,15 @@ impl Work {
         self.depth = 1;
     }
 
-    /// The address of the executor's globals, where there is a frame to walk.
+    /// Prepares for a walk from `frame`.
     #[inline(always)]
-    pub fn executor(&self) -> u64 {
-        self.walk.start.exception_op.wrapping_sub(self.walk.layout.eg_exception_op.into())
+    pub fn begin_at(&mut self, frame: u64) {
+        self.walk.begin();
+        self.walk.start.frame = frame;
+        self.depth = 0;
+        self.hash = 0;
+        self.innermost.frame = 0;
+        self.job.frame = 0;
     }
 
     /// A hash of the stack, once the walk is over.

@@ -10,6 +10,7 @@ mod events;
 mod features;
 mod heap_walk;
 mod io;
+mod jobs;
 mod kernel;
 mod lines;
 mod names;

@@ -2,11 +2,14 @@
 
 use std::os::unix::net::UnixStream;
 
+use serde_json::json;
+
 use super::common::Mode;
 use super::features::{Feature, needs};
 use crate::requests::{FLAGS, Visits, assert_counted_under_cgi, assert_counted_under_fpm, route, stop_after};
 use crate::responses::assert_work_after_the_response_is_apart;
-use crate::support::{Capture, Process, Scratch, command, lsapi};
+use crate::routes::site::tally;
+use crate::support::{Capture, Fpm, Process, Scratch, command, lsapi};
 
 #[test]
 fn php_fpm_has_real_urls_and_exact_counts() {
@@ -47,4 +50,34 @@ fn litespeed_has_real_urls_and_a_request_ends_with_its_response() {
     get("finish_early.php", "/signup?lock=/dev/null");
     let report = stop_after(capture, 1).json("--view requests");
     assert!(route(&report, "/signup")["after_response"]["p50"].as_u64().unwrap() >= 297_000, "{report:#}");
+}
+
+#[test]
+fn a_request_that_dies_says_how() {
+    let php = needs(&[Feature::Fpm]).set("display_errors=0");
+    let fpm = Fpm::start(&php, "pm.max_children = 1");
+    let capture = Capture::start(&format!("{FLAGS} -p {}", fpm.pid()));
+    let paths = ["/thrown", "/thrown", "/fine", "/memory", "/warning", "/half", "/timeout", "/exit", "/code"];
+    for path in paths {
+        fpm.exchange(&php.script("sites/plain/index.php"), path);
+    }
+    let report = stop_after(capture, paths.len()).json("--view requests");
+    let expected = json!({
+        "GET /thrown": {"fatal_error": 2}, "GET /memory": {"fatal_error": 1}, "GET /half": {"fatal_error": 1},
+        "GET /timeout": {"timeout": 1}, "GET /fine": {}, "GET /warning": {}, "GET /exit": {}, "GET /code": {},
+    });
+    assert_eq!(json!(tally(&report, "failures")), expected);
+    assert_eq!(route(&report, "/code")["statuses"], json!({"503": 1}));
+}
+
+#[test]
+fn a_route_is_read_from_a_frameworks_objects() {
+    for (_, php) in Mode::interpreted(&needs(&[Feature::Fpm])) {
+        let fpm = Fpm::start(&php, "");
+        let capture = Capture::start(&format!("{FLAGS} -p {}", fpm.pid()));
+        for path in ["/products/hat", "/products/shoe"] {
+            fpm.request(0, &php.script("builds/router.php"), path);
+        }
+        assert_eq!(route(&stop_after(capture, 2).json("--view requests"), "/products/{slug}")["count"], 2);
+    }
 }

@@ -1,6 +1,6 @@
 //! A php-fpm of the test's own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Signal};
 
@@ -40,6 +40,11 @@ impl Fpm {
         self.master.pid()
     }
 
+    /// The first pool's.
+    pub fn socket(&self) -> PathBuf {
+        self.files.path("0.sock")
+    }
+
     pub fn workers(&self) -> Vec<u32> {
         children(self.pid())
     }
@@ -68,8 +73,13 @@ impl Fpm {
     /// As [`Self::get`], for a script that fails. It gives the headers too.
     #[track_caller]
     pub fn get_failure(&self, target: &str) -> String {
-        let script = self.php.script(target.split('?').next().unwrap());
-        exchange(&self.files.path("0.sock"), script.to_str().unwrap(), &format!("/{target}")).unwrap()
+        self.exchange(&self.php.script(target.split('?').next().unwrap()), &format!("/{target}"))
+    }
+
+    /// The first pool's whole response, whatever it is.
+    #[track_caller]
+    pub fn exchange(&self, script: &Path, uri: &str) -> String {
+        exchange(&self.socket(), script.to_str().unwrap(), uri).unwrap()
     }
 
     #[track_caller]

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::database::mariadb_line;
 use super::{AS_NOBODY, Php, Process, Scratch, command, run};
@@ -106,21 +106,48 @@ impl Service {
         let backend = Process::spawn(backend.env("PHP_FCGI_CHILDREN", "6"));
         backend.wait_until("PHP to listen", || service.files.path("php.sock").exists());
         service.processes.push(backend);
+        let server = format!(
+            "client_max_body_size 0;
+             listen 127.0.0.1:{port}; listen 127.0.0.1:{tls_port} ssl; listen 127.0.0.1:{http2_port} ssl http2;
+             ssl_protocols TLSv1.2 TLSv1.3; ssl_certificate_key {dir}/key.pem; ssl_certificate {dir}/certificate.pem;
+             location / {{
+                 fastcgi_pass unix:{dir}/php.sock; fastcgi_param SCRIPT_FILENAME {script};
+                 fastcgi_param REQUEST_METHOD GET; fastcgi_param QUERY_STRING $query_string; fastcgi_pass_request_body off;
+             }}"
+        );
+        service.nginx(&server, http2_port)
+    }
+
+    /// nginx, in front of a pool. A path that is no file under `root` goes to `index.php`.
+    pub fn site(root: &Path, pool: &Path) -> Self {
+        let service = Self::new();
+        let port = service.port;
+        let server = format!(
+            "listen 127.0.0.1:{port}; access_log {}/access.log; root {}; index index.php;
+             location / {{ try_files $uri $uri/ /index.php?$args; }}
+             location ~ [.]php$ {{ include /etc/nginx/fastcgi.conf; fastcgi_pass unix:{}; }}",
+            service.files.dir().display(),
+            root.display(),
+            pool.display(),
+        );
+        service.nginx(&server, port)
+    }
+
+    /// Of a [site](Self::site): the status of each request so far, as nginx has logged it.
+    pub fn statuses(&self) -> Vec<u16> {
+        self.files.read("access.log").lines().map(|line| line.split(' ').nth(8).unwrap().parse().unwrap()).collect()
+    }
+
+    /// `server` is the inside of its one `server` block.
+    fn nginx(self, server: &str, port: u16) -> Self {
+        let dir = self.files.dir().display();
         let temporary =
             ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"].map(|kind| format!("{kind}_temp_path {dir}/{kind};"));
         let config = format!(
-            "daemon off; master_process off; pid {dir}/pid; events {{}}
-             http {{ access_log off; client_max_body_size 0; {} server {{
-                 listen 127.0.0.1:{port}; listen 127.0.0.1:{tls_port} ssl; listen 127.0.0.1:{http2_port} ssl http2;
-                 ssl_protocols TLSv1.2 TLSv1.3; ssl_certificate_key {dir}/key.pem; ssl_certificate {dir}/certificate.pem;
-                 location / {{
-                     fastcgi_pass unix:{dir}/php.sock; fastcgi_param SCRIPT_FILENAME {script};
-                     fastcgi_param REQUEST_METHOD GET; fastcgi_param QUERY_STRING $query_string; fastcgi_pass_request_body off;
-                 }}
-             }} }}",
+            "daemon off; master_process off; pid {dir}/pid; events {{}} http {{ access_log off; {} server {{ {server} }} }}",
             temporary.concat()
         );
-        let config = service.files.write("nginx.conf", config);
-        service.spawn(&format!("/usr/sbin/nginx -e stderr -c {}", config.display()), http2_port)
+        let config = self.files.write("nginx.conf", config);
+        self.spawn(&format!("/usr/sbin/nginx -e stderr -c {}", config.display()), port)
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use profiler_common::heap::{self, HeapLayout};
 use profiler_common::layout::{self, Layout};
+use profiler_common::response;
 use profiler_common::values::{self, ValueLayout};
 use xshell::{Shell, cmd};
 
@@ -152,7 +153,7 @@ fn heap_layout(sh: &Shell, headers: &Path, flags: &[&str]) -> Result<String> {
 /// The value of each field. Nothing is run: the values are read from the compiler's output.
 fn evaluate(sh: &Shell, headers: &Path, fields: Fields, flags: &[&str]) -> Result<Vec<u32>> {
     let mut source = PRELUDE.to_owned();
-    for (value, expression) in layout::FIXED.iter().chain(values::FIXED).chain(heap::FIXED) {
+    for (value, expression) in layout::FIXED.iter().chain(values::FIXED).chain(heap::FIXED).chain(response::FIXED) {
         writeln!(source, "_Static_assert(({expression}) == {value}, \"the walker assumes this of every PHP\");")?;
     }
     for (field, expression) in fields {

@@ -44,6 +44,10 @@ pub const TEST: &[Need] = &[
     Package("php-curl"),
     Package("php-guzzlehttp-guzzle"),
     Package("php-laravel-framework"),
+    Package("php-symfony-framework-bundle"),
+    Package("php-symfony-messenger"),
+    Package("php-slim"),
+    Package("mediawiki"),
     // WordPress would otherwise bring all of Apache.
     Package("nginx"),
     Package("wordpress"),

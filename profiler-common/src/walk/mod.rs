@@ -160,6 +160,12 @@ impl Walk {
         self.window_end = 0;
     }
 
+    /// The frame that the last step has visited, unless that was of a generator in `yield from`.
+    #[inline(always)]
+    pub fn last_frame(&self) -> u64 {
+        self.callee
+    }
+
     /// Visits one frame. It returns false, and sets [`Walk::ending`], when the walk is over.
     #[inline(always)]
     pub fn step(&mut self, host: &mut impl Host) -> bool {

@@ -10,8 +10,7 @@ use profiler_common::wire::Tag;
 use profiler_common::words::at_most;
 
 use super::SEND;
-use crate::extras::EXTRAS_SETTINGS;
-use crate::maps::{ENGINES, is_ring_filling};
+use crate::maps::{VALUE_LAYOUTS, is_ring_filling};
 use crate::user::{self, word};
 use crate::work::WORK;
 
@@ -33,12 +32,10 @@ pub extern "C" fn find_driver(slot: u32, frame: u64) -> u32 {
     if work.depth == 0 {
         return 0;
     }
-    // SAFETY: the values are only copied.
+    // SAFETY: the value is only copied.
     let Some(&driver) = (unsafe { DRIVERS.get(work.record.sites[0].name) }) else { return 0 };
-    // SAFETY: as above.
-    let Some(engine) = (unsafe { ENGINES.get(work.record.header.pid) }) else { return 0 };
     send.driver = driver;
-    send.layout = engine.layout;
+    send.layout = work.layout;
     1
 }
 
@@ -48,8 +45,8 @@ pub extern "C" fn find_driver(slot: u32, frame: u64) -> u32 {
 pub extern "C" fn driver_text(slot: u32) -> u64 {
     // SAFETY: this function calls no other user of the map.
     let Some(send) = (unsafe { SEND.get(slot) }) else { return 0 };
-    let Some(settings) = EXTRAS_SETTINGS.get(send.layout) else { return 0 };
-    send.driver.text(&settings.layout, send.frame, word)
+    let Some(layout) = VALUE_LAYOUTS.get(send.layout) else { return 0 };
+    send.driver.text(layout, send.frame, word)
 }
 
 /// Copies the driver's statement into the slot's record. What doesn't fit goes ahead of it.
@@ -107,10 +104,10 @@ pub extern "C" fn copy_statement(slot: u32, string: u64) -> u32 {
 pub extern "C" fn note_handle(slot: u32) -> u32 {
     // SAFETY: this function calls no other user of the maps.
     let (Some(work), Some(send)) = (unsafe { (WORK.get(slot), SEND.get(slot)) }) else { return 0 };
-    let Some(settings) = EXTRAS_SETTINGS.get(send.layout) else { return 0 };
+    let Some(layout) = VALUE_LAYOUTS.get(send.layout) else { return 0 };
     send.record.sent.handle = match send.driver.has(Driver::OF_RESULT) {
-        true => next_handle(&work.walk.layout, work.executor(), word),
-        false => send.driver.handle(&settings.layout, send.frame, word),
+        true => next_handle(&work.walk.layout, work.executor, word),
+        false => send.driver.handle(layout, send.frame, word),
     };
     1
 }
@@ -120,7 +117,7 @@ pub extern "C" fn note_handle(slot: u32) -> u32 {
 pub extern "C" fn note_transfers(slot: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(send) = (unsafe { SEND.get(slot) }) else { return 0 };
-    let Some(settings) = EXTRAS_SETTINGS.get(send.layout) else { return 0 };
-    send.record.sent.handle = curl_transfers(curl_structure(&settings.layout, send.frame, word), word);
+    let Some(layout) = VALUE_LAYOUTS.get(send.layout) else { return 0 };
+    send.record.sent.handle = curl_transfers(curl_structure(layout, send.frame, word), word);
     1
 }

@@ -15,7 +15,7 @@ use crate::maps::{SAMPLE_SLOT, count, send, send_now};
 use crate::php_thread::PhpThread;
 use crate::stack;
 use crate::work::WORK;
-use crate::{url, user};
+use crate::{request, user};
 
 /// There is one turn at a time, and user space writes it while there is no watchpoint.
 #[map]
@@ -91,7 +91,7 @@ fn report_with_stack(kind: HitKind) -> Option<()> {
     }
     stack::walk(SAMPLE_SLOT);
     let stack = stack::send_once(SAMPLE_SLOT);
-    let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+    let has_url = request::refresh(SAMPLE_SLOT, thread, status);
     // SAFETY: no other user of the map is called from here on.
     let request_time = unsafe { WORK.get(SAMPLE_SLOT) }?.record.header.request_time;
     report(Hit { has_url, request_time, stack, ..Hit::new(kind) });

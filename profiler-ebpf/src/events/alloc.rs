@@ -17,7 +17,7 @@ use crate::registers::Registers;
 use crate::stack;
 use crate::thread::Thread;
 use crate::work::WORK;
-use crate::{identity, url, user};
+use crate::{identity, routes, url, user};
 
 /// The processes being traced, by pid. Probes are attached one by one, and an entry here turns on all at once.
 /// User space sets its size.
@@ -92,6 +92,12 @@ fn report_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Register
     let status = prepare_walk(slot, mix(thread.first_seen, tid.into()));
     if status & status::NEEDS_INSPECTION != 0 {
         thread.ask(pid, now);
+    }
+    if probe.action == Action::Headers as u8 {
+        if status & status::IN_REQUEST != 0 && thread.url != 0 {
+            routes::send_route(slot);
+        }
+        return Some(());
     }
     let mut stack = 0;
     let mut flags = 0;

@@ -5,7 +5,7 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
 use profiler_common::maps::Counter;
-use profiler_common::request;
+use profiler_common::request::has_responded;
 use profiler_common::wire::{Ending, Tag};
 
 use super::wall::end_unseen_wait;
@@ -16,7 +16,7 @@ use crate::maps::{SAMPLE_SLOT, count, is_selected, send, setting};
 use crate::php_thread::PhpThread;
 use crate::thread::Thread;
 use crate::work::WORK;
-use crate::{extras, native, url, user};
+use crate::{extras, native, request, routes, user};
 
 #[perf_event]
 fn on_sample(ctx: PerfEventContext) -> u32 {
@@ -40,8 +40,11 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
         if setting!(native) != 0 {
             native::send_native_stack(ctx, pid, tid, now);
         }
-        let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+        let has_url = request::refresh(SAMPLE_SLOT, thread, status);
         send_sample(has_url.into(), thread.is_counted);
+        if has_url && setting!(jobs_only) == 0 {
+            routes::refresh(thread, now);
+        }
     }
     Some(())
 }
@@ -51,9 +54,8 @@ fn take_sample(ctx: &PerfEventContext, pid: u32, tid: u32) -> Option<()> {
 extern "C" fn send_sample(has_url: u32, is_counted: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(work) = (unsafe { WORK.get(SAMPLE_SLOT) }) else { return 0 };
-    let has_responded = has_url != 0
-        && is_counted == 0
-        && request::has_responded(work.sapi.engine_flags, work.sapi.context, user::word);
+    let has_responded =
+        has_url != 0 && is_counted == 0 && has_responded(work.sapi.engine_flags, work.sapi.context, user::word);
     work.record.header.has_url = has_url != 0;
     work.record.header.has_responded = has_responded;
     if !send(work.finished()) {

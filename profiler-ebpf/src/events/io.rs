@@ -24,7 +24,7 @@ use crate::registers::Registers;
 use crate::socket::Socket;
 use crate::thread::Thread;
 use crate::work::WORK;
-use crate::{stack, url};
+use crate::{request, stack};
 
 /// `MSG_PEEK`
 const PEEK: u64 = 2;
@@ -183,7 +183,7 @@ fn walk_and_send(slot: u32, pid: u32, tid: u32) -> Option<()> {
     let frame = unsafe { WORK.get(slot) }?.walk.start.frame;
     stack::walk(slot);
     find_driver(slot, frame);
-    let has_url = status & status::IN_REQUEST != 0 && url::refresh(slot, thread);
+    let has_url = request::refresh(slot, thread, status);
     finish_send(slot, has_url.into());
     Some(())
 }
@@ -197,7 +197,7 @@ extern "C" fn is_more_of_last(slot: u32, tid: u32) -> u32 {
     let Some(thread) = Thread::existing(tid) else { return 0 };
     let sent = &send.record.sent;
     let last = &mut thread.last_send;
-    let is_same_call = last.enter(work.executor(), &work.walk);
+    let is_same_call = last.enter(work.executor, &work.walk);
     let is_more = is_same_call && last.long_message_on == sent.socket && sent.tag == Tag::Sent;
     let is_long = sent.length >= LONG_MESSAGE && sent.peer.is_datagram == 0;
     last.long_message_on = if is_long { sent.socket } else { 0 };

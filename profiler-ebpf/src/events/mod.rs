@@ -6,5 +6,6 @@ mod cpu;
 mod exceptions;
 mod gc;
 mod io;
+mod jobs;
 mod requests;
 mod wall;

@@ -19,7 +19,7 @@ use crate::php_thread::PhpThread;
 use crate::registers::Registers;
 use crate::thread::Thread;
 use crate::work::WORK;
-use crate::{extras, url, user};
+use crate::{extras, request, user};
 
 /// `TASK_UNINTERRUPTIBLE`
 const UNINTERRUPTIBLE: u32 = 2;
@@ -89,7 +89,6 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     if status & status::CAN_WALK == 0 || state != 0 && status & status::IN_REQUEST == 0 {
         return None;
     }
-    let has_url = status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
     let wait = WAITS.get_ptr_mut(tid).or_else(|| {
         enter_thread(pid, tid, now);
         WAITS.get_ptr_mut(tid)
@@ -97,6 +96,7 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     classify_wait(tid, state, Wait::NO_DESCRIPTOR);
     extras::take();
     sqlite::walk_and_note();
+    let has_url = request::refresh(SAMPLE_SLOT, thread, status);
 
     // SAFETY: as in `wait_of`; and no other user of `WORK` is called from here on.
     let (wait, work) = unsafe { (&mut *wait, WORK.get(SAMPLE_SLOT)?) };
@@ -108,7 +108,7 @@ fn begin_wait(pid: u32, tid: u32, state: u32) -> Option<()> {
     wait.has_url = has_url.into();
     wait.request_time = work.record.header.request_time;
     // A thread can wait 50,000 times a second, but mostly in the same few places.
-    if wait.stacks[slot] != hash || setting!(every_wait) != 0 {
+    if wait.stacks[slot] != hash {
         work.record.header.wait_slot = slot as u16;
         if !send(work.finished()) {
             count(Counter::RingFull, 1);

@@ -2,7 +2,8 @@
 
 use strum::{Display, EnumString, VariantNames};
 
-use crate::model::{Dictionary, Frame, FrameId, FrameKind, Thread};
+use super::owners::{OwnerId, Owners};
+use crate::model::{Dictionary, Frame, FrameId, FrameKind, RouteId, Thread};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -14,21 +15,27 @@ pub enum Group {
     /// The outermost script on the stack.
     Script,
     Pool,
-    /// The route: the path, with its ids folded.
+    /// The request's route.
     Url,
+    /// The plugin, theme, module or package that pays for the stack.
+    Owner,
     Container,
     Pod,
 }
 
+/// All that a stack's root frames depend on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Roots {
+    pub thread: Thread,
+    pub route: Option<RouteId>,
+    pub script: Option<FrameId>,
+    pub owner: Option<OwnerId>,
+}
+
 impl Group {
     /// `[pool www]`, or `[no pool]`.
-    pub(super) fn frame(
-        self,
-        names: &Dictionary,
-        thread: Thread,
-        route: Option<&str>,
-        script: Option<FrameId>,
-    ) -> Frame {
+    pub(super) fn frame(self, names: &Dictionary, roots: Roots, owners: &Owners) -> Frame {
+        let Roots { thread, route, script, owner } = roots;
         let process = &names.processes[thread.process];
         let id = |id: u32| if id == 0 { String::new() } else { id.to_string() };
         let value = match self {
@@ -37,7 +44,11 @@ impl Group {
             Self::Process => process.name.to_string(),
             Self::Script => script.map(|script| names.frames[script].name.to_string()).unwrap_or_default(),
             Self::Pool => process.pool.to_string(),
-            Self::Url => route.unwrap_or_default().to_owned(),
+            Self::Url => route.map(|route| names.routes[route].to_string()).unwrap_or_default(),
+            Self::Owner => {
+                let owner = owner.map(|owner| owners.table[owner].to_string());
+                return Frame::bare(FrameKind::Label, format!("[{}]", owner.unwrap_or_default()));
+            }
             Self::Container => process.container.to_string(),
             Self::Pod => process.pod.to_string(),
         };

@@ -1,6 +1,9 @@
 //! Whose code a frame is: for colours and for totals by package.
 
 use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::model::{Frame, FrameKind};
 
@@ -28,6 +31,15 @@ impl Frame {
             FrameKind::Label => CodeOrigin::Label,
         }
     }
+}
+
+/// Whether it is a library's code that runs the application, and doesn't serve it. Its callers didn't ask for what it does.
+pub fn is_dispatcher(frame: &Frame) -> bool {
+    static DISPATCHER: LazyLock<Regex> = LazyLock::new(|| {
+        let http = r"Kernel::(?:handle|terminate)$|^WP::main$|\\Pipeline::|^\{closure:.*/Pipeline\.php:|^Slim\\App::(?:run|handle|__invoke)$";
+        Regex::new(&format!(r"{http}|Application::run$|\\Worker::")).expect("the pattern is fixed")
+    });
+    DISPATCHER.is_match(&frame.name)
 }
 
 /// Composer installs a package in `vendor/VENDOR/NAME/`, and its own autoloader in `vendor/composer/`.

@@ -7,15 +7,19 @@ use foldhash::HashMap;
 use regex::Regex;
 
 use super::mark::{Bound, Mark, Marks};
+use super::route::Routes;
 use crate::model::{
-    AccessEvent, AllocChange, AllocEvent, CompletedRequest, Dictionary, Event, Metric, Observation, Request, Responded,
-    Sample, Thread, Time, UrlId,
+    AccessEvent, AllocChange, AllocEvent, CompletedRequest, Dictionary, Event, Method, Metric, Observation, Request,
+    RequestId, Responded, Route, Sample, Thread, Time, UrlId,
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     /// Any one may match.
     pub url: Vec<Regex>,
+    /// Likewise. Each is a route as a table has it, with or without its method and its host; or only a host.
+    pub routes: Vec<String>,
+    pub request: Option<RequestChoice>,
     pub slower_than: Option<Duration>,
     pub since: Option<Time>,
     pub until: Option<Time>,
@@ -23,9 +27,27 @@ pub struct Selection {
     pub to: Option<Bound>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestChoice {
+    Id(RequestId),
+    /// Of those that the rest of the selection keeps.
+    Slowest,
+}
+
 impl Selection {
+    pub fn keeps_url(&self, url: &str) -> bool {
+        self.url.is_empty() || self.url.iter().any(|pattern| pattern.is_match(url))
+    }
+
+    /// A request that wasn't seen to end has no method.
+    pub fn keeps_route(&self, method: Option<Method>, route: &Route) -> bool {
+        let is_named = |wanted: &str| wanted == route.to_string() || wanted == &*route.name || wanted == &*route.host;
+        let with_method = |wanted: &String| Some(is_named(wanted.strip_prefix(&*method?.text())?.strip_prefix(' ')?));
+        self.routes.is_empty() || self.routes.iter().any(|wanted| is_named(wanted) || with_method(wanted) == Some(true))
+    }
+
     pub fn needs_times(&self) -> bool {
-        self.slower_than.is_some() || self.cuts_time()
+        self.slower_than.is_some() || self.request.is_some() || self.cuts_time()
     }
 
     /// Whether it keeps only a stretch of the recording.
@@ -144,7 +166,11 @@ impl TimeRange {
 }
 
 pub struct Selector {
-    patterns: Vec<Regex>,
+    selection: Selection,
+    /// If the requests' routes are needed.
+    pub routes: Option<Routes>,
+    /// The one request that is kept.
+    pub request: Option<RequestId>,
     urls: HashMap<UrlId, bool>,
     survey: StreamIndex,
     pub window: TimeRange,
@@ -161,7 +187,9 @@ impl Selector {
         let first = selection.since.max(at(&selection.from)).unwrap_or_default();
         let last = selection.until.into_iter().chain(at(&selection.to)).min().unwrap_or(Time(u64::MAX));
         Self {
-            patterns: selection.url.clone(),
+            selection: selection.clone(),
+            routes: None,
+            request: if let Some(RequestChoice::Id(id)) = selection.request { Some(id) } else { None },
             urls: HashMap::default(),
             survey,
             window: TimeRange { first, last: last.max(first) },
@@ -192,10 +220,12 @@ impl Selector {
 
     #[inline]
     pub fn keeps_request(&mut self, names: &Dictionary, thread: Thread, request: Request) -> bool {
-        let url_matches =
-            |url| *self.urls.entry(url).or_insert_with(|| self.patterns.iter().any(|re| re.is_match(&names.urls[url])));
+        let url_matches = |url| *self.urls.entry(url).or_insert_with(|| self.selection.keeps_url(&names.urls[url]));
+        let is_on_route = |routes: &Routes| routes.of_wanted(thread, request).is_some();
         let is_slow = |starts: &BTreeSet<Time>| starts.contains(&request.start);
-        (self.patterns.is_empty() || request.url.is_some_and(url_matches))
+        (self.selection.url.is_empty() || request.url.is_some_and(url_matches))
+            && (self.selection.routes.is_empty() || self.routes.as_ref().is_some_and(is_on_route))
+            && self.request.is_none_or(|id| request.url.is_some() && id == RequestId::new(thread, request))
             && (self.survey.slower_than.is_none() || self.survey.slow.get(&thread).is_some_and(is_slow))
     }
 }

@@ -3,12 +3,13 @@
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::group::Group;
-use super::route::{RouteId, Routes};
+use super::group::{Group, Roots};
+use super::owners::Owners;
 use super::select::TimeRange;
 use crate::model::{
     AccessEvent, AllocChange, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Frame, FrameId, FrameKind,
-    Observation, ProcessId, Pseudo, Request, Responded, Sample, Site, StackId, Stacks, Text, Thread, UrlId,
+    Observation, ProcessId, Pseudo, Request, Responded, RouteId, Routed, Sample, Saturation, Site, StackId, Stacks,
+    Text, Thread, UrlId,
 };
 
 /// A pattern is tried on a frame's name, and on its file too if it holds a `/`. Of several, any one may match.
@@ -63,9 +64,9 @@ pub struct Shaper {
     stacks: Vec<Shaped>,
     processes: Vec<ProcessId>,
     urls: Vec<UrlId>,
-    routes: Routes,
+    owners: Owners,
     keeps_waits: bool,
-    roots: HashMap<(Thread, Option<RouteId>, Option<FrameId>), StackId>,
+    roots: HashMap<Roots, StackId>,
     rooted: HashMap<(StackId, StackId), StackId>,
 }
 
@@ -104,6 +105,18 @@ impl Shaper {
                 let (thread, request) = self.context(responded.thread, responded.request);
                 Some(Event::Responded(Responded { thread, request, ..responded }))
             }
+            Event::Routed(routed) => {
+                self.catch_up(source);
+                let (thread, request) = self.context(routed.thread, routed.request);
+                let name = self.names.route_names.intern(source.route_names[routed.name].clone());
+                Some(Event::Routed(Routed { thread, request, name }))
+            }
+            Event::Saturated(full) => {
+                self.catch_up(source);
+                let [start, end] = [full.start, full.end].map(|time| self.window.clamp(time));
+                let process = self.processes[full.process.index()];
+                (start < end).then_some(Event::Saturated(Saturation { process, start, end, ..full }))
+            }
             Event::Alloc(event) => Some(Event::Alloc(self.heap_event(source, event))),
             Event::Access(event) => Some(Event::Access(self.access_event(source, event))),
             other => Some(other),
@@ -119,7 +132,7 @@ impl Shaper {
 
     fn sample(&mut self, source: &Dictionary, sample: Sample) -> Option<Sample> {
         self.keeps(source, sample.stack).then(|| {
-            let stack = self.stack(source, sample.thread, sample.request.url, sample.stack);
+            let stack = self.stack(source, sample.thread, sample.request.route, sample.stack);
             let (thread, request) = self.context(sample.thread, sample.request);
             Sample { stack, thread, request, ..sample }
         })
@@ -129,7 +142,7 @@ impl Shaper {
     fn heap_event(&mut self, source: &Dictionary, mut event: AllocEvent) -> AllocEvent {
         self.catch_up(source);
         if let AllocChange::Alloc { stack, .. } | AllocChange::Mark(stack) = &mut event.change {
-            *stack = self.stack(source, event.thread, event.request.url, *stack);
+            *stack = self.stack(source, event.thread, event.request.route, *stack);
         }
         let (thread, request) = self.context(event.thread, event.request);
         AllocEvent { thread, request, ..event }
@@ -139,7 +152,7 @@ impl Shaper {
     fn access_event(&mut self, source: &Dictionary, mut event: AccessEvent) -> AccessEvent {
         self.catch_up(source);
         if let Observation::Hits { stack, .. } = &mut event.seen {
-            *stack = self.stack(source, event.thread, event.request.url, *stack);
+            *stack = self.stack(source, event.thread, event.request.route, *stack);
         }
         let (thread, request) = self.context(event.thread, event.request);
         AccessEvent { thread, request, field: self.names.fields.intern(source.fields[event.field].clone()), ..event }
@@ -151,7 +164,7 @@ impl Shaper {
     }
 
     /// What becomes of a stack of the source, which [`Self::keeps`] has been asked about.
-    pub fn stack(&mut self, source: &Dictionary, thread: Thread, url: Option<UrlId>, original: StackId) -> StackId {
+    pub fn stack(&mut self, source: &Dictionary, thread: Thread, route: Option<RouteId>, original: StackId) -> StackId {
         let shaped = self.stacks[original.index()];
         let mut stack = shaped.stack;
         if stack == StackId::EMPTY {
@@ -164,7 +177,9 @@ impl Shaper {
             stack = self.push(stack, frame.into());
         }
         if !self.shape.group_by.is_empty() {
-            stack = self.under_roots(source, thread, url, shaped.script, stack);
+            let route = route.filter(|_| self.shape.group_by.contains(&Group::Url));
+            let owner = self.shape.group_by.contains(&Group::Owner).then(|| self.owners.of(source, original));
+            stack = self.under_roots(source, Roots { thread, route, script: shaped.script, owner }, stack);
         }
         stack
     }
@@ -176,6 +191,10 @@ impl Shaper {
         }
         for index in self.urls.len()..source.urls.len() {
             self.urls.push(self.names.urls.intern(source.urls[UrlId::at(index)].clone()));
+        }
+        // They are all known before the first event, and keep their ids.
+        if self.names.routes.len() < source.routes.len() {
+            self.names.routes = source.routes.clone();
         }
         for index in self.verdicts.len()..source.frames.len() {
             let verdict = self.match_patterns(&source.frames[FrameId::at(index)]);
@@ -235,19 +254,10 @@ impl Shaper {
         stacks.push(caller, site)
     }
 
-    fn under_roots(
-        &mut self,
-        source: &Dictionary,
-        thread: Thread,
-        url: Option<UrlId>,
-        script: Option<FrameId>,
-        stack: StackId,
-    ) -> StackId {
+    fn under_roots(&mut self, source: &Dictionary, roots: Roots, stack: StackId) -> StackId {
         let names = &mut self.names;
-        let route = url.filter(|_| self.shape.group_by.contains(&Group::Url)).map(|url| self.routes.of(source, url));
-        let roots = *self.roots.entry((thread, route, script)).or_insert_with(|| {
-            let route = route.map(|route| self.routes.name(route));
-            let frames = self.shape.group_by.iter().map(|group| group.frame(source, thread, route, script));
+        let roots = *self.roots.entry(roots).or_insert_with(|| {
+            let frames = self.shape.group_by.iter().map(|group| group.frame(source, roots, &self.owners));
             names.stacks.intern(frames.map(|frame| names.frames.intern(frame).into()))
         });
         *self.rooted.entry((roots, stack)).or_insert_with(|| {

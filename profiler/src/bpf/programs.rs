@@ -9,8 +9,10 @@ use aya::programs::{PerfEvent, Program, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use bytemuck::{Pod, Zeroable};
-use profiler_common::extras::ExtrasSettings;
+use profiler_common::key::Key;
+use profiler_common::lookup::Step;
 use profiler_common::maps::{SHARED_SLOTS, Settings};
+use profiler_common::marks::Mark;
 use profiler_common::walk::outer_frames;
 
 use super::btf;
@@ -58,8 +60,10 @@ pub struct BpfConfig {
     pub map_sizes: Vec<(&'static str, u32)>,
     /// In bytes, a power of two.
     pub ring_size: u32,
-    /// One for each PHP version, or none.
-    pub extras: Vec<ExtrasSettings>,
+    /// The contents of the maps of these names.
+    pub peeks: Vec<Key>,
+    pub marks: Vec<Mark>,
+    pub steps: Vec<Step>,
 }
 
 impl BpfConfig {
@@ -79,13 +83,16 @@ impl BpfConfig {
             uprobes: false,
             map_sizes: Vec::from_iter(selected_only.then_some(("SELECTED", MAX_SELECTED))),
             ring_size: 1 << 20,
-            extras: Vec::new(),
+            peeks: Vec::new(),
+            marks: Vec::new(),
+            steps: Vec::new(),
         }
     }
 
     /// For programs that can interrupt one another, and so can't walk in the sampler's working memory.
     pub fn add_shared_slots(&mut self) {
-        self.map_sizes.extend(["WORK", "NAME", "IDENTITY", "URL"].map(|scratch| (scratch, 1 + SHARED_SLOTS)));
+        let maps = ["WORK", "NAME", "IDENTITY", "URL", "LOOKUP", "FACT", "ROUTE", "JOB"];
+        self.map_sizes.extend(maps.map(|scratch| (scratch, 1 + SHARED_SLOTS)));
     }
 
     /// `has` says whether the kernel has a tracepoint.
@@ -133,7 +140,10 @@ impl Programs {
         }
         let mut ebpf = loader.load(OBJECT).context(REFUSED)?;
         fill(&mut ebpf, "LAYOUTS", versions::layouts())?;
-        fill(&mut ebpf, "EXTRAS_SETTINGS", config.extras.iter().copied())?;
+        fill(&mut ebpf, "VALUE_LAYOUTS", versions::value_layouts())?;
+        fill(&mut ebpf, "PEEKS", config.peeks.iter().copied())?;
+        fill(&mut ebpf, "MARKS", config.marks.iter().copied())?;
+        fill(&mut ebpf, "STEPS", config.steps.iter().copied())?;
 
         let mut names = config.perf_programs.clone();
         names.extend(LIFECYCLE.iter().chain(&tracepoints).map(|&(program, _)| program));

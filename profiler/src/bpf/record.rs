@@ -4,10 +4,11 @@ use bytemuck::CheckedBitPattern;
 use profiler_common::access::Hit;
 use profiler_common::extras::Extra;
 use profiler_common::io::{MESSAGE_HEAD, Sent, SocketEvent};
+use profiler_common::jobs::JobEvent;
 use profiler_common::native::NativeStack;
 use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
-use profiler_common::wire::{Boundary, Identity, Name, Notice, RawSite, StackHeader, Tag, Url};
+use profiler_common::wire::{Boundary, Identity, Name, Notice, RawSite, RouteFacts, StackHeader, Tag, Url};
 
 /// [`Tag`] describes each. The bytes are those that follow the structure.
 pub enum RingRecord<'a> {
@@ -33,6 +34,9 @@ pub enum RingRecord<'a> {
     SqliteStatement(RawSend<'a>),
     StatementPiece(RawSend<'a>),
     Socket(SocketEvent),
+    Fact(Extra, &'a [u8]),
+    RouteFacts(RouteFacts, &'a [u8]),
+    Job(JobEvent),
 }
 
 /// A [`Sent`], and what was copied with it.
@@ -82,6 +86,9 @@ impl<'a> RingRecord<'a> {
             Tag::SqliteStatement => Self::SqliteStatement(send()?),
             Tag::StatementPiece => Self::StatementPiece(send()?),
             Tag::Socket => Self::Socket(split(bytes)?.0),
+            Tag::Fact => split(bytes).map(|(fact, text)| Self::Fact(fact, text))?,
+            Tag::RouteFacts => split(bytes).map(|(end, host)| Self::RouteFacts(end, host))?,
+            Tag::Job => Self::Job(split(bytes)?.0),
         })
     }
 
@@ -94,6 +101,7 @@ impl<'a> RingRecord<'a> {
             Self::Call(call) => Some(call.time),
             Self::Sent(send) | Self::SqliteStatement(send) | Self::StatementPiece(send) => Some(send.sent.time),
             Self::Socket(event) => Some(event.time),
+            Self::Job(event) => Some(event.time),
             Self::Stack(_)
             | Self::Name(..)
             | Self::Identity(..)
@@ -105,6 +113,8 @@ impl<'a> RingRecord<'a> {
             | Self::Returned(_)
             | Self::Hit(_)
             | Self::Extra(..)
+            | Self::Fact(..)
+            | Self::RouteFacts(..)
             | Self::NativeStack(..) => None,
         }
     }

@@ -78,9 +78,9 @@ impl RingReader {
         self.behind
     }
 
-    /// How often a selected process has started a PHP executable.
-    pub fn php_starts(&self) -> u64 {
-        self.counters.get(&(Counter::PhpStart as u32), 0).map_or(0, |each| each.iter().sum())
+    /// Since the programs were loaded.
+    pub fn total(&self, counter: Counter) -> u64 {
+        self.counters.get(&(counter as u32), 0).map_or(0, |each| each.iter().sum())
     }
 
     /// Adds those that the programs have counted since the last call.
@@ -92,7 +92,8 @@ impl RingReader {
                 Counter::TableFull => Loss::TableFull,
                 Counter::AllocCall => Loss::AllocCall,
                 Counter::Socket => Loss::Socket,
-                Counter::PhpStart => continue,
+                Counter::Route => Loss::Route,
+                Counter::PhpStart | Counter::Headers => continue,
             };
             let total = self.counters.get(&(counter as u32), 0).map_or(*reported, |each| each.iter().sum());
             losses.add(loss, total.saturating_sub(std::mem::replace(reported, total)));

@@ -130,7 +130,7 @@ impl OpenCalls {
 
     /// Ends what was on its socket, unless that goes on beside it. `transfers` is how many `curl_multi` has, if known.
     pub fn begin(&mut self, mut call: Call, transfers: usize) {
-        self.end_where(call.thread.tid, |open| open.request != call.request);
+        self.end_others(call.thread, call.request);
         let calls = self.threads.entry(call.thread.tid).or_default();
         let is_prepared =
             |open: &Call| open.role == Role::Prepare && open.socket == call.socket && open.statement == call.statement;
@@ -242,6 +242,11 @@ impl OpenCalls {
         if let Some(calls) = self.threads.get_mut(&tid) {
             self.ended.extend(calls.extract_if(.., |call| is_over(call)));
         }
+    }
+
+    /// Ends those of the requests that a thread has left, now that it is in this one.
+    pub fn end_others(&mut self, thread: Thread, request: Request) {
+        self.end_where(thread.tid, |call| call.thread.lane == thread.lane && call.request != request);
     }
 
     pub fn end_answered(&mut self, tid: u32) {

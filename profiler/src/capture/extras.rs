@@ -1,9 +1,9 @@
 //! Gathers the [`SampleExtras`] of each sample: from the programs, or for a thread that has slept since
 //! before they were attached, from outside.
 
-use bytemuck::Zeroable;
 use foldhash::HashMap;
-use profiler_common::extras::{self, Extra, ExtrasSettings, PEEK_FRAMES, Peek, wanted};
+use profiler_common::extras::{self, Extra, MAX_PEEKED, PEEK_FRAMES, wanted};
+use profiler_common::key::Key;
 use profiler_common::layout::TYPE_OBJECT;
 use profiler_common::values::*;
 
@@ -14,7 +14,6 @@ use crate::model::{PeekedVariable, SampleExtras, Text};
 use crate::php::remote::ThreadState;
 use crate::php::request::Private;
 use crate::php::values::Value;
-use crate::php::versions;
 use crate::php::versions::Version;
 
 /// What is asked for, beyond the heap's size and the script's path.
@@ -32,9 +31,7 @@ impl ExtrasOptions {
             | bit(wanted::QUERY, self.private.query)
             | bit(wanted::COOKIE, self.private.cookie)
             | bit(wanted::PEEKS, !self.peeks.is_empty());
-        let peek = |index| self.peeks.get(index).map_or_else(Peek::zeroed, |name: &String| Peek::new(name.as_bytes()));
-        let peeks = std::array::from_fn(peek);
-        config.extras.extend(versions::value_layouts().map(|layout| ExtrasSettings { layout, peeks }));
+        config.peeks.extend(self.peeks.iter().map(|name| Key::new(name.as_bytes())));
     }
 }
 
@@ -108,12 +105,12 @@ impl ExtrasReader {
         let scopes = calls.map(|((frame, _), &address)| (address, layout.symbols_of(address, word), frame.line));
         let scopes: Vec<_> = scopes.chain([(0, globals, 0)]).collect();
         for (kind, name) in (Extra::PEEK..).zip(&asked.peeks) {
-            let peek = Peek::new(name.as_bytes());
+            let peek = Key::new(name.as_bytes());
             all.extend((0..).zip(&scopes).find_map(|(above, &(frame, table, line))| {
                 let zval = if table == 0 { peek.in_slots(&layout, frame, word) } else { peek.in_table(table, word) };
                 let mut extra = Extra { above, line: if table == globals { 0 } else { line }, ..extra(kind) };
-                let (address, length) = extras::describe(&mut extra, &layout, zval, word)?;
-                let mut text = vec![0; length];
+                let (address, length) = extras::describe(&mut extra, layout.resolve(zval, word), word)?;
+                let mut text = vec![0; length.min(MAX_PEEKED)];
                 memory.read(address, &mut text).map(|()| (extra, text))
             }));
         }

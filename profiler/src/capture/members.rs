@@ -29,7 +29,7 @@ impl Members {
 
     /// `None` outside the target.
     pub fn thread(&self, pid: u32, tid: u32) -> Option<Thread> {
-        Some(Thread { process: self.by_pid.get(&pid)?.id, tid })
+        Some(Thread::new(self.by_pid.get(&pid)?.id, tid))
     }
 
     pub fn version(&self, pid: u32) -> Option<Version> {

@@ -6,9 +6,10 @@ use regex::Regex;
 
 use super::ExtrasOptions;
 use super::sources::alloc::AllocOptions;
-use crate::model::Metric;
 use crate::model::words::count;
+use crate::model::{Metric, Text};
 use crate::php::Overrides;
+use crate::php::marks::JobRules;
 use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 
@@ -24,6 +25,8 @@ pub struct CaptureOptions {
     pub urls: Vec<Regex>,
     /// These keys of the query are part of a request's URL.
     pub query_keys: Vec<String>,
+    /// The patterns of `--route`, for a recording to keep.
+    pub routes: Vec<Text>,
     /// A launched command's stdout goes to stderr instead.
     pub stdout_is_taken: bool,
     pub mode: Mode,
@@ -51,6 +54,8 @@ pub struct Sampling {
     pub exceptions: bool,
     pub collections: bool,
     pub counting: Counting,
+    /// With any function, only its calls are requests, and time outside them is idle.
+    pub jobs: JobRules,
     /// Stop after this many requests.
     pub requests: Option<u64>,
     /// Each sample has its [`SampleExtras`](crate::model::SampleExtras).
@@ -66,15 +71,16 @@ pub enum Timing {
 }
 
 /// How requests are counted and timed. For a server's, that costs each about 20 µs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Counting {
     #[default]
     Never,
-    /// Unless they are so short that it would show.
+    /// Only their routes are read, which takes one debug register and not three.
+    OnlyRoutes,
+    /// A server's, unless they are so short that it would show.
     IfCheap,
+    /// Jobs too. Those need watchpoints, under which some processors copy memory ten times slower.
     Always,
-    /// A call of one of these functions is a request, named after it, and time outside is idle.
-    Calls(Vec<String>),
 }
 
 impl CaptureOptions {

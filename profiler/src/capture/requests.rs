@@ -1,54 +1,77 @@
-//! Which request each thread is in.
+//! Which request each thread is in: a server's, or a job.
 
-use foldhash::HashMap;
-use profiler_common::wire::{self, Boundary, RawSite, Tag};
+use foldhash::{HashMap, HashSet};
+use profiler_common::response::Death;
+use profiler_common::wire::{self, Boundary, Tag};
 use regex::Regex;
 
-use crate::bpf::record::RawStack;
 use crate::linux::process;
 use crate::model::{
-    CompletedRequest, Dictionary, Event, Method, Pseudo, Request, Responded, Sample, StackId, Text, Thread, Time, UrlId,
+    CompletedRequest, Dictionary, Event, Failure, Method, Outcome, Request, Responded, Sample, Text, Thread, Time,
+    UrlId,
 };
-use crate::php::request::route_of;
+use crate::php::request::path_and_keys;
+
+/// A thread that seems to have more jobs than this under way has lost their ends.
+const MAX_JOBS: usize = 4096;
 
 /// Which requests are wanted, and what makes one.
 #[derive(Clone, Debug, Default)]
 pub struct RequestRules {
     /// Unless it is empty, only requests whose path matches are captured.
     pub urls: Vec<Regex>,
-    /// A call of one of these functions is a request, named after it, and time outside is idle.
-    pub functions: Vec<String>,
+    /// Every process is a worker, and a server's requests are not followed.
+    pub jobs_only: bool,
     /// These keys of the query are part of a request's URL.
     pub query_keys: Vec<String>,
     /// Stop after this many.
     pub limit: Option<u64>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct State {
-    /// The last that the programs sent.
-    url: Option<UrlId>,
+/// What a request is for.
+#[derive(Clone, Copy)]
+pub struct Subject {
+    url: UrlId,
     method: Method,
     is_wanted: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Job {
+    subject: Subject,
+    lane: u32,
+    status: Option<u16>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The last that the programs sent: a server's request, or a job that wasn't seen to start.
+    subject: Option<Subject>,
+    is_of_job: bool,
     /// Of a request that was seen to start, and hasn't ended.
     start: Option<Time>,
-    /// When that request finished its response, if it has.
+    /// When the trace of a request's allocations began, if PHP had yet to note the request's time.
+    traced: Option<Time>,
+    /// When the request that was seen to start finished its response, if it has.
     responded: Option<Time>,
     /// Of a request that wasn't seen to start: that start, and its last sample, or `None` once it has responded.
     sampled: (Time, Option<Time>),
-    /// Under [`RequestRules::functions`], the last time that it was seen inside one.
-    last_inside: Time,
+    /// Those that were seen to start and haven't ended, by their starts.
+    jobs: HashMap<Time, Job>,
+    /// The lanes that ended jobs have left, and how many have been used.
+    free_lanes: Vec<u32>,
+    lanes: u32,
 }
 
 #[derive(Default)]
 pub struct ThreadRequests {
     rules: RequestRules,
     threads: HashMap<u32, State>,
-    /// The programs' ids for [`RequestRules::functions`].
-    functions: HashMap<u64, Text>,
+    /// The pids of the processes that run jobs.
+    workers: HashSet<u32>,
     /// How many wanted requests have ended.
     completed: u64,
-    /// How many requests of any kind have been seen to end.
+    /// How many of a server's requests have been seen to end.
     pub counted: u64,
 }
 
@@ -57,50 +80,71 @@ impl ThreadRequests {
         Self { rules, ..Self::default() }
     }
 
-    pub fn are_calls(&self) -> bool {
-        !self.rules.functions.is_empty()
+    pub fn are_jobs_only(&self) -> bool {
+        self.rules.jobs_only
     }
 
-    pub fn is_request_function(&self, name: &str) -> bool {
-        self.rules.functions.iter().any(|wanted| wanted.trim_start_matches('\\').eq_ignore_ascii_case(name))
+    /// From a URL or a request line.
+    pub fn subject(&self, method: Method, url: &[u8], names: &mut Dictionary) -> Subject {
+        self.named(method, path_and_keys(url, &self.rules.query_keys), names)
     }
 
-    pub fn learn_name(&mut self, id: u64, name: &Text) {
-        if self.is_request_function(name) {
-            self.functions.insert(id, name.clone());
-        }
+    pub fn named(&self, method: Method, name: Text, names: &mut Dictionary) -> Subject {
+        let is_wanted = self.rules.urls.is_empty() || self.rules.urls.iter().any(|pattern| pattern.is_match(&name));
+        Subject { url: names.urls.intern(name), method, is_wanted }
     }
 
     pub fn learn_url(&mut self, url: &wire::Url, text: &[u8], names: &mut Dictionary) {
-        if !self.are_calls() {
-            self.set_url(url.tid, Method::new(&url.method), self.route_of(text), names);
+        if !self.rules.jobs_only {
+            self.set_subject(url.tid, self.subject(Method::new(&url.method), text, names), false);
         }
     }
 
-    pub fn route_of(&self, url: &[u8]) -> Text {
-        route_of(url, &self.rules.query_keys)
-    }
-
-    pub fn set_url(&mut self, tid: u32, method: Method, path: Text, names: &mut Dictionary) {
+    /// Of the thread's samples from here on. `is_of_job` is for one that wasn't seen to start.
+    pub fn set_subject(&mut self, tid: u32, subject: Subject, is_of_job: bool) {
         let state = self.threads.entry(tid).or_default();
-        state.is_wanted = self.rules.urls.iter().any(|pattern| pattern.is_match(&path));
-        state.url = Some(names.urls.intern(path));
-        state.method = method;
+        state.subject = Some(subject);
+        state.is_of_job = is_of_job;
     }
 
-    /// The thread's request. `started` is its start as the programs give it, for one that wasn't seen to start.
-    pub fn known(&self, tid: u32, has_url: bool, started: Time) -> Request {
-        let state = self.threads.get(&tid).copied().unwrap_or_default();
-        let url = state.url.filter(|_| state.start.is_some() || has_url && !self.are_calls());
-        let own_start = if self.are_calls() { Time(0) } else { started };
-        Request { url, start: state.start.unwrap_or(own_start) }
+    /// Gives the thread's request a start for as long as its allocations are traced, or takes that away.
+    pub fn set_traced(&mut self, tid: u32, start: Option<Time>) {
+        self.threads.entry(tid).or_default().traced = start;
     }
 
-    /// The same, unless it is one that isn't wanted.
-    pub fn current(&self, tid: u32, has_url: bool, started: Time) -> Option<Request> {
-        let request = self.known(tid, has_url, started);
-        let is_wanted = || request.url.is_some() && self.threads.get(&tid).is_some_and(|state| state.is_wanted);
-        (!self.is_done() && (self.rules.urls.is_empty() || is_wanted())).then_some(request)
+    pub fn add_worker(&mut self, pid: u32) {
+        self.workers.insert(pid);
+    }
+
+    /// A worker that sleeps outside its jobs is idle, not waiting.
+    pub fn is_idle(&self, pid: u32, request: Request) -> bool {
+        request.url.is_none() && (self.rules.jobs_only || self.workers.contains(&pid))
+    }
+
+    /// A thread's request, and whether it is wanted. `started` is its start as the programs give it.
+    fn place(&self, thread: Thread, has_url: bool, started: Time) -> (Thread, Request, bool) {
+        let state = self.threads.get(&thread.tid);
+        if let Some(job) = state.filter(|_| has_url).and_then(|state| state.jobs.get(&started)) {
+            let thread = Thread { lane: job.lane, ..thread };
+            return (thread, Request::new(Some(job.subject.url), started), job.subject.is_wanted);
+        }
+        let start = state.and_then(|state| state.start);
+        // A job with a start that isn't known here has been given up, or had no name.
+        let is_current = |state: &&State| start.is_some() || has_url && !(state.is_of_job && started.0 != 0);
+        let subject = state.filter(is_current).and_then(|state| state.subject);
+        let start = start.or(state.and_then(|state| state.traced)).unwrap_or(started);
+        let request = Request::new(subject.map(|subject| subject.url), start);
+        (thread, request, subject.map_or(self.rules.urls.is_empty(), |subject| subject.is_wanted))
+    }
+
+    pub fn known(&self, thread: Thread, has_url: bool, started: Time) -> Request {
+        self.place(thread, has_url, started).1
+    }
+
+    /// The same, with its lane, unless it is one that isn't wanted.
+    pub fn current(&self, thread: Thread, has_url: bool, started: Time) -> Option<(Thread, Request)> {
+        let (thread, request, is_wanted) = self.place(thread, has_url, started);
+        (is_wanted && !self.is_done()).then_some((thread, request))
     }
 
     /// As many requests as were asked for have ended.
@@ -108,21 +152,31 @@ impl ThreadRequests {
         self.rules.limit.is_some_and(|limit| self.completed >= limit)
     }
 
-    /// Gives the end of a response or of a request, if that request is wanted and was seen to start.
-    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Option<Event> {
+    /// Gives the end of a response or of requests, for those that are wanted and were seen to start.
+    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Vec<Event> {
         let state = self.threads.entry(thread.tid).or_default();
         match boundary.tag {
             Tag::RequestStart => {
-                state.start = boundary.has_url.then_some(time);
+                state.start = (boundary.has_url && !self.rules.jobs_only).then_some(time);
                 state.responded = None;
-                None
+                Vec::new()
             }
-            Tag::ResponseEnd if state.start.is_some() && state.responded.is_none() => {
+            // It comes twice if the headers were still to be sent, and the second is nearer the end.
+            Tag::ResponseEnd if state.start.is_some() => {
                 state.responded = Some(time);
-                Some(Event::Responded(Responded { thread, request: self.current(thread.tid, true, Time(0))?, time }))
+                let owner = self.current(thread, true, Time(0));
+                Vec::from_iter(owner.map(|(thread, request)| Event::Responded(Responded { thread, request, time })))
             }
-            Tag::RequestEnd => self.end(thread, time, boundary.peak, true).map(Event::Completed),
-            _ => None,
+            Tag::RequestEnd => {
+                let mut starts = Vec::from_iter(state.jobs.keys().copied().filter(|_| boundary.death == Death::Killed));
+                starts.sort_unstable();
+                let jobs =
+                    starts.into_iter().filter_map(|start| self.end_job(thread, start, time, Some(Failure::Killed)));
+                let mut ended: Vec<_> = jobs.collect();
+                ended.extend(self.end(thread, time, boundary));
+                ended.into_iter().map(Event::Completed).collect()
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -135,75 +189,57 @@ impl ThreadRequests {
         (has_responded && request.start.0 != 0).then_some(Responded { thread, request, time })
     }
 
-    /// Notes whether a thread is inside a request function, and gives the call that it has left.
-    pub fn on_stack(
-        &mut self,
-        thread: Thread,
-        time: Time,
-        raw: &RawStack<'_>,
-        names: &mut Dictionary,
-    ) -> Option<CompletedRequest> {
-        let mut ids = raw.sites().map(|site| site.name);
-        let outermost = ids.clone().rev().find_map(|id| self.functions.get(&id)).cloned();
-        if outermost.is_none() && ids.any(|id| id == RawSite::CUT.name) {
-            return None;
-        }
-        self.on_function(thread, time, outermost, names)
-    }
-
-    /// The same from a stack that has been built.
-    pub fn on_built_stack(
-        &mut self,
-        thread: Thread,
-        time: Time,
-        stack: StackId,
-        names: &mut Dictionary,
-    ) -> Option<CompletedRequest> {
-        let mut functions = names.stacks.leaf_first(stack).map(|site| &names.frames[site.frame].name);
-        let outermost = functions.clone().filter(|name| self.is_request_function(name)).last().cloned();
-        let is_gap = |name: &Text| [Pseudo::Truncated, Pseudo::Incomplete].iter().any(|gap| gap.name() == &**name);
-        if outermost.is_none() && functions.any(is_gap) {
-            return None;
-        }
-        drop(functions);
-        self.on_function(thread, time, outermost, names)
-    }
-
-    /// `outermost` is the request function that the thread is inside.
-    fn on_function(
-        &mut self,
-        thread: Thread,
-        time: Time,
-        outermost: Option<Text>,
-        names: &mut Dictionary,
-    ) -> Option<CompletedRequest> {
-        let state = self.threads.get(&thread.tid).copied().unwrap_or_default();
-        let has_left = state.url.map(|url| &names.urls[url]) != outermost.as_ref();
-        // It ended at some time between the last two looks.
-        let completed =
-            has_left.then(|| self.end(thread, Time(state.last_inside.0.midpoint(time.0)), 0, false)).flatten();
-        if let Some(name) = outermost {
-            self.enter_call(thread.tid, time, name, names);
-        }
-        completed
-    }
-
-    /// The thread is known to have been inside the request function `name` until `time`.
-    pub fn enter_call(&mut self, tid: u32, time: Time, name: Text, names: &mut Dictionary) {
-        if self.threads.get(&tid).is_none_or(|state| state.start.is_none()) {
-            self.set_url(tid, Method::default(), name, names);
-        }
+    pub fn start_job(&mut self, tid: u32, start: Time, subject: Subject, is_in_fiber: bool) {
         let state = self.threads.entry(tid).or_default();
-        state.start = state.start.or(Some(time));
-        state.last_inside = time;
+        if state.jobs.len() == MAX_JOBS {
+            return;
+        }
+        let lane = if is_in_fiber { state.take_lane() } else { 0 };
+        if !is_in_fiber {
+            state.jobs.retain(|_, job| job.lane != 0);
+        }
+        state.jobs.insert(start, Job { subject, lane, status: None });
     }
 
-    /// A wait shows that the thread stayed where it was until `time`.
-    pub fn extend(&mut self, tid: u32, time: Time) {
-        self.threads.entry(tid).and_modify(|state| state.last_inside = state.last_inside.max(time));
+    pub fn set_job_status(&mut self, tid: u32, start: Time, status: Option<u16>) {
+        if let Some(job) = self.threads.get_mut(&tid).and_then(|state| state.jobs.get_mut(&start)) {
+            job.status = status;
+        }
     }
 
-    /// No request will be seen to end from here on.
+    pub fn end_job(
+        &mut self,
+        thread: Thread,
+        start: Time,
+        end: Time,
+        failure: Option<Failure>,
+    ) -> Option<CompletedRequest> {
+        let owner = self.current(thread, true, start);
+        let Job { subject, status, .. } = self.drop_job(thread.tid, start)?;
+        let (thread, request) = owner?;
+        let outcome = Outcome { status, failure };
+        self.completed += 1;
+        Some(CompletedRequest {
+            thread,
+            request,
+            end,
+            responded: None,
+            method: subject.method,
+            peak: 0,
+            outcome,
+            is_exact: true,
+        })
+    }
+
+    /// Their ends won't be seen.
+    pub fn drop_jobs(&mut self, tid: u32) {
+        let starts: Vec<_> = self.threads.get(&tid).iter().flat_map(|state| state.jobs.keys().copied()).collect();
+        for start in starts {
+            self.drop_job(tid, start);
+        }
+    }
+
+    /// No request of a server's will be seen to end from here on.
     pub fn stop_counting(&mut self) {
         self.threads.values_mut().for_each(|state| state.start = None);
     }
@@ -211,20 +247,50 @@ impl ThreadRequests {
     /// Gives the URLs ids in a new dictionary, and forgets the threads that have ended.
     pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary) {
         self.threads.retain(|&tid, _| process::exists(tid));
-        for url in self.threads.values_mut().filter_map(|state| state.url.as_mut()) {
-            *url = names.urls.intern(old.urls[*url].clone());
+        self.workers.retain(|&pid| process::exists(pid));
+        for state in self.threads.values_mut() {
+            for subject in state.subject.iter_mut().chain(state.jobs.values_mut().map(|job| &mut job.subject)) {
+                subject.url = names.urls.intern(old.urls[subject.url].clone());
+            }
         }
     }
 
-    fn end(&mut self, thread: Thread, end: Time, peak: u64, is_exact: bool) -> Option<CompletedRequest> {
-        let request = self.current(thread.tid, true, Time(0));
+    fn drop_job(&mut self, tid: u32, start: Time) -> Option<Job> {
+        let state = self.threads.get_mut(&tid)?;
+        let job = state.jobs.remove(&start)?;
+        state.free_lanes.extend((job.lane != 0).then_some(job.lane));
+        Some(job)
+    }
+
+    fn end(&mut self, thread: Thread, end: Time, boundary: &Boundary) -> Option<CompletedRequest> {
+        let owner = self.current(thread, true, Time(0));
         let state = self.threads.get_mut(&thread.tid)?;
         state.start.take()?;
         self.counted += 1;
         let responded = state.responded.take();
-        let completed =
-            CompletedRequest { thread, request: request?, end, responded, method: state.method, peak, is_exact };
+        let (thread, request) = owner?;
+        let method = state.subject?.method;
         self.completed += 1;
-        Some(completed)
+        let outcome = outcome_of(boundary);
+        Some(CompletedRequest { thread, request, end, responded, method, peak: boundary.peak, outcome, is_exact: true })
     }
+}
+
+impl State {
+    fn take_lane(&mut self) -> u32 {
+        self.free_lanes.pop().unwrap_or_else(|| {
+            self.lanes += 1;
+            self.lanes
+        })
+    }
+}
+
+fn outcome_of(boundary: &Boundary) -> Outcome {
+    let failure = match boundary.death {
+        Death::None => None,
+        Death::FatalError => Some(Failure::FatalError),
+        Death::Timeout => Some(Failure::Timeout),
+        Death::Killed => Some(Failure::Killed),
+    };
+    Outcome { status: Some(boundary.status).filter(|status| (100..1000).contains(status)), failure }
 }

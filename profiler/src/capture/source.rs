@@ -105,7 +105,7 @@ pub struct Context {
     pub programs: Programs,
     pub decoder: Decoder,
     pub tracker: ProcessTracker,
-    pub(super) ring: RingReader,
+    pub ring: RingReader,
     pub target: Target,
     /// The pid of the command, once it is launched.
     pub command: Option<u32>,

@@ -27,14 +27,24 @@ impl StackBuilder {
         Self { native: native.then(Native::new), ..Self::default() }
     }
 
-    pub fn learn(&mut self, name: &Name, strings: &[u8], names: &mut Dictionary) -> Option<FrameId> {
-        let mut frame = naming::frame(name, strings)?;
-        if name.kind == NameKind::Closure {
-            frame = self.closures.name_apart(name, frame);
-        }
-        let frame = names.frames.intern(frame);
-        self.frames.insert(name.id, frame);
-        Some(frame)
+    pub fn learn(&mut self, name: &Name, strings: &[u8], names: &mut Dictionary) {
+        let frame = match name.kind {
+            NameKind::Hook => {
+                let function = self.frame_of(u64::from(name.class_line) << 32 | u64::from(name.line), names);
+                function.and_then(|function| naming::hook_call(function, strings))
+            }
+            NameKind::Closure => naming::frame(name, strings).map(|frame| self.closures.name_apart(name, frame)),
+            _ => naming::frame(name, strings),
+        };
+        self.frames.extend(frame.map(|frame| (name.id, names.frames.intern(frame))));
+    }
+
+    pub fn frame_of<'a>(&'a self, name: u64, names: &'a Dictionary) -> Option<&'a Frame> {
+        self.frames.get(&name).map(|&frame| &names.frames[frame]).or_else(|| self.earlier.get(&name))
+    }
+
+    pub fn name_count(&self) -> usize {
+        self.frames.len()
     }
 
     /// Drops every id of the dictionary that has been replaced.

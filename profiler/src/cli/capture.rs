@@ -12,6 +12,8 @@ use super::target::TargetArgs;
 use super::values::{duration, size};
 use crate::capture::sources::alloc::AllocOptions;
 use crate::capture::{CaptureOptions, Counting, ExtrasOptions, Mode, Sampling, Timing};
+use crate::php::lookups::{Path, Scope};
+use crate::php::marks::{FunctionPattern, JobRules, MAX_GIVEN};
 use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 use crate::usage::UsageError;
@@ -77,9 +79,16 @@ pub struct CaptureArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = "Capture")]
     requests: Option<u64>,
 
-    /// Take each call of this function for a request, and time outside it as idle; for queue workers. Repeatable
+    /// Take each call of this function for a request, and time outside it as idle; for queue workers. A * in it matches
+    /// anything, as in 'App\Jobs\*::handle'. Repeatable
     #[arg(long, value_name = "NAME", help_heading = "Capture")]
-    request_function: Vec<String>,
+    request_function: Vec<FunctionPattern>,
+
+    /// Name each such request by an argument of the function, such as '$uri' or '$job->type'. Of several, the first
+    /// that is set counts
+    #[arg(long, value_name = "EXPRESSION", value_parser = argument_path, requires = "request_function")]
+    #[arg(help_heading = "Capture")]
+    request_name: Vec<Path>,
 
     /// Make this key of the query, and its value, part of a request's URL. Repeatable
     #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -155,12 +164,16 @@ impl CaptureArgs {
             duration: self.duration.or(is_open_ended.then_some(TRACING_LIMIT)),
             urls: urls.to_vec(),
             query_keys: self.query_key.clone(),
+            routes: Vec::new(),
             stdout_is_taken,
             mode,
         })
     }
 
     fn mode(&self, purpose: Purpose, target: &Target, urls: &[Regex]) -> Result<Mode, &'static str> {
+        if self.request_function.len().max(self.request_name.len()) > MAX_GIVEN {
+            return Err("give --request-function and --request-name at most 16 times each; a * can stand for many");
+        }
         let tracing = self.tracing(target, urls)?;
         let watching = self.watching(target)?;
         // Estimates of accesses need the whole capture, so no command can show them as they come.
@@ -202,6 +215,7 @@ impl CaptureArgs {
             || self.event.iter().any(|&event| event != EventKind::Cpu)
             || self.requests.is_some()
             || self.count_requests
+            || !self.request_function.is_empty()
             || matches!(purpose, Purpose::Record { needs_requests: true, .. });
         Sampling {
             timing: if is_wall { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
@@ -209,11 +223,8 @@ impl CaptureArgs {
             io,
             exceptions: has(EventKind::Exception),
             collections: has(EventKind::Gc),
-            counting: match &self.request_function[..] {
-                [] if needs_counts => Counting::Always,
-                [] => Counting::IfCheap,
-                functions => Counting::Calls(functions.to_vec()),
-            },
+            counting: if needs_counts { Counting::Always } else { Counting::IfCheap },
+            jobs: JobRules { functions: self.request_function.clone(), names: self.request_name.clone() },
             requests: self.requests,
             extras: if let Purpose::Trace { extras, .. } = purpose { Some(extras) } else { None },
         }
@@ -277,6 +288,15 @@ impl CaptureArgs {
             budget: None,
         }))
     }
+}
+
+fn argument_path(text: &str) -> Result<Path, String> {
+    const FORMS: &str = "give an argument by its name or its number, or $this, with any properties and string keys \
+        after it: '$uri', '$1' or '$request->server[\"REQUEST_URI\"]'";
+    if !text.starts_with('$') {
+        return Err(format!("{FORMS}. Use single quotes, or the shell takes the $ for its own"));
+    }
+    Path::parse(text.trim(), Scope::Call).map_err(|rest| format!("phpbpf can't follow `{rest}`; {FORMS}"))
 }
 
 /// For `top`, which refuses `-e access`.

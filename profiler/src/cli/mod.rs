@@ -13,6 +13,7 @@ mod ps;
 mod push;
 mod record;
 mod report;
+mod routes;
 mod serve;
 mod shaping;
 mod target;

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use super::capture::SamplerArgs;
 use super::push::PushArgs;
+use super::routes::RouteArgs;
 use super::target::TargetArgs;
 use super::values::{duration, percent, size};
 use crate::capture::{CaptureOptions, Counting, Mode, Sampling, Timing, with_session};
@@ -49,6 +50,9 @@ pub struct Args {
     /// Count and time each request, with up to three of each worker's four hardware breakpoints
     #[arg(long, help_heading = "Capture")]
     count_requests: bool,
+
+    #[command(flatten, next_help_heading = "Capture")]
+    routes: RouteArgs,
 
     /// Keep recordings in this directory, for `phpbpf report DIR --since 1h`
     #[arg(long, help_heading = RECORDINGS)]
@@ -110,11 +114,12 @@ impl Args {
             duration: None,
             urls: Vec::new(),
             query_keys: Vec::new(),
+            routes: self.routes.texts(),
             stdout_is_taken: false,
             mode: Mode::Sample(Sampling {
                 timing: Some(Timing::Cpu),
-                // Unless asked, it leaves the breakpoints to other commands.
-                counting: if self.count_requests { Counting::Always } else { Counting::Never },
+                // Unless asked, it leaves three of the four breakpoints to other commands.
+                counting: if self.count_requests { Counting::Always } else { Counting::OnlyRoutes },
                 ..Sampling::default()
             }),
         }

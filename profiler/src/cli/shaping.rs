@@ -6,10 +6,11 @@ use jiff::{Timestamp, ZonedDateTime, civil};
 use regex::Regex;
 use strum::VariantArray;
 
+use super::routes::RouteArgs;
 use super::values::one_of;
 use crate::analysis::group::Group;
 use crate::analysis::mark::Bound;
-use crate::analysis::select::Selection;
+use crate::analysis::select::{RequestChoice, Selection};
 use crate::analysis::shape::Shape;
 use crate::model::{Metric, Time};
 use crate::report::Query;
@@ -56,6 +57,17 @@ pub struct ShapingArgs {
     /// Keep only requests whose path matches
     #[arg(long, value_name = "RE", value_parser = pattern)]
     pub url: Vec<Regex>,
+
+    #[command(flatten)]
+    pub routes: RouteArgs,
+
+    /// Keep only the requests of a route, as a table names it, such as 'GET single-post'; or those for a host. Repeatable
+    #[arg(long, value_name = "NAME")]
+    on_route: Vec<String>,
+
+    /// Keep only one request, by its id in `--view slowest`; or with `slowest`, the longest that the other flags keep
+    #[arg(long, value_name = "ID", value_parser = request)]
+    pub request: Option<RequestChoice>,
 
     /// Keep only requests that ran for longer, such as 500ms
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -113,8 +125,17 @@ impl ShapingArgs {
             show: self.show.clone(),
             hide: self.hide.clone(),
         };
-        let selection = Selection { url: self.url.clone(), slower_than, since, until, from, to };
-        Ok(Query { metric, selection, shape, reverse, values, object })
+        let selection = Selection {
+            url: self.url.clone(),
+            routes: self.on_route.clone(),
+            request: self.request,
+            slower_than,
+            since,
+            until,
+            from,
+            to,
+        };
+        Ok(Query { metric, selection, shape, routes: self.routes.patterns.clone(), reverse, values, object })
     }
 }
 
@@ -125,7 +146,19 @@ pub fn hide_snapshot_flags(arg: clap::Arg) -> clap::Arg {
 
 /// For a command that reports only on snapshots, which refuse these flags.
 pub fn hide_time_flags(arg: clap::Arg) -> clap::Arg {
-    let flags = ["metric", "opcodes", "statements", "slower_than", "since", "until", "from", "to"];
+    let flags = [
+        "metric",
+        "opcodes",
+        "statements",
+        "patterns",
+        "on_route",
+        "request",
+        "slower_than",
+        "since",
+        "until",
+        "from",
+        "to",
+    ];
     if flags.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
 }
 
@@ -135,6 +168,10 @@ fn metrics() -> String {
 
 fn metric(name: &str) -> Result<Metric, String> {
     name.parse().map_err(|_| format!("the metrics are {}", metrics()))
+}
+
+fn request(text: &str) -> Result<RequestChoice, &'static str> {
+    if text == "slowest" { Ok(RequestChoice::Slowest) } else { text.parse().map(RequestChoice::Id) }
 }
 
 fn object_id(text: &str) -> Result<u32, &'static str> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::capture::{CaptureArgs, Purpose, hide_access_flags};
 use super::output::narrowed;
+use super::routes::RouteArgs;
 use super::values::duration;
 use crate::top;
 
@@ -39,11 +40,14 @@ pub struct Args {
     url: Vec<regex::Regex>,
 
     #[command(flatten)]
+    routes: RouteArgs,
+
+    #[command(flatten)]
     capture: CaptureArgs,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let interactive = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let options = args.capture.options(Purpose::Top, &args.url, !interactive)?;
-    top::run(options, args.window, args.interval, interactive)
+    top::run(options, args.window, args.interval, args.routes.patterns.clone(), interactive)
 }

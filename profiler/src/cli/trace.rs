@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use profiler_common::extras::{MAX_NAME, MAX_PEEKS};
+use profiler_common::extras::MAX_PEEKS;
+use profiler_common::key::MAX_NAME;
 
 use super::capture::{CaptureArgs, Purpose, hide_memory_flags};
 use super::private::PrivateArgs;

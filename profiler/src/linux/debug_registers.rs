@@ -4,7 +4,7 @@
 //! nothing, so whoever takes one must close it when the thread execs.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::LazyLock;
 
 use perf_event_open_sys::bindings::{
@@ -12,7 +12,7 @@ use perf_event_open_sys::bindings::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::perf;
+use super::{host, limits, perf};
 
 /// What user code does to make a register fire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,12 +27,19 @@ pub fn take(tid: u32, condition: Condition) -> io::Result<OwnedFd> {
     open(describe(condition), tid, None)
 }
 
-/// On a thread, and on the threads and processes that it goes on to start.
-pub fn take_inherited(tid: u32, condition: Condition) -> io::Result<OwnedFd> {
+/// Has a BPF program run as it fires: on a thread, and on the threads and processes that it goes on to start.
+pub fn run_inherited(tid: u32, condition: Condition, program: &OwnedFd) -> io::Result<OwnedFd> {
+    if !host::breakpoints_can_run_programs() {
+        return Err(io::Error::other("on arm64 that needs Linux 6.6"));
+    }
     let mut attr = describe(condition);
     attr.set_inherit(1);
     attr.set_remove_on_exec(exec_frees_inherited().into());
-    open(attr, tid, None)
+    let event = perf::run_program(open(attr, tid, None)?, program.as_raw_fd())?;
+    if !limits::can_keep(&event) {
+        return Err(io::Error::other(format!("too many files are open; {}", limits::RAISE_DESCRIPTORS)));
+    }
+    Ok(event)
 }
 
 /// With no `leader`, it leads a new group, which fires only while it is [enabled](perf::set_enabled).

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use object::elf::{self, FileHeader64, ProgramHeader64, Rela64, SectionHeader64, Sym64};
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, Pod, pod};
@@ -157,19 +157,6 @@ impl Elf {
             let mut defined = symbols.iter().flat_map(DynamicSymbols::iter).filter(|symbol| !symbol.is_import());
             defined.any(|symbol| list.iter().any(|name| symbol.is(name)))
         })
-    }
-
-    /// The address and the addend of each that the loader applies.
-    pub fn relocations(&self) -> Vec<(u64, u64)> {
-        let is_loaded = |section: &&Section| section.sh_flags.get(Le) & u64::from(elf::SHF_ALLOC) != 0;
-        let tables = self.sections.iter().filter(|section| section.sh_type.get(Le) == elf::SHT_RELA).filter(is_loaded);
-        let mut all = Vec::new();
-        // A file has one for data and one for calls.
-        for table in tables.take(4).filter_map(|table| self.data(table)) {
-            let entries: &[Rela64<Le>] = pod::slice_from_all_bytes(&table).unwrap_or_default();
-            all.extend(entries.iter().map(|entry| (entry.r_offset.get(Le), entry.r_addend.get(Le) as u64)));
-        }
-        all
     }
 
     pub fn build_id(&self) -> Option<Vec<u8>> {

@@ -11,12 +11,29 @@ pub const SQLITE: &str = "SQLite";
 pub const MULTIPLEXED: &str = " [multiplexed]";
 
 /// What a request's calls are counted as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum CallClass {
     Queries,
     Cache,
     Http,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallTotal {
+    pub count: u64,
+    /// In nanoseconds.
+    pub time: u64,
+    /// The time has statements of SQLite's, which the count lacks.
+    pub has_uncounted: bool,
+}
+
+impl CallTotal {
+    pub fn add(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.time = self.time.saturating_add(other.time);
+        self.has_uncounted |= other.has_uncounted;
+    }
 }
 
 impl CallKind {

@@ -1,10 +1,11 @@
 //! Everything that events refer to by id.
 
-use super::{Field, Frame, FrameKind, Id, Metric, Site, StackId, Stacks, TableOf, Text, Time};
+use super::{
+    Field, Frame, FrameKind, Id, Metric, Process, Request, Route, RouteName, Site, StackId, Stacks, TableOf, Text,
+    Thread, Time,
+};
 
 pub type CaptureId = Id<Capture>;
-pub type ProcessId = Id<Process>;
-pub type UrlId = Id<Text>;
 
 /// One run of a profiler.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,6 +21,8 @@ pub struct Capture {
     pub marks_waits: bool,
     /// It followed the calls to other servers.
     pub has_calls: bool,
+    /// The patterns that it was given with `--route`.
+    pub routes: Vec<Text>,
 }
 
 impl Capture {
@@ -30,17 +33,6 @@ impl Capture {
     }
 }
 
-/// A PHP process. Fields that don't apply are empty. Command lines can hold secrets, so none is kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Process {
-    pub pid: u32,
-    pub name: Text,
-    pub php_version: Text,
-    pub pool: Text,
-    pub container: Text,
-    pub pod: Text,
-}
-
 #[derive(Debug, Default)]
 pub struct Dictionary {
     pub captures: TableOf<Capture>,
@@ -48,6 +40,8 @@ pub struct Dictionary {
     pub stacks: Stacks,
     pub processes: TableOf<Process>,
     pub urls: TableOf<Text>,
+    pub route_names: TableOf<RouteName>,
+    pub routes: TableOf<Route>,
     pub fields: TableOf<Field>,
 }
 
@@ -70,6 +64,12 @@ impl Dictionary {
         let sites: Vec<_> = from.stacks.leaf_first(stack).collect();
         let copy = |site: Site| Site { frame: self.frames.intern(from.frames[site.frame].clone()), ..site };
         self.stacks.intern(sites.into_iter().rev().map(copy))
+    }
+
+    /// Gives another dictionary's thread and request the ids that they have in this one.
+    pub fn copy_owner(&mut self, from: &Self, thread: &mut Thread, request: &mut Request) {
+        thread.process = self.processes.intern(from.processes[thread.process].clone());
+        request.url = request.url.map(|url| self.urls.intern(from.urls[url].clone()));
     }
 
     /// The innermost line of PHP on a stack: for a built-in, the line that called it.

@@ -3,7 +3,8 @@
 use std::io;
 
 use super::{
-    AccessEvent, AllocEvent, CaptureId, CompletedRequest, Dictionary, Loss, Responded, Sample, SampleExtras, Time,
+    AccessEvent, AllocEvent, CaptureId, CompletedRequest, Dictionary, Loss, Request, Responded, Routed, Sample,
+    SampleExtras, Saturation, Thread, Time,
 };
 
 /// A stream is one or more captures, each from its `Start` to its `End`. Within a capture, times
@@ -14,14 +15,37 @@ pub enum Event {
     Sample(Sample),
     Alloc(AllocEvent),
     Access(AccessEvent),
+    Routed(Routed),
     Responded(Responded),
     Completed(CompletedRequest),
+    Saturated(Saturation),
     Lost(Loss, u64),
     End {
         time: Time,
         /// The capture did not end by itself, and `time` is that of the last event to survive.
         cut: bool,
     },
+}
+
+impl Event {
+    /// Whose it is, unless it is about no thread.
+    #[inline]
+    pub fn owner_mut(&mut self) -> Option<(&mut Thread, &mut Request)> {
+        match self {
+            Self::Sample(Sample { thread, request, .. })
+            | Self::Alloc(AllocEvent { thread, request, .. })
+            | Self::Access(AccessEvent { thread, request, .. })
+            | Self::Routed(Routed { thread, request, .. })
+            | Self::Responded(Responded { thread, request, .. })
+            | Self::Completed(CompletedRequest { thread, request, .. }) => Some((thread, request)),
+            Self::Start(_) | Self::Saturated(_) | Self::Lost(..) | Self::End { .. } => None,
+        }
+    }
+
+    #[inline]
+    pub fn owner(mut self) -> Option<(Thread, Request)> {
+        self.owner_mut().map(|(thread, request)| (*thread, *request))
+    }
 }
 
 /// Anything that consumes events.

@@ -50,6 +50,8 @@ pub enum Loss {
     /// A call whose statement came after too many others.
     StatementMerged = 42,
     CallUnfinished = 43,
+    /// A reading of the framework's route.
+    Route = 44,
 }
 
 impl Loss {
@@ -82,6 +84,7 @@ impl Loss {
             Self::StatementCut => ("statement", "cut short"),
             Self::StatementMerged => ("call", "counted under [other statements]"),
             Self::CallUnfinished => ("call", "still unanswered at the end, and timed until then"),
+            Self::Route => ("reading", "of a route lost, so a request may be listed by its path"),
             Self::SkippedLine => ("line", "skipped"),
         };
         format!("{} {what}", count(n, noun))

@@ -11,8 +11,10 @@ mod field;
 mod frame;
 mod loss;
 mod metric;
+mod process;
 mod profile;
 mod request;
+mod route;
 mod sample;
 mod stack;
 mod summary;
@@ -22,17 +24,21 @@ pub mod words;
 
 pub use access::{AccessEvent, AccessKind, Observation};
 pub use alloc::{AllocChange, AllocEvent, AllocTrace, EntryPoint};
-pub use call::{CallClass, MULTIPLEXED, SQLITE};
+pub use call::{CallClass, CallTotal, MULTIPLEXED, SQLITE};
 pub use code_location::CodeLocation;
-pub use dictionary::{Capture, CaptureId, Dictionary, Process, ProcessId, UrlId};
+pub use dictionary::{Capture, CaptureId, Dictionary};
 pub use event::{Event, Sink};
 pub use extras::{PeekedVariable, SampleExtras};
 pub use field::{Field, FieldId};
 pub use frame::{CallKind, Frame, FrameId, FrameKind, Pseudo, Text, class_name, closure_name};
 pub use loss::{Loss, Losses};
 pub use metric::{Metric, Unit};
+pub use process::{Process, ProcessId};
 pub use profile::Profile;
-pub use request::{CompletedRequest, Method, Request, Responded, Thread};
+pub use request::{
+    CompletedRequest, Failure, Method, Outcome, Request, RequestId, Responded, Routed, Saturation, Thread, UrlId,
+};
+pub use route::{Route, RouteId, RouteName, RouteNameId};
 pub use sample::{Sample, Weight};
 pub use stack::{Site, StackId, Stacks};
 pub use summary::{AllocSummary, CaptureSummary};

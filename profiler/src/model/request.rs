@@ -1,8 +1,15 @@
 //! Requests, and the threads that serve them.
 
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Dictionary, ProcessId, Text, Time, UrlId};
+use profiler_common::hash::mix;
+use strum::{Display, FromRepr};
+
+use super::{Id, ProcessId, RouteId, RouteNameId, Text, Time};
+
+pub type UrlId = Id<Text>;
 
 /// One that was seen from its start to its end. It follows the request's samples, which have the same thread and [`Request`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,9 +22,46 @@ pub struct CompletedRequest {
     pub method: Method,
     /// As `memory_get_peak_usage()`, or 0 where it isn't known.
     pub peak: u64,
-    /// Its bounds were caught as they happened. Those of a call of a `--request-function` are only
-    /// inferred from samples and waits, so two calls with nothing seen between them count as one.
+    pub outcome: Outcome,
+    /// Its bounds were caught as they happened. An early release inferred those of a job from samples.
     pub is_exact: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Outcome {
+    /// The HTTP status that PHP sent.
+    pub status: Option<u16>,
+    pub failure: Option<Failure>,
+}
+
+/// The numbers are stored in recordings, and the names appear in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, FromRepr)]
+#[strum(serialize_all = "snake_case")]
+#[repr(u8)]
+pub enum Failure {
+    FatalError = 1,
+    /// `max_execution_time`
+    Timeout = 2,
+    /// Its process ended.
+    Killed = 3,
+    /// Of a job.
+    Exception = 4,
+}
+
+impl Outcome {
+    pub fn is_error(self) -> bool {
+        self.failure.is_some() || self.status.is_some_and(|status| status >= 500)
+    }
+}
+
+/// "200", "500, fatal error" or "killed"; "-" where nothing is known.
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let status = self.status.map(|status| status.to_string());
+        let failure = self.failure.map(|failure| failure.to_string().replace('_', " "));
+        let parts: Vec<_> = status.into_iter().chain(failure).collect();
+        if parts.is_empty() { f.pad("-") } else { f.pad(&parts.join(", ")) }
+    }
 }
 
 impl CompletedRequest {
@@ -33,6 +77,24 @@ pub struct Responded {
     pub thread: Thread,
     pub request: Request,
     pub time: Time,
+}
+
+/// What has been read of a request's route. It can come several times among the request's samples, and the last counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Routed {
+    pub thread: Thread,
+    pub request: Request,
+    pub name: RouteNameId,
+}
+
+/// A stretch of time in which every worker of a pool was busy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Saturation {
+    /// One of the workers.
+    pub process: ProcessId,
+    pub start: Time,
+    pub end: Time,
+    pub workers: u32,
 }
 
 /// An HTTP method, padded with NULs; empty where there is none.
@@ -63,6 +125,15 @@ impl Method {
 pub struct Thread {
     pub process: ProcessId,
     pub tid: u32,
+    /// 0, except for a job in a Fiber. Jobs that are under way together have different lanes, so that each
+    /// `Thread` serves one request at a time.
+    pub lane: u32,
+}
+
+impl Thread {
+    pub fn new(process: ProcessId, tid: u32) -> Self {
+        Self { process, tid, lane: 0 }
+    }
 }
 
 /// The request that a thread is serving. A thread and a start time identify one.
@@ -71,12 +142,39 @@ pub struct Request {
     pub url: Option<UrlId>,
     /// Zero outside a request, or where it isn't known.
     pub start: Time,
+    /// Only a report fills this in, once it has seen all the requests.
+    pub route: Option<RouteId>,
 }
 
-impl Dictionary {
-    /// Gives another dictionary's thread and request the ids that they have in this one.
-    pub fn copy_owner(&mut self, from: &Self, thread: &mut Thread, request: &mut Request) {
-        thread.process = self.processes.intern(from.processes[thread.process].clone());
-        request.url = request.url.map(|url| self.urls.intern(from.urls[url].clone()));
+impl Request {
+    pub fn new(url: Option<UrlId>, start: Time) -> Self {
+        Self { url, start, route: None }
+    }
+}
+
+/// What a user calls one request. It is the same in every report of a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(u64);
+
+impl RequestId {
+    const DIGITS: usize = 10;
+
+    pub fn new(thread: Thread, request: Request) -> Self {
+        Self(mix(request.start.0, thread.tid.into()) >> (64 - 4 * Self::DIGITS))
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:01$x}", self.0, Self::DIGITS)
+    }
+}
+
+impl FromStr for RequestId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = u64::from_str_radix(text, 16).ok().filter(|_| text.len() == Self::DIGITS);
+        id.map(Self).ok_or("a request's id has 10 letters and digits; `--view slowest` lists them")
     }
 }

@@ -49,6 +49,10 @@ impl Weight {
         Self { value: sample.value, count: if sample.metric == Metric::Samples { sample.value } else { sample.count } }
     }
 
+    pub fn without(self, part: Self) -> Self {
+        Self { value: self.value.saturating_sub(part.value), count: self.count.saturating_sub(part.count) }
+    }
+
     /// Bytes from before the attach have no count, so neither field alone tells.
     pub fn is_zero(self) -> bool {
         self == Self::default()

@@ -92,7 +92,7 @@ impl CaptureSummary {
                 let pid = names.processes[thread.process].pid;
                 self.add_samples(pid, Metric::Accesses, u64::from(reads) + u64::from(writes));
             }
-            Event::Access(_) | Event::Responded(_) => {}
+            Event::Access(_) | Event::Routed(_) | Event::Responded(_) | Event::Saturated(_) => {}
             Event::Alloc(event) => match event.change {
                 AllocChange::Begin(trace) => {
                     self.alloc.begin(&trace, event.request);

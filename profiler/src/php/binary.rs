@@ -60,15 +60,22 @@ pub enum Vm {
     Calls,
 }
 
-const SYMBOLS: [&str; 10] = [
+const SYMBOLS: [&str; 17] = [
     "executor_globals",
     "executor_globals_id",
     "sapi_globals",
     "sapi_globals_id",
+    "core_globals",
+    "core_globals_id",
     "zend_flf_functions",
     "execute_ex",
     "php_request_startup",
     "zend_mm_shutdown",
+    "sapi_activate",
+    "sapi_deactivate",
+    "sapi_send_headers",
+    "zend_execute",
+    "zend_destroy_file_handle",
     "zend_throw_exception_internal",
     "gc_enabled",
 ];

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use profiler_common::hash::mix;
 use profiler_common::io::driver::Driver;
+use profiler_common::marks::unmarked;
 use profiler_common::wire::NameKind;
 
 const fn driver(argument: i16, flags: u16) -> Driver {
@@ -81,7 +82,7 @@ fn id_of(name: &str) -> u64 {
             id = mix(id, u64::from_ne_bytes(word));
         }
     }
-    id
+    unmarked(id)
 }
 
 /// What a built-in function is for, as far as that tells what its messages are.

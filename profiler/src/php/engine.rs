@@ -55,6 +55,11 @@ impl Binary {
         self.forced || self.version.is_some_and(|version| !version.is_tested())
     }
 
+    /// Whether its host may keep a script running from one request to the next, as FrankenPHP does in worker mode.
+    pub fn may_keep_scripts(&self) -> bool {
+        ["embed", "frankenphp"].contains(&self.sapi)
+    }
+
     /// What the file alone says, with the file's addresses.
     pub fn engine(&self, id: u32) -> Result<Engine, Refusal> {
         let version = self.version.ok_or(Refusal::Unsupported)?;
@@ -65,16 +70,18 @@ impl Binary {
         Ok(Engine {
             executor,
             sapi: address("sapi_globals"),
+            core: address("core_globals"),
             frameless: address("zend_flf_functions"),
             interpreter: interpreter.start,
             interpreter_size: (interpreter.end - interpreter.start) as u32,
-            request_start: address("php_request_startup"),
+            request_start: address(if self.may_keep_scripts() { "sapi_activate" } else { "php_request_startup" }),
             request_end: address("zend_mm_shutdown"),
             throw: address("zend_throw_exception_internal"),
             layout: version.index(),
             binary: id,
             flags: if executor == 0 || self.is_doubtful() { Engine::PENDING } else { Engine::READY }
                 | flag(Engine::FASTCGI, ["fpm", "cgi"].contains(&self.sapi))
+                | flag(Engine::FPM, self.sapi == "fpm")
                 | flag(Engine::APACHE, self.sapi == "apache")
                 | flag(Engine::LITESPEED, self.sapi == "litespeed")
                 | flag(Engine::TAIL_CALLS, self.vm == Vm::TailCalls)
@@ -100,6 +107,7 @@ impl PhpProcess {
         for (address, name) in [
             (&mut engine.executor, "executor_globals"),
             (&mut engine.sapi, "sapi_globals"),
+            (&mut engine.core, "core_globals"),
             (&mut engine.frameless, "zend_flf_functions"),
         ] {
             *address = self.variable(name).unwrap_or(*address);
@@ -109,7 +117,7 @@ impl PhpProcess {
             thread_pointer.and_then(|pointer| tsrm::search(&memory, pointer, &layout)).map(|located| {
                 engine.tls = located.path;
                 engine.executor = located.offset;
-                self.locate_threaded_sapi(&memory, &mut engine);
+                self.locate_threaded(&memory, &mut engine);
                 located.executor
             })
         } else {
@@ -152,12 +160,18 @@ impl PhpProcess {
         Engine { flags, hooks: 0, opcache: Default::default(), ..engine }
     }
 
-    fn locate_threaded_sapi(&self, memory: &Memory, engine: &mut Engine) {
-        let id = self.variable("sapi_globals_id").and_then(|id| memory.get::<u32>(id, 0u32));
+    fn locate_threaded(&self, memory: &Memory, engine: &mut Engine) {
         // Resources are numbered from 1.
-        if let Some(index) = id.and_then(|id| id.checked_sub(1)) {
-            engine.sapi = u64::from(index) * 8;
+        let offset = |name| Some(u64::from(memory.get::<u32>(self.variable(name)?, 0u32)?.checked_sub(1)?) * 8);
+        if let Some(sapi) = offset("sapi_globals_id") {
+            engine.sapi = sapi;
             engine.flags |= Engine::HAS_SAPI;
         }
+        engine.core = offset("core_globals_id").unwrap_or(0);
+    }
+
+    /// The address of one of PHP's C functions.
+    pub fn function(&self, name: &str) -> Option<u64> {
+        Some(self.binary.symbol(name)?.start.wrapping_add(self.bias))
     }
 }

@@ -2,6 +2,7 @@
 
 use profiler_common::wire::{MAX_STRING, Name, NameKind};
 
+use crate::analysis::masking::key_shape;
 use crate::model::{Frame, FrameKind, Text, class_name, closure_name};
 
 /// From a [`Name`] record and the strings that follow it.
@@ -25,6 +26,15 @@ pub fn frame(name: &Name, mut strings: &[u8]) -> Option<Frame> {
         (kind, Text::new([&class_name(&class, name.class_line), separator, &function].concat()))
     };
     Some(Frame { kind, name: shown, file, line: name.line })
+}
+
+/// `do_action(init)`, from a [`NameKind::Hook`]'s strings. A hook's name can have an id or a key in it.
+pub fn hook_call(function: &Frame, mut strings: &[u8]) -> Option<Frame> {
+    Some(with_hook(function, &take_string(&mut strings)?))
+}
+
+pub fn with_hook(function: &Frame, hook: &[u8]) -> Frame {
+    Frame { name: Text::new(format!("{}({})", function.name, key_shape(hook))), ..function.clone() }
 }
 
 /// A string that was cut ends in an ellipsis and its true length, which keeps most such names apart.

@@ -2,9 +2,9 @@
 
 use profiler_common::layout::{SG_CONTEXT, SG_METHOD, SG_URI};
 
-use profiler_common::request::{lsapi_header, lsapi_url, url_address};
-use profiler_common::values::{MAX_PRIVATE, SG_COOKIE, SG_QUERY};
-use profiler_common::wire::{MAX_METHOD, MAX_URL};
+use profiler_common::request::{host_address, lsapi_header, lsapi_url, url_address};
+use profiler_common::values::{MAX_PRIVATE, SG_COOKIE, SG_QUERY, at};
+use profiler_common::wire::{MAX_HOST, MAX_METHOD, MAX_URL};
 
 use super::PhpProcess;
 use crate::linux::memory::Memory;
@@ -45,6 +45,12 @@ pub fn method_and_url(memory: &Memory, engine_flags: u32, sapi: u64) -> Option<(
     Some((Method::new(&method), memory.c_string(url, MAX_URL - 1)?))
 }
 
+/// Likewise its Host header, or nothing.
+pub fn host(memory: &Memory, engine_flags: u32, sapi: u64) -> Vec<u8> {
+    let word = |address| memory.word(address);
+    memory.c_string(host_address(engine_flags, word(at(sapi, SG_CONTEXT)), word), MAX_HOST).unwrap_or_default()
+}
+
 /// The path in a URL or a request line, without the query. One that was too long to be read whole ends in `…`.
 pub fn path_of(url: &[u8]) -> Text {
     let before_query = url.split(|&byte| byte == b'?').next().unwrap_or_default();
@@ -59,8 +65,16 @@ pub fn path_of(url: &[u8]) -> Text {
     if is_cut { Text::new([path, "…".as_bytes()].concat()) } else { Text::new(path) }
 }
 
+/// A Host header as a browser would write it. A client can send anything there, so what is no host's name is left out.
+pub fn host_of(header: &[u8]) -> Text {
+    let host = [&b":80"[..], b":443"].iter().find_map(|port| header.strip_suffix(*port)).unwrap_or(header);
+    let is_name =
+        host.len() <= MAX_HOST && host.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-._:[]".contains(byte));
+    if is_name { Text::new(host.to_ascii_lowercase()) } else { Text::default() }
+}
+
 /// [`path_of`], then the pairs of the query that have one of `keys`, in the order of those.
-pub fn route_of(url: &[u8], keys: &[String]) -> Text {
+pub fn path_and_keys(url: &[u8], keys: &[String]) -> Text {
     let query = memchr::memchr(b'?', url).map_or(&[][..], |at| &url[at + 1..]);
     let mut pairs: Vec<_> = query.split(|byte| b"&; #".contains(byte)).collect();
     // The last of a URL that was cut may be incomplete.
@@ -87,7 +101,7 @@ mod tests {
             ("/a?page=1;token=secret", "/a?page=1"),
             (&long, "/a"),
         ] {
-            assert_eq!(&*super::route_of(url.as_bytes(), &["do".into(), "page".into()]), route, "{url}");
+            assert_eq!(&*super::path_and_keys(url.as_bytes(), &["do".into(), "page".into()]), route, "{url}");
         }
     }
 

@@ -20,8 +20,8 @@ fn dictionary() -> (Dictionary, StackId) {
 }
 
 fn event(process: usize, time: u64, change: AllocChange) -> AllocEvent {
-    let request = Request { url: None, start: Time(process as u64) };
-    AllocEvent { time: Time(time), thread: Thread { process: Id::at(process), tid: 7 }, request, change }
+    let request = Request::new(None, Time(process as u64));
+    AllocEvent { time: Time(time), thread: Thread::new(Id::at(process), 7), request, change }
 }
 
 fn written(events: impl IntoIterator<Item = AllocEvent>) -> Vec<u8> {

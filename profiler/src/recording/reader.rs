@@ -8,9 +8,9 @@ use zstd::bulk::Decompressor;
 use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, FileTag, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, VERSION};
 use crate::model::{
-    AccessEvent, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Field, FieldId, Frame, FrameId, FrameKind,
-    Loss, Method, Metric, Observation, Process, ProcessId, Request, Responded, Sample, Sink, Site, StackId, Thread,
-    Time, UrlId,
+    AccessEvent, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Failure, Field, FieldId, Frame, FrameId,
+    FrameKind, Loss, Method, Metric, Observation, Outcome, Process, ProcessId, Request, Responded, RouteName,
+    RouteNameId, Routed, Sample, Saturation, Sink, Site, StackId, Thread, Time, UrlId,
 };
 
 /// Past this allowance, a file must keep to [`MAX_RATIO`].
@@ -127,6 +127,9 @@ struct Decoder {
     stacks: Vec<(StackId, u16)>,
     processes: Vec<ProcessId>,
     urls: Vec<Option<UrlId>>,
+    route_names: Vec<RouteNameId>,
+    /// Of the next request to be served.
+    outcome: Outcome,
     fields: Vec<FieldId>,
     contexts: Vec<(Thread, Request)>,
     /// How many block numbers each thread's trace has used.
@@ -169,6 +172,7 @@ impl Decoder {
                     rate: get.number()?,
                     marks_waits: get.number::<u8>().is_some_and(|flag| flag != 0),
                     has_calls: get.number::<u8>().is_some_and(|flag| flag != 0),
+                    routes: (0..get.number().unwrap_or(0u16)).map(|_| get.text()).collect::<Option<_>>()?,
                 };
                 self.state = State::Started;
                 self.time = capture.start;
@@ -206,6 +210,7 @@ impl Decoder {
                     responded,
                     method,
                     peak,
+                    outcome: std::mem::take(&mut self.outcome),
                     is_exact,
                 })));
             }
@@ -214,6 +219,26 @@ impl Decoder {
                 let time = Time(get.delta(request.start.0)?);
                 return Some(Some(Event::Responded(Responded { thread, request, time })));
             }
+            FileTag::Routed => {
+                let (thread, request) = get.entry(&self.contexts)?;
+                return Some(Some(Event::Routed(Routed { thread, request, name: get.entry(&self.route_names)? })));
+            }
+            FileTag::Saturated => {
+                let process = get.entry(&self.processes)?;
+                let start = Time(get.delta(self.time.0)?);
+                let end = Time(get.delta(start.0)?);
+                return Some(Some(Event::Saturated(Saturation { process, start, end, workers: get.number()? })));
+            }
+            FileTag::Outcome => {
+                let status = Some(get.number()?).filter(|&status| status != 0);
+                self.outcome = Outcome { status, failure: Failure::from_repr(get.number()?) };
+            }
+            FileTag::RouteName => self.route_names.push(names.route_names.intern(RouteName {
+                host: get.text()?,
+                route: get.text()?,
+                family: get.text()?,
+                follows_path: get.number::<u8>()? != 0,
+            })),
             FileTag::Turn | FileTag::Hits => {
                 let (thread, request) = get.entry(&self.contexts)?;
                 self.time = Time(get.delta(self.time.0)?);
@@ -263,8 +288,9 @@ impl Decoder {
             FileTag::Url => self.urls.push(Some(names.urls.intern(get.text()?))),
             FileTag::Context => {
                 let slot: usize = get.number()?;
-                let thread = Thread { process: get.entry(&self.processes)?, tid: get.number()? };
-                let request = Request { url: get.entry(&self.urls)?, start: Time(get.delta(self.time.0)?) };
+                let mut thread = Thread::new(get.entry(&self.processes)?, get.number()?);
+                let request = Request::new(get.entry(&self.urls)?, Time(get.delta(self.time.0)?));
+                thread.lane = get.number().unwrap_or(0);
                 if slot == self.contexts.len() {
                     self.contexts.push((thread, request));
                 }

@@ -5,8 +5,8 @@ use proptest::test_runner::{Config, RngSeed};
 use super::wire::{MAGIC, VERSION};
 use super::{Writer, read};
 use crate::model::{
-    Capture, CompletedRequest, Dictionary, Event, Frame, FrameKind, Loss, Method, Metric, Process, Request, Sample,
-    Sink, Site, Text, Thread, Time,
+    Capture, CompletedRequest, Dictionary, Event, Failure, Frame, FrameKind, Loss, Method, Metric, Outcome, Process,
+    Request, RouteName, Routed, Sample, Saturation, Sink, Site, Text, Thread, Time,
 };
 
 /// A sample's time, pid, value, URL, request start and frames, and whether stacks are forgotten after it.
@@ -28,16 +28,34 @@ fn spelled_out(names: &Dictionary, event: Event) -> String {
             let stack: Vec<_> = sites.map(|site| (&names.frames[site.frame], site.line)).collect();
             let url = s.request.url.map(|url| &names.urls[url]);
             let process = &names.processes[s.thread.process];
-            format!("{:?}", (s.time, process, s.thread.tid, url, s.request.start, stack, s.metric, s.value, s.count))
+            format!(
+                "{:?}",
+                (s.time, process, s.thread.tid, s.thread.lane, url, s.request.start, stack, s.metric, s.value, s.count)
+            )
         }
         Event::Completed(s) => {
             let process = &names.processes[s.thread.process];
             let url = s.request.url.map(|url| &names.urls[url]);
             format!(
                 "{:?}",
-                (process, s.thread.tid, url, s.request.start, s.end, s.responded, s.method, s.peak, s.is_exact)
+                (
+                    process,
+                    s.thread.tid,
+                    url,
+                    s.request.start,
+                    s.end,
+                    s.responded,
+                    s.method,
+                    s.peak,
+                    s.outcome,
+                    s.is_exact
+                )
             )
         }
+        Event::Routed(routed) => {
+            format!("{:?}", (routed.thread.tid, routed.request.start, &names.route_names[routed.name]))
+        }
+        Event::Saturated(full) => format!("{:?}", (&names.processes[full.process], full.start, full.end, full.workers)),
         other => format!("{other:?}"),
     }
 }
@@ -60,6 +78,7 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
         rate: 99,
         has_calls: true,
         marks_waits: true,
+        routes: vec![Text::new("/shop/{item}")],
     });
     write(&mut writer, &names, Event::Start(capture));
     for (time, pid, value, url, start, frames, forget) in specs {
@@ -70,8 +89,8 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
         let process = names.processes.intern(Process { pid: *pid, ..Process::default() });
         let sample = Sample {
             time: Time(*time),
-            thread: Thread { process, tid: pid + 1 },
-            request: Request { url: url.as_ref().map(|url| names.urls.intern(Text::new(url))), start: Time(*start) },
+            thread: Thread { process, tid: pid + 1, lane: pid % 3 },
+            request: Request::new(url.as_ref().map(|url| names.urls.intern(Text::new(url))), Time(*start)),
             stack,
             metric: Metric::Cpu,
             value: *value,
@@ -82,8 +101,18 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
             let Sample { thread, request, time: end, .. } = sample;
             let method = Method::new(["", "GET", "PROPFIND"][*start as usize].as_bytes());
             let responded = (*pid == 2).then_some(Time(end.0 / 2));
+            let outcome = Outcome { status: (*pid > 1).then_some(503), failure: Failure::from_repr(*start as u8) };
+            let route = RouteName { route: method.text(), follows_path: *pid == 3, ..RouteName::default() };
+            let name = names.route_names.intern(RouteName { host: Text::new(pid.to_string()), ..route });
+            write(&mut writer, &names, Event::Routed(Routed { thread, request, name }));
+            write(
+                &mut writer,
+                &names,
+                Event::Saturated(Saturation { process, start: request.start, end, workers: *pid }),
+            );
+            let is_exact = *pid != 1;
             let completed =
-                CompletedRequest { thread, request, end, responded, method, peak: *value, is_exact: *pid != 1 };
+                CompletedRequest { thread, request, end, responded, method, peak: *value, outcome, is_exact };
             write(&mut writer, &names, Event::Completed(completed));
         }
         if *forget {

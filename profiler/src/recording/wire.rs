@@ -33,9 +33,14 @@ pub enum FileTag {
     Heap = 11,
     Served = 12,
     Responded = 13,
+    RouteName = 14,
+    Routed = 15,
     Field = 16,
     Turn = 17,
     Hits = 18,
+    /// Of the `Served` that comes next.
+    Outcome = 19,
+    Saturated = 20,
 }
 
 /// A frame's kind is stored as its position here.

@@ -8,8 +8,8 @@ use zstd::bulk::Compressor;
 use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, FileTag, MAGIC, MAX_RATIO, Put, VERSION};
 use crate::model::{
-    AccessEvent, AllocChange, AllocEvent, Dictionary, Event, FieldId, FrameId, Observation, ProcessId, Request, Sink,
-    StackId, Thread, Time, UrlId,
+    AccessEvent, AllocChange, AllocEvent, Dictionary, Event, FieldId, FrameId, Observation, Outcome, ProcessId,
+    Request, RouteNameId, Saturation, Sink, StackId, Thread, Time, UrlId,
 };
 
 /// A chunk is written when it reaches this size, or at [`Writer::flush`].
@@ -24,6 +24,7 @@ pub struct Writer<W> {
     stacks: Numbering,
     processes: Numbering,
     urls: Numbering,
+    route_names: Numbering,
     fields: Numbering,
     /// Each thread's slot, and the request last written to it.
     contexts: HashMap<Thread, (u32, Request)>,
@@ -68,6 +69,7 @@ impl<W: Write> Writer<W> {
             stacks: Numbering::default(),
             processes: Numbering::default(),
             urls: Numbering::default(),
+            route_names: Numbering::default(),
             fields: Numbering::default(),
             contexts: HashMap::default(),
             time: Time::default(),
@@ -99,6 +101,7 @@ impl<W: Write> Writer<W> {
         self.frames.by_index.clear();
         self.processes.by_index.clear();
         self.urls.by_index.clear();
+        self.route_names.by_index.clear();
         self.contexts.clear();
         self.record(FileTag::Forget, |_| {})
     }
@@ -224,6 +227,17 @@ impl<W: Write> Writer<W> {
         Ok(self.urls.assign(id.index()))
     }
 
+    fn route_name(&mut self, names: &Dictionary, id: RouteNameId) -> io::Result<u32> {
+        if let Some(number) = self.route_names.get(id.index()) {
+            return Ok(number);
+        }
+        let name = &names.route_names[id];
+        self.record(FileTag::RouteName, |put| {
+            put.text(&name.host).text(&name.route).text(&name.family).number(name.follows_path);
+        })?;
+        Ok(self.route_names.assign(id.index()))
+    }
+
     /// The slot that stands for this thread and request.
     fn context(&mut self, names: &Dictionary, thread: Thread, request: Request) -> io::Result<u32> {
         let slot = match self.contexts.get(&thread) {
@@ -237,6 +251,9 @@ impl<W: Write> Writer<W> {
         self.record(FileTag::Context, |put| {
             put.number(slot).number(process - 1).number(thread.tid);
             put.number(url).delta(request.start.0, now.0);
+            if thread.lane != 0 {
+                put.number(thread.lane);
+            }
         })?;
         self.contexts.insert(thread, (slot, request));
         Ok(slot)
@@ -262,6 +279,7 @@ impl<W: Write> Sink for Writer<W> {
                     put.number(capture.start.0).text(&capture.host);
                     put.text(&capture.subject).number(capture.rate).number(capture.marks_waits);
                     put.number(capture.has_calls);
+                    capture.routes.iter().fold(put.number(capture.routes.len() as u64), Put::text);
                 })
             }
             Event::Sample(sample) => {
@@ -281,6 +299,12 @@ impl<W: Write> Sink for Writer<W> {
             Event::Access(event) => self.access(names, event),
             Event::Completed(completed) => {
                 let context = self.context(names, completed.thread, completed.request)?;
+                let Outcome { status, failure } = completed.outcome;
+                if completed.outcome != Outcome::default() {
+                    self.record(FileTag::Outcome, |put| {
+                        put.number(status.unwrap_or(0)).number(failure.map_or(0, |failure| failure as u8));
+                    })?;
+                }
                 self.record(FileTag::Served, |put| {
                     put.number(context).delta(completed.end.0, completed.request.start.0);
                     put.text(&completed.method.text()).number(completed.peak).number(completed.is_exact);
@@ -293,6 +317,20 @@ impl<W: Write> Sink for Writer<W> {
                 let context = self.context(names, responded.thread, responded.request)?;
                 self.record(FileTag::Responded, |put| {
                     put.number(context).delta(responded.time.0, responded.request.start.0);
+                })
+            }
+            Event::Routed(routed) => {
+                let name = self.route_name(names, routed.name)?;
+                let context = self.context(names, routed.thread, routed.request)?;
+                self.record(FileTag::Routed, |put| {
+                    put.number(context).number(name - 1);
+                })
+            }
+            Event::Saturated(Saturation { process, start, end, workers }) => {
+                let process = self.process(names, process)?;
+                let now = self.time;
+                self.record(FileTag::Saturated, |put| {
+                    put.number(process - 1).delta(start.0, now.0).delta(end.0, start.0).number(workers);
                 })
             }
             Event::Lost(loss, n) => self.record(FileTag::Lost, |put| {

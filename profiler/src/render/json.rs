@@ -41,6 +41,16 @@ impl<'a> JsonObject<'a> {
         Ok(Self(out))
     }
 
+    /// With the fields that every view of a profile begins with.
+    pub fn of_view(view: impl ToString, title: &str, profile: &Profile, out: &'a mut dyn Write) -> io::Result<Self> {
+        let mut object = Self::begin(out)?;
+        object.field("view", view.to_string())?;
+        object.field("metric", profile.metric.to_string())?;
+        object.field("title", title)?;
+        coverage(profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+        Ok(object)
+    }
+
     pub fn field(&mut self, key: &str, value: impl Into<Value>) -> io::Result<()> {
         write!(self.0, ",\n  \"{key}\": {}", value.into())
     }

@@ -18,6 +18,7 @@ use strum::{Display, EnumString, VariantNames};
 pub use self::format::Format;
 pub use self::renderer::Renderer;
 use crate::analysis::allocations::behaviour::AllocResults;
+use crate::analysis::owners::OwnerCosts;
 use crate::model::{AllocSummary, Dictionary, Sink};
 use crate::recording;
 use crate::snapshot::retention::Digest;
@@ -30,7 +31,10 @@ pub enum View {
     Functions,
     Tree,
     Requests,
+    Slowest,
+    Waterfall,
     Io,
+    Owners,
     Leaks,
     Lifetimes,
     Timeline,
@@ -48,9 +52,21 @@ impl View {
         matches!(self, Self::Summary | Self::Classes | Self::Retainers | Self::Cycles | Self::Graph)
     }
 
+    /// Whether it needs each request to have been counted and timed.
+    pub fn is_of_requests(self) -> bool {
+        matches!(self, Self::Requests | Self::Slowest | Self::Waterfall)
+    }
+
+    /// Whether it names any route.
+    pub fn has_routes(self) -> bool {
+        self.is_of_requests() || matches!(self, Self::Io | Self::Leaks | Self::Timeline)
+    }
+
     /// Whether the HTML report shows it.
     pub fn has_tab(self) -> bool {
-        matches!(self, Self::Requests | Self::Io) || (self.is_of_snapshot() && self != Self::Graph) || self.has_chart()
+        matches!(self, Self::Requests | Self::Slowest | Self::Io | Self::Owners)
+            || (self.is_of_snapshot() && self != Self::Graph)
+            || self.has_chart()
     }
 
     /// Whether it needs a trace of an allocator.
@@ -82,6 +98,9 @@ pub type Out = BufWriter<File>;
 pub trait Stream: Sink {
     /// Takes what was learnt from traces of an allocator or from watchpoints, after the last event.
     fn learn(&mut self, _alloc: &AllocSummary, _results: &AllocResults) {}
+
+    /// Takes the owners' costs, which shaped events don't show.
+    fn learn_owners(&mut self, _owners: &OwnerCosts) {}
 
     /// Takes what else is known of the snapshot that the events were drawn from.
     fn explore(&mut self, _digest: &Digest) {}

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::heading;
 use super::table::{Column, fitted};
+use crate::model::Profile;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Sheet {
@@ -20,6 +22,14 @@ pub struct Table {
 }
 
 impl Sheet {
+    /// Under a title and a summary of the profile, unless the output is to be brief.
+    pub fn write_titled(&self, title: &str, profile: &Profile, is_brief: bool, out: &mut dyn Write) -> io::Result<()> {
+        if !is_brief {
+            writeln!(out, "{title}\n{}\n", heading::summary(profile))?;
+        }
+        self.write(out)
+    }
+
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         self.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
         for table in self.tables.iter().filter(|table| !table.rows.is_empty()) {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail};
 
-use super::query::{EventOrigin, MetricSums, Scan};
+use super::query::{EventOrigin, MetricSums, Needs, Scan};
 use super::{Input, Plan, Query};
 use crate::analysis::calls::CallMeter;
 use crate::analysis::diff::{Diff, Per, Side};
@@ -57,8 +57,12 @@ impl Plan {
         };
         let metric = self.query.metric.or((self.options.view == View::Io).then_some(Metric::Io));
         let query = Query { metric, ..self.query.clone() };
-        let before = side(&query, &inputs[0])?;
-        let after = side(&query, &inputs[1])?;
+        let needs = Needs { metric: false, routes: true };
+        let mut before = Scan::new(&query, &inputs[0].inputs, needs)?;
+        let mut after = Scan::new(&query, &inputs[1].inputs, needs)?;
+        Scan::fold_routes(&mut [&mut before, &mut after])?;
+        let before = side(&query, before, &inputs[0])?;
+        let after = side(&query, after, &inputs[1])?;
         [&before, &after].into_iter().try_for_each(|side| self.check_calls(side.calls.were_recorded()))?;
         let [old, new] = [&before, &after].map(|side| side.profile.metric);
         if old != new {
@@ -115,8 +119,7 @@ fn is_closed_pipe(error: &std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::BrokenPipe
 }
 
-fn side(query: &Query, input: &Files) -> anyhow::Result<Side> {
-    let scan = Scan::new(query, &input.inputs, false)?;
+fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
     let window = scan.window();
     let mut shaper = Shaper::new(query.shape.clone(), window);
     let mut sums = MetricSums::default();

@@ -5,6 +5,7 @@ pub mod directory;
 mod explain;
 mod input;
 pub mod keep;
+mod meters;
 mod plan;
 mod query;
 mod run;

@@ -56,6 +56,10 @@ impl Plan {
             };
             return Err(UsageError(format!("--view {view} needs a {formats} output; add `-o -`")));
         }
+        if view == View::Waterfall && query.selection.request.is_none() {
+            let fix = "add `--request ID` with an id from `--view slowest`, or `--request slowest`";
+            return Err(UsageError(format!("--view waterfall shows one request; {fix}")));
+        }
         if query.reverse && !outputs.iter().any(|(_, format)| format.can_reverse(view)) {
             return Err(UsageError(
                 "--reverse needs an output with call paths: flamegraph, folded, speedscope, or --view tree".to_owned(),
@@ -128,7 +132,7 @@ impl Plan {
         if view.needs_alloc_trace() && !metric.needs_alloc_trace() {
             return Err(UsageError(format!("--view {view} is about memory, not {metric}; use `--metric live`")));
         }
-        if view == View::Requests && (metric.needs_alloc_trace() || metric == Metric::Accesses) {
+        if view.is_of_requests() && (metric.needs_alloc_trace() || metric == Metric::Accesses) {
             return Err(UsageError(format!("--view {view} is about time, not {metric}; use `--group-by url`")));
         }
         self.outputs
@@ -154,7 +158,8 @@ impl Plan {
 
     /// Whether the reports depend on each request's being counted and timed.
     pub fn needs_requests(&self) -> bool {
-        self.options.view == View::Requests || self.query.selection.slower_than.is_some()
+        let selection = &self.query.selection;
+        self.options.view.is_of_requests() || selection.slower_than.is_some() || selection.request.is_some()
     }
 
     pub fn uses_stdout(&self) -> bool {

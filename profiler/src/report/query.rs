@@ -2,15 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::Input;
 use crate::analysis::access::{AccessEstimator, Accesses};
 use crate::analysis::aggregate::Aggregator;
 use crate::analysis::allocations::ledger::{Bounds, Ledger, Observer, UnknownStacks};
-use crate::analysis::select::{Selection, Selector, StreamIndex, TimeRange};
+use crate::analysis::group::Group;
+use crate::analysis::route::{Folding, RoutePattern, RouteSurvey, Routes, Unfolded};
+use crate::analysis::select::{RequestChoice, Selection, Selector, StreamIndex, TimeRange};
 use crate::analysis::shape::{Shape, Shaper};
-use crate::model::{AllocChange, AllocSummary, CaptureSummary, Dictionary, Event, Metric, Profile, Sample, Text};
+use crate::analysis::traffic::TrafficMeter;
+use crate::model::{
+    AllocChange, AllocSummary, CaptureSummary, Dictionary, Event, Metric, Profile, RequestId, Route, RouteId, Sample,
+    Text,
+};
 use crate::recording::import;
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +25,8 @@ pub struct Query {
     pub metric: Option<Metric>,
     pub selection: Selection,
     pub shape: Shape,
+    /// The user's own.
+    pub routes: Vec<RoutePattern>,
     pub reverse: bool,
     /// Of a snapshot: show private data, and show what refers to the object with this id.
     pub values: bool,
@@ -32,32 +40,47 @@ impl Query {
     }
 }
 
+/// What must be known before the first event, beyond what the query itself needs.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub metric: bool,
+    pub routes: bool,
+}
+
 /// Inputs that are ready for the pass that yields their events.
 pub struct Scan<'a> {
     query: &'a Query,
     inputs: &'a [Input],
     names: Dictionary,
     selector: Selector,
+    /// Until the routes are [folded](Self::fold_routes), if they are needed.
+    unfolded: Option<Unfolded>,
     /// Known in advance only if it was named or asked for.
     pub metric: Option<Metric>,
 }
 
 impl<'a> Scan<'a> {
-    /// Reads the inputs once through, if the query or `needs_metric` calls for it.
-    pub fn new(query: &'a Query, inputs: &'a [Input], needs_metric: bool) -> anyhow::Result<Self> {
+    /// Reads the inputs once through, if the query or `needs` call for it. Its routes are yet to be folded.
+    pub fn new(query: &'a Query, inputs: &'a [Input], needs: Needs) -> anyhow::Result<Self> {
         let mut names = Dictionary::default();
         let mut survey = StreamIndex::new(&query.selection);
+        let needs_routes =
+            needs.routes || query.shape.group_by.contains(&Group::Url) || !query.selection.routes.is_empty();
+        let mut routes = needs_routes.then(RouteSurvey::default);
         let needs_times = query.selection.needs_times();
-        if needs_times || (needs_metric && query.metric.is_none()) {
+        if needs_times || needs_routes || (needs.metric && query.metric.is_none()) {
             for input in inputs {
                 input.replay(&mut names, |names, event| {
                     if needs_times && matches!(event, Event::Sample(sample) if sample.time.0 == 0) {
                         bail!(
-                            "{} keeps no times; leave out --from, --to, --since, --until and --slower-than",
+                            "{} keeps no times; leave out --from, --to, --since, --until, --slower-than and --request",
                             input.name
                         );
                     }
                     survey.add_event(names, event);
+                    if let Some(routes) = &mut routes {
+                        routes.add_event(names, event);
+                    }
                     Ok(())
                 })?;
             }
@@ -66,7 +89,57 @@ impl<'a> Scan<'a> {
             survey.marks.check(mark).map_err(|cause| anyhow!(cause))?;
         }
         let metric = query.metric.or(Metric::default_of(&survey.metrics));
-        Ok(Self { query, inputs, names, selector: Selector::new(&query.selection, survey), metric })
+        let unfolded = routes.map(|routes| routes.finish(&names, &query.routes));
+        Ok(Self { query, inputs, names, selector: Selector::new(&query.selection, survey), unfolded, metric })
+    }
+
+    /// Folds the routes of all alike, and then picks the request of each that `--request slowest` means.
+    pub fn fold_routes(scans: &mut [&mut Self]) -> anyhow::Result<()> {
+        let folding = Folding::learn(&scans.iter().filter_map(|scan| scan.unfolded.as_ref()).collect::<Vec<_>>());
+        for scan in scans {
+            let Self { query: Query { selection, .. }, names, selector, .. } = scan;
+            if let Some(unfolded) = scan.unfolded.take() {
+                let wanted = |url, method, route: &_| {
+                    selection.keeps_url(&names.urls[url]) && selection.keeps_route(method, route)
+                };
+                let routes = Routes::new(unfolded, &folding, wanted);
+                ensure!(
+                    selection.routes.is_empty() || routes.is_any_wanted(),
+                    "no request is on a route of that name; `--view requests` lists them, and --url takes a pattern"
+                );
+                names.routes = routes.table.clone();
+                selector.routes = Some(routes);
+            }
+            if selection.request == Some(RequestChoice::Slowest) {
+                scan.selector.request = Some(scan.slowest()?);
+            }
+        }
+        Ok(())
+    }
+
+    /// One that was never seen to end lasts until its last sample.
+    fn slowest(&mut self) -> anyhow::Result<RequestId> {
+        let mut meter = TrafficMeter::with_slowest(1);
+        self.names.routes.intern(Route::default());
+        for input in self.inputs {
+            input.replay(&mut self.names, |names, mut event| {
+                let is_kept = match &event {
+                    Event::Sample(sample) => self.selector.keeps(names, sample),
+                    Event::Completed(completed) => self.selector.keeps_completed(names, completed),
+                    Event::Responded(sent) => self.selector.keeps_request(names, sent.thread, sent.request),
+                    _ => true,
+                };
+                if let Some((_, request)) = event.owner_mut() {
+                    request.route = request.url.map(|_| RouteId::at(0));
+                }
+                if is_kept {
+                    meter.add(names, event);
+                }
+                Ok(())
+            })?;
+        }
+        let slowest = meter.finish(Metric::Cpu).slowest.pop();
+        Ok(slowest.context("there is no slowest request: none was recorded, or the filters keep none")?.id)
     }
 
     pub fn window(&self) -> TimeRange {
@@ -82,6 +155,7 @@ impl<'a> Scan<'a> {
         let mut ledger = Ledger::new(Bounds::new(&self.query.selection, &self.selector));
         let mut held = Vec::new();
         let mut watched = Vec::new();
+        let mut has_request = false;
         for input in self.inputs {
             let mut metrics = BTreeSet::new();
             let mut was_cut = false;
@@ -89,6 +163,9 @@ impl<'a> Scan<'a> {
             input.replay(&mut self.names, |names, mut event| {
                 if let Event::Sample(sample) = &mut event {
                     *sample = self.selector.window.clip(*sample);
+                }
+                if let Some(((thread, request), routes)) = event.owner_mut().zip(self.selector.routes.as_ref()) {
+                    request.route = routes.of(*thread, *request);
                 }
                 let keeps = match &event {
                     Event::Sample(sample) => {
@@ -106,6 +183,7 @@ impl<'a> Scan<'a> {
                         self.selector.keeps_access(names, access)
                     }
                     Event::Responded(sent) => self.selector.keeps_request(names, sent.thread, sent.request),
+                    Event::Routed(routed) => self.selector.keeps_request(names, routed.thread, routed.request),
                     Event::Completed(completed) => self.selector.keeps_completed(names, completed),
                     other => {
                         was_cut |= matches!(other, Event::End { cut: true, .. });
@@ -115,6 +193,7 @@ impl<'a> Scan<'a> {
                 if !keeps {
                     return Ok(());
                 }
+                has_request |= event.owner().is_some_and(|(_, request)| request.url.is_some());
                 match event {
                     Event::Start(capture) => {
                         marks_waits = names.captures[capture].marks_waits;
@@ -136,6 +215,9 @@ impl<'a> Scan<'a> {
                 log::warn!("{} was cut before its capture ended; everything up to the cut is used", input.name);
             }
             held.push((&input.name, metrics));
+        }
+        if let Some(id) = self.selector.request.filter(|_| !has_request) {
+            bail!("no request has the id {id}, or the other filters leave it out; `--view slowest` lists the ids");
         }
         let metric = choose(self.query.metric, &held)?;
         if metric == Metric::Samples {
@@ -160,7 +242,7 @@ impl<'a> Scan<'a> {
         if alloc.traces == 0 && self.query.selection.marks().next().is_some() {
             bail!("no request or script that is kept reaches --from and then --to; check their order");
         }
-        visited.map(|()| ScanResult { metric, left_out, has_traces, alloc, accesses })
+        visited.map(|()| ScanResult { metric, left_out, has_traces, alloc, accesses, names: self.names })
     }
 }
 
@@ -183,6 +265,8 @@ pub struct ScanResult {
     pub has_traces: bool,
     pub alloc: AllocSummary,
     pub accesses: Accesses,
+    /// What the events refer to before they are shaped.
+    pub names: Dictionary,
 }
 
 fn list(metrics: &BTreeSet<Metric>) -> String {

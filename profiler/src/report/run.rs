@@ -5,18 +5,16 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 
-use super::query::{EventOrigin, MetricSums, Scan};
+use super::meters::{Measured, Meters};
+use super::query::{EventOrigin, MetricSums, Needs, Scan};
 use super::{Input, Plan, Query};
 use crate::analysis::allocations::behaviour::{AllocAnalysis, AllocResults};
-use crate::analysis::calls::{CallMeter, Calls};
 use crate::analysis::shape::{Shape, Shaper};
-use crate::analysis::traffic::TrafficMeter;
 use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile};
 use crate::output::file::{self, Commit};
 use crate::output::outcomes::Outcomes;
 use crate::render::views::memory::MemoryView;
-use crate::render::views::requests::RequestsView;
-use crate::render::{Format, RenderOptions, Renderer, Stream, View, views};
+use crate::render::{Format, RenderOptions, Renderer, Stream};
 use crate::snapshot::retention::Digest;
 use crate::usage::UsageError;
 
@@ -54,7 +52,10 @@ impl Plan {
         outcomes: &mut Outcomes,
     ) -> anyhow::Result<CaptureSummary> {
         let needs_metric = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::OneMetric(_)));
-        let scan = Scan::new(&self.query, inputs, needs_metric)?;
+        let has = |wanted| self.outputs.iter().any(|&(_, format)| format == wanted);
+        let routes = self.options.view.has_routes() || has(Format::Html);
+        let mut scan = Scan::new(&self.query, inputs, Needs { metric: needs_metric, routes })?;
+        Scan::fold_routes(&mut [&mut scan])?;
         scan.metric.map_or(Ok(()), |metric| self.check_metric(metric))?;
         let mut streams = Vec::new();
         for (path, format) in &self.outputs {
@@ -65,17 +66,14 @@ impl Plan {
 
         let mut shaper = Shaper::new(self.query.shape.clone(), scan.window());
         let mut sums = MetricSums::default();
-        let has = |wanted| self.outputs.iter().any(|&(_, format)| format == wanted);
         let mut analysis =
             (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
-        let mut meter = (self.options.view == View::Requests).then(TrafficMeter::default);
-        let mut calls = (self.options.view == View::Io).then(CallMeter::default);
+        let mut meters = Meters::new(&self.options, has);
         let mut scanned = scan.run(&mut analysis, |names, event, origin| {
             let shaped = if origin == EventOrigin::Trace { None } else { shaper.shape(names, event) };
-            shaped.inspect(|&shaped| sums.add(shaper.names(), shaped));
-            meter.iter_mut().zip(shaped).for_each(|(meter, shaped)| meter.add(shaper.names(), shaped));
-            if let Some((calls, shaped)) = calls.as_mut().zip(shaped) {
-                calls.add(shaper.names(), shaped);
+            if let Some(shaped) = shaped {
+                sums.add(shaper.names(), shaped);
+                meters.add(event, shaper.names(), shaped);
             }
             let mut index = 0;
             while let Some(stream) = streams.get_mut(index) {
@@ -120,25 +118,23 @@ impl Plan {
         let results = AllocResults { accesses, ..analysis.map(AllocAnalysis::finish).unwrap_or_default() };
         let recorded = streams.first().filter(|_| only_records && !scanned.left_out.is_empty());
         let recorded = recorded.map(|stream| stream.written.clone());
+        let measured = meters.finish(&scanned, shaper.names());
+        // It can be large, and nothing needs it from here on.
+        scanned.names = Dictionary::default();
         for mut stream in streams {
             let path = stream.path;
             if scanned.alloc.traces > 0 || !results.accesses.classes.is_empty() {
                 stream.stream.learn(&scanned.alloc, &results);
             }
+            measured.owners.iter().for_each(|owners| stream.stream.learn_owners(owners));
             digest.inspect(|digest| stream.stream.explore(digest));
             outcomes.add(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
         }
         let profile = sums.profile(&shaper, &scanned);
         self.check_frames(&profile)?;
-        let calls = calls.map(|calls| calls.finish(shaper.names()));
-        // Only the requests view still needs the shaper's tables, which can be large.
-        let by_route = meter.map(|meter| (meter.finish(scanned.metric), shaper));
-        let requests = by_route.as_ref().map(|(traffic, shaper)| RequestsView {
-            traffic,
-            metric: scanned.metric,
-            names: shaper.names(),
-        });
-        self.write_sums(&profile, &results, requests.as_ref(), calls.as_ref(), outcomes);
+        // So can the shaper's tables.
+        let shaper = Measured::has(self.options.view).then_some(shaper);
+        self.write_sums(&profile, &results, shaper.as_ref().map(|shaper| (&measured, shaper.names())), outcomes);
         Ok(recorded.unwrap_or(profile.summary))
     }
 
@@ -172,8 +168,7 @@ impl Plan {
         &self,
         profile: &Profile,
         results: &AllocResults,
-        requests: Option<&RequestsView<'_>>,
-        calls: Option<&Calls>,
+        measured: Option<(&Measured, &Dictionary)>,
         outcomes: &mut Outcomes,
     ) {
         let reversed = self.query.reversed().map(|groups| profile.reversed(groups));
@@ -181,10 +176,8 @@ impl Plan {
             let mode = self.mode(format, profile.summary.is_snapshot());
             let written = if let Some(view) = MemoryView::of(self.options.view).filter(|view| format.shows(view.view)) {
                 file::write(path, mode, |out| view.write(format, (profile, results), &self.options, out))
-            } else if let Some(requests) = requests.filter(|_| format.shows(View::Requests)) {
-                file::write(path, mode, |out| requests.write(format, profile, &self.options, out))
-            } else if let Some(calls) = calls.filter(|_| format.shows(View::Io)) {
-                file::write(path, mode, |out| views::io::write(calls, format, &self.options, out))
+            } else if let Some((measured, names)) = measured.filter(|_| format.shows(self.options.view)) {
+                file::write(path, mode, |out| measured.write(format, (profile, names), &self.options, out))
             } else if let Renderer::Sums(write) = format.renderer() {
                 let reversed = reversed.as_ref().filter(|_| format.can_reverse(self.options.view));
                 let options = RenderOptions { reversed: reversed.and(self.query.reversed()), ..self.options };

@@ -7,10 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::hottest::Hottest;
 use super::window::WindowCosts;
 use crate::analysis::calls::CallMeter;
-use crate::analysis::route::{RouteId, Routes};
 use crate::analysis::traffic::Lengths;
 use crate::model::words::percent;
-use crate::model::{Dictionary, Event, FrameKind, Metric, Profile, Sample, Unit};
+use crate::model::{Dictionary, Event, FrameKind, Metric, Profile, RouteId, Sample, Unit};
 use crate::render::views::io::{TEXT_WIDTH, statement_name, time_cell};
 
 const MAX_CALLS: usize = 500;
@@ -29,47 +28,66 @@ struct RouteCost {
     cpu: u64,
     wait: u64,
     lengths: Lengths,
+    errors: u64,
     hottest: Hottest,
 }
 
 impl Listing {
-    pub fn of_urls(window: &WindowCosts, names: &Dictionary, routes: &mut Routes) -> Self {
+    pub fn of_urls(window: &WindowCosts, names: &Dictionary) -> Self {
         let mut costs = HashMap::<RouteId, RouteCost>::default();
         for sample in &window.samples {
-            let Some(url) = sample.request.url else { continue };
-            let cost = costs.entry(routes.of(names, url)).or_default();
+            let Some(route) = sample.request.route else { continue };
+            let cost = costs.entry(route).or_default();
             *(if names.is_wait(sample.stack) { &mut cost.wait } else { &mut cost.cpu }) += sample.value;
             cost.hottest.add(names, sample);
         }
         for completed in &window.completed {
-            let Some(url) = completed.request.url else { continue };
-            costs.entry(routes.of(names, url)).or_default().lengths.add(completed.length());
+            let Some(route) = completed.request.route else { continue };
+            let cost = costs.entry(route).or_default();
+            cost.lengths.add(completed.length());
+            cost.errors += u64::from(completed.outcome.is_error());
         }
         let mut costs = Vec::from_iter(costs);
-        costs.sort_by_key(|(route, cost)| (Reverse(cost.cpu + cost.wait), routes.name(*route)));
+        costs.sort_by_key(|(route, cost)| (Reverse(cost.cpu + cost.wait), &window.routes[*route]));
 
         let whole = window.samples.iter().map(|sample| sample.value).sum();
         let load = |value| format!("{:.0}%", percent(value, window.length.as_nanos() as u64));
         let mut listing = Self {
-            header: vec!["Share", "CPU", "Waiting", "Ended", "p95", "URL", "Hottest function"],
-            figures: 5,
+            header: vec!["Share", "CPU", "Waiting", "Ended", "Errors", "p95", "URL", "Hottest function"],
+            figures: 6,
             rows: Vec::new(),
         };
-        for (route, RouteCost { cpu, wait, lengths, hottest }) in costs {
+        for (route, RouteCost { cpu, wait, lengths, errors, hottest }) in costs {
             let (ended, p95) = match lengths.count() {
                 0 => ("-".to_owned(), "-".to_owned()),
                 count => (count.to_string(), Unit::Nanoseconds.human(lengths.percentile(95))),
             };
             let share = format!("{:.1}%", percent(cpu + wait, whole));
-            let name = routes.name(route).to_owned();
-            listing.rows.push(vec![share, load(cpu), load(wait), ended, p95, name, hottest.name(names)]);
+            let name = window.routes[route].to_string();
+            listing.rows.push(vec![
+                share,
+                load(cpu),
+                load(wait),
+                ended,
+                errors.to_string(),
+                p95,
+                name,
+                hottest.name(names),
+            ]);
+        }
+        if !window.completed.iter().any(|completed| completed.outcome.is_error()) {
+            listing.remove_figure(4);
         }
         if window.metric != Metric::Wall {
-            listing.header.remove(2);
-            listing.rows.iter_mut().for_each(|row| drop(row.remove(2)));
-            listing.figures -= 1;
+            listing.remove_figure(2);
         }
         listing
+    }
+
+    fn remove_figure(&mut self, column: usize) {
+        self.header.remove(column);
+        self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        self.figures -= 1;
     }
 
     /// `profile` has its waits named. `Threads` is how many were waiting there, on average.

@@ -17,16 +17,23 @@ use anyhow::Result;
 use self::screen::Screen;
 use self::view::{Display, KeyAction};
 use self::window::Window;
+use crate::analysis::route::RoutePattern;
 use crate::capture::{CaptureOptions, Session, TICK, with_session};
 use crate::output::background::BackgroundWriter;
 use crate::output::{file, messages};
 use crate::report::{default_stem, save_flamegraph};
 
 /// `length` is how far back the figures reach.
-pub fn run(options: CaptureOptions, length: Duration, interval: Duration, interactive: bool) -> Result<ExitCode> {
+pub fn run(
+    options: CaptureOptions,
+    length: Duration,
+    interval: Duration,
+    routes: Vec<RoutePattern>,
+    interactive: bool,
+) -> Result<ExitCode> {
     let traces_memory = options.traces_allocations();
     with_session(options, async |session| {
-        let mut window = Window::new(length);
+        let mut window = Window::new(length, routes);
         if traces_memory {
             window.follow_heaps(session.names_mut());
         }
@@ -74,7 +81,7 @@ async fn print(session: &mut Session, window: &mut Window, interval: Duration) -
 }
 
 fn print_tables(session: &Session, window: &mut Window, out: &mut impl Write) -> io::Result<()> {
-    let costs = window.costs(session.now());
+    let costs = window.costs(session.now(), session.names());
     out.write_all(plain::tables(&Display::new(costs, session.names())).as_bytes())
 }
 
@@ -82,7 +89,7 @@ fn print_tables(session: &Session, window: &mut Window, out: &mut impl Write) ->
 async fn show(session: &mut Session, window: &mut Window, interval: Duration) -> Result<()> {
     let mut screen = Screen::open()?;
     let mut clock = Clock::new(interval);
-    let mut view = Display::new(window.costs(session.now()), session.names());
+    let mut view = Display::new(window.costs(session.now(), session.names()), session.names());
     loop {
         screen.draw(&mut view)?;
         tokio::select! {
@@ -92,7 +99,7 @@ async fn show(session: &mut Session, window: &mut Window, interval: Duration) ->
                 }
                 if !view.paused && clock.is_due() {
                     forget_if_large(session, window);
-                    view.update(window.costs(session.now()), session.names());
+                    view.update(window.costs(session.now(), session.names()), session.names());
                     // A launched command writes over the screen.
                     if session.has_command() {
                         screen.clear()?;

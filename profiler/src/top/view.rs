@@ -11,7 +11,6 @@ use super::listing::Listing;
 use super::window::WindowCosts;
 use crate::analysis::aggregate::Aggregator;
 use crate::analysis::functions::{FunctionCost, function_costs};
-use crate::analysis::route::Routes;
 use crate::model::words::{count, percent};
 use crate::model::{Dictionary, Event, FrameId, Metric, Process, Profile, Sample};
 
@@ -261,15 +260,15 @@ impl Display {
     fn compute(&mut self, names: &Dictionary) {
         let mut aggregator = Aggregator::new(self.costs.metric);
         let mut by_process = HashMap::<u32, (&Process, Hottest)>::default();
-        let mut routes = Routes::default();
-        self.urls = Listing::of_urls(&self.costs, names, &mut routes);
-        let mut is_chosen = |sample: &Sample| {
-            let route = sample.request.url.map(|url| routes.of(names, url));
-            let is_on_route = |only: &str| route.is_some_and(|route| routes.name(route) == only);
+        self.urls = Listing::of_urls(&self.costs, names);
+        let id_of =
+            |name: &String| self.costs.routes.iter().find(|(_, route)| route.to_string() == *name).map(|(id, _)| id);
+        let only_route = self.only_route.as_ref().map(id_of);
+        let is_chosen = |sample: &Sample| {
             self.only_pid.is_none_or(|pid| pid == names.processes[sample.thread.process].pid)
-                && self.only_route.as_deref().is_none_or(is_on_route)
+                && only_route.is_none_or(|only| only.is_some() && only == sample.request.route)
         };
-        self.calls = Listing::of_calls(&self.costs, names, &mut is_chosen);
+        self.calls = Listing::of_calls(&self.costs, names, is_chosen);
         for &sample in &self.costs.samples {
             let process = &names.processes[sample.thread.process];
             if is_chosen(&sample) {

@@ -4,9 +4,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use crate::analysis::allocations::ledger::{Ledger, UnknownStacks};
+use crate::analysis::route::{Folding, RoutePattern, RouteSurvey, Routes};
+use crate::linux::process;
 use crate::model::{
-    AllocChange, AllocEvent, Capture, CaptureSummary, CompletedRequest, Dictionary, Event, Metric, Sample, Sink, Time,
+    AllocChange, AllocEvent, Capture, CaptureSummary, CompletedRequest, Dictionary, Event, Metric, Request, Route,
+    RouteNameId, Sample, Sink, TableOf, Thread, Time,
 };
 
 #[derive(Default)]
@@ -14,6 +19,9 @@ pub struct Window {
     length: Duration,
     samples: VecDeque<Sample>,
     completed: VecDeque<CompletedRequest>,
+    /// What has been read of the routes of those requests, and of the one that each thread is in.
+    routed: HashMap<(Thread, Request), RouteNameId>,
+    patterns: Vec<RoutePattern>,
     heaps: Option<Heaps>,
     /// Of the whole capture.
     pub summary: CaptureSummary,
@@ -35,14 +43,15 @@ pub struct WindowCosts {
     pub completed: Vec<CompletedRequest>,
     /// So did these calls to other servers.
     pub calls: Vec<Sample>,
+    pub routes: TableOf<Route>,
     pub length: Duration,
     /// Since the capture began.
     pub losses: String,
 }
 
 impl Window {
-    pub fn new(length: Duration) -> Self {
-        Self { length, ..Self::default() }
+    pub fn new(length: Duration, patterns: Vec<RoutePattern>) -> Self {
+        Self { length, patterns, ..Self::default() }
     }
 
     /// Shows live memory instead of time.
@@ -50,7 +59,7 @@ impl Window {
         self.heaps = Some(Heaps { ledger: Ledger::default(), labels: UnknownStacks::new(names), last: Vec::new() });
     }
 
-    pub(super) fn costs(&mut self, now: Time) -> WindowCosts {
+    pub(super) fn costs(&mut self, now: Time, names: &Dictionary) -> WindowCosts {
         self.expire(now);
         let capture = self.summary.captures.last().cloned().unwrap_or_default();
         let length = now.since(capture.start).min(self.length);
@@ -68,18 +77,56 @@ impl Window {
         // A call comes a while after its end, so it can be behind later samples.
         let is_recent_call = |sample: &Sample| sample.metric == Metric::Io && now.since(sample.time) <= self.length;
         let calls = self.samples.iter().copied().filter(is_recent_call).collect();
-        WindowCosts { metric, capture, samples, completed, calls, length, losses: self.summary.losses.to_string() }
+        let losses = self.summary.losses.to_string();
+        let mut costs =
+            WindowCosts { metric, capture, samples, completed, calls, routes: TableOf::default(), length, losses };
+        self.add_routes(&mut costs, names);
+        costs
+    }
+
+    fn add_routes(
+        &mut self,
+        WindowCosts { samples, calls, completed, routes: table, .. }: &mut WindowCosts,
+        names: &Dictionary,
+    ) {
+        let sampled = samples.iter().chain(&*calls).map(|sample| ((sample.thread, sample.request), None));
+        let requests: HashMap<_, _> =
+            sampled.chain(completed.iter().map(|one| ((one.thread, one.request), Some(one.method)))).collect();
+        let mut survey = RouteSurvey::default();
+        for (&key @ (thread, request), &method) in &requests {
+            survey.add_request(thread, request, self.routed.get(&key).copied(), method);
+        }
+        let unfolded = survey.finish(names, &self.patterns);
+        let folding = Folding::learn(&[&unfolded]);
+        let routes = Routes::new(unfolded, &folding, |_, _, _| true);
+        let sampled = samples.iter_mut().chain(calls).map(|sample| (sample.thread, &mut sample.request));
+        for (thread, request) in sampled.chain(completed.iter_mut().map(|one| (one.thread, &mut one.request))) {
+            request.route = routes.of(thread, *request);
+        }
+        *table = routes.table;
+
+        let mut latest = HashMap::<Thread, Time>::default();
+        for (thread, request) in self.routed.keys() {
+            latest.entry(*thread).and_modify(|start| *start = request.start.max(*start)).or_insert(request.start);
+        }
+        let may_go_on =
+            |&(thread, request): &(Thread, Request)| latest[&thread] == request.start && process::exists(thread.tid);
+        self.routed.retain(|key, _| requests.contains_key(key) || may_go_on(key));
     }
 
     /// Gives the samples, whose ids are those of `old`, ids in the dictionary that has replaced it.
     pub(super) fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary) {
-        let mut copies = foldhash::HashMap::default();
+        let mut copies = HashMap::default();
         for sample in &mut self.samples {
             sample.stack = *copies.entry(sample.stack).or_insert_with(|| names.copy_stack(old, sample.stack));
             names.copy_owner(old, &mut sample.thread, &mut sample.request);
         }
         for completed in &mut self.completed {
             names.copy_owner(old, &mut completed.thread, &mut completed.request);
+        }
+        for ((mut thread, mut request), name) in std::mem::take(&mut self.routed) {
+            names.copy_owner(old, &mut thread, &mut request);
+            self.routed.insert((thread, request), names.route_names.intern(old.route_names[name].clone()));
         }
     }
 
@@ -98,6 +145,8 @@ impl Sink for Window {
         } else if let Event::Completed(completed) = event {
             self.expire(completed.end);
             self.completed.push_back(completed);
+        } else if let Event::Routed(routed) = event {
+            self.routed.insert((routed.thread, routed.request), routed.name);
         }
         if let Some(Heaps { ledger, labels, last }) = &mut self.heaps {
             if let Event::Alloc(AllocEvent { change: AllocChange::End, .. }) = event {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::analysis::origin::CodeOrigin;
+use crate::analysis::origin::{CodeOrigin, is_dispatcher};
 use crate::model::{Dictionary, Frame, FrameKind, Site, StackId};
 
 /// Files that aren't the application's, beside Composer's packages: a distribution's libraries, generated code, and the
@@ -27,12 +27,6 @@ static CLIENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&[wordpress, laravel, others, symfony, closures].join("|")).expect("the pattern is fixed")
 });
 
-/// A library's code that runs the application, and doesn't serve it. What lies beneath it didn't ask for the call.
-static DISPATCHER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"Kernel::(?:handle|terminate)$|Application::run$|^WP::main$|\\Pipeline::|^\{closure:.*/Pipeline\.php:|\\Worker::")
-        .expect("the pattern is fixed")
-});
-
 /// The innermost line of the application's. Where a framework makes a call for its own ends, it is the innermost of the
 /// framework's that isn't a client's.
 pub fn caller_of(stack: StackId, names: &Dictionary) -> Option<Site> {
@@ -43,7 +37,7 @@ pub fn caller_of(stack: StackId, names: &Dictionary) -> Option<Site> {
             return Some(site);
         }
         of_framework.get_or_insert(site);
-        if frame.kind == FrameKind::Script || DISPATCHER.is_match(&frame.name) {
+        if frame.kind == FrameKind::Script || is_dispatcher(frame) {
             break;
         }
     }
@@ -58,17 +52,12 @@ fn is_library(frame: &Frame) -> bool {
 #[cfg(test)]
 mod tests {
     use super::caller_of;
-    use crate::model::{Dictionary, Frame, FrameKind, Text};
+    use crate::model::{Dictionary, Frame};
 
     /// Each frame is `function file`, or a script's file. The root comes first.
     fn caller(frames: &[&str]) -> String {
         let mut names = Dictionary::default();
-        let frame = |text: &&str| {
-            let (kind, (name, file)) =
-                text.split_once(' ').map_or((FrameKind::Script, (*text, *text)), |pair| (FrameKind::Function, pair));
-            names.frames.intern(Frame { kind, name: Text::new(name), file: Text::new(file), line: 1 }).into()
-        };
-        let sites: Vec<_> = frames.iter().map(frame).collect();
+        let sites: Vec<_> = frames.iter().map(|text| names.frames.intern(Frame::written(text)).into()).collect();
         let stack = names.stacks.intern(sites);
         names.frames[caller_of(stack, &names).unwrap().frame].name.to_string()
     }

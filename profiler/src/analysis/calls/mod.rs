@@ -11,11 +11,10 @@ use foldhash::HashMap;
 
 pub use self::caller::caller_of;
 pub use self::change::{StatementChange, statement_changes};
-use super::route::{RouteId, Routes};
 use super::traffic::Lengths;
 use crate::model::{
-    CallKind, CompletedRequest, Dictionary, Event, FrameId, Method, Metric, Profile, Request, SQLITE, Sample, Site,
-    StackId, Text, Thread, Weight,
+    CallKind, CompletedRequest, Dictionary, Event, FrameId, Method, Metric, Profile, Request, RouteId, SQLITE, Sample,
+    Site, StackId, Text, Thread, Weight,
 };
 
 /// Takes shaped events.
@@ -23,7 +22,6 @@ pub struct CallMeter {
     /// Only its summary and its total are kept.
     profile: Profile,
     statements: HashMap<FrameId, Sums>,
-    routes: Routes,
     /// The request that each thread last made a call in, and that request's calls. A stack ends in its statement.
     open: HashMap<Thread, (Request, HashMap<StackId, Weight>)>,
     /// How many requests were seen whole.
@@ -100,7 +98,6 @@ impl Default for CallMeter {
         Self {
             profile: Profile::new(Metric::Io),
             statements: HashMap::default(),
-            routes: Routes::default(),
             open: HashMap::default(),
             requests: HashMap::default(),
         }
@@ -114,7 +111,7 @@ impl CallMeter {
             Event::Sample(_) | Event::Alloc(_) | Event::Access(_) => return,
             Event::Completed(completed) => self.completed(names, &completed),
             Event::End { .. } => self.open.clear(),
-            Event::Start(_) | Event::Responded(_) | Event::Lost(..) => {}
+            Event::Start(_) | Event::Routed(_) | Event::Responded(_) | Event::Saturated(_) | Event::Lost(..) => {}
         }
         self.profile.summary.add_event(names, event);
     }
@@ -139,8 +136,7 @@ impl CallMeter {
     }
 
     fn completed(&mut self, names: &Dictionary, completed: &CompletedRequest) {
-        let Some(url) = completed.request.url else { return };
-        let route = (completed.method, self.routes.of(names, url));
+        let Some(route) = completed.request.route.map(|route| (completed.method, route)) else { return };
         *self.requests.entry(route).or_default() += 1;
         let open = self.open.remove(&completed.thread).filter(|(request, _)| *request == completed.request);
         let mut counts = HashMap::<FrameId, u64>::default();
@@ -158,7 +154,7 @@ impl CallMeter {
 
     pub fn finish(self, names: &Dictionary) -> Calls {
         let name = |(method, route): (Method, RouteId)| {
-            format!("{} {}", method.text(), self.routes.name(route)).trim_start().to_owned()
+            format!("{} {}", method.text(), names.routes[route]).trim_start().to_owned()
         };
         let mut statements = Vec::new();
         let mut sites = HashMap::default();

@@ -133,7 +133,7 @@ fn take_kinds<'a>(unmatched: &mut [Vec<&'a Row>; 2], shape: fn(&[&str]) -> Strin
     let mut kinds = BTreeMap::<_, [Vec<&Row>; 2]>::new();
     for (side, rows) in unmatched.iter_mut().enumerate() {
         for row in rows.drain(..) {
-            let segments: Vec<_> = row.route.trim_end_matches('/').split('/').collect();
+            let segments: Vec<_> = row.route.name.trim_end_matches('/').split('/').collect();
             kinds.entry((&*row.method, shape(&segments))).or_default()[side].push(row);
         }
     }

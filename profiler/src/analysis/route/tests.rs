@@ -2,15 +2,14 @@ use fastrand::Rng;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{MAX_ROUTES, OTHER_ROUTES, Routes, mask_secrets, route_of};
-use crate::model::{Dictionary, Text};
+use super::{fold_ids, mask_secrets};
 
 const BASE64URL: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 const JWT: &str = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhbGljZSJ9.dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk";
 const TOKEN: &str = "Xk3_vQ-pLm9zTr_Wb7-YhNcE2uA_sDfG";
 
 fn route(path: &str) -> String {
-    route_of(&Text::new(path)).to_string()
+    fold_ids(path)
 }
 
 fn encoded(text: &str, is_encoded: impl Fn(u8) -> bool) -> String {
@@ -75,7 +74,7 @@ fn secrets_are_folded_wherever_they_are_and_however_they_are_encoded() {
 #[test]
 fn names_and_slugs_are_kept() {
     let names = r"
-        /api/getOauth2AccessTokenV2 /wp-json/wp/v2/feed /oauth2/decade /a%20/caf%C3%A9 /internationalisations job_2
+        /api/getOauth2AccessTokenV2 /wp-json/wp/v2/feed /oauth2/decade /internationalisations job_2
         App\Jobs\SendMail::handle /.well-known/openid-configuration /wp-admin/admin-ajax.php?action=woocommerce_checkout
         /index.php?title=Special:RecentChangesLinked /rest/V1/carts/mine/estimate-shipping-methods /@alice /logo@2x.png
         /img/icon@dark.svg /npm/vue@latest.js
@@ -89,9 +88,11 @@ fn names_and_slugs_are_kept() {
         /wiki/List_of_HTTP_status_codes /wiki/Geschwindigkeitsbegrenzung /wiki/Llanfairpwllgwyngyll_railway_station
         /de/rindfleischetikettierungsgesetz /pl/przeciwdzialanie-wykluczeniu /fi/lentokonesuihkuturbiinimoottori
         /zh/zhonghuarenmingongheguo /dl/php-x86_64x-unknown-linux-gnu.tar.gz /uploads/photo-1920x1080-scaled.jpg
-        /search?q=Red+Running+Shoes+XL /wiki/%D0%9C%D0%BE%D1%81%D0%BA%D0%B2%D0%B0_%D0%A1%D0%B8%D1%82%D0%B8 /100a%/%zz";
+        /search?q=Red+Running+Shoes+XL /100a%/%zz";
     let changed: Vec<_> = names.split_whitespace().filter(|name| route(name) != *name).collect();
     assert_eq!(changed, [""; 0]);
+    assert_eq!(route("/a%20/caf%C3%A9"), "/a /café");
+    assert_eq!(route("/wiki/%D0%9C%D0%BE%D1%81%D0%BA%D0%B2%D0%B0_%D0%A1%D0%B8%D1%82%D0%B8"), "/wiki/Москва_Сити");
     assert_eq!(route("/npm/vue@3.4.1.min.js"), "/npm/vue@{n}.{n}.{n}.min.js");
 }
 
@@ -126,19 +127,6 @@ fn random_tokens_share_one_route() {
 fn masking_keeps_numbers_and_dates() {
     assert_eq!(mask_secrets("/srv/7/logs/laravel-2026-03-01.log"), "/srv/7/logs/laravel-2026-03-01.log");
     assert_eq!(mask_secrets("/srv/sessions/Zq8XkT3vNw5RbYc1LmJd7HsPf2GaUe9Oi4KtVx6B"), "/srv/sessions/{hash}");
-}
-
-#[test]
-fn late_routes_share_a_name_and_early_ones_keep_theirs() {
-    let mut names = Dictionary::default();
-    let mut routes = Routes::default();
-    let mut name = |path: String| {
-        let url = names.urls.intern(Text::new(path));
-        let route = routes.of(&names, url);
-        routes.name(route).to_owned()
-    };
-    (0..MAX_ROUTES).for_each(|n| assert_eq!(name(format!("/p{n}/1")), format!("/p{n}/{{n}}")));
-    assert_eq!([name("/late".to_owned()), name("/p0/2".to_owned())], [OTHER_ROUTES, "/p0/{n}"]);
 }
 
 proptest! {

@@ -2,18 +2,9 @@
 
 use strum::VariantArray;
 
-use crate::model::{CallClass, Dictionary, SQLITE, Sample};
+use crate::model::{CallClass, CallTotal, Dictionary, SQLITE, Sample};
 
 const CLASSES: usize = CallClass::VARIANTS.len();
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CallTotal {
-    pub count: u64,
-    /// In nanoseconds, in which at least one was under way.
-    pub time: u64,
-    /// The time has statements of SQLite's, which the count lacks.
-    pub has_uncounted: bool,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CallTotals([CallTotal; CLASSES]);
@@ -33,9 +24,7 @@ impl CallTotals {
 
     pub fn merge(&mut self, other: &Self) {
         for (total, other) in self.0.iter_mut().zip(other.0) {
-            total.count = total.count.saturating_add(other.count);
-            total.time = total.time.saturating_add(other.time);
-            total.has_uncounted |= other.has_uncounted;
+            total.add(other);
         }
     }
 }

@@ -2,23 +2,33 @@
 
 mod calls;
 mod change;
+mod hottest;
 mod lengths;
+mod pools;
 mod row;
+mod slowest;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
-pub use calls::CallTotal;
+pub use calls::CallTotals;
 use calls::RequestCalls;
 pub use change::{RouteChange, route_changes, shared_routes};
+pub use hottest::HottestPath;
 pub use lengths::Lengths;
+pub use pools::FullPool;
+use pools::FullPools;
 pub use row::{Costs, Row};
+pub use slowest::SingleRequest;
+use slowest::Slowest;
 
-use super::route::{MAX_ROUTES, RouteId, Routes};
+use super::route::{MAX_ROUTES, OTHER_ROUTES};
 use crate::model::{
-    CompletedRequest, Dictionary, Event, Loss, Method, Metric, Request, Responded, Sample, Text, Thread, Time, Weight,
+    CompletedRequest, Dictionary, Event, Loss, Method, Metric, Request, Responded, Route, RouteId, Sample, Text,
+    Thread, Time, Weight,
 };
 
 /// A count of requests is still a fair basis for costs if it misses one in this many.
@@ -31,7 +41,7 @@ pub enum CountAccuracy {
     Exact,
     /// Some requests went uncounted.
     AtLeast,
-    /// They are calls of a request function, inferred from samples and waits. So are their lengths.
+    /// An early release inferred them, and their lengths, from samples and waits.
     Inferred,
 }
 
@@ -52,9 +62,9 @@ struct Open {
 /// Takes shaped events.
 #[derive(Debug, Default)]
 pub struct TrafficMeter {
-    routes: Routes,
     open: HashMap<Thread, Open>,
-    whole: HashMap<(Method, RouteId), Row>,
+    /// `None` stands for the other routes.
+    whole: HashMap<Option<(Method, RouteId)>, Row>,
     partial: HashMap<RouteId, Row>,
     metrics: BTreeSet<Metric>,
     capture_start: Time,
@@ -62,7 +72,9 @@ pub struct TrafficMeter {
     begun: u64,
     missed: u64,
     has_lost: bool,
-    has_calls: bool,
+    is_inferred: bool,
+    slowest: Slowest,
+    pools: FullPools,
 }
 
 #[derive(Debug, Default)]
@@ -76,9 +88,17 @@ pub struct Traffic {
     pub metrics: BTreeSet<Metric>,
     /// How many requests began during the captures, if they were counted.
     pub begun: Option<u64>,
+    /// The longest first.
+    pub slowest: Vec<SingleRequest>,
+    pub full_pools: Vec<FullPool>,
 }
 
 impl TrafficMeter {
+    /// It lists up to this many single requests too.
+    pub fn with_slowest(limit: usize) -> Self {
+        Self { slowest: Slowest::new(limit), ..Self::default() }
+    }
+
     pub fn add(&mut self, names: &Dictionary, event: Event) {
         match event {
             Event::Start(capture) => {
@@ -90,15 +110,17 @@ impl TrafficMeter {
             }
             Event::Sample(sample) if !sample.metric.needs_alloc_trace() => self.sample(names, &sample),
             Event::Responded(Responded { thread, request, time }) => {
-                self.open(names, thread, request, time).responded = Some(time);
+                let open = self.open(names, thread, request, time);
+                open.responded = Some(time);
+                open.costs_after = Costs::default();
             }
             Event::Completed(completed) => self.completed(names, &completed),
+            Event::Saturated(saturation) => self.pools.add(names, saturation),
             Event::Lost(Loss::Uncounted | Loss::Request, _) => self.has_lost = true,
             Event::End { .. } => {
-                let mut open = Vec::from_iter(self.open.drain());
-                // Which routes get a name of their own must not depend on the order of a hash map.
-                open.sort_by_key(|(thread, open)| (open.request.start, thread.tid));
-                open.into_iter().for_each(|(_, open)| self.close(names, &open));
+                for (thread, open) in std::mem::take(&mut self.open) {
+                    self.close(names, thread, &open);
+                }
             }
             _ => {}
         }
@@ -111,17 +133,19 @@ impl TrafficMeter {
             rows
         };
         let counts = match () {
-            () if self.has_calls => CountAccuracy::Inferred,
+            () if self.is_inferred => CountAccuracy::Inferred,
             () if self.has_lost || self.missed > 0 => CountAccuracy::AtLeast,
             () => CountAccuracy::Exact,
         };
-        let is_counted = !(self.whole.is_empty() || self.has_calls || self.has_lost);
+        let is_counted = !(self.whole.is_empty() || self.is_inferred || self.has_lost);
         Traffic {
             begun: Some(self.begun).filter(|&begun| is_counted && begun > self.missed * MISSED_REQUESTS),
             whole: ranked(self.whole.into_values().collect()),
             partial: ranked(self.partial.into_values().collect()),
             counts,
             metrics: self.metrics,
+            slowest: self.slowest.finish(),
+            full_pools: self.pools.finish(),
         }
     }
 
@@ -152,14 +176,17 @@ impl TrafficMeter {
     fn completed(&mut self, names: &Dictionary, completed: &CompletedRequest) {
         self.move_on(names, completed.thread, completed.request);
         let open = self.open.remove(&completed.thread);
-        let Some(url) = completed.request.url else { return };
-        let mut key = (completed.method, self.routes.of(names, url));
+        let Some(route) = completed.request.route else { return };
+        let key = Some((completed.method, route)).filter(|_| &*names.routes[route].name != OTHER_ROUTES);
         // A client can make up methods too.
-        if key.1 == RouteId::OTHER || self.whole.len() >= 2 * MAX_ROUTES && !self.whole.contains_key(&key) {
-            key = (Method::default(), RouteId::OTHER);
-        }
-        let new = || Row { method: key.0.text(), route: Text::new(self.routes.name(key.1)), ..Row::default() };
-        let row = self.whole.entry(key).or_insert_with(new);
+        let key = key.filter(|&key| self.whole.len() < 2 * MAX_ROUTES || self.whole.contains_key(&Some(key)));
+        let row = self.whole.entry(key).or_insert_with(|| match key {
+            Some((method, route)) => {
+                Row { method: method.text(), route: names.routes[route].clone(), ..Row::default() }
+            }
+            None => Row { route: Route { name: Text::new(OTHER_ROUTES), ..Route::default() }, ..Row::default() },
+        });
+        *row.outcomes.entry(completed.outcome).or_default() += 1;
         row.lengths.add(completed.length());
         if let Some(responded) = completed.responded {
             row.after_response.lengths.add(completed.end.since(responded));
@@ -172,8 +199,16 @@ impl TrafficMeter {
             row.calls.merge(&open.calls.totals());
             row.after_response.calls.merge(&open.calls_after.totals());
         }
+        let open = open.unwrap_or_default();
+        self.slowest.add(completed.length(), || SingleRequest {
+            method: completed.method.text(),
+            outcome: completed.outcome,
+            peak: completed.peak,
+            is_whole: true,
+            ..open.single(names, completed.thread, completed.request, completed.length())
+        });
         self.begun += u64::from(completed.request.start >= self.capture_start);
-        self.has_calls |= !completed.is_exact;
+        self.is_inferred |= !completed.is_exact;
     }
 
     /// Closes the thread's request if it is in another now.
@@ -182,21 +217,37 @@ impl TrafficMeter {
             && let Some(open) = self.open.remove(&thread)
         {
             self.missed += u64::from(open.request.start >= self.capture_start);
-            self.close(names, &open);
+            self.close(names, thread, &open);
         }
     }
 
-    fn close(&mut self, names: &Dictionary, Open { request, last, costs, responded, calls, calls_after, .. }: &Open) {
-        let Some(url) = request.url else { return };
-        let route = self.routes.of(names, url);
-        let new = || Row { route: Text::new(self.routes.name(route)), ..Row::default() };
-        let row = self.partial.entry(route).or_insert_with(new);
-        let last = responded.unwrap_or(*last);
-        row.lengths.add(last.since(if request.start.0 == 0 { last } else { request.start }));
+    fn close(&mut self, names: &Dictionary, thread: Thread, open: &Open) {
+        let Open { request, last, costs, responded, calls, calls_after, .. } = open;
+        let Some(route) = request.route else { return };
+        let row =
+            self.partial.entry(route).or_insert_with(|| Row { route: names.routes[route].clone(), ..Row::default() });
+        if request.start.0 == 0 {
+            row.is_uncounted = true;
+        } else {
+            let length = responded.unwrap_or(*last).since(request.start);
+            row.lengths.add(length);
+            self.slowest.add(length, || open.single(names, thread, *request, length));
+        }
         row.costs.merge(costs);
         row.calls.merge(&calls.totals());
         row.calls.merge(&calls_after.totals());
         self.begun += u64::from(request.start >= self.capture_start);
+    }
+}
+
+impl Open {
+    /// With its costs up to its response.
+    fn single(&self, names: &Dictionary, thread: Thread, request: Request, length: Duration) -> SingleRequest {
+        let mut costs = self.costs.totals();
+        for (metric, after) in self.costs_after.totals() {
+            costs.entry(metric).and_modify(|all| *all = all.without(after));
+        }
+        SingleRequest { costs, calls: self.calls.totals(), ..SingleRequest::new(names, thread, request, length) }
     }
 }
 

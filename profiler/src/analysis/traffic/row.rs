@@ -1,17 +1,12 @@
 //! What is known of the requests to one route.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::Lengths;
 use super::calls::CallTotals;
-use crate::analysis::waiting::RUN_QUEUE;
-use crate::model::{Dictionary, FrameId, Metric, StackId, Stacks, Text, Weight};
-
-/// The hottest path goes on while a callee has at least one part in this many of the route's cost.
-const HOT_SHARE: u64 = 5;
+use crate::model::{Metric, Outcome, Route, StackId, Text, Weight};
 
 #[derive(Clone, Debug, Default)]
 pub struct Costs(HashMap<(Metric, StackId), Weight>);
@@ -28,10 +23,7 @@ impl Costs {
     /// Takes out a part of itself.
     fn remove(&mut self, part: &Self) {
         for (key, weight) in &part.0 {
-            self.0.entry(*key).and_modify(|whole| {
-                whole.value = whole.value.saturating_sub(weight.value);
-                whole.count = whole.count.saturating_sub(weight.count);
-            });
+            self.0.entry(*key).and_modify(|whole| *whole = whole.without(*weight));
         }
     }
 
@@ -39,50 +31,30 @@ impl Costs {
         self.of(metric).map(|(_, weight)| weight).sum()
     }
 
-    /// Follows the costliest callee from the root. Gives the names on the way, and the cost under the last.
-    ///
-    /// The costliest single stack would say little of a large application, where no stack has 1%. Time in the
-    /// run queue stays with its function, whose share would otherwise shrink on a busy host.
-    pub fn hottest_path(&self, metric: Metric, names: &Dictionary) -> (Vec<Text>, u64) {
-        let mut paths = Stacks::default();
-        let mut totals = vec![0u64];
-        for (stack, weight) in self.of(metric) {
-            let frames: Vec<FrameId> = names.stacks.leaf_first(stack).map(|site| site.frame).collect();
-            frames.into_iter().rev().fold(StackId::EMPTY, |caller, frame| {
-                let path = paths.push(caller, frame.into());
-                totals.resize(paths.len(), 0);
-                totals[path.index()] = totals[path.index()].saturating_add(weight.value);
-                path
-            });
-        }
-        let least = self.total(metric).value.div_ceil(HOT_SHARE).max(1);
-        let mut hot: Vec<_> = paths.iter().filter(|(path, ..)| totals[path.index()] >= least).collect();
-        hot.retain(|(.., site)| &*names.frames[site.frame].name != RUN_QUEUE);
-        hot.sort_by_key(|&(path, _, site)| (Reverse(totals[path.index()]), site.frame));
-        let mut at = StackId::EMPTY;
-        let mut frames = Vec::new();
-        let callees: HashMap<_, _> = hot.into_iter().rev().map(|(path, caller, site)| (caller, (path, site))).collect();
-        while let Some(&(path, site)) = callees.get(&at) {
-            frames.push(names.frames[site.frame].name.clone());
-            at = path;
-        }
-        (frames, totals[at.index()])
+    pub fn totals(&self) -> BTreeMap<Metric, Weight> {
+        let mut totals = BTreeMap::<_, Weight>::new();
+        self.iter().for_each(|(metric, _, weight)| *totals.entry(metric).or_default() += weight);
+        totals
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Metric, StackId, Weight)> {
         self.0.iter().map(|(&(metric, stack), &weight)| (metric, stack, weight))
     }
 
-    fn of(&self, metric: Metric) -> impl Iterator<Item = (StackId, Weight)> {
+    pub(super) fn of(&self, metric: Metric) -> impl Iterator<Item = (StackId, Weight)> {
         self.0.iter().filter(move |((own, _), _)| *own == metric).map(|(&(_, stack), &weight)| (stack, weight))
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
-    /// Empty for a request function, and for requests that weren't seen whole.
+    /// Empty for a job, and for requests that weren't seen whole.
     pub method: Text,
-    pub route: Text,
+    pub route: Route,
+    /// How many whole requests ended in each way.
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// Some of its costs are of jobs that can't be told apart, so `lengths` doesn't count them.
+    pub is_uncounted: bool,
     /// Of a request that wasn't seen whole, from its start to its last sample.
     pub lengths: Lengths,
     /// The highest of any request's, or 0 where none is known.
@@ -114,7 +86,13 @@ impl Row {
         self.lengths.count()
     }
 
+    pub fn errors(&self) -> u64 {
+        self.outcomes.iter().filter(|(outcome, _)| outcome.is_error()).map(|(_, count)| count).sum()
+    }
+
     pub fn merge(&mut self, other: &Self) {
+        other.outcomes.iter().for_each(|(&outcome, count)| *self.outcomes.entry(outcome).or_default() += count);
+        self.is_uncounted |= other.is_uncounted;
         self.lengths.merge(&other.lengths);
         self.costs.merge(&other.costs);
         self.calls.merge(&other.calls);
@@ -141,12 +119,8 @@ pub struct Squares(pub(super) BTreeMap<Metric, f64>);
 
 impl Squares {
     pub(super) fn add(&mut self, request: &Costs) {
-        let mut totals = BTreeMap::<Metric, f64>::new();
-        for (metric, _, weight) in request.iter() {
-            *totals.entry(metric).or_default() += weight.value as f64;
-        }
-        for (metric, total) in totals {
-            *self.0.entry(metric).or_default() += total * total;
+        for (metric, total) in request.totals() {
+            *self.0.entry(metric).or_default() += (total.value as f64).powi(2);
         }
     }
 }

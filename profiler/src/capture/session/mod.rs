@@ -16,9 +16,10 @@ use tokio::time::{Interval, MissedTickBehavior};
 use self::plan::SourcePlan;
 use super::source::{Context, TICK};
 use super::sources::alloc::AllocSource;
+use super::sources::jobs::is_known_worker;
 use super::tracker::ProcessTracker;
 use super::tracker::hooks::{Hooks, has_requests};
-use super::{Budget, CaptureOptions, Counting, Timing};
+use super::{Budget, CaptureOptions, Timing};
 use crate::bpf::programs::Programs;
 use crate::bpf::ring::{Amount, RingReader};
 use crate::linux::host;
@@ -56,14 +57,6 @@ impl Session {
         let (programs, found) =
             both(|| Programs::load(&requirements.bpf), || find_members(target, options.overrides.clone()));
         let (finder, members) = found?;
-        if let Some(sampling) = options.sampling().filter(|sampling| sampling.requests.is_some()) {
-            ensure!(
-                matches!(sampling.counting, Counting::Calls(_))
-                    || members.is_empty()
-                    || members.iter().any(has_requests),
-                "the target serves no requests; name what makes one with --request-function"
-            );
-        }
         let mut programs = programs?;
         let hooks = Hooks::new(&requirements.hooks, target, &programs)?;
         let mut tracker = ProcessTracker::new(&mut programs, finder, hooks)?;
@@ -76,6 +69,14 @@ impl Session {
         }
         tracker.binaries.learn_installed(target.command.first().map(Path::new));
         let attached = tracker.attach(target, &members)?;
+        if options.sampling().is_some_and(|sampling| sampling.requests.is_some() && sampling.jobs.functions.is_empty())
+        {
+            let has_any = |member| has_requests(member) || is_known_worker(member, &tracker);
+            ensure!(
+                members.is_empty() || members.iter().any(has_any),
+                "the target serves no requests; name what makes one with --request-function"
+            );
+        }
 
         let mut context = Context {
             sources: Vec::new(),
@@ -218,8 +219,8 @@ impl Session {
         self.options.sampling()?;
         let names = self.names();
         // A name takes several times the room of a stack.
-        let stacks = names.stacks.len() + 4 * names.frames.len();
-        let others = names.processes.len() + names.urls.len();
+        let stacks = names.stacks.len() + 4 * self.context.decoder.name_count();
+        let others = names.processes.len() + names.urls.len() + names.route_names.len();
         // What was carried over the last time doesn't count, or this could happen at every tick.
         let (kept_stacks, kept_others) = *self.kept.get_or_insert((stacks, others));
         // Just under the sizes at which the tables would double.
@@ -258,6 +259,7 @@ impl Session {
             rate: self.options.timing().map_or(0, |_| self.options.rate),
             marks_waits: self.options.timing() == Some(Timing::Wall),
             has_calls: self.options.sampling().is_some_and(|sampling| sampling.io),
+            routes: self.options.routes.clone(),
         }
     }
 

@@ -1,10 +1,12 @@
 //! Which sources a capture has, and what they need between them.
 
+use std::ffi::OsString;
+
 use anyhow::Result;
 use profiler_common::extras::wanted;
 
 use crate::bpf::programs::BpfConfig;
-use crate::capture::decoder::Decoder;
+use crate::capture::decoder::{Decoder, Namer};
 use crate::capture::extras::ExtrasReader;
 use crate::capture::members::Members;
 use crate::capture::requests::{RequestRules, ThreadRequests};
@@ -16,12 +18,16 @@ use crate::capture::sources::exceptions::ExceptionSource;
 use crate::capture::sources::execs::ExecSource;
 use crate::capture::sources::gc::GcSource;
 use crate::capture::sources::io::{IoOptions, IoSource};
+use crate::capture::sources::jobs::{JobOptions, JobSource};
+use crate::capture::sources::pools::PoolSource;
 use crate::capture::sources::requests::{RequestOptions, RequestSource};
 use crate::capture::sources::wall::{WallOptions, WallSource};
 use crate::capture::stacks::StackBuilder;
 use crate::capture::tracker::hooks::WantedHooks;
 use crate::capture::{CaptureOptions, Counting, Mode, Sampling, Timing};
 use crate::model::Metric;
+use crate::php::marks::Marks;
+use crate::php::workers;
 use crate::target::survey::TargetProcess;
 
 type Attach = Box<dyn FnOnce(&[TargetProcess], &mut Context) -> Result<Box<dyn Source>>>;
@@ -37,6 +43,9 @@ impl SourcePlan {
         if !options.query_keys.is_empty() {
             bpf.settings.extras |= wanted::WHOLE_URL;
         }
+        let marks = marks(options);
+        bpf.marks = marks.functions.iter().map(|marked| marked.mark).collect();
+        bpf.steps = marks.trees.steps;
         let mut plan = Self { requirements: Requirements { bpf, hooks: WantedHooks::default() }, sources: Vec::new() };
         match &options.mode {
             Mode::Sample(sampling) => plan.add_sampling(options, sampling)?,
@@ -64,18 +73,26 @@ impl SourcePlan {
             self.add::<IoSource>(IoOptions { period: cpu.period() })?;
         }
         let is_sampled = sampling.timing == Some(Timing::Wall);
-        let ends_calls = matches!(sampling.counting, Counting::Calls(_));
-        if is_sampled || sampling.io || sampling.timing.is_some() && ends_calls {
-            self.add::<WallSource>(WallOptions {
-                period: cpu.period(),
-                is_sampled,
-                ends_calls,
-                times_calls: sampling.io,
-            })?;
+        if is_sampled || sampling.io {
+            self.add::<WallSource>(WallOptions { period: cpu.period(), is_sampled })?;
         }
-        if matches!(sampling.counting, Counting::IfCheap | Counting::Always) {
+        let jobs_only = !sampling.jobs.functions.is_empty();
+        self.requirements.bpf.settings.jobs_only = jobs_only.into();
+        if sampling.counting != Counting::Never && !jobs_only {
             let is_optional = sampling.counting == Counting::IfCheap;
-            self.add::<RequestSource>(RequestOptions { period: cpu.period(), is_optional })?;
+            let only_routes = sampling.counting == Counting::OnlyRoutes;
+            self.add::<RequestSource>(RequestOptions { period: cpu.period(), is_optional, only_routes })?;
+            if !only_routes {
+                self.add::<PoolSource>(())?;
+            }
+        }
+        let counts = sampling.counting == Counting::Always;
+        let command = &options.target.command;
+        let is_worker =
+            |word: &OsString| workers::ALL.iter().any(|worker| worker.commands.iter().any(|own| word == own));
+        let holds_command = counts && !command.is_empty() && (jobs_only || command.iter().any(is_worker));
+        if counts {
+            self.add::<JobSource>(JobOptions { holds_command })?;
         }
         if sampling.exceptions {
             self.add::<ExceptionSource>(())?;
@@ -83,7 +100,7 @@ impl SourcePlan {
         if sampling.collections {
             self.add::<GcSource>(())?;
         }
-        if !self.requirements.hooks.events.is_empty() && !options.target.command.is_empty() {
+        if !self.requirements.hooks.events.is_empty() && !command.is_empty() && !holds_command {
             self.add::<ExecSource>(())?;
         }
         Ok(())
@@ -110,15 +127,17 @@ pub fn decoder(options: &CaptureOptions) -> Decoder {
         urls: options.urls.clone(),
         query_keys: options.query_keys.clone(),
         limit: sampling.requests,
-        functions: match sampling.counting {
-            Counting::Calls(functions) => functions,
-            _ => Vec::new(),
-        },
+        jobs_only: !sampling.jobs.functions.is_empty(),
     };
     Decoder::new(
         Members::new(options.target.clone()),
         ThreadRequests::new(rules),
+        Namer::new(marks(options)),
         ExtrasReader::new(sampling.extras),
         StackBuilder::new(sampling.native),
     )
+}
+
+fn marks(options: &CaptureOptions) -> Marks {
+    Marks::new(&options.sampling().map(|sampling| sampling.jobs.clone()).unwrap_or_default())
 }

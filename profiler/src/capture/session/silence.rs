@@ -1,6 +1,7 @@
 //! Why a capture has nothing to show.
 
 use anyhow::{Result, bail};
+use profiler_common::maps::Counter;
 
 use super::Session;
 use crate::capture::{Mode, Sampling, Timing};
@@ -31,7 +32,9 @@ impl Session {
     fn has_unsampled_php(&mut self) -> bool {
         let mut target = Target { command: Vec::new(), ..self.options.target.clone() };
         // The programs apply no filter but that of a process tree.
-        if target.is_everything() && (self.context.tracker.has_met_php || self.context.ring.php_starts() > 0) {
+        if target.is_everything()
+            && (self.context.tracker.has_met_php || self.context.ring.total(Counter::PhpStart) > 0)
+        {
             return true;
         }
         target.pids.extend(self.context.command);

@@ -7,6 +7,8 @@ pub mod exceptions;
 pub mod execs;
 pub mod gc;
 pub mod io;
+pub mod jobs;
+pub mod pools;
 pub mod requests;
 #[cfg(test)]
 mod tests;

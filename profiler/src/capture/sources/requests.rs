@@ -3,6 +3,7 @@
 use std::io;
 
 use anyhow::Result;
+use profiler_common::maps::Counter;
 
 use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
@@ -20,6 +21,8 @@ pub struct RequestOptions {
     pub period: u64,
     /// Counting stops if requests are so short that it would show.
     pub is_optional: bool,
+    /// Nothing is counted. The one breakpoint gives the routes of the requests that are sampled.
+    pub only_routes: bool,
 }
 
 pub struct RequestSource {
@@ -30,9 +33,10 @@ pub struct RequestSource {
 impl Source for RequestSource {
     type Options = RequestOptions;
 
-    fn require(_: &RequestOptions, requirements: &mut Requirements) -> Result<()> {
+    fn require(options: &RequestOptions, requirements: &mut Requirements) -> Result<()> {
         requirements.bpf.perf_programs.push(PROGRAM);
         requirements.hooks.requests = Some(PROGRAM);
+        requirements.hooks.only_headers = options.only_routes;
         Ok(())
     }
 
@@ -41,18 +45,22 @@ impl Source for RequestSource {
     }
 
     /// Says if requests can't be counted, and stops counting those that are too short for it to be cheap.
-    fn tick(&mut self, Context { decoder, tracker, .. }: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+    fn tick(&mut self, Context { decoder, tracker, ring, .. }: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
         let Some(hooks) = &mut tracker.hooks else { return Ok(()) };
-        let counted = decoder.requests.counted;
-        let cpu = self.cpu_samples * self.options.period;
-        if let Some(error) = hooks.take_uncounted() {
+        let counted = if self.options.only_routes { ring.total(Counter::Headers) } else { decoder.requests.counted };
+        let is_costly = counted >= 2000 && self.cpu_samples * self.options.period / counted < SHORTEST_COUNTED;
+        if self.options.only_routes {
+            if is_costly {
+                tracker.unhook(&mut decoder.losses);
+            }
+        } else if let Some(error) = hooks.take_uncounted() {
             decoder.losses.add(Loss::Uncounted, 1);
             let level = if self.options.is_optional { log::Level::Debug } else { log::Level::Warn };
             log::log!(
                 level,
                 "requests can't be counted with hardware breakpoints ({error}), so their counts are estimates"
             );
-        } else if self.options.is_optional && counted >= 2000 && cpu / counted < SHORTEST_COUNTED {
+        } else if self.options.is_optional && is_costly {
             tracker.unhook(&mut decoder.losses);
             decoder.requests.stop_counting();
             decoder.losses.add(Loss::Uncounted, 1);
@@ -80,11 +88,11 @@ impl Decode for RequestSource {
             }
             RingRecord::Boundary(boundary) if boundary.is_too_early => decoder.losses.add(Loss::Uncounted, 1),
             RingRecord::Boundary(boundary) => {
-                if let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid)
-                    && let Some(event) = decoder.requests.on_boundary(boundary, thread, decoder.time(boundary.time))
-                    && !decoder.was_slowed(boundary.pid, boundary.time)
-                {
-                    decoder.emit(event);
+                let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid) else { return };
+                for event in decoder.requests.on_boundary(boundary, thread, decoder.time(boundary.time)) {
+                    if !decoder.was_slowed(boundary.pid, boundary.time) {
+                        decoder.emit(event);
+                    }
                 }
             }
             _ => {}

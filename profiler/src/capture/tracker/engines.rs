@@ -25,13 +25,18 @@ impl Engines {
         let _ = self.0.insert(pid, Plain(engine), 0);
     }
 
+    /// Unless the process has gone meanwhile.
+    pub fn replace(&mut self, pid: u32, engine: Engine) {
+        let _ = self.0.insert(pid, Plain(engine), ONLY_IF_PRESENT);
+    }
+
     pub fn remove(&mut self, pid: u32) {
         let _ = self.0.remove(&pid);
     }
 
-    /// Each [`Engine::hooks`] that a process has.
-    pub fn hook_sets(&self) -> HashSet<u64> {
-        self.0.iter().flatten().map(|(_, Plain(engine))| engine.hooks).collect()
+    /// The values that processes have in one field.
+    pub fn all(&self, field: impl Fn(&Engine) -> u64) -> HashSet<u64> {
+        self.0.iter().flatten().map(|(_, Plain(engine))| field(&engine)).collect()
     }
 
     /// Replaces each engine for which `change` gives another, unless its process has gone meanwhile. Gives their pids.
@@ -39,7 +44,7 @@ impl Engines {
         let engines = self.0.iter().flatten();
         let changed: Vec<_> = engines.filter_map(|(pid, Plain(engine))| Some((pid, change(engine)?))).collect();
         for &(pid, engine) in &changed {
-            let _ = self.0.insert(pid, Plain(engine), ONLY_IF_PRESENT);
+            self.replace(pid, engine);
         }
         changed.into_iter().map(|(pid, _)| pid).collect()
     }

@@ -1,10 +1,9 @@
-//! Puts hardware breakpoints in PHP processes: at the ends of a request and its response, at a throw, and on
+//! Puts hardware breakpoints in PHP processes: at the ends of a request and at its headers, at a throw, and on
 //! the cycle collector. They change no code, new workers and threads inherit them, and they go when
 //! their descriptors are closed. A thread has room for four.
 
-use std::collections::hash_map::Entry;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use foldhash::{HashMap, HashSet};
 use profiler_common::layout::SG_CURRENT_USER;
@@ -12,10 +11,10 @@ use profiler_common::maps::Engine;
 
 use crate::bpf::programs::Programs;
 use crate::linux::debug_registers::{self, Condition};
+use crate::linux::process;
 use crate::linux::task::Task;
-use crate::linux::{host, limits, perf, process};
 use crate::model::{Loss, Losses};
-use crate::php::{PhpProcess, response};
+use crate::php::PhpProcess;
 use crate::target::Target;
 use crate::target::survey::TargetProcess;
 
@@ -23,6 +22,8 @@ use crate::target::survey::TargetProcess;
 pub struct WantedHooks {
     /// The program for the ends of requests.
     pub requests: Option<&'static str>,
+    /// It is wanted only at the headers, for the routes of the requests that are sampled.
+    pub only_headers: bool,
     pub events: Vec<EventHook>,
 }
 
@@ -54,14 +55,13 @@ struct Failures {
 
 pub struct Hooks {
     request_program: Option<OwnedFd>,
+    only_headers: bool,
     /// Each with its program.
     events: Vec<(EventHook, OwnedFd)>,
     target: Target,
     /// By the number in [`Engine::hooks`], which a fork copies and an exec drops.
     sets: HashMap<u64, Set>,
     last: u64,
-    /// By binary: [`response::find_end`].
-    response_ends: HashMap<u32, Option<u64>>,
     /// When `sets` is next searched for those that no process has any more.
     sweep_at: usize,
     /// Why a server's requests can't be counted, and whether that has been reported.
@@ -85,11 +85,11 @@ impl Hooks {
         let events = wanted.events.iter().map(|&hook| Ok((hook, programs.descriptor(hook.program)?)));
         Ok(Some(Self {
             request_program: wanted.requests.map(|name| programs.descriptor(name)).transpose()?,
+            only_headers: wanted.only_headers,
             events: events.collect::<anyhow::Result<_>>()?,
             target: target.clone(),
             sets: HashMap::default(),
             last: 0,
-            response_ends: HashMap::default(),
             losses: Losses::default(),
             is_capturing: false,
             sweep_at: 64,
@@ -124,7 +124,7 @@ impl Hooks {
             closed.extend(self.close_those_of(&ancestors));
             (registers, failures) = self.take_registers(pid, member, engine);
         }
-        if failures.lack_registers() && engine.response_end != 0 {
+        if failures.lack_registers() && engine.headers != 0 && !self.only_headers {
             drop(registers);
             engine.lacks_register = 1;
             (registers, failures) = self.take_registers(pid, member, engine);
@@ -133,7 +133,7 @@ impl Hooks {
         if !Task::of(pid).has_ended() {
             let is_late = self.is_capturing && pid == member.php.pid && engine.has(Engine::INSPECTED);
             self.losses.add(Loss::Unwatched, u64::from(!failures.events.is_empty() || is_late && self.has_events()));
-            self.losses.add(Loss::Uncounted, u64::from(is_late && member.serves_requests()));
+            self.losses.add(Loss::Uncounted, u64::from(is_late && member.serves_requests() && !self.only_headers));
         }
         self.report(failures, &member.php, engine);
         self.last += 1;
@@ -150,11 +150,14 @@ impl Hooks {
         self.sets.extract_if(|_, set| owners.contains(&set.owner)).map(|(number, _)| number).collect()
     }
 
-    fn take_registers(&mut self, pid: u32, member: &TargetProcess, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
+    fn take_registers(&self, pid: u32, member: &TargetProcess, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
         let counts = self.request_program.is_some() && has_requests(member);
-        let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0;
+        let may_keep_scripts = member.php.binary.may_keep_scripts();
+        let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0 && !may_keep_scripts;
         let has_room = counts && engine.has(Engine::READY) && (engine.lacks_register == 0 || can_watch);
-        engine.response_end = has_room.then(|| self.response_end(&member.php)).flatten().unwrap_or(0);
+        let address = |name, is_wanted: bool| member.php.function(name).filter(|_| is_wanted).unwrap_or(0);
+        engine.headers = address("sapi_send_headers", has_room);
+        engine.worker_end = address("sapi_deactivate", has_room && may_keep_scripts && !self.only_headers);
 
         let mut registers = Vec::new();
         let mut failures = Failures::default();
@@ -167,7 +170,9 @@ impl Hooks {
             _ => add_to_threads(pid, all_threads, condition, program, &mut registers),
         };
         if let Some(program) = self.request_program.as_ref().filter(|_| counts) {
-            let added = request_conditions(engine).into_iter().try_for_each(|condition| add(program, condition));
+            let added = request_conditions(engine, self.only_headers)
+                .into_iter()
+                .try_for_each(|condition| add(program, condition));
             failures.requests = added.err();
         }
         for (hook, program) in &self.events {
@@ -176,17 +181,6 @@ impl Hooks {
             }
         }
         (registers, failures)
-    }
-
-    fn response_end(&mut self, php: &PhpProcess) -> Option<u64> {
-        if !["fpm", "litespeed"].contains(&php.binary.sapi) {
-            return None;
-        }
-        let address = match self.response_ends.entry(php.id) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => *unknown.insert(response::find_end(php.open_binary().ok()?)),
-        };
-        Some(address?.wrapping_add(php.bias))
     }
 
     fn report(&mut self, failures: Failures, php: &PhpProcess, engine: &Engine) {
@@ -227,16 +221,18 @@ impl Failures {
     }
 }
 
-/// What marks the start and the end of a request, and the end of its response where that can come first.
+/// What marks the start and the end of a request, and the sending of its headers.
 ///
 /// The watchpoint is a last resort, since some processors copy memory ten times slower while any is set.
-fn request_conditions(engine: &Engine) -> Vec<Condition> {
-    let mut conditions = if engine.watches_requests() {
+fn request_conditions(engine: &Engine, only_headers: bool) -> Vec<Condition> {
+    let mut conditions = if only_headers {
+        Vec::new()
+    } else if engine.watches_requests() {
         vec![Condition::ReadOrWrite { address: engine.sapi.wrapping_add(SG_CURRENT_USER.into()), length: 8 }]
     } else {
         vec![Condition::Execute(engine.request_start), Condition::Execute(engine.request_end)]
     };
-    conditions.extend((engine.response_end != 0).then_some(Condition::Execute(engine.response_end)));
+    conditions.extend([engine.headers, engine.worker_end].into_iter().filter(|&at| at != 0).map(Condition::Execute));
     conditions
 }
 
@@ -253,15 +249,9 @@ fn add_to_threads(
     program: &OwnedFd,
     set: &mut Vec<OwnedFd>,
 ) -> io::Result<()> {
-    if !host::breakpoints_can_run_programs() {
-        return Err(io::Error::other("on arm64 that needs Linux 6.6"));
-    }
     for tid in if all { Task::all(pid).iter().map(|task| task.tid).collect() } else { vec![pid] } {
-        match debug_registers::take_inherited(tid, condition)
-            .and_then(|event| perf::run_program(event, program.as_raw_fd()))
-        {
-            Ok(event) if limits::can_keep(&event) => set.push(event),
-            Ok(_) => return Err(io::Error::other(format!("too many files are open; {}", limits::RAISE_DESCRIPTORS))),
+        match debug_registers::run_inherited(tid, condition, program) {
+            Ok(event) => set.push(event),
             Err(_) if (Task { pid, tid }).has_ended() => {}
             Err(error) => return Err(error),
         }

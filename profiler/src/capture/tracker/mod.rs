@@ -148,7 +148,7 @@ impl ProcessTracker {
         let refusal = self.hooks.take().and_then(|hooks| hooks.refusal);
         self.binaries.refusal = self.binaries.refusal.take().or(refusal);
         // The programs must no longer wait for a hook to say that a request has ended.
-        self.engines.change(|engine| (engine.response_end != 0).then_some(Engine { response_end: 0, ..engine }));
+        self.engines.change(|engine| (engine.headers != 0).then_some(Engine { headers: 0, ..engine }));
     }
 
     /// Tells the programs what a process shows now, and gives that.
@@ -211,7 +211,9 @@ impl ProcessTracker {
         engine.hooks = current.hooks;
         engine.collecting = current.collecting;
         engine.collections = current.collections;
-        engine.response_end = current.response_end;
+        engine.headers = current.headers;
+        engine.worker_end = current.worker_end;
+        engine.job_watches = current.job_watches;
         engine.lacks_register = current.lacks_register;
         if let Some((hooks, member)) = self
             .hooks
@@ -219,7 +221,7 @@ impl ProcessTracker {
             .zip(to_hook)
             .filter(|_| engine.hooks == 0 && engine.has(Engine::READY | Engine::PENDING))
         {
-            hooks.sweep(|| self.engines.hook_sets());
+            hooks.sweep(|| self.engines.all(|engine| engine.hooks));
             let closed = hooks.attach(pid, member, &mut engine);
             self.note_closed(&closed);
         }
@@ -235,7 +237,7 @@ impl ProcessTracker {
             return;
         }
         let without_hooks =
-            |engine: Engine| sets.contains(&engine.hooks).then_some(Engine { hooks: 0, response_end: 0, ..engine });
+            |engine: Engine| sets.contains(&engine.hooks).then_some(Engine { hooks: 0, headers: 0, ..engine });
         let holders = self.engines.change(without_hooks);
         self.unhooked.extend(holders);
     }

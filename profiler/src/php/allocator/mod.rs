@@ -107,7 +107,9 @@ impl ProbePlanner {
             return Ok((Arc::clone(probes), part));
         }
         let prefixes = ["_emalloc", "_efree", "_erealloc", "zend_mm_shutdown", "zend_memory_usage", "php_request_s"];
-        let wanted = |name: &str| name == HAS_STARTED || prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let wanted = |name: &str| {
+            [HAS_STARTED, SEND_HEADERS].contains(&name) || prefixes.iter().any(|prefix| name.starts_with(prefix))
+        };
         let image = Image::new(part.open(php.pid)?, wanted)?;
         let mut probes = FileProbes { image, calls: Vec::new(), returns: Vec::new(), heap: MmHeapLayout::default() };
         if !self.malloc {
@@ -116,6 +118,7 @@ impl ProbePlanner {
         for (name, offset, action) in [
             (REQUEST_START, PAST_BREAKPOINT, Action::RequestStart),
             ("php_request_shutdown", 0, Action::RequestEnd),
+            (SEND_HEADERS, PAST_BREAKPOINT, Action::Headers),
             ("zend_memory_usage", 0, Action::Mark),
         ] {
             probes.calls.push((exported(&probes.image, name)?.wrapping_add(offset), Probe::new(action)));
@@ -139,3 +142,4 @@ pub fn decode_everything(code: std::fs::File, place: u8) {
 
 const REQUEST_START: &str = "php_request_startup";
 const HAS_STARTED: &str = "php_get_module_initialized";
+const SEND_HEADERS: &str = "sapi_send_headers";

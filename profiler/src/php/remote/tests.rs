@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use profiler_common::extras::Peek;
+use profiler_common::key::Key;
 use profiler_common::values::at;
 use profiler_common::walk::Start;
 
@@ -24,7 +24,7 @@ fn a_suspended_generator_has_its_line_and_its_variables() {
     let word = |address| memory.word(address);
     let layouts = snapshot.layouts;
 
-    let variable = Peek::new(b"generator").in_table(at(snapshot.roots.executor, layouts.values.eg_symbols), word);
+    let variable = Key::new(b"generator").in_table(at(snapshot.roots.executor, layouts.values.eg_symbols), word);
     let (_, generator) = layouts.values.resolve(variable, word);
     let frame = word(at(generator, layouts.stack.generator_frame));
     let stack = walk(&memory, &layouts.stack, Start { frame, ..Start::default() });

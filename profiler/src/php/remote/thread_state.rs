@@ -6,17 +6,18 @@ use foldhash::HashMap;
 use profiler_common::layout::*;
 use profiler_common::maps::Engine;
 use profiler_common::phase;
-
+use profiler_common::values::{TYPE_STRING, ValueLayout, at};
 use profiler_common::walk::{Start, Trust};
-use profiler_common::wire::{Ending, Phase};
+use profiler_common::wire::{Ending, MAX_STRING, Phase};
 
 use super::stack;
 use crate::linux::memory::Memory;
 use crate::linux::process;
 use crate::linux::task::{Registers, Task};
 use crate::model::{Frame, Pseudo, Text, Time};
+use crate::php::marks::HOOK_FUNCTIONS;
 use crate::php::storage::{self, ZtsThread};
-use crate::php::{PhpProcess, request};
+use crate::php::{PhpProcess, naming, request};
 
 #[derive(Clone, Debug)]
 pub struct ThreadState {
@@ -43,6 +44,7 @@ pub struct ThreadReader {
     pub memory: Memory,
     pub layout: Layout,
     pub engine: Engine,
+    values: ValueLayout,
     pid: u32,
     threads: HashMap<u32, ZtsThread>,
 }
@@ -91,10 +93,11 @@ impl ThreadReader {
         engine: &Engine,
         tids: impl FnOnce() -> HashMap<u32, u32>,
     ) -> io::Result<Self> {
-        let layout = php.binary.version.ok_or(io::ErrorKind::Unsupported)?.layout();
+        let version = php.binary.version.ok_or(io::ErrorKind::Unsupported)?;
+        let layout = version.layout();
         let threads =
             if php.binary.threaded { storage::find(&memory, php, &layout, &tids()) } else { HashMap::default() };
-        Ok(Self { memory, layout, engine: *engine, pid: php.pid, threads })
+        Ok(Self { memory, layout, engine: *engine, values: version.value_layout(), pid: php.pid, threads })
     }
 
     /// Under ZTS, the address of each extension's globals in a thread.
@@ -128,8 +131,8 @@ impl ThreadReader {
             return Some(ThreadState::stackless(Phase::Outside));
         }
 
+        let is_script = memory.get::<u32>(sapi, layout.sg_argc) != Some(0);
         let mut thread_state = if frame == 0 {
-            let is_script = memory.get::<u32>(sapi, layout.sg_argc) != Some(0);
             let has_thrown = phase::has_thrown(
                 memory.get(executor, layout.eg_object_count)?,
                 word(layout.eg_opline_before_exception)?,
@@ -150,14 +153,20 @@ impl ThreadReader {
                 repetitive: 0,
                 trust: Trust { process: 1, request: 1, shared: 1, shared_start: 0, shared_size: u64::MAX },
             };
-            let stack::RemoteStack { frames, addresses, ending } = stack::walk(memory, layout, start);
+            let stack::RemoteStack { mut frames, addresses, ending } = stack::walk(memory, layout, start);
+            for ((frame, _), &address) in frames.iter_mut().zip(&addresses) {
+                if let Some(hook) = self.hook_of(frame, address) {
+                    *frame = naming::with_hook(frame, &hook);
+                }
+            }
             let phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
             let mut thread_state = ThreadState { frames, addresses, ..ThreadState::stackless(phase) };
             thread_state.add_root(ending);
             thread_state
         };
         thread_state.globals = (executor, sapi);
-        thread_state.in_request = frame != 0 || active;
+        let has_started = memory.get::<u8>(sapi, layout.sg_request_time - SG_STARTED_TO_TIME) != Some(0);
+        thread_state.in_request = if frame == 0 { active } else { is_script || has_started };
         if thread_state.in_request && sapi != 0 {
             let start = memory.get::<f64>(sapi, layout.sg_request_time);
             thread_state.request_start = Time((start.unwrap_or_default() * 1e6) as u64);
@@ -168,6 +177,15 @@ impl ThreadReader {
             }
         }
         Some(thread_state)
+    }
+
+    /// The first argument of a call of one of WordPress's hook functions.
+    fn hook_of(&self, frame: &Frame, address: u64) -> Option<Vec<u8>> {
+        if !HOOK_FUNCTIONS.contains(&&*frame.name) {
+            return None;
+        }
+        let (kind, string) = self.values.resolve(self.values.slot(address, 0), |address| self.memory.word(address));
+        self.memory.c_string(at(string, STRING_BYTES), MAX_STRING).filter(|_| kind == TYPE_STRING)
     }
 
     /// The addresses of a thread's executor and SAPI globals; 0 for those that it lacks.

@@ -48,7 +48,8 @@ impl Values<'_> {
     }
 
     fn in_table(&self, table: u64, name: u64) -> u64 {
-        let is_key = |key| key == name || self.string(key) == self.string(name);
-        find(table, self.memory.word(at(name, STRING_HASH)), is_key, |address| self.memory.word(address))
+        let bucket = find(table, self.memory.word(at(name, STRING_HASH)), |address| self.memory.word(address));
+        let key = self.memory.word(at(bucket, BUCKET_KEY));
+        if bucket != 0 && (key == name || self.string(key) == self.string(name)) { bucket } else { 0 }
     }
 }

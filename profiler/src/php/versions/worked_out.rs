@@ -41,7 +41,10 @@ pub const LAYOUTS: &[Layout] = &[
 
 #[rustfmt::skip]
 const VALUES_71: ValueLayout = ValueLayout {
-    version: 701, eg_vm_stack: 472, eg_symbols: 304, frame_symbols: 56,
+    version: 701, eg_vm_stack: 472, eg_symbols: 304, eg_classes: 440,
+    eg_objects: 824, eg_exception: 848, eg_exit_status: 428, eg_fiber: 0,
+    sg_headers: 160, pg_connection: 0, pg_error_type: 0, pg_error_line: 0,
+    pg_error_message: 0, acc_generator: 0x800000, acc_variadic: 0x1000000, frame_symbols: 56,
     frame_slots: 80, call_has_symbols: 0x100000, function_parameters: 32, function_temporaries: 76,
     function_variable_count: 72, function_variables: 80, class_properties: 120, object_properties: 32,
     acc_static: 0x1, acc_enum: 0, packed_element: 32, type_indirect: 15,
@@ -50,11 +53,17 @@ const VALUES_71: ValueLayout = ValueLayout {
 /// In the order of [`LAYOUTS`].
 #[rustfmt::skip]
 pub const VALUE_LAYOUTS: &[ValueLayout] = &[
-    ValueLayout { version: 700, frame_symbols: 64, frame_slots: 96, call_has_symbols: 0, ..VALUES_71 },
+    ValueLayout {
+        version: 700, eg_objects: 816, eg_exception: 840, frame_symbols: 64, frame_slots: 96, call_has_symbols: 0,
+        ..VALUES_71
+    },
     VALUES_71,
     ValueLayout { version: 702, ..VALUES_71 },
     ValueLayout {
-        version: 803, eg_vm_stack: 472, eg_symbols: 304, frame_symbols: 56,
+        version: 803, eg_vm_stack: 472, eg_symbols: 304, eg_classes: 440,
+        eg_objects: 840, eg_exception: 864, eg_exit_status: 428, eg_fiber: 1664,
+        sg_headers: 160, pg_connection: 280, pg_error_type: 488, pg_error_line: 492,
+        pg_error_message: 496, acc_generator: 0x1000000, acc_variadic: 0x4000, frame_symbols: 56,
         frame_slots: 80, call_has_symbols: 0x100000, function_parameters: 32, function_temporaries: 64,
         function_variable_count: 72, function_variables: 104, class_properties: 120, object_properties: 32,
         acc_static: 0x10, acc_enum: 0x10000000, packed_element: 16, type_indirect: 12,
@@ -67,7 +76,7 @@ pub const HEAP_LAYOUTS: &[HeapLayout] = &[
     HeapLayout {
         version: 803, eg_included: 360, eg_functions: 432, eg_resources: 568,
         eg_error_handler: 688, eg_error_handlers: 744, eg_exception_handler: 704, eg_exception_handlers: 768,
-        eg_objects: 840, eg_exception: 864, cg_arena: 328, cg_interned: 336,
+        cg_arena: 328, cg_interned: 336,
         cg_map_base: 480, map_is_indirect: 0, frame_named: 72, call_named: 0x8000000,
         call_release_this: 0x200000, call_closure: 0x400000, call_extra_arguments: 0x80000, function_size: 240,
         function_arguments: 40, function_cache: 56, function_defaults: 96, function_statics: 88,

@@ -94,7 +94,7 @@ impl Import<'_> {
 
     /// Pid 0 is a process that the file doesn't name.
     pub fn thread(&mut self, pid: u32) -> Thread {
-        Thread { process: self.names.processes.intern(Process { pid, ..Process::default() }), tid: pid }
+        Thread::new(self.names.processes.intern(Process { pid, ..Process::default() }), pid)
     }
 }
 

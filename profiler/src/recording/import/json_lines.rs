@@ -63,7 +63,7 @@ pub fn read(input: impl BufRead, import: &mut Import<'_>) -> Result<(), ImportEr
         }
         let thread = import.thread(trace.pid.unwrap_or(0));
         let path = trace.uri.as_ref().and_then(|uri| uri.split('?').next());
-        let request = Request { url: path.map(|path| import.names.urls.intern(Text::new(path))), start };
+        let request = Request::new(path.map(|path| import.names.urls.intern(Text::new(path))), start);
         import.emit(Event::Sample(Sample { time, thread, request, stack, metric: Metric::Samples, value: 1, count: 1 }))
     })?;
     if end.is_none() {

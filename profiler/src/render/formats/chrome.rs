@@ -92,7 +92,8 @@ impl ChromeTrace {
 }
 
 fn ids(names: &Dictionary, thread: Thread) -> (u32, u32) {
-    (names.processes[thread.process].pid, thread.tid)
+    // Jobs that overlap need tracks of their own. No real id has those bits.
+    (names.processes[thread.process].pid, thread.tid ^ thread.lane.wrapping_shl(22))
 }
 
 /// A sample stands for the time that led up to it. Within half a period of the last, it follows on.

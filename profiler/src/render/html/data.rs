@@ -9,8 +9,7 @@ use super::header::PageHeader;
 use super::sections::PageSection;
 use super::sites::{self, Numbered, SiteTree, SortedFrames};
 use super::sums::PageSums;
-use crate::analysis::route::RouteId;
-use crate::model::{CaptureSummary, Dictionary, Metric, Process};
+use crate::model::{CaptureSummary, Dictionary, Metric, Process, RouteId};
 use crate::render::heading;
 
 #[derive(Serialize)]
@@ -25,6 +24,7 @@ pub struct Data<'a> {
     memory: Vec<PageSection>,
     requests: Vec<PageSection>,
     calls: Vec<PageSection>,
+    owners: Vec<PageSection>,
     explorer: Option<Explorer>,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Data<'a> {
         summary: &CaptureSummary,
         sums: PageSums,
         opening: Option<Metric>,
-        [memory, requests, calls]: [Vec<PageSection>; 3],
+        [memory, requests, calls, owners]: [Vec<PageSection>; 4],
     ) -> Self {
         let mut values: Vec<_> = sums.values.iter().map(|(&key, &value)| (key, value)).collect();
         // The order of a hash map must not reach the output, through rounding or otherwise.
@@ -73,7 +73,7 @@ impl<'a> Data<'a> {
         };
         let process = |id| process_label(&names.processes[id]);
         let processes = sums.processes.menu(shares().map(|(key, x)| (key.process, x)), process, "[other processes]");
-        let url = |id: Option<RouteId>| id.map_or("[no URL]", |id| sums.routes.name(id)).to_owned();
+        let url = |id: Option<RouteId>| id.map_or("[no URL]".to_owned(), |id| names.routes[id].to_string());
         let urls = sums.urls.menu(shares().map(|(key, x)| (key.url, x)), url, "[other URLs]");
 
         let Numbered { frames, sites, positions } = sites::number(names, values.iter().map(|(key, _)| key.stack));
@@ -104,6 +104,7 @@ impl<'a> Data<'a> {
             memory,
             requests,
             calls,
+            owners,
             explorer: None,
         }
     }

@@ -16,6 +16,7 @@ use super::views::requests::RequestsView;
 use super::{Out, Stream};
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::calls::CallMeter;
+use crate::analysis::owners::OwnerCosts;
 use crate::analysis::traffic::TrafficMeter;
 use crate::model::{AllocSummary, CaptureSummary, Dictionary, Event, Metric, Sink};
 use crate::snapshot::retention::Digest;
@@ -31,6 +32,7 @@ struct HtmlReport {
     /// The metric on which the page opens.
     opening: Option<Metric>,
     memory: Vec<sections::PageSection>,
+    owners: Vec<sections::PageSection>,
     explorer: Option<Explorer>,
     meter: TrafficMeter,
     calls: CallMeter,
@@ -48,7 +50,7 @@ impl Sink for HtmlReport {
         self.calls.add(names, event);
         match event {
             Event::Start(capture) => self.sums.start_at(names.captures[capture].start),
-            Event::Sample(sample) => self.sums.add(names, &sample),
+            Event::Sample(sample) => self.sums.add(&sample),
             _ => {}
         }
         Ok(())
@@ -62,8 +64,9 @@ pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> 
         sums: PageSums::default(),
         opening,
         memory: Vec::new(),
+        owners: Vec::new(),
         explorer: None,
-        meter: TrafficMeter::default(),
+        meter: TrafficMeter::with_slowest(sections::SLOWEST),
         calls: CallMeter::default(),
     }))
 }
@@ -72,6 +75,10 @@ impl Stream for HtmlReport {
     fn learn(&mut self, alloc: &AllocSummary, results: &AllocResults) {
         self.summary.alloc = alloc.clone();
         self.memory = sections::memory(&self.summary, results);
+    }
+
+    fn learn_owners(&mut self, owners: &OwnerCosts) {
+        self.owners = sections::owners(owners);
     }
 
     fn explore(&mut self, digest: &Digest) {
@@ -83,8 +90,8 @@ impl Stream for HtmlReport {
         let metric = opening.unwrap_or(Metric::Cpu);
         let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
         let calls = sections::calls(&self.calls.finish(names));
-        let data =
-            Data::new(names, &self.summary, self.sums, opening, [self.memory, requests, calls]).with(self.explorer);
+        let data = Data::new(names, &self.summary, self.sums, opening, [self.memory, requests, calls, self.owners])
+            .with(self.explorer);
         page::write(&data, &mut self.out)?;
         self.out.flush()
     }

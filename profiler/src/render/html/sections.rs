@@ -1,17 +1,19 @@
-//! The Memory, Requests and Calls tabs: each view's sentences and tables, and its chart as an image.
+//! The Memory, Requests, Calls and Owners tabs: each view's sentences and tables, and its chart as an image.
 
 use serde::Serialize;
 
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::calls::Calls;
+use crate::analysis::owners::{OwnerCosts, OwnerKind};
 use crate::model::CaptureSummary;
 use crate::render::sheet::Sheet;
-use crate::render::views::io;
 use crate::render::views::memory::VIEWS;
 use crate::render::views::requests::{self, RequestsView};
+use crate::render::views::{io, owners, slowest};
 use crate::render::{DEFAULT_ROWS, View};
 
 const ROUTES: usize = 100;
+pub const SLOWEST: usize = 30;
 const STATEMENTS: usize = 200;
 
 #[derive(Debug, Serialize)]
@@ -30,8 +32,17 @@ impl PageSection {
 }
 
 pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
-    let section = || PageSection::plain(requests::TITLE, requests.sheet(ROUTES));
-    (!requests.traffic.is_empty()).then(section).into_iter().collect()
+    let traffic = requests.traffic;
+    let routes = (!traffic.is_empty()).then(|| PageSection::plain(requests::TITLE, requests.sheet(ROUTES)));
+    let single =
+        (!traffic.slowest.is_empty()).then(|| PageSection::plain(slowest::TITLE, slowest::sheet(traffic, SLOWEST)));
+    routes.into_iter().chain(single).collect()
+}
+
+/// A script that is all the application's needs no tab to say so.
+pub fn owners(costs: &OwnerCosts) -> Vec<PageSection> {
+    let is_shared = costs.rows.iter().any(|row| !matches!(row.owner.kind, OwnerKind::Application | OwnerKind::Php));
+    is_shared.then(|| PageSection::plain(owners::TITLE, owners::sheet(costs, ROUTES))).into_iter().collect()
 }
 
 pub fn calls(calls: &Calls) -> Vec<PageSection> {

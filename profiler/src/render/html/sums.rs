@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::choices::{ChoiceSlot, Choices};
-use crate::analysis::route::{RouteId, Routes};
-use crate::model::{Dictionary, Metric, ProcessId, Sample, StackId, Time};
+use crate::model::{Metric, ProcessId, RouteId, Sample, StackId, Time};
 
 /// In microseconds. Narrower bars would show the beat of the sampling clock and not the program.
 const NARROWEST: u64 = 50_000;
@@ -33,7 +32,6 @@ pub struct PageSums {
     pub values: HashMap<SumKey, u64>,
     pub processes: Choices<ProcessId>,
     pub urls: Choices<Option<RouteId>>,
-    pub routes: Routes,
     pub metrics: BTreeSet<Metric>,
     /// The first and last buckets that have a sample.
     pub span: Option<(i64, i64)>,
@@ -48,22 +46,21 @@ impl PageSums {
     }
 
     /// A long wait is spread over the time that it took, or the timeline would show a spike at its end.
-    pub fn add(&mut self, names: &Dictionary, sample: &Sample) {
+    pub fn add(&mut self, sample: &Sample) {
         self.metrics.insert(sample.metric);
-        let route = sample.request.url.map(|url| self.routes.of(names, url));
         let periods = sample.periods();
         let step = periods.div_ceil(MOST_PARTS);
         for first in (0..periods).step_by(step as usize) {
-            self.add_part(&sample.part(first..first.saturating_add(step).min(periods)), route);
+            self.add_part(&sample.part(first..first.saturating_add(step).min(periods)));
         }
     }
 
-    fn add_part(&mut self, sample: &Sample, route: Option<RouteId>) {
+    fn add_part(&mut self, sample: &Sample) {
         let key = SumKey {
             metric: sample.metric,
             stack: sample.stack,
             process: self.processes.slot(sample.thread.process),
-            url: self.urls.slot(route),
+            url: self.urls.slot(sample.request.route),
             bucket: (sample.time.0 != 0).then(|| self.bucket_of(sample.time)),
         };
         self.add_value(key, sample.value);
@@ -106,25 +103,22 @@ mod tests {
     use proptest::prelude::*;
 
     use super::{MOST_BUCKETS, PageSums};
-    use crate::model::{Dictionary, Id, Metric, Request, Sample, StackId, Thread, Time};
+    use crate::model::{Id, Metric, Request, Sample, StackId, Thread, Time};
 
     fn sums(times: impl IntoIterator<Item = u64>) -> PageSums {
         let mut sums = PageSums::default();
         for time in times {
-            let thread = Thread { process: Id::at(0), tid: 0 };
+            let thread = Thread::new(Id::at(0), 0);
             let request = Request::default();
-            sums.add(
-                &Dictionary::default(),
-                &Sample {
-                    time: Time(time),
-                    thread,
-                    request,
-                    stack: StackId::EMPTY,
-                    metric: Metric::Cpu,
-                    value: 1,
-                    count: 1,
-                },
-            );
+            sums.add(&Sample {
+                time: Time(time),
+                thread,
+                request,
+                stack: StackId::EMPTY,
+                metric: Metric::Cpu,
+                value: 1,
+                count: 1,
+            });
         }
         sums
     }

@@ -37,7 +37,8 @@ pub fn data(&RouteChange { rows, cost }: &RouteChange<'_>, unit: Unit) -> Value 
     let length = |percent| pair(rows.map(|row| Unit::Nanoseconds.printed(row.lengths.percentile(percent))));
     json!({
         "method": Some(&*rows[1].method).filter(|method| !method.is_empty()),
-        "route": &*rows[1].route,
+        "route": &*rows[1].route.name,
+        "host": Some(&*rows[1].route.host).filter(|host| !host.is_empty()),
         "cost": change_data(unit, cost),
         "count": pair(rows.map(|row| row.count())),
         "p50": length(50),

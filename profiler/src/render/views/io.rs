@@ -23,10 +23,8 @@ pub fn write(calls: &Calls, format: Format, options: &RenderOptions, out: &mut d
     if format == Format::Json {
         return data(calls, &title, out);
     }
-    if options.brief.is_none() {
-        writeln!(out, "{title}\n{}\n", heading::summary(&calls.profile))?;
-    }
-    sheet(calls, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS), TEXT_WIDTH).write(out)
+    let sheet = sheet(calls, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS), TEXT_WIDTH);
+    sheet.write_titled(&title, &calls.profile, options.brief.is_some(), out)
 }
 
 /// A table has `limit` statements at most, each of at most `width` characters, and one row for the rest.
@@ -169,6 +167,10 @@ pub fn mean_count(mean: f64) -> String {
 
 /// "App\Shop::cart (/app/Shop.php:12)". Scripts and closures have only their place.
 pub fn place(Caller { function, file, line, .. }: &Caller) -> String {
+    place_of(function, file, *line)
+}
+
+pub fn place_of(function: &Text, file: &Text, line: u32) -> String {
     match () {
         () if function.is_empty() => "code that a filter hides".to_owned(),
         () if file.is_empty() => function.to_string(),

@@ -1,12 +1,16 @@
 //! What `--view` names, and the reports of `diff`: each as text and as data.
 
 pub mod change;
+mod costs;
 pub mod diff;
 mod diff_routes;
 mod diff_statements;
 pub mod incident;
 pub mod io;
 pub mod memory;
+pub mod owners;
 pub mod requests;
 pub mod runtime;
+pub mod slowest;
 pub mod snapshot;
+pub mod waterfall;

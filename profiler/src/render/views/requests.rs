@@ -1,24 +1,28 @@
 //! `--view requests`: the routes, what a request to each costs, and where.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::io::mean_count;
-use crate::analysis::traffic::{CallTotal, CountAccuracy, Row, Traffic};
+use super::costs::{CostColumns, FEW_SAMPLES, costs_data, doubt, full_pool_data, full_pool_note, is_made};
+use crate::analysis::owners::Owners;
+use crate::analysis::route::OTHER_ROUTES;
+use crate::analysis::traffic::{CountAccuracy, HottestPath, Row, Traffic};
 use crate::model::words::{count, percent};
-use crate::model::{CallClass, Dictionary, Metric, Profile, Text, Unit, Weight};
-use crate::render::json::{JsonObject, coverage};
+use crate::model::{CallClass, CallTotal, Dictionary, Metric, Profile, Route, Text, Unit};
+use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
 
+pub const NO_REQUESTS: &str =
+    "No requests were seen, or the filters keep none. For a worker of your own, record with --request-function.";
 pub const TITLE: &str = "Requests";
-/// Text shows the end of a hottest path, and JSON all of it.
+/// Text shows this many frames of a hottest path, of which this many are kept for its end. JSON has all.
 const PATH_FRAMES: usize = 4;
-/// A cost drawn from fewer samples has a standard error of over 20%, and is marked.
-const FEW_SAMPLES: u64 = 25;
+const END_FRAMES: usize = 2;
 
 pub struct RequestsView<'a> {
     pub traffic: &'a Traffic,
@@ -40,10 +44,8 @@ impl RequestsView<'_> {
         if format == Format::Json {
             return self.data(&title, profile, out);
         }
-        if options.brief.is_none() {
-            writeln!(out, "{title}\n{}\n", heading::summary(profile))?;
-        }
-        self.sheet(options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS)).write(out)
+        let sheet = self.sheet(options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS));
+        sheet.write_titled(&title, profile, options.brief.is_some(), out)
     }
 
     /// A table has `limit` routes at most, and one row for the rest.
@@ -57,31 +59,44 @@ impl RequestsView<'_> {
             CountAccuracy::AtLeast => ("≥", ""),
             CountAccuracy::Inferred => ("~", "~"),
         };
+        let columns = self.columns();
+        let costs = |row: &Row, requests| {
+            columns.cells(|metric| row.costs.total(metric), |class| row.calls.of(class), requests)
+        };
         let figures = |row: &Row| {
             let length = |percent| format!("{length_mark}{}", Unit::Nanoseconds.human(row.lengths.percentile(percent)));
-            [vec![format!("{count_mark}{}", row.count()), length(50), length(95)], self.costs(row, row.count())]
-                .concat()
+            [vec![format!("{count_mark}{}", row.count()), length(50), length(95)], costs(row, row.count())].concat()
         };
+        let has_errors = whole.iter().any(|row| row.errors() > 0);
+        let has_peaks = whole.iter().any(|row| row.peak > 0);
         let whole_rows = whole.iter().map(|row| {
-            let peak = if row.peak == 0 { "-".to_owned() } else { Unit::Bytes.human(row.peak) };
-            [figures(row), vec![peak, row.name()]].concat()
+            let mut cells = figures(row);
+            cells.splice(1..1, has_errors.then(|| row.errors().to_string()));
+            cells.extend(has_peaks.then(|| if row.peak == 0 { "-".to_owned() } else { Unit::Bytes.human(row.peak) }));
+            [cells, vec![row.name()]].concat()
         });
         let after_rows = after.iter().map(|row| [figures(row), vec![row.name()]].concat());
         let partial_rows = partial.iter().map(|row| {
+            let count = if row.is_uncounted { "-".to_owned() } else { format!("≥{}", row.count()) };
             let longest = Some(row.lengths.percentile(100)).filter(|&longest| longest > 0);
             let longest = longest.map_or("-".to_owned(), |longest| format!("≥{}", Unit::Nanoseconds.human(longest)));
-            [vec![format!("≥{}", row.count()), longest], self.costs(row, 1), vec![row.name()]].concat()
+            [vec![count, longest], costs(row, 1), vec![row.name()]].concat()
         });
-        let is_named = |row: &&Row| row.route.starts_with('/') || !row.route.starts_with('[');
-        let paths = (whole.iter().filter(is_named).filter_map(|row| self.path(row, "")))
-            .chain(after.iter().filter(is_named).filter_map(|row| self.path(row, " (after the response)")))
-            .chain(partial.iter().filter(is_named).filter_map(|row| self.path(row, " (not seen whole)")));
+        let mut owners = Owners::default();
+        let rows = [(&whole[..], ""), (&after, " (after the response)"), (&partial, " (not seen whole)")];
+        let rows = rows.into_iter().flat_map(|(rows, remark)| rows.iter().map(move |row| (row, remark)));
+        let paths =
+            rows.filter(|(row, _)| !is_rest(row)).filter_map(|(row, remark)| self.path(row, remark, &mut owners));
 
-        let costs: Vec<_> = self.columns().map(Metric::title).chain(self.classes().map(CallClass::title)).collect();
+        let costs = columns.header();
+        let mut header = [&["Count", "p50", "p95"], &costs[..]].concat();
+        header.splice(1..1, has_errors.then_some("Errors"));
+        header.extend(has_peaks.then_some("Peak heap").into_iter().chain(["Route, with costs a request"]));
         let tables = vec![
+            Table { header, rows: whole_rows.collect() },
             Table {
-                header: [&["Count", "p50", "p95"], &costs[..], &["Peak heap", "Route, with costs a request"]].concat(),
-                rows: whole_rows.collect(),
+                header: vec!["Count", "Share", "Answered with an error, or died"],
+                rows: whole.iter().flat_map(refusals).collect(),
             },
             Table {
                 header: [&["Count", "p50", "p95"], &costs[..], &["After the response, with costs a request"]].concat(),
@@ -100,10 +115,10 @@ impl RequestsView<'_> {
     fn notes(&self) -> Vec<String> {
         let Traffic { whole, partial, counts, .. } = self.traffic;
         if self.traffic.is_empty() {
-            return vec!["No requests were seen. For a queue worker, record with --request-function.".to_owned()];
+            return vec![NO_REQUESTS.to_owned()];
         }
         let counted = (!whole.is_empty()).then_some(match counts {
-            CountAccuracy::Exact => "Counts, lengths and peak heap are measured.",
+            CountAccuracy::Exact => "Counts, lengths, statuses and peak heap are measured.",
             CountAccuracy::AtLeast => "Not every request was counted, so counts are lower bounds.",
             CountAccuracy::Inferred => {
                 "Counts and lengths are estimates (~): two calls with no sample or wait between them count as one."
@@ -111,57 +126,32 @@ impl RequestsView<'_> {
         });
         let sampled = format!("Costs and paths are estimates from samples; ? marks a cost with under {FEW_SAMPLES}.");
         let unseen = (!partial.is_empty()).then_some(
-            "Requests not seen whole were uncounted, killed, or under way at the start or end; samples give lower bounds (≥).",
+            "Requests not seen whole were uncounted, or under way at the start or end; samples give lower bounds (≥).",
         );
         let waits = (!self.traffic.metrics.contains(&Metric::Wait)).then_some("Record with `-e wall` to see waiting.");
-        let calls = self.classes().next().map(|_| "Queries and other calls are measured; `--view io` lists them.");
-        [counted, Some(&sampled), calls, unseen, waits].into_iter().flatten().map(str::to_owned).collect()
+        let calls =
+            self.columns().has_calls().then_some("Queries and other calls are measured; `--view io` lists them.");
+        let notes = [counted, Some(&sampled), calls, unseen, waits].into_iter().flatten().map(str::to_owned);
+        notes.chain(self.traffic.full_pools.iter().map(full_pool_note)).collect()
     }
 
-    /// Wall time needs no column where its two parts have theirs.
-    fn columns(&self) -> impl Iterator<Item = Metric> {
-        let metrics = &self.traffic.metrics;
-        let is_split = metrics.contains(&Metric::Cpu) || metrics.contains(&Metric::Wait);
-        metrics.iter().copied().filter(move |&metric| metric != Metric::Io && !(is_split && metric == Metric::Wall))
-    }
-
-    /// The classes of calls that any request has made.
-    fn classes(&self) -> impl Iterator<Item = CallClass> {
+    fn columns(&self) -> CostColumns {
         let rows = self.traffic.whole.iter().chain(&self.traffic.partial);
-        let totals = rows.flat_map(|row| [row.calls, row.after_response.calls]);
-        let is_made = move |&class: &CallClass| totals.clone().any(|totals| totals.of(class) != CallTotal::default());
-        CallClass::VARIANTS.iter().copied().filter(is_made)
+        let totals = rows.flat_map(|row| [&row.calls, &row.after_response.calls]);
+        CostColumns::new(&self.traffic.metrics, |class| is_made(totals.clone(), class))
     }
 
-    fn costs(&self, row: &Row, requests: u64) -> Vec<String> {
-        let cost = |metric: Metric| {
-            let total = row.costs.total(metric);
-            let requests = requests.max(1);
-            let mark = doubt(metric, total);
-            match metric.unit() {
-                Unit::Count if requests > 1 => format!("{mark}{:.2}", total.value as f64 / requests as f64),
-                unit => format!("{mark}{}", unit.human(total.value / requests)),
-            }
-        };
-        let calls = self.classes().map(|class| calls_cell(row.calls.of(class), requests.max(1)));
-        self.columns().map(cost).chain(calls).collect()
-    }
-
-    fn path(&self, row: &Row, remark: &str) -> Option<Vec<String>> {
-        let (frames, cost) = row.costs.hottest_path(self.metric, self.names);
-        let skipped = frames.len().saturating_sub(PATH_FRAMES);
-        let shown: Vec<&str> = (skipped > 0).then_some("…").into_iter().chain(names(&frames[skipped..])).collect();
+    fn path(&self, row: &Row, remark: &str, owners: &mut Owners) -> Option<Vec<String>> {
+        let path = row.costs.hottest_path(self.metric, self.names, owners);
         let total = row.costs.total(self.metric);
-        let share = format!("{}{:.0}%", doubt(self.metric, total), percent(cost, total.value));
-        (!shown.is_empty()).then(|| vec![share, format!("{}{remark}: {}", row.name(), shown.join(" > "))])
+        let share = format!("{}{:.0}%", doubt(self.metric, total), percent(path.cost, total.value));
+        let owner = path.owner.iter().filter(|owner| owner.kind.is_add_on()).map(|owner| format!("[{owner}] "));
+        let text = format!("{}{remark}: {}{}", row.name(), owner.collect::<String>(), shortened(&path));
+        (!path.frames.is_empty()).then(|| vec![share, text])
     }
 
     fn data(&self, title: &str, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-        let mut object = JsonObject::begin(out)?;
-        object.field("view", View::Requests.to_string())?;
-        object.field("metric", self.metric.to_string())?;
-        object.field("title", title)?;
-        coverage(profile).into_iter().try_for_each(|(key, value)| object.field(key, value))?;
+        let mut object = JsonObject::of_view(View::Requests, title, profile, out)?;
         let counts = match self.traffic.counts {
             CountAccuracy::Exact => "exact",
             CountAccuracy::AtLeast => "at_least",
@@ -170,8 +160,9 @@ impl RequestsView<'_> {
         object.field("counts", counts)?;
         object.field("notes", self.notes())?;
         let length = |row: &Row, percent| json!(Unit::Nanoseconds.printed(row.lengths.percentile(percent)));
-        let with_lengths = |row: &Row| {
-            let mut data = self.row_data(row);
+        let mut owners = Owners::default();
+        let mut with_lengths = |row: &Row| {
+            let mut data = self.row_data(row, &mut owners);
             data["p50"] = length(row, 50);
             data["p95"] = length(row, 95);
             data
@@ -179,81 +170,98 @@ impl RequestsView<'_> {
         let whole = self.traffic.whole.iter().map(|row| {
             let (before, after) = row.split();
             let mut data = with_lengths(&before);
-            data["after_response"] = json!(after.as_ref().map(with_lengths));
+            data["after_response"] = json!(after.as_ref().map(&mut with_lengths));
             data["method"] = json!(Some(&*row.method).filter(|method| !method.is_empty()));
             data["peak_heap"] = json!(Some(row.peak).filter(|&peak| peak > 0));
+            data["errors"] = json!(row.errors());
+            data["statuses"] = counts_by(row.outcomes.iter().map(|(outcome, &count)| (outcome.status, count)));
+            data["failures"] = counts_by(row.outcomes.iter().map(|(outcome, &count)| (outcome.failure, count)));
             data
         });
         object.rows("routes", whole)?;
         let partial = self.traffic.partial.iter().map(|row| {
-            let mut data = self.row_data(row);
-            data["longest"] = length(row, 100);
+            let mut data = self.row_data(row, &mut owners);
+            data["longest"] = if row.count() == 0 { Value::Null } else { length(row, 100) };
             data
         });
         object.rows("not_seen_whole", partial)?;
+        object.rows("no_free_worker", self.traffic.full_pools.iter().map(full_pool_data))?;
         object.end()
     }
 
-    fn row_data(&self, row: &Row) -> Value {
-        let costs = self.traffic.metrics.iter().filter(|&&metric| metric != Metric::Io).map(|&metric| {
-            let weight = row.costs.total(metric);
-            let total = metric.unit().printed(weight.value);
-            let mean = total as f64 / row.count().max(1) as f64;
-            (metric.to_string(), json!({ "total": total, "per_request": mean, "samples": weight.count }))
-        });
-        let (frames, cost) = row.costs.hottest_path(self.metric, self.names);
+    fn row_data(&self, row: &Row, owners: &mut Owners) -> Value {
+        let requests = (!row.is_uncounted).then_some(row.count());
+        let add_mean = |data: &mut Value, total| data["per_request"] = mean(total, requests);
+        let path = row.costs.hottest_path(self.metric, self.names, owners);
         let mut data = json!({
-            "route": &*row.route,
-            "count": row.count(),
-            "costs": Value::Object(costs.collect()),
-            "hottest_path": names(&frames).collect::<Vec<_>>(),
-            "hottest_path_percent": percent(cost, row.costs.total(self.metric).value),
+            "route": &*row.route.name,
+            "host": Some(&*row.route.host).filter(|host| !host.is_empty()),
+            "count": requests,
+            "costs": costs_data(&self.traffic.metrics, |metric| row.costs.total(metric), add_mean),
+            "hottest_path": path.frames.iter().map(|(name, _)| &**name).collect::<Vec<_>>(),
+            "hottest_path_percent": percent(path.cost, row.costs.total(self.metric).value),
+            "hottest_path_owner": path.owner.as_ref().map(|owner| &*owner.name),
         });
         for &class in CallClass::VARIANTS.iter().filter(|_| self.traffic.metrics.contains(&Metric::Io)) {
-            data[class.to_string()] = calls_data(row.calls.of(class), row.count().max(1));
+            data[class.to_string()] = calls_data(row.calls.of(class), requests);
         }
         data
     }
 }
 
-/// "101 in 12.3 ms"
-fn calls_cell(calls: CallTotal, requests: u64) -> String {
-    let count = mean_count(calls.count as f64 / requests as f64);
-    let time = Unit::Nanoseconds.human(calls.time / requests);
-    match calls {
-        CallTotal { has_uncounted: true, count: 0, .. } => format!("~{time}"),
-        CallTotal { has_uncounted: true, .. } => format!("≥{count} in ~{time}"),
-        CallTotal { count: 0, time: 0, .. } => count,
-        _ => format!("{count} in {time}"),
-    }
+/// A row for each way in which a route's requests went wrong, a client's errors included.
+fn refusals(row: &Row) -> impl Iterator<Item = Vec<String>> {
+    let wrong = row.outcomes.iter().filter(|(outcome, _)| outcome.is_error() || outcome.status >= Some(400));
+    wrong.map(|(outcome, &count)| {
+        vec![count.to_string(), format!("{:.0}%", percent(count, row.count())), format!("{}: {outcome}", row.name())]
+    })
 }
 
-fn calls_data(calls: CallTotal, requests: u64) -> Value {
+/// The end of a path, and before it the last of the user's own frames.
+fn shortened(HottestPath { frames, .. }: &HottestPath) -> String {
+    let mut by_worth: Vec<_> = (0..frames.len()).collect();
+    by_worth.sort_by_key(|&index| (index + END_FRAMES >= frames.len(), frames[index].1, index));
+    let kept = &by_worth[frames.len().saturating_sub(PATH_FRAMES)..];
+    let mut shown: Vec<&str> =
+        (0..frames.len()).map(|index| if kept.contains(&index) { &frames[index].0 } else { "…" }).collect();
+    shown.dedup_by(|next, last| *next == "…" && *last == "…");
+    shown.join(" > ")
+}
+
+fn mean(total: u64, requests: Option<u64>) -> Value {
+    json!(requests.map(|requests| total as f64 / requests.max(1) as f64))
+}
+
+fn counts_by(counts: impl Iterator<Item = (Option<impl ToString>, u64)>) -> Value {
+    let mut sums = BTreeMap::<_, u64>::new();
+    for (key, count) in counts.filter_map(|(key, count)| Some((key?.to_string(), count))) {
+        *sums.entry(key).or_default() += count;
+    }
+    json!(sums)
+}
+
+fn calls_data(calls: CallTotal, requests: Option<u64>) -> Value {
     let count = (!calls.has_uncounted).then_some(calls.count);
     let time = Unit::Nanoseconds.printed(calls.time);
     json!({
         "count": count,
-        "per_request": count.map(|count| count as f64 / requests as f64),
+        "per_request": count.map(|count| mean(count, requests)),
         "time": time,
-        "time_per_request": time as f64 / requests as f64,
+        "time_per_request": mean(time, requests),
     })
 }
 
-fn names(frames: &[Text]) -> impl Iterator<Item = &str> {
-    frames.iter().map(|name| &**name)
+/// Whether a row stands for several routes.
+fn is_rest(row: &Row) -> bool {
+    &*row.route.name == OTHER_ROUTES || row.route.name.ends_with(" other routes]")
 }
 
 fn limited(rows: &[Row], limit: usize) -> Cow<'_, [Row]> {
     let Some((shown, others)) = rows.split_at_checked(limit).filter(|(_, others)| others.len() > 1) else {
         return Cow::Borrowed(rows);
     };
-    let mut rest =
-        Row { route: Text::new(format!("[{}]", count(others.len() as u64, "other route"))), ..Row::default() };
+    let name = Text::new(format!("[{}]", count(others.len() as u64, "other route")));
+    let mut rest = Row { route: Route { name, ..Route::default() }, ..Row::default() };
     others.iter().for_each(|row| rest.merge(row));
     shown.iter().cloned().chain([rest]).collect()
-}
-
-/// The mark of a figure that is drawn from few samples.
-fn doubt(metric: Metric, total: Weight) -> &'static str {
-    if metric.is_sampled() && total.count < FEW_SAMPLES { "?" } else { "" }
 }

@@ -120,7 +120,7 @@ mod tests {
         let mut names = Dictionary::default();
         let capture = names.captures.intern(Capture { marks_waits: true, ..Capture::default() });
         pusher.add_event(&names, Event::Start(capture));
-        let thread = Thread { process: names.processes.intern(Process::default()), tid: 1 };
+        let thread = Thread::new(names.processes.intern(Process::default()), 1);
         for (kind, value) in [(FrameKind::Function, 10), (FrameKind::Wait, 300)] {
             let stack = names.stacks.intern([names.frames.intern(Frame::bare(kind, "leaf")).into()]);
             let sample = Sample {

@@ -22,10 +22,10 @@ impl Digest {
         let host = taken.host.clone();
         let subject = Text::new(self.subject());
         let capture = names.captures.intern(Capture { start: taken.time, host, subject, ..Capture::default() });
-        let thread = Thread { process: names.processes.intern(taken.process.clone()), tid: taken.tid };
+        let thread = Thread::new(names.processes.intern(taken.process.clone()), taken.tid);
         let url = (!taken.url.is_empty()).then(|| names.urls.intern(taken.url.clone()));
         let sample = |stack, Weight { value, count }| {
-            let request = Request { url, start: Time(0) };
+            let request = Request::new(url, Time(0));
             Event::Sample(Sample { time: taken.time, thread, request, stack, metric: Metric::Retained, value, count })
         };
         sink.accept(&names, Event::Start(capture))?;

@@ -48,7 +48,7 @@ impl Walk<'_> {
             field(self.heap.eg_exception_handler),
             field(self.heap.eg_exception_handlers),
         );
-        let thrown = self.word(executor, self.heap.eg_exception);
+        let thrown = self.word(executor, self.values.eg_exception);
         if thrown != 0 {
             let label = self.slot("exception being thrown");
             self.hold_pointer(ROOT, label, TYPE_OBJECT, thrown);
@@ -95,7 +95,7 @@ impl Walk<'_> {
     /// Adds the objects and resources that no root has led to. Their lists keep nothing alive, so they get no edges.
     pub(super) fn registered(&mut self) {
         let executor = self.snapshot.roots.executor;
-        let store = at(executor, self.heap.eg_objects);
+        let store = at(executor, self.values.eg_objects);
         let node = self.group("object store");
         let buckets = self.word(store, 0);
         self.claim(node, buckets);

@@ -17,7 +17,6 @@ pub use timeline::{Point, Timeline};
 
 use super::ledger::{BlockChange, Observer, TraceLedger};
 use crate::analysis::access::Accesses;
-use crate::analysis::route::route_of;
 use crate::analysis::select::TimeRange;
 use crate::analysis::shape::{Shape, Shaper};
 use crate::model::{Dictionary, Text, Thread, Time};
@@ -110,7 +109,7 @@ impl Observer for AllocAnalysis {
         let (allocations, seconds) = track.elapsed(ledger);
         let span = TraceSpan {
             pid: names.processes[thread.process].pid,
-            url: ledger.request.url.map(|url| route_of(&names.urls[url])),
+            url: ledger.request.route.map(|route| Text::new(names.routes[route].to_string())),
             allocations,
             seconds,
             limit: ledger.trace.limit,

@@ -82,7 +82,7 @@ impl Ledger {
     /// What the traces that are under way hold at this moment.
     pub fn live(&self, labels: UnknownStacks) -> Vec<Sample> {
         let amounts = self.open.iter().flat_map(|(&thread, ledger)| {
-            ledger.tallies.iter().map(move |(tally, _)| ((thread, ledger.request.url, tally.owner), tally.live))
+            ledger.tallies.iter().map(move |(tally, _)| ((thread, ledger.undated_request(), tally.owner), tally.live))
         });
         let mut samples = Vec::new();
         to_samples(Metric::Live, amounts, labels, &mut |sample| samples.push(sample));

@@ -31,7 +31,7 @@ fn dictionary() -> (Dictionary, Vec<StackId>) {
 }
 
 fn event(tid: u32, change: AllocChange) -> AllocEvent {
-    AllocEvent { time: Time(1), thread: Thread { process: Id::at(0), tid }, request: Request::default(), change }
+    AllocEvent { time: Time(1), thread: Thread::new(Id::at(0), tid), request: Request::default(), change }
 }
 
 fn add(sums: &mut Sums, names: &Dictionary, sample: Sample) {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::tally::Owner;
 use super::{Amount, TraceLedger};
-use crate::model::{AllocSummary, Dictionary, Metric, Pseudo, Request, Sample, StackId, Thread, Time, UrlId};
+use crate::model::{AllocSummary, Dictionary, Metric, Pseudo, Request, Sample, StackId, Thread, Time};
 
 /// The stacks that stand for bytes of unknown origin.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ impl UnknownStacks {
     }
 }
 
-pub type TotalsKey = (Thread, Option<UrlId>, Owner);
+pub type TotalsKey = (Thread, Request, Owner);
 
 /// Only traces of the highest kind that was seen count towards `live` and `peak`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +68,7 @@ impl TraceTotals {
         for (tally, peak) in ledger.tallies.iter() {
             let add = |sums: &mut HashMap<TotalsKey, [Amount; 2]>, amounts: [Amount; 2]| {
                 if amounts.iter().any(|amount| amount.is_positive()) {
-                    let sums = sums.entry((thread, ledger.request.url, tally.owner)).or_default();
+                    let sums = sums.entry((thread, ledger.undated_request(), tally.owner)).or_default();
                     // Drift can be negative, which no format can show.
                     sums.iter_mut().zip(amounts).filter(|(_, a)| a.is_positive()).for_each(|(sum, a)| *sum += a);
                 }
@@ -106,7 +106,9 @@ impl TraceTotals {
 /// So that the same input gives the same bytes in every format.
 fn sorted(sums: HashMap<TotalsKey, [Amount; 2]>) -> Vec<(TotalsKey, [Amount; 2])> {
     let mut rows: Vec<_> = sums.into_iter().collect();
-    rows.sort_unstable_by_key(|&((thread, url, owner), _)| (owner, url, thread.process, thread.tid));
+    rows.sort_unstable_by_key(|&((thread, request, owner), _)| {
+        (owner, request.url, request.route, thread.process, thread.tid)
+    });
     rows
 }
 
@@ -118,7 +120,7 @@ pub fn to_samples(
     emit: &mut impl FnMut(Sample),
 ) -> Amount {
     let mut sum = Amount::default();
-    for ((thread, url, owner), amount) in amounts.filter(|(_, amount)| amount.is_positive()) {
+    for ((thread, request, owner), amount) in amounts.filter(|(_, amount)| amount.is_positive()) {
         let before = sum;
         sum += amount;
         let count = (sum.blocks.round() - before.blocks.round()) as u64;
@@ -130,15 +132,7 @@ pub fn to_samples(
             Owner::Untraced => labels.untraced,
         };
         if value > 0 || count > 0 {
-            emit(Sample {
-                time: Time(0),
-                thread,
-                request: Request { url, start: Time(0) },
-                stack,
-                metric,
-                value,
-                count,
-            });
+            emit(Sample { time: Time(0), thread, request, stack, metric, value, count });
         }
     }
     sum

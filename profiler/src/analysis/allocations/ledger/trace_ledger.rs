@@ -82,6 +82,10 @@ impl TraceLedger {
         ledger
     }
 
+    pub fn undated_request(&self) -> Request {
+        Request { start: Time(0), ..self.request }
+    }
+
     /// Whether what happens now counts towards `live` and `peak`.
     pub fn is_measuring(&self) -> bool {
         self.cursor.phase == Position::Inside && !self.torn_down

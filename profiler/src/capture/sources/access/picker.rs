@@ -71,7 +71,7 @@ impl ObjectPicker {
         for member @ TargetProcess { php, .. } in members {
             let reader = context.tracker.engines.ready(php.pid).and_then(|engine| ThreadReader::new(php, &engine).ok());
             let Some((reader, version)) = reader.zip(php.binary.version) else { continue };
-            let Some(store_offset) = version.heap_layout().map(|layout| layout.eg_objects) else {
+            let Some(store_offset) = version.heap_layout().map(|_| version.value_layout().eg_objects) else {
                 self.refusal =
                     Some(format!("can't find the objects of {}; that needs PHP 7.3 or later", php.binary.describe()));
                 continue;

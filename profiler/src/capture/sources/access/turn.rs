@@ -10,6 +10,7 @@ use crate::model::{Observation, Request, StackId, Time, UrlId};
 
 #[derive(Default)]
 pub struct TurnHits {
+    pid: u32,
     pub tid: u32,
     pub has_trapped: bool,
     pub is_over: bool,
@@ -20,13 +21,13 @@ pub struct TurnHits {
 }
 
 impl TurnHits {
-    pub fn of(tid: u32) -> Self {
-        Self { tid, ..Self::default() }
+    pub fn of(pid: u32, tid: u32) -> Self {
+        Self { pid, tid, ..Self::default() }
     }
 
     pub fn seen(&self) -> impl Iterator<Item = (Request, Observation)> {
         let hits = self.places.iter().map(|(&(url, start, stack), &(accesses, writes))| {
-            (Request { url, start }, Observation::Hits { stack, reads: accesses.saturating_sub(writes), writes })
+            (Request::new(url, start), Observation::Hits { stack, reads: accesses.saturating_sub(writes), writes })
         });
         [(Request::default(), Observation::Turn { uses: self.uses, freed: self.freed })].into_iter().chain(hits)
     }
@@ -43,7 +44,9 @@ impl Decode for TurnHits {
                 self.freed = hit.kind == HitKind::Freed;
             }
             HitKind::Access | HitKind::Write => {
-                let Some(request) = decoder.request(self.tid, hit.has_url, hit.request_time) else { return };
+                let Some((_, request)) = decoder.owner(self.pid, self.tid, hit.has_url, hit.request_time) else {
+                    return;
+                };
                 let stack = decoder.defined_stack(hit.stack);
                 let (accesses, writes) = self.places.entry((request.url, request.start, stack)).or_default();
                 *if hit.kind == HitKind::Write { writes } else { accesses } += 1;

@@ -136,7 +136,7 @@ impl Source for AccessSource {
         if let Some((task, instance, field)) = self.picker.next(std::mem::take(&mut self.stay)) {
             match self.arm(task.tid, instance, &field) {
                 Ok(watchpoints) => {
-                    self.hits = TurnHits::of(task.tid);
+                    self.hits = TurnHits::of(task.pid, task.tid);
                     self.turn = Some(Turn { task, field, started: Instant::now(), watchpoints });
                 }
                 // The error depends on how far it had got: ESRCH, or ENODEV for a group whose leader went with it.

@@ -87,7 +87,7 @@ impl CallDecoder {
         let time = decoder.time(call.time);
         // The tracer has picked the requests already.
         let request =
-            decoder.requests.known(call.tid, call.flags & Call::HAS_URL != 0, decoder.request_start(call.request_time));
+            decoder.requests.known(thread, call.flags & Call::HAS_URL != 0, decoder.request_start(call.request_time));
         let key = if self.malloc { call.pid } else { call.tid };
         let is = |action: Action| call.action == action as u8;
         self.complete_pending(call.tid);
@@ -118,7 +118,11 @@ impl CallDecoder {
                 let trace =
                     AllocTrace { malloc: self.malloc, from_start, in_use, limit, sample_bytes: self.sample_bytes };
                 // libc's heap outlives requests.
-                let request = if self.malloc && !scope.one_request { Request::default() } else { request };
+                let mut request = if self.malloc && !scope.one_request { Request::default() } else { request };
+                if from_start && request.url.is_some() && request.start.0 == 0 {
+                    request.start = Time(time.0 - time.0 % 1000);
+                    decoder.requests.set_traced(key, Some(request.start));
+                }
                 let live_blocks = LiveBlocks::open(trace, scope.smallest_block);
                 let thread = Thread { tid: key, ..thread };
                 place.insert(Heap { pid: call.pid, live_blocks, thread, request, time })
@@ -212,6 +216,7 @@ impl CallDecoder {
         self.complete_pending(key);
         let Some(mut heap) = self.heaps.remove(&key) else { return };
         heap.live_blocks.report(AllocChange::End);
+        decoder.requests.set_traced(key, None);
         heap.flush(decoder)
     }
 }

@@ -113,12 +113,10 @@ impl CallDecoder {
     fn on_send(&mut self, raw: &RawSend<'_>, decoder: &mut Decoder) {
         let sent = &raw.sent;
         let Some(thread) = decoder.members.thread(sent.pid, sent.tid) else { return };
-        let (stack, request) = if sent.stack == 0 {
-            (decoder.pseudo_stack(Pseudo::OutsidePhp), Some(Request::default()))
+        let (stack, owner) = if sent.stack == 0 {
+            (decoder.pseudo_stack(Pseudo::OutsidePhp), Some((thread, Request::default())))
         } else {
-            let stack = decoder.defined_stack(sent.stack);
-            decoder.follow_calls_on(thread, sent.time, stack);
-            (stack, decoder.request(sent.tid, sent.has_url, sent.request_time))
+            (decoder.defined_stack(sent.stack), decoder.owner(sent.pid, sent.tid, sent.has_url, sent.request_time))
         };
 
         let function = built_in_of(stack, &decoder.names);
@@ -145,7 +143,7 @@ impl CallDecoder {
             }
             Step::Nothing => return,
         };
-        let Some(request) = request else {
+        let Some((thread, request)) = owner else {
             return decoder.calls.end_where(sent.tid, |open| open.socket == sent.socket);
         };
 

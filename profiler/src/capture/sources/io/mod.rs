@@ -11,7 +11,6 @@ use std::io;
 
 use anyhow::Result;
 use aya::maps::HashMap;
-use profiler_common::extras::ExtrasSettings;
 use profiler_common::maps::SHARED_SLOTS;
 
 use self::decoder::CallDecoder;
@@ -21,7 +20,7 @@ use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::linux::host;
 use crate::model::{Loss, Sink, Time};
-use crate::php::{drivers, versions};
+use crate::php::drivers;
 use crate::target::survey::TargetProcess;
 
 /// Room for half a second of 30,000 calls a second.
@@ -48,11 +47,6 @@ impl Source for IoSource {
         bpf.add_shared_slots();
         let drivers = drivers::by_id().count() as u32;
         bpf.map_sizes.extend([("SEND", 1 + SHARED_SLOTS), ("DRIVERS", drivers), ("CONNECTING", MAX_CONNECTING)]);
-        if bpf.extras.is_empty() {
-            bpf.extras.extend(
-                versions::value_layouts().map(|layout| ExtrasSettings { layout, ..bytemuck::Zeroable::zeroed() }),
-            );
-        }
         bpf.tracepoints.push(("on_tcp_state", "inet_sock_set_state"));
         // Answers are followed first, so that no call misses its own.
         bpf.newer_tracepoints.extend([("on_receive", "sock_recv_length"), ("on_send", "sock_send_length")]);

@@ -19,7 +19,7 @@ use super::requests::{RequestOptions, RequestSource};
 use super::wall::decoder::WaitDecoder;
 use crate::bpf::record::RingRecord;
 use crate::capture::ExtrasOptions;
-use crate::capture::decoder::{Decode, Decoder};
+use crate::capture::decoder::{Decode, Decoder, Namer};
 use crate::capture::extras::ExtrasReader;
 use crate::capture::members::Members;
 use crate::capture::requests::{RequestRules, ThreadRequests};
@@ -27,6 +27,7 @@ use crate::capture::stacks::StackBuilder;
 use crate::model::{
     AllocChange, Dictionary, Event, Loss, Metric, Observation, Sample, SampleExtras, Sink, StackId, Time,
 };
+use crate::php::marks::{JobRules, Marks};
 use crate::target::Target;
 
 /// Above any that Linux gives out.
@@ -66,8 +67,9 @@ impl Sink for Delivered {
 impl Ring {
     fn new(rules: RequestRules) -> Self {
         let extras = ExtrasReader::new(Some(ExtrasOptions::default()));
-        let mut decoder =
-            Decoder::new(Members::new(Target::default()), ThreadRequests::new(rules), extras, StackBuilder::new(false));
+        let members = Members::new(Target::default());
+        let namer = Namer::new(Marks::new(&JobRules::default()));
+        let mut decoder = Decoder::new(members, ThreadRequests::new(rules), namer, extras, StackBuilder::new(false));
         decoder.boot = Time(0);
         let identity = Identity { tag: Tag::Identity, pid: PID, ..Identity::zeroed() };
         assert!(decoder.members.identify(&identity, b"", None, &mut decoder.names));
@@ -182,7 +184,7 @@ fn a_record_that_is_cut_or_has_no_such_value_is_refused() {
 fn only_the_requests_that_match_are_sampled_and_counted() {
     let urls = vec!["^/cart".parse().unwrap()];
     let mut ring = Ring::new(RequestRules { urls, limit: Some(1), ..RequestRules::default() });
-    let mut counter = RequestSource::new(RequestOptions { period: PERIOD, is_optional: false });
+    let mut counter = RequestSource::new(RequestOptions { period: PERIOD, is_optional: false, only_routes: false });
     let records = [request("/home", 100), request("/cart", 200), request("/cart", 300)];
     ring.send(&mut [&mut CpuSource(CPU), &mut counter], records.concat());
 
@@ -307,7 +309,7 @@ fn an_allocation_is_charged_its_bin_and_paired_with_its_free() {
 #[test]
 fn a_write_fires_both_watchpoints_and_is_no_read() {
     let mut ring = Ring::new(RequestRules::default());
-    let mut hits = TurnHits::of(PID);
+    let mut hits = TurnHits::of(PID, PID);
     ring.send(&mut [], [stack(StackHeader { stack_id: 77, ..header(Tag::Stack, 0) }, &WORKING)]);
     let kinds = [HitKind::Use, HitKind::Access, HitKind::Access, HitKind::Access, HitKind::Write, HitKind::Freed];
     ring.send(&mut [&mut hits], kinds.map(|kind| record(Hit { stack: 77, ..Hit::new(kind) }, b"")));

@@ -5,9 +5,8 @@ use profiler_common::waits::Wait;
 use super::waits::{self, WaitSamples, WaitStack, Waits};
 use crate::bpf::record::{RawStack, RingRecord};
 use crate::capture::decoder::{Decode, Decoder};
-use crate::model::{Frame, Method, Metric, Pseudo, Sample, Site, StackId};
+use crate::model::{Frame, Metric, Pseudo, Sample, Site, StackId};
 use crate::php::drivers;
-use crate::php::remote::ThreadState;
 
 pub struct WaitDecoder {
     waits: Waits,
@@ -18,7 +17,6 @@ impl Decode for WaitDecoder {
     fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
         match record {
             RingRecord::WaitStack(raw) => {
-                decoder.follow_calls(raw);
                 let slot = self.waits.stack(raw.header.tid, raw.header.wait_slot as u8);
                 *slot = WaitStack::Sent(raw.header, raw.sites.to_vec());
             }
@@ -47,15 +45,8 @@ impl WaitDecoder {
     }
 
     /// Takes a thread that was asleep before the attach to be waiting in slot 0.
-    pub fn found_waiting(&mut self, tid: u32, state: ThreadState, now: u64, decoder: &mut Decoder) {
-        let now = decoder.time(now);
-        let Decoder { requests, names, .. } = decoder;
-        if let Some((frame, _)) = state.frames.iter().find(|(frame, _)| requests.is_request_function(&frame.name)) {
-            requests.enter_call(tid, now, frame.name.clone(), names);
-        } else if let Some(method) = state.method.filter(|_| !requests.are_calls()) {
-            requests.set_url(tid, Method::new(method.as_bytes()), requests.route_of(&state.url), names);
-        }
-        *self.waits.stack(tid, 0) = WaitStack::Read(state.frames);
+    pub fn found_waiting(&mut self, tid: u32, frames: Vec<(Frame, u32)>) {
+        *self.waits.stack(tid, 0) = WaitStack::Read(frames);
     }
 
     pub fn forget_ended(&mut self) {
@@ -71,14 +62,12 @@ impl WaitDecoder {
     /// `statement` is that of the call that was waited for.
     fn sample(&mut self, wait: &Wait, part: WaitSamples, statement: Option<&Frame>, decoder: &mut Decoder) {
         let WaitSamples { kind, time, samples } = part;
-        let Some(thread) = decoder.members.thread(wait.pid, wait.tid).filter(|_| samples > 0) else { return };
-        let Some(request) = decoder.request(wait.tid, wait.has_url != 0, wait.request_time) else { return };
-        // Outside a request function, a worker that sleeps is idle.
-        if decoder.requests.are_calls() && request.url.is_none() {
+        let owner = decoder.owner(wait.pid, wait.tid, wait.has_url != 0, wait.request_time);
+        let Some((thread, request)) = owner.filter(|_| samples > 0) else { return };
+        if decoder.requests.is_idle(wait.pid, request) {
             return;
         }
         let time = decoder.time(time);
-        decoder.requests.extend(wait.tid, time);
         let in_sqlite = decoder.calls.sqlite_statement(wait.tid, wait.since).cloned();
         if !self.is_sampled && in_sqlite.is_none() {
             return;

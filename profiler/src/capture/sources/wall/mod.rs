@@ -1,6 +1,7 @@
 //! `-e wall`: the waits between a thread's times on a CPU, from the scheduler's tracepoints.
 
 pub(super) mod decoder;
+mod requests;
 mod sleepers;
 mod waits;
 
@@ -10,6 +11,7 @@ use anyhow::Result;
 use profiler_common::maps::MAX_PROCESSES;
 
 use self::decoder::WaitDecoder;
+use self::requests::SleepingRoutes;
 use self::sleepers::Sleepers;
 use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
@@ -21,27 +23,21 @@ use crate::target::survey::TargetProcess;
 pub struct WallOptions {
     /// Between two samples, in nanoseconds.
     pub period: u64,
-    /// Waits become samples.
+    /// Waits become samples. If not, they are followed only as part of the calls to other servers.
     pub is_sampled: bool,
-    /// A worker that sleeps between calls of a request function has no CPU sample to show that one has ended. So the
-    /// stack of every wait is wanted, however short.
-    pub ends_calls: bool,
-    /// Waits are part of the calls to other servers.
-    pub times_calls: bool,
 }
 
 pub struct WallSource {
     waits: WaitDecoder,
-    /// Unless waits serve only to end the calls of a request function.
-    sleepers: Option<Sleepers>,
+    sleepers: Sleepers,
+    routes: SleepingRoutes,
 }
 
 impl Source for WallSource {
     type Options = WallOptions;
 
-    fn require(options: &WallOptions, Requirements { bpf, .. }: &mut Requirements) -> Result<()> {
+    fn require(_: &WallOptions, Requirements { bpf, .. }: &mut Requirements) -> Result<()> {
         bpf.settings.wall = 1;
-        bpf.settings.every_wait = options.ends_calls.into();
         bpf.map_sizes.push(("WAITS", MAX_PROCESSES));
         // Wake-ups are followed first, so that no wait misses its own.
         bpf.tracepoints.extend([("on_wakeup", "sched_wakeup"), ("on_switch", "sched_switch")]);
@@ -50,14 +46,15 @@ impl Source for WallSource {
 
     fn attach(options: WallOptions, _: &[TargetProcess], context: &mut Context) -> Result<Self> {
         let sleepers = Sleepers(context.programs.take_map("WAITS")?);
-        let sleepers = (options.is_sampled || options.times_calls).then_some(sleepers);
-        Ok(Self { waits: WaitDecoder::new(options.period, options.is_sampled), sleepers })
+        Ok(Self {
+            waits: WaitDecoder::new(options.period, options.is_sampled),
+            sleepers,
+            routes: SleepingRoutes::default(),
+        })
     }
 
     fn start(&mut self, members: &[TargetProcess], since: u64, context: &mut Context) -> Result<()> {
-        if let Some(sleepers) = &mut self.sleepers {
-            sleepers.enter(members, since, &mut self.waits, context);
-        }
+        self.sleepers.enter(members, since, &mut self.waits, context);
         Ok(())
     }
 
@@ -78,12 +75,13 @@ impl Source for WallSource {
 impl WallSource {
     /// Samples the waits that are going on, and have been for at least `least` nanoseconds.
     fn sample_sleepers(&mut self, least: u64, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
-        let Some(sleepers) = &self.sleepers else { return Ok(()) };
         let now = host::monotonic();
-        let waits = sleepers.waiting_since(now.saturating_sub(least));
+        let waits = self.sleepers.waiting_since(now.saturating_sub(least));
         // This brings their stacks, and the ends of any that have ended.
         context.drain(&mut self.waits, sink)?;
+        self.routes.keep_only(&waits);
         for wait in &waits {
+            self.routes.read(wait, context);
             self.waits.still_waiting(wait, now, &mut context.decoder);
         }
         Ok(())

@@ -6,6 +6,7 @@ use profiler_common::extras::Extra;
 use profiler_common::waits::{Wait, classify, descriptor_of};
 
 use super::decoder::WaitDecoder;
+use super::requests::find_request;
 use crate::bpf::programs::Plain;
 use crate::capture::source::Context;
 use crate::linux::memory::Memory;
@@ -31,11 +32,15 @@ impl Sleepers {
                 else {
                     continue;
                 };
+                context.decoder.members.add(member, &mut context.decoder.names);
+                let request = find_request(&member.php, &thread_state, &mut context.decoder);
+                let is_job = request.is_some_and(|(_, is_job)| is_job);
+                let start = if is_job { 0.0 } else { thread_state.request_start.0 as f64 / 1e6 };
                 let wait = Wait {
                     kind: call.map_or(0, |call| kind(task.pid, &call)),
-                    has_url: thread_state.path.is_some().into(),
+                    has_url: request.is_some().into(),
                     since,
-                    request_time: (thread_state.request_start.0 as f64 / 1e6).to_bits(),
+                    request_time: start.to_bits(),
                     ..Wait::new(task.pid, task.tid, since)
                 };
                 if self.0.insert(task.tid, Plain(wait), ONLY_IF_NEW).is_err() {
@@ -52,8 +57,10 @@ impl Sleepers {
                 for (extra, text) in extras.iter().flatten().filter(|_| !has_woken) {
                     reader.learn(&Extra { tid: task.tid, time: since, ..*extra }, text);
                 }
-                context.decoder.members.add(member, &mut context.decoder.names);
-                waits.found_waiting(task.tid, thread_state, since, &mut context.decoder);
+                if let Some((subject, is_job)) = request {
+                    context.decoder.requests.set_subject(task.tid, subject, is_job);
+                }
+                waits.found_waiting(task.tid, thread_state.frames);
             }
         }
     }

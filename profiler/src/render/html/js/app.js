@@ -58,9 +58,9 @@ export class App {
 
   start() {
     showAbout(this.data.about);
-    const { requests, calls, memory, explorer } = this.data;
+    const { requests, calls, owners, memory, explorer } = this.data;
     const first = explorer ? showExplorer(explorer) : [];
-    this.#tabKeys = showTabs([...first, 'stacks', ...showSheets({ requests, calls, memory })]);
+    this.#tabKeys = showTabs([...first, 'stacks', ...showSheets({ requests, calls, owners, memory })]);
     this.#showCosts();
     this.#select(this.table.first);
   }

@@ -53,6 +53,7 @@
  * @property {string[]} urls
  * @property {Metric[]} metrics
  * @property {Section[]} requests Empty unless there were any.
+ * @property {Section[]} owners Empty unless some code is a plugin's, a package's or a framework's.
  * @property {Section[]} calls Those to other servers; empty unless there were any.
  * @property {Section[]} memory Empty unless an allocator was traced.
  * @property {Explorer | null} explorer Only for a heap snapshot.

@@ -1,12 +1,15 @@
 //! What the sources share as they turn records into events: names, stacks, processes, requests and calls.
 //! It needs no privileges.
 
+mod naming;
+
 use std::io;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profiler_common::wire::{Ending, StackHeader};
+use profiler_common::wire::StackHeader;
 
+pub use self::naming::Namer;
 use super::Budget;
 use super::calls::{Call, OpenCalls, Role};
 use super::extras::ExtrasReader;
@@ -30,6 +33,7 @@ pub struct Decoder {
     /// Since they were last reported.
     pub losses: Losses,
     pub requests: ThreadRequests,
+    pub namer: Namer,
     pub calls: OpenCalls,
     pub members: Members,
     pub extras: ExtrasReader,
@@ -47,11 +51,18 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(members: Members, requests: ThreadRequests, extras: ExtrasReader, builder: StackBuilder) -> Self {
+    pub fn new(
+        members: Members,
+        requests: ThreadRequests,
+        namer: Namer,
+        extras: ExtrasReader,
+        builder: StackBuilder,
+    ) -> Self {
         Self {
             names: Dictionary::default(),
             losses: Losses::default(),
             requests,
+            namer,
             calls: OpenCalls::default(),
             members,
             extras,
@@ -67,11 +78,7 @@ impl Decoder {
     /// Takes in the records that others refer to.
     pub fn learn(&mut self, record: &RingRecord<'_>) {
         match record {
-            RingRecord::Name(name, strings) => {
-                if let Some(frame) = self.builder.learn(name, strings, &mut self.names) {
-                    self.requests.learn_name(name.id, &self.names.frames[frame].name);
-                }
-            }
+            RingRecord::Name(name, strings) => self.builder.learn(name, strings, &mut self.names),
             RingRecord::Stack(raw) => {
                 let stack = self.stack(raw);
                 self.stacks.insert(raw.header.stack_id, stack);
@@ -83,11 +90,27 @@ impl Decoder {
             }
             RingRecord::Extra(extra, text) => self.extras.learn(extra, text),
             RingRecord::Url(url, text) => self.requests.learn_url(url, text, &mut self.names),
+            RingRecord::Fact(fact, text) => self.namer.learn(fact, text),
+            RingRecord::RouteFacts(end, host) => {
+                let facts = self.namer.take_facts(end.tid, end.time);
+                if let Some(owner) = self.owner(end.pid, end.tid, true, end.request_time) {
+                    self.name_route(owner, &facts, host);
+                }
+            }
+            RingRecord::Job(event) => self.on_job(event),
             _ => {}
         }
     }
 
+    /// By the programs' id for its name.
+    pub fn frame_of(&self, name: u64) -> Option<&Frame> {
+        self.builder.frame_of(name, &self.names)
+    }
+
     pub fn emit(&mut self, event: Event) {
+        if let Event::Completed(completed) = &event {
+            self.name_if_not_found(completed);
+        }
         self.end_calls_before(event);
         self.events.push((event, None));
     }
@@ -95,9 +118,11 @@ impl Decoder {
     /// A request's events must come together, and its calls to other servers are held until they are known to be over.
     fn end_calls_before(&mut self, event: Event) {
         match event {
-            Event::Sample(sample) => self.calls.end_where(sample.thread.tid, |call| call.request != sample.request),
+            Event::Sample(sample) => self.calls.end_others(sample.thread, sample.request),
             Event::Responded(responded) => self.calls.end_answered(responded.thread.tid),
-            Event::Completed(completed) => self.calls.end_where(completed.thread.tid, |_| true),
+            Event::Completed(completed) => {
+                self.calls.end_where(completed.thread.tid, |call| call.thread.lane == completed.thread.lane)
+            }
             _ => {}
         }
         self.emit_ended_calls();
@@ -143,13 +168,11 @@ impl Decoder {
     /// Whose stack it is; `None` if it isn't to be sampled.
     pub fn owner_of(&mut self, raw: &RawStack<'_>) -> Option<(Thread, Request)> {
         let header = &raw.header;
-        let thread = self.members.thread(header.pid, header.tid)?;
-        if self.was_slowed(header.pid, header.time) {
+        if self.was_slowed(header.pid, header.time) && self.members.thread(header.pid, header.tid).is_some() {
             self.losses.add(Loss::Traced, 1);
             return None;
         }
-        self.follow_calls(raw);
-        Some((thread, self.request(header.tid, header.has_url, header.request_time)?))
+        self.owner(header.pid, header.tid, header.has_url, header.request_time)
     }
 
     /// Of a stack that has an [owner](Self::owner_of).
@@ -168,30 +191,9 @@ impl Decoder {
         self.other_trace.as_ref().is_some_and(|budget| budget.account().slowed(pid, Duration::from_nanos(time)))
     }
 
-    /// Under `--request-function`, notes whether the thread is inside one.
-    pub fn follow_calls(&mut self, raw: &RawStack<'_>) {
-        // A stack that was cut may be inside the function without showing it.
-        if self.requests.are_calls()
-            && raw.header.ending == Ending::Root
-            && let Some(thread) = self.members.thread(raw.header.pid, raw.header.tid)
-            && let Some(call) = self.requests.on_stack(thread, self.time(raw.header.time), raw, &mut self.names)
-        {
-            self.emit(Event::Completed(call));
-        }
-    }
-
-    /// The same from a stack that has been built.
-    pub fn follow_calls_on(&mut self, thread: Thread, time: u64, stack: StackId) {
-        if self.requests.are_calls()
-            && let Some(call) = self.requests.on_built_stack(thread, self.time(time), stack, &mut self.names)
-        {
-            self.emit(Event::Completed(call));
-        }
-    }
-
-    /// The thread's request, unless it is one that isn't wanted. The rest is as in a [`StackHeader`].
-    pub fn request(&self, tid: u32, has_url: bool, request_time: u64) -> Option<Request> {
-        self.requests.current(tid, has_url, self.request_start(request_time))
+    /// A thread and its request, unless either isn't wanted. The arguments are as in a [`StackHeader`].
+    pub fn owner(&self, pid: u32, tid: u32, has_url: bool, request_time: u64) -> Option<(Thread, Request)> {
+        self.requests.current(self.members.thread(pid, tid)?, has_url, self.request_start(request_time))
     }
 
     pub fn stack(&mut self, raw: &RawStack<'_>) -> StackId {
@@ -226,6 +228,11 @@ impl Decoder {
         self.time(host::monotonic())
     }
 
+    /// How many names are known, which can be far more than the frames that they stand for.
+    pub fn name_count(&self) -> usize {
+        self.builder.name_count().max(self.names.frames.len())
+    }
+
     /// Starts the tables that grow with time afresh. The programs must have forgotten which names they have sent.
     pub fn forget(&mut self) -> Dictionary {
         let mut old = std::mem::take(&mut self.names);
@@ -238,6 +245,7 @@ impl Decoder {
         let stacks = self.stacks.drain().map(|(id, stack)| (id, earlier.copy_stack(&old, stack))).collect();
         self.earlier_stacks = (earlier, stacks);
         self.extras.forget_ended();
+        self.namer.forget_ended();
         old
     }
 }

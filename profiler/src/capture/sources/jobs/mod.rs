@@ -1,0 +1,363 @@
+//! Counts and times jobs, with watchpoints in each worker. The decoder turns their records into requests.
+//!
+//! Without this source, samples still say which job they are in. That gives totals, and no counts.
+
+mod hold;
+mod plan;
+mod worker;
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use anyhow::Result;
+use aya::maps::{HashMap as BpfMap, MapData};
+use foldhash::{HashMap, HashSet};
+use profiler_common::jobs::{CallKey, JobChange, JobEvent, OpenCall};
+use profiler_common::layout::{FRAME_FUNCTION, FRAME_OPLINE};
+use profiler_common::maps::Engine;
+use profiler_common::marks::{Role, marked};
+
+use self::hold::Holds;
+use self::plan::{Method, Program, REGISTERS};
+use self::worker::Worker;
+use crate::bpf::programs::Plain;
+use crate::bpf::record::RingRecord;
+use crate::capture::decoder::{Decode, Decoder};
+use crate::capture::source::{Context, Requirements, Source};
+use crate::capture::tracker::ProcessTracker;
+use crate::linux::process;
+use crate::linux::ptrace::{PtraceEvent, Ptracer, StopReason, Stopped};
+use crate::model::{Loss, Sink, Time};
+use crate::php::marks::{JobRules, Marks};
+use crate::php::{Hints, PhpProcess, workers};
+use crate::target::survey::TargetProcess;
+
+/// On the whole host, counting each Fiber's.
+const MAX_OPEN_CALLS: u32 = 16_384;
+
+#[derive(Clone, Copy)]
+pub struct JobOptions {
+    /// The command that is launched is expected to run jobs.
+    pub holds_command: bool,
+}
+
+pub struct JobSource {
+    /// In the order of [`Program::ALL`].
+    programs: Vec<OwnedFd>,
+    open_calls: BpfMap<MapData, Plain<CallKey>, Plain<OpenCall>>,
+    mismatches: BpfMap<MapData, u64, u8>,
+    ptracer: Option<Ptracer>,
+    holds: Holds,
+    /// By pid, which is also the number in [`Engine::job_watches`]. A child that is forked has its parent's watchpoints.
+    workers: HashMap<u32, Worker>,
+    /// The processes whose jobs can't be counted, and the reasons that have been given.
+    given_up: HashSet<u32>,
+    reasons: HashSet<String>,
+    /// What the programs have said that may call for other watchpoints.
+    news: Vec<JobEvent>,
+}
+
+impl Source for JobSource {
+    type Options = JobOptions;
+
+    fn require(_: &JobOptions, Requirements { bpf, .. }: &mut Requirements) -> Result<()> {
+        bpf.settings.counts_jobs = 1;
+        bpf.map_sizes.push(("OPEN_CALLS", MAX_OPEN_CALLS));
+        bpf.perf_programs.extend(Program::ALL.map(Program::name));
+        Ok(())
+    }
+
+    fn attach(options: JobOptions, _: &[TargetProcess], Context { programs, .. }: &mut Context) -> Result<Self> {
+        Ok(Self {
+            programs: Program::ALL.iter().map(|program| programs.descriptor(program.name())).collect::<Result<_>>()?,
+            open_calls: programs.take_map("OPEN_CALLS")?,
+            mismatches: programs.take_map("MISMATCHES")?,
+            ptracer: options.holds_command.then(Ptracer::new).transpose()?,
+            holds: Holds::default(),
+            workers: HashMap::default(),
+            given_up: HashSet::default(),
+            reasons: HashSet::default(),
+            news: Vec::new(),
+        })
+    }
+
+    fn start(&mut self, members: &[TargetProcess], _: u64, context: &mut Context) -> Result<()> {
+        for member in members.iter().filter(|member| is_script(member)) {
+            if self.adopt(member, member.php.pid, false, context).is_some() {
+                self.refresh(member.php.pid, context);
+            }
+        }
+        Ok(())
+    }
+
+    fn ptracer(&mut self) -> Option<&mut Ptracer> {
+        self.ptracer.as_mut()
+    }
+
+    fn act(&mut self, event: Option<PtraceEvent>, context: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+        for event in std::mem::take(&mut self.news) {
+            self.on_news(&event, context);
+        }
+        match &event {
+            Some(PtraceEvent::LetGo) => {
+                self.holds.clear();
+                context.decoder.losses.add(Loss::LetGo, 1);
+            }
+            Some(PtraceEvent::Stopped(stopped)) => drop(self.on_stop(stopped, context)),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self, context: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+        if self.workers.is_empty() {
+            return Ok(());
+        }
+        let in_use = context.tracker.engines.all(|engine| engine.job_watches);
+        self.workers.retain(|&pid, _| in_use.contains(&pid.into()));
+        self.given_up.retain(|&pid| process::exists(pid));
+        for pid in self.workers.keys().copied().filter(|&pid| !self.holds.has(pid)).collect::<Vec<_>>() {
+            self.refresh(pid, context);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _: Time, _: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+        self.holds.clear();
+        self.ptracer = None;
+        self.workers.clear();
+        Ok(())
+    }
+}
+
+impl Decode for JobSource {
+    fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
+        match record {
+            RingRecord::Name(name, _) => {
+                let pattern = decoder.namer.marks.of(name.id).map(|marked| &marked.pattern);
+                if pattern.zip(decoder.frame_of(name.id)).is_some_and(|(pattern, frame)| !pattern.matches(&frame.name))
+                {
+                    let _ = self.mismatches.insert(name.id, 1, 0);
+                }
+            }
+            RingRecord::Job(event) if self.is_news(event) => self.news.push(*event),
+            _ => {}
+        }
+    }
+}
+
+impl JobSource {
+    fn is_news(&self, event: &JobEvent) -> bool {
+        let is_foreseen = |worker: &Worker| match worker.method {
+            Method::BySite => true,
+            Method::Waiting => false,
+            Method::ByFunction => {
+                let has_site = worker.known.site.is_some() || worker.known.has_other_sites || !worker.known.may_grow;
+                has_site && worker.known.jobs().any(|job| job.address == event.function)
+            }
+        };
+        match event.change {
+            JobChange::Sighted | JobChange::TooBusy => true,
+            JobChange::Started => self.workers.get(&event.pid).is_some_and(|worker| !is_foreseen(worker)),
+            _ => false,
+        }
+    }
+
+    fn on_news(&mut self, event: &JobEvent, context: &mut Context) -> Option<()> {
+        let pid = event.pid;
+        context.decoder.members.thread(pid, event.tid)?;
+        let owner = context.tracker.engines.get(pid)?.job_watches as u32;
+        if event.change == JobChange::TooBusy {
+            self.give_up(owner, "they come too often to be counted cheaply", context);
+            return None;
+        }
+        let is_in_job = context.decoder.namer.marks.of(event.name)?.role == Role::Job;
+        if owner == 0 {
+            let member = TargetProcess::of(context.tracker.binaries.find(pid)?);
+            self.adopt(&member, event.tid, true, context)?;
+        }
+        let engine = context.tracker.engines.get(pid)?;
+        let worker = self.workers.get_mut(&pid).filter(|worker| worker.tid == event.tid)?;
+        let marks = &context.decoder.namer.marks;
+        worker.search(marks, &engine);
+        worker.learn(event.function, marks, &engine);
+        if is_in_job {
+            worker.learn_site(event.call_site);
+        }
+        if is_in_job && worker.known.jobs().next().is_none() {
+            self.give_up(pid, "their function is a generator, or a server's that isn't in opcache", context);
+            return None;
+        }
+        // It stops before it can call a function that isn't known yet, and watchpoints are best moved then.
+        if self.holds.has(pid) && worker.method == Method::ByFunction && event.change == JobChange::Started {
+            return None;
+        }
+        let has_moved = self.watch(pid, context)?;
+        let worker = self.workers.get(&pid)?;
+        if event.change == JobChange::Sighted {
+            // A call that was under way at the attach is no loss, and it moves no watchpoint.
+            let is_missed = has_moved || worker.method == Method::BySite && worker.known.has_other_sites;
+            context.decoder.losses.add(Loss::Uncounted, (is_in_job && is_missed).into());
+        } else if worker.method == Method::Waiting {
+            self.give_up(pid, "a pattern matches several functions that a built-in calls", context);
+        } else if has_moved {
+            self.check_open_call(event, context);
+        }
+        Some(())
+    }
+
+    /// A job that began before the watchpoints moved may have ended unseen.
+    fn check_open_call(&mut self, event: &JobEvent, context: &mut Context) -> Option<()> {
+        let key = Plain(CallKey { caller: event.caller, tid: event.tid.into() });
+        let open_calls = &mut self.open_calls;
+        let memory = &self.workers.get(&event.pid)?.memory;
+        let is_running = |call: &OpenCall| {
+            let is_in_call = event.call_site == 0 || memory.get(event.caller, FRAME_OPLINE) == Some(event.call_site);
+            is_in_call && memory.get(call.frame, FRAME_FUNCTION) == Some(event.function)
+        };
+        let Plain(call) = open_calls.get(&key, 0).ok().filter(|Plain(call)| call.start == event.start)?;
+        // The second look rules out an end that has been seen since the first.
+        if !is_running(&call) && open_calls.get(&key, 0).is_ok_and(|Plain(now)| now.start == call.start) {
+            let _ = open_calls.remove(&key);
+            context.decoder.losses.add(Loss::Uncounted, 1);
+        }
+        Some(())
+    }
+
+    fn on_stop(&mut self, stopped: &Stopped, context: &mut Context) -> Option<()> {
+        let pid = stopped.tid;
+        let ptrace = self.ptracer.as_ref()?.handle().clone();
+        if stopped.reason == StopReason::Exec {
+            context.tracker.look_at(pid, None);
+            self.holds.end(pid, &ptrace);
+            let member = TargetProcess::of(context.tracker.binaries.find(pid)?);
+            if is_script(&member) {
+                self.holds.begin(&member.php, &ptrace);
+            }
+        } else if stopped.reason == StopReason::Triggered {
+            let php = context.tracker.binaries.find(pid)?;
+            if !self.is_still_loading(&php, stopped.thread_pointer, context) {
+                self.holds.end(pid, &ptrace);
+            }
+            self.watch(pid, context);
+            self.holds.go_on(&php, &ptrace);
+        }
+        Some(())
+    }
+
+    /// Whether a process that is held should be stopped again after its next file.
+    fn is_still_loading(&mut self, php: &PhpProcess, thread_pointer: Option<u64>, context: &mut Context) -> bool {
+        let pid = php.pid;
+        if context.tracker.engines.get(pid).is_none_or(|engine| !engine.has(Engine::INSPECTED)) {
+            context.tracker.examine(pid, Hints { thread_pointer, started: true });
+        }
+        if !self.workers.contains_key(&pid) {
+            self.adopt(&TargetProcess::of(php.clone()), pid, true, context);
+        }
+        let marks = &context.decoder.namer.marks;
+        let Some((worker, engine)) = self.workers.get_mut(&pid).zip(context.tracker.engines.get(pid)) else {
+            return !self.given_up.contains(&pid);
+        };
+        worker.search(marks, &engine);
+        !worker.has_all(marks) && worker.known.plan().1.len() < REGISTERS
+    }
+
+    /// Takes a process for a worker if it is one. Unless that `is_expected`, one that has a loop must be in it.
+    fn adopt(&mut self, member: &TargetProcess, tid: u32, is_expected: bool, context: &mut Context) -> Option<()> {
+        let php = &member.php;
+        let engine = context.tracker.engines.ready(php.pid).filter(|_| !self.given_up.contains(&php.pid))?;
+        let mut worker = Worker::of(php, tid, &engine, is_script(member))?;
+        let marks = &context.decoder.namer.marks;
+        if !context.decoder.requests.are_jobs_only() {
+            let is_running = |kind| {
+                let mut own =
+                    marks.functions.iter().filter(|one| one.worker == Some(kind) && one.role != Role::Respond);
+                own.all(|one| {
+                    let needs_frame = one.role == Role::Loop && !is_expected;
+                    worker.find(one).is_some_and(|function| !needs_frame || worker.frame_of(function).is_some())
+                })
+            };
+            worker.kind = Some((0..workers::ALL.len()).find(|&kind| is_running(kind))?);
+            log::debug!("process {} is {}", php.pid, workers::ALL[worker.kind?].name);
+        }
+        context.decoder.requests.add_worker(php.pid);
+        if engine.has(Engine::JIT) && engine.has(Engine::INSPECTED) {
+            self.give_up(php.pid, "code from the JIT can't be watched; set opcache.jit_buffer_size=0", context);
+            return None;
+        }
+        context.tracker.engines.replace(php.pid, Engine { job_watches: php.pid.into(), ..engine });
+        self.workers.insert(php.pid, worker);
+        Some(())
+    }
+
+    /// Looks for functions that a worker has loaded since the last time.
+    fn refresh(&mut self, pid: u32, context: &mut Context) -> Option<()> {
+        let engine = context.tracker.engines.get(pid)?;
+        let worker = self.workers.get_mut(&pid)?;
+        let jobs = worker.known.jobs().count();
+        if worker.search(&context.decoder.namer.marks, &engine) {
+            // A class is loaded as it is first used.
+            context.decoder.losses.add(Loss::Uncounted, (jobs > 0 && worker.known.jobs().count() > jobs).into());
+            self.watch(pid, context);
+        }
+        Some(())
+    }
+
+    /// Says whether any watchpoint has moved; `None` if the worker has been given up.
+    fn watch(&mut self, pid: u32, context: &mut Context) -> Option<bool> {
+        let worker = self.workers.get_mut(&pid)?;
+        if let Some(ptracer) = self.ptracer.as_ref().filter(|_| worker.known.site.is_some()) {
+            self.holds.end(pid, ptracer.handle());
+        }
+        match worker.watch(&self.programs) {
+            Ok(true) => {
+                context.decoder.losses.add(Loss::Uncounted, worker.known.may_miss_calls().into());
+                self.enter_accepting_call(pid);
+                Some(true)
+            }
+            Ok(false) => Some(false),
+            Err(_) if !process::exists(pid) => None,
+            Err(error) => {
+                self.give_up(pid, &error.to_string(), context);
+                None
+            }
+        }
+    }
+
+    /// An idle worker is in the function that accepts jobs, and its next job begins as that returns.
+    fn enter_accepting_call(&mut self, pid: u32) -> Option<()> {
+        const ONLY_IF_NEW: u64 = 1;
+        let worker = self.workers.get(&pid)?;
+        let accepting = worker.known.jobs().find(|function| function.role == Role::Accept)?;
+        let (frame, caller) = worker.frame_of(accepting.address)?;
+        let call = OpenCall { frame, name: marked(0, accepting.mark as u32), start: 1, epoch: 0 };
+        self.open_calls.insert(Plain(CallKey { caller, tid: worker.tid.into() }), Plain(call), ONLY_IF_NEW).ok()
+    }
+
+    fn give_up(&mut self, pid: u32, reason: &str, context: &mut Context) {
+        self.given_up.insert(pid);
+        if let Some(worker) = self.workers.remove(&pid) {
+            context.decoder.requests.drop_jobs(worker.tid);
+        }
+        let is_watched = |engine: &Engine| engine.job_watches == u64::from(pid);
+        let holders =
+            context.tracker.engines.change(|engine| is_watched(&engine).then_some(Engine { job_watches: 0, ..engine }));
+        self.given_up.extend(holders);
+        context.decoder.losses.add(Loss::Uncounted, 1);
+        if self.reasons.insert(reason.to_owned()) {
+            log::warn!("the jobs of process {pid} get totals and no count: {reason}");
+        }
+    }
+}
+
+fn is_script(member: &TargetProcess) -> bool {
+    member.php.binary.sapi == "cli" && !member.serves_requests()
+}
+
+/// Whether a process has loaded any worker's function for jobs.
+pub fn is_known_worker(member: &TargetProcess, tracker: &ProcessTracker) -> bool {
+    let engine = tracker.engines.ready(member.php.pid);
+    let worker = engine.and_then(|engine| Worker::of(&member.php, member.php.pid, &engine, true));
+    let marks = Marks::new(&JobRules::default());
+    worker.is_some_and(|worker| marks.functions.iter().any(|one| one.worker.is_some() && worker.find(one).is_some()))
+}

@@ -1,0 +1,140 @@
+//! The columns of costs that routes, single requests and owners share.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use strum::VariantArray;
+
+use super::io::mean_count;
+use crate::analysis::traffic::{CallTotals, FullPool};
+use crate::model::words::count;
+use crate::model::{CallClass, CallTotal, Metric, Time, Unit, Weight};
+
+/// A cost drawn from fewer samples has a standard error of over 20%, and is marked.
+pub const FEW_SAMPLES: u64 = 25;
+
+pub struct CostColumns {
+    metrics: Vec<Metric>,
+    classes: Vec<CallClass>,
+}
+
+impl CostColumns {
+    /// For these metrics, and for each class of call that `is_made`.
+    pub fn new(metrics: &BTreeSet<Metric>, is_made: impl Fn(CallClass) -> bool) -> Self {
+        // Wall time needs no column where its two parts have theirs.
+        let is_split = metrics.contains(&Metric::Cpu) || metrics.contains(&Metric::Wait);
+        let has_column = |&metric: &Metric| metric != Metric::Io && !(is_split && metric == Metric::Wall);
+        Self {
+            metrics: metrics.iter().copied().filter(has_column).collect(),
+            classes: CallClass::VARIANTS.iter().copied().filter(|&class| is_made(class)).collect(),
+        }
+    }
+
+    pub fn has_calls(&self) -> bool {
+        !self.classes.is_empty()
+    }
+
+    pub fn header(&self) -> Vec<&'static str> {
+        self.metrics.iter().map(|metric| metric.title()).chain(self.classes.iter().map(|class| class.title())).collect()
+    }
+
+    /// Each is the mean of `requests`.
+    pub fn cells(
+        &self,
+        cost: impl Fn(Metric) -> Weight,
+        calls: impl Fn(CallClass) -> CallTotal,
+        requests: u64,
+    ) -> Vec<String> {
+        let requests = requests.max(1);
+        let cell = |&metric: &Metric| {
+            let total = cost(metric);
+            let mark = doubt(metric, total);
+            match metric.unit() {
+                Unit::Count if requests > 1 => format!("{mark}{:.2}", total.value as f64 / requests as f64),
+                unit => format!("{mark}{}", unit.human(total.value / requests)),
+            }
+        };
+        self.metrics
+            .iter()
+            .map(cell)
+            .chain(self.classes.iter().map(|&class| calls_cell(calls(class), requests)))
+            .collect()
+    }
+}
+
+/// The mark of a figure that is drawn from few samples.
+pub fn doubt(metric: Metric, total: Weight) -> &'static str {
+    if metric.is_sampled() && total.count < FEW_SAMPLES { "?" } else { "" }
+}
+
+/// "101 in 12.3 ms"
+fn calls_cell(calls: CallTotal, requests: u64) -> String {
+    let count = mean_count(calls.count as f64 / requests as f64);
+    let time = Unit::Nanoseconds.human(calls.time / requests);
+    match calls {
+        CallTotal { has_uncounted: true, count: 0, .. } => format!("~{time}"),
+        CallTotal { has_uncounted: true, .. } => format!("≥{count} in ~{time}"),
+        CallTotal { count: 0, time: 0, .. } => count,
+        _ => format!("{count} in {time}"),
+    }
+}
+
+/// The `total` and the `samples` of each metric but the calls, and whatever `more` adds for a total.
+pub fn costs_data(
+    metrics: &BTreeSet<Metric>,
+    cost: impl Fn(Metric) -> Weight,
+    more: impl Fn(&mut Value, u64),
+) -> Value {
+    let costs = metrics.iter().filter(|&&metric| metric != Metric::Io).map(|&metric| {
+        let weight = cost(metric);
+        let total = metric.unit().printed(weight.value);
+        let mut data = json!({ "total": total, "samples": weight.count });
+        more(&mut data, total);
+        (metric.to_string(), data)
+    });
+    Value::Object(costs.collect())
+}
+
+/// Adds `queries` and the like as counts, and `queries_time` and the like. Each is null unless calls were recorded.
+pub fn add_call_counts(data: &mut Value, metrics: &BTreeSet<Metric>, calls: impl Fn(CallClass) -> CallTotal) {
+    for &class in CallClass::VARIANTS {
+        let calls = metrics.contains(&Metric::Io).then(|| calls(class));
+        data[class.to_string()] = json!(calls.filter(|calls| !calls.has_uncounted).map(|calls| calls.count));
+        data[format!("{class}_time")] = json!(calls.map(|calls| Unit::Nanoseconds.printed(calls.time)));
+    }
+}
+
+pub fn is_made<'a>(totals: impl IntoIterator<Item = &'a CallTotals>, class: CallClass) -> bool {
+    totals.into_iter().any(|totals| totals.of(class) != CallTotal::default())
+}
+
+/// "14:02:03.250", in UTC as the heading's time is.
+pub fn time_of_day(time: Time) -> String {
+    let timestamp = i64::try_from(time.0).ok().and_then(|time| jiff::Timestamp::from_microsecond(time).ok());
+    timestamp.map_or_else(|| "-".to_owned(), |timestamp| timestamp.strftime("%T%.3f").to_string())
+}
+
+pub fn full_pool_note(full: &FullPool) -> String {
+    let human = |time: std::time::Duration| Unit::Nanoseconds.human(time.as_nanos().try_into().unwrap_or(u64::MAX));
+    let place = if full.container.is_empty() { String::new() } else { format!(" in container {}", full.container) };
+    format!(
+        "Pool {}{place} had no free worker for {} in all, with {} busy; at the longest for {}, from {} UTC.\n\
+         A request that came then waited in the listen queue, and that wait is in no figure here.",
+        full.pool,
+        human(full.time),
+        count(full.workers.into(), "worker"),
+        human(full.longest_time()),
+        time_of_day(full.longest.0),
+    )
+}
+
+pub fn full_pool_data(full: &FullPool) -> Value {
+    json!({
+        "pool": &*full.pool,
+        "container": Some(&*full.container).filter(|container| !container.is_empty()),
+        "workers": full.workers,
+        "time": full.time.as_micros() as u64,
+        "longest": full.longest_time().as_micros() as u64,
+        "longest_start": full.longest.0.0,
+    })
+}

@@ -1,0 +1,98 @@
+//! `--view slowest`: single requests, the longest first.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::costs::{
+    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, is_made, time_of_day,
+};
+use super::requests::NO_REQUESTS;
+use crate::analysis::route::fold_ids;
+use crate::analysis::traffic::{SingleRequest, Traffic};
+use crate::model::{Profile, Unit};
+use crate::render::json::JsonObject;
+use crate::render::sheet::{Sheet, Table};
+use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+
+pub const TITLE: &str = "Slowest requests";
+
+/// `format` is text or JSON.
+pub fn write(
+    traffic: &Traffic,
+    format: Format,
+    profile: &Profile,
+    options: &RenderOptions,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let title = heading::title_of(TITLE, &profile.summary);
+    if format != Format::Json {
+        let sheet = sheet(traffic, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS));
+        return sheet.write_titled(&title, profile, options.brief.is_some(), out);
+    }
+    let mut object = JsonObject::of_view(View::Slowest, &title, profile, out)?;
+    object.field("notes", notes(traffic))?;
+    object.rows("requests", traffic.slowest.iter().map(|request| data(request, traffic)))?;
+    object.rows("no_free_worker", traffic.full_pools.iter().map(full_pool_data))?;
+    object.end()
+}
+
+pub fn sheet(traffic: &Traffic, limit: usize) -> Sheet {
+    let shown = &traffic.slowest[..limit.min(traffic.slowest.len())];
+    let columns = CostColumns::new(&traffic.metrics, |class| is_made(shown.iter().map(|one| &one.calls), class));
+    let row = |request: &SingleRequest| {
+        let costs = columns.cells(|metric| request.cost(metric), |class| request.calls.of(class), 1);
+        let start = [request.id.to_string(), time_of_day(request.start), length(request), request.outcome.to_string()];
+        [&start[..], &costs, &[name(request)]].concat()
+    };
+    let header = [&["Id", "Start, UTC", "Length", "Status"][..], &columns.header(), &["Request"]].concat();
+    Sheet { notes: notes(traffic), tables: vec![Table { header, rows: shown.iter().map(row).collect() }] }
+}
+
+fn notes(traffic: &Traffic) -> Vec<String> {
+    if traffic.slowest.is_empty() {
+        return vec![NO_REQUESTS.to_owned()];
+    }
+    let mut notes = vec![
+        "`--view waterfall --request ID` shows one of these in time order, and `--request ID` narrows any other report.".to_owned(),
+        format!("Lengths and calls are measured. Costs are estimates from samples; ? marks a cost with under {FEW_SAMPLES}."),
+    ];
+    if traffic.slowest.iter().any(|request| !request.is_whole) {
+        notes.push("A request that wasn't seen from start to end has a lower bound (≥), and no status.".to_owned());
+    }
+    notes.extend(traffic.full_pools.iter().map(full_pool_note));
+    notes
+}
+
+pub fn length(request: &SingleRequest) -> String {
+    let length = Unit::Nanoseconds.human(request.length.as_nanos().try_into().unwrap_or(u64::MAX));
+    if request.is_whole { length } else { format!("≥{length}") }
+}
+
+/// "GET /products/{slug}  (/products/red-shoe)"
+pub fn name(request: &SingleRequest) -> String {
+    let name = format!("{} {}", request.method, request.route);
+    let path = fold_ids(&request.url);
+    let name = name.trim_start();
+    if *request.route.name == path { name.to_owned() } else { format!("{name}  ({path})") }
+}
+
+pub fn data(request: &SingleRequest, traffic: &Traffic) -> Value {
+    let mut data = json!({
+        "id": request.id.to_string(),
+        "start": request.start.0,
+        "length": request.length.as_micros() as u64,
+        "seen_whole": request.is_whole,
+        "method": Some(&*request.method).filter(|method| !method.is_empty()),
+        "route": &*request.route.name,
+        "host": Some(&*request.route.host).filter(|host| !host.is_empty()),
+        "path": fold_ids(&request.url),
+        "status": request.outcome.status,
+        "failure": request.outcome.failure.map(|failure| failure.to_string()),
+        "pid": request.pid,
+        "peak_heap": Some(request.peak).filter(|&peak| peak > 0),
+        "costs": costs_data(&traffic.metrics, |metric| request.cost(metric), |_, _| {}),
+    });
+    add_call_counts(&mut data, &traffic.metrics, |class| request.calls.of(class));
+    data
+}

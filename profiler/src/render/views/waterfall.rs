@@ -1,0 +1,165 @@
+//! `--view waterfall`: one request in time order.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::costs::time_of_day;
+use super::io::{place_of, shortened};
+use super::slowest;
+use crate::analysis::traffic::Traffic;
+use crate::analysis::waterfall::{Step, StepKind};
+use crate::model::words::count;
+use crate::model::{CallKind, Dictionary, Metric, Profile, Unit};
+use crate::render::json::JsonObject;
+use crate::render::sheet::{Sheet, Table};
+use crate::render::{Format, RenderOptions, View, heading};
+
+const TITLE: &str = "One request";
+const DEFAULT_STEPS: usize = 60;
+const BAR_WIDTH: u64 = 24;
+const TEXT_WIDTH: usize = 120;
+/// Text leaves out a gap between calls that has no sample and is under one part in this many of the request.
+const SHORT_GAP: u64 = 100;
+
+pub struct WaterfallView<'a> {
+    /// It has the one request.
+    pub traffic: &'a Traffic,
+    pub steps: &'a [Step],
+    pub names: &'a Dictionary,
+}
+
+impl WaterfallView<'_> {
+    /// `format` is text or JSON.
+    pub fn write(
+        &self,
+        format: Format,
+        profile: &Profile,
+        options: &RenderOptions,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let title = heading::title_of(TITLE, &profile.summary);
+        if format != Format::Json {
+            return self.sheet(options.limit.unwrap_or(DEFAULT_STEPS)).write_titled(
+                &title,
+                profile,
+                options.brief.is_some(),
+                out,
+            );
+        }
+        let mut object = JsonObject::of_view(View::Waterfall, &title, profile, out)?;
+        object.field("request", self.traffic.slowest.first().map(|request| slowest::data(request, self.traffic)))?;
+        object.field("notes", self.notes())?;
+        object.rows("steps", self.steps.iter().map(|step| self.step_data(step)))?;
+        object.end()
+    }
+
+    /// The `limit` longest steps have rows of their own.
+    fn sheet(&self, limit: usize) -> Sheet {
+        let end = self.steps.iter().map(|step| step.span.end).max().unwrap_or(0).max(1);
+        let is_slight = |step: &&Step| step.kind == StepKind::Php && step.samples == 0 && step.length < end / SHORT_GAP;
+        let steps: Vec<_> = self.steps.iter().filter(|step| !is_slight(step)).collect();
+        let mut lengths: Vec<_> = steps.iter().map(|step| step.length).collect();
+        lengths.sort_unstable();
+        let is_short = |step: &Step| {
+            step.kind != StepKind::Response
+                && lengths.iter().rev().nth(limit).is_some_and(|&longest| step.length <= longest)
+        };
+        let mut rows = Vec::new();
+        for run in steps.chunk_by(|a, b| is_short(a) && is_short(b)) {
+            let [first, ..] = run else { continue };
+            let length = run.iter().map(|step| step.length).sum();
+            let last = run.iter().map(|step| step.span.end).max().unwrap_or(0);
+            let figures =
+                |text| vec![human(first.span.start), human(length), bar(first, last, end, run.len() > 1), text];
+            if run.len() > 1 {
+                rows.push(figures(format!("[{}]", count(run.len() as u64, "short step"))));
+                continue;
+            }
+            rows.push(figures(describe(first)));
+            let caller = self.caller(first).map(|caller| format!("  from {caller}"));
+            rows.extend(caller.map(|caller| vec![String::new(), String::new(), String::new(), caller]));
+        }
+        Sheet { notes: self.notes(), tables: vec![Table { header: vec!["Start", "Length", "When", "Step"], rows }] }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let subject = self.traffic.slowest.first().map(|request| {
+            let status =
+                Some(request.outcome.to_string()).filter(|status| status != "-").map(|status| format!(", {status}"));
+            let length = slowest::length(request);
+            format!(
+                "{}: {length} from {} UTC{}",
+                slowest::name(request),
+                time_of_day(request.start),
+                status.unwrap_or_default()
+            )
+        });
+        let method = match self.traffic.metrics.contains(&Metric::Io) {
+            true => {
+                "Calls and the time between them are measured. What PHP did in that time is an estimate from samples."
+            }
+            false => {
+                "What PHP did is an estimate from samples. Record with `-e wall` to see its queries and its waits."
+            }
+        };
+        subject.into_iter().chain([method.to_owned()]).collect()
+    }
+
+    /// Unless the step's own text says as much.
+    fn caller(&self, step: &Step) -> Option<String> {
+        let site = step.caller?;
+        let frame = &self.names.frames[site.frame];
+        (frame.name != step.text).then(|| place_of(&frame.name, &frame.file, site.line))
+    }
+
+    fn step_data(&self, step: &Step) -> Value {
+        let caller = step.caller.map(|site| {
+            let frame = &self.names.frames[site.frame];
+            let file = Some(&*frame.file).filter(|file| !file.is_empty());
+            json!({ "function": &*frame.name, "file": file, "line": Some(site.line).filter(|&line| line != 0) })
+        });
+        let is_call = matches!(step.kind, StepKind::Call(_));
+        json!({
+            "start": step.span.start,
+            "end": step.span.end,
+            "length": step.length,
+            "kind": step.kind.to_string(),
+            "count": step.count,
+            "text": Some(&*step.text).filter(|text| !text.is_empty()),
+            "peer": is_call.then_some(&*step.peer),
+            "caller": caller,
+            "samples": (!is_call).then_some(step.samples),
+        })
+    }
+}
+
+fn human(microseconds: u64) -> String {
+    Unit::Nanoseconds.human(microseconds.saturating_mul(1000))
+}
+
+fn describe(step: &Step) -> String {
+    let text = shortened(&step.text, TEXT_WIDTH);
+    let times = if step.count > 1 { format!("×{} ", step.count) } else { String::new() };
+    match step.kind {
+        StepKind::Call(_) if step.count == 0 => format!("more of {text}"),
+        StepKind::Call(CallKind::Other) if step.text != step.peer => format!("{times}{text} at {}", step.peer),
+        StepKind::Call(kind @ (CallKind::Redis | CallKind::Memcached)) => format!("{times}{} {text}", kind.title()),
+        StepKind::Call(_) => format!("{times}{text}"),
+        StepKind::Php | StepKind::Wait => {
+            let what = if step.count > 1 { "PHP between those calls" } else { "PHP" };
+            if text.is_empty() { what.to_owned() } else { format!("{what}, in {text}") }
+        }
+        StepKind::Response => "[the client has its response]".to_owned(),
+        StepKind::Unseen => "[before the capture]".to_owned(),
+    }
+}
+
+/// From the step's start to `last`, on a scale that ends at `end`. It is shaded where other steps share that time.
+fn bar(step: &Step, last: u64, end: u64, is_several: bool) -> String {
+    let column = |time: u64| (u128::from(time) * u128::from(BAR_WIDTH) / u128::from(end)) as u64;
+    let from = column(step.span.start).min(BAR_WIDTH - 1);
+    let filled = from..column(last).max(from + 1);
+    let mark = if is_several || step.count > 1 { '░' } else { '█' };
+    (0..BAR_WIDTH).map(|at| if filled.contains(&at) { mark } else { '·' }).collect()
+}

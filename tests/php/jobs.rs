@@ -1,0 +1,101 @@
+//! Jobs, whose watchpoints are on what each version's VM reads, and hosts that keep a script running.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::common::Mode;
+use super::features::{Feature, needs};
+use crate::io::expected::number;
+use crate::requests::{route, stop_after};
+use crate::routes::site::tally;
+use crate::routes::workers::counts;
+use crate::support::{Capture, Php, Process, Profile, Scratch, assert_has, command, run};
+
+/// Holds a capture of `jobs.php` against what the script has timed. `least` is in microseconds.
+#[track_caller]
+fn assert_counted(php: &Php, kind: &str, flags: &str, least: &[(&str, f64)]) -> Profile {
+    let profile = Profile::of(&format!("-v -F 999 {flags}"), php.script_words(&format!("builds/jobs.php {kind}")));
+    let timed: BTreeMap<String, Vec<f64>> = serde_json::from_str(&profile.run.stdout).unwrap();
+    let report = profile.json("--view requests");
+    let errors = |name: &str, count| if name.contains("Charge") { count } else { 0 };
+    let expected = timed.iter().map(|(name, calls)| (&**name, [calls.len() as u64, errors(name, calls.len() as u64)]));
+    assert_eq!(counts(&report), expected.collect(), "{}", profile.run.stderr);
+
+    let slowest = profile.json("--view slowest");
+    let mut requests: Vec<_> = slowest["requests"].as_array().unwrap().iter().collect();
+    requests.sort_by_key(|request| request["start"].as_u64());
+    for &(name, least) in least {
+        let own = requests.iter().filter(|request| request["route"] == name);
+        for (request, most) in own.zip(&timed[name]) {
+            assert!((least - 1.0..=most + 1.0).contains(&number(&request["length"])), "{request:#} in {most}");
+        }
+    }
+    profile
+}
+
+#[test]
+fn each_outermost_call_of_a_function_is_counted_and_timed() {
+    for (_, php) in Mode::interpreted(&needs(&[])) {
+        let flags = r"--request-function App\Jobs\small --request-function app\jobs\BIG";
+        assert_counted(&php, "functions", flags, &[(r"App\Jobs\small", 300.0), (r"App\Jobs\big", 5000.0)]);
+    }
+}
+
+#[test]
+fn a_pattern_has_a_row_for_each_job() {
+    for (_, php) in Mode::interpreted(&needs(&[])) {
+        let least = [(r"App\Jobs\Mail::handle", 300.0), (r"App\Jobs\Resize::handle", 5000.0)];
+        assert_counted(&php, "classes", r"-e wall --request-function App\Jobs\*::handle", &least);
+    }
+}
+
+#[test]
+fn a_job_is_named_by_an_argument() {
+    let flags = r"--request-function App\Jobs\serve --request-name $request->server[REQUEST_URI] --request-name $2";
+    assert_counted(&needs(&[]), "named", flags, &[("/user/{n}", 300.0)]);
+}
+
+#[test]
+fn jobs_that_overlap_in_fibers_are_counted_and_timed() {
+    let name = r"App\Jobs\suspended";
+    assert_counted(&needs(&[Feature::Fibers]), "fibers", &format!("--request-function {name}"), &[(name, 5600.0)]);
+}
+
+#[test]
+fn under_the_jit_jobs_have_totals_and_no_count() {
+    let php = needs(&[Feature::Jit]).jit("function");
+    let profile =
+        Profile::of(r"-F 1999 --request-function App\Jobs\small", php.script_words("builds/jobs.php functions"));
+    assert_has(&profile.run.stderr, "get totals and no count");
+    let report = profile.json("--view requests");
+    let row = &report["not_seen_whole"][0];
+    assert_eq!(
+        [&report["routes"], &row["route"], &row["count"]],
+        [&json!([]), &json!(r"App\Jobs\small"), &json!(null)]
+    );
+    assert!(number(&row["costs"]["cpu"]["total"]) > 0.0, "{report:#}");
+}
+
+#[test]
+fn a_host_that_keeps_its_script_running_has_each_request() {
+    let php = needs(&[Feature::Embed, Feature::Zts]);
+    let files = Scratch::default();
+    let includes = ["", "main", "Zend", "TSRM"].map(|dir| format!("-I{}", php.path("include").join(dir).display()));
+    let mut gcc = command(["gcc", "-O1", "-D_GNU_SOURCE", "-pthread", "-o"]);
+    run(gcc.arg(files.path("host")).args(includes).arg(php.script("builds/worker_host.c")).arg(php.path("libphp.so")))
+        .ok();
+    let mut host = command([files.path("host"), php.script("builds/kept_worker.php")]);
+    let mut host = Process::spawn(host.env("LD_LIBRARY_PATH", php.path("")));
+    host.wait_for_output("waiting");
+
+    let capture = Capture::start(&format!("-v -e wall -F 999 -p {}", host.pid()));
+    host.send(&"/slow\n/user/7\n/broken\n".repeat(5));
+    let profile = stop_after(capture, 15);
+    let report = profile.json("--view requests");
+    let expected = json!({"GET /slow": {"200": 5}, "GET /user/{n}": {"200": 5}, "GET /broken": {"500": 5}});
+    assert_eq!([&json!(tally(&report, "statuses")), &report["not_seen_whole"]], [&expected, &json!([])]);
+    assert!(number(&route(&report, "/slow")["p50"]) >= 29_700.0, "{report:#}");
+    // Between requests it is idle.
+    assert!(profile.folded.ending("frankenphp_handle_request;[wait: other]").is_empty(), "{}", profile.folded);
+}

@@ -1,0 +1,7 @@
+<?php
+namespace App\Jobs;
+
+class Charge
+{
+    function handle() { throw new \RuntimeException; }
+}

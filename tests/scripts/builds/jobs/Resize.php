@@ -1,0 +1,7 @@
+<?php
+namespace App\Jobs;
+
+class Resize
+{
+    function handle() { usleep(5000); }
+}

@@ -1,0 +1,7 @@
+<?php
+namespace App\Jobs;
+
+class Resize implements \Illuminate\Contracts\Queue\ShouldQueue
+{
+    public function handle() { usleep(20000); }
+}
