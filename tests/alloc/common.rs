@@ -76,10 +76,12 @@ pub fn has_probes(pid: u32) -> bool {
 }
 
 pub fn is_ptraced(pid: u32) -> bool {
-    procfs::process::Process::new(pid as i32).unwrap().status().unwrap().tracerpid != 0
+    procfs::process::Process::new(pid as i32)
+        .and_then(|process| process.status())
+        .is_ok_and(|status| status.tracerpid != 0)
 }
 
-/// The letter that `ps` shows.
+/// The letter that `ps` shows. One that has been reaped counts as a zombie.
 pub fn state(pid: u32) -> char {
-    procfs::process::Process::new(pid as i32).unwrap().stat().unwrap().state
+    procfs::process::Process::new(pid as i32).and_then(|process| process.stat()).map_or('Z', |stat| stat.state)
 }

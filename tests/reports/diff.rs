@@ -213,7 +213,7 @@ fn word(number: u32) -> String {
 
 #[test]
 fn many_routes_with_a_rare_slow_request_raise_no_alarm() {
-    let site: Vec<_> = (0..150).map(|n| (format!("/{}", word(n)), 1 + n % 20, 10.0)).collect();
+    let site: Vec<_> = (0..150).map(|n| (format!("/{}.php", word(n)), 1 + n % 20, 10.0)).collect();
     let record = |seed| serve_varying(seed, &site, |cost, random| if random < 0.05 { 10.0 * cost } else { cost });
     for seed in 0..5 {
         let diff = json(&pair(record(seed).finish(), record(seed + 100).finish()), "");
@@ -232,7 +232,7 @@ fn routes_that_never_repeat_are_compared_as_one() {
     let scratch = pair(serve(1, &site(0, 10.0)), serve(2, &site(200, 10.0)));
     scratch.ok("diff a b --fail-above 10%");
     scratch.write("b", serve(2, &site(200, 15.0)));
-    scratch.refuses("diff a b --fail-above 10%", 3, "overall");
+    scratch.refuses("diff a b --fail-above 10%", 3, "in GET /{slug}");
 }
 
 #[test]
@@ -245,10 +245,10 @@ fn slugs_are_compared_with_those_of_their_own_kind() {
     };
     pair(serve(1, &site(0, 100, 10)), serve(2, &site(200, 30, 40))).ok("diff a b --fail-above 10%");
 
-    for posts in [3, 15] {
+    for (posts, place) in [(3, "overall"), (8, "overall"), (15, "in GET /blog/{slug}")] {
         let site =
             |first, cost| slugs("blog", first, posts, cost).chain(routes([("/health", 50, 1.0)])).collect::<Vec<_>>();
-        pair(serve(1, &site(0, 100.0)), serve(2, &site(200, 300.0))).refuses("diff a b --fail-above 10%", 3, "overall");
+        pair(serve(1, &site(0, 100.0)), serve(2, &site(200, 300.0))).refuses("diff a b --fail-above 10%", 3, place);
     }
 }
 

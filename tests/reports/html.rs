@@ -65,7 +65,7 @@ fn chromium_agrees_with_plain_sums_over_the_samples() {
     let mut samples = Vec::new();
     for _ in 0..4000 {
         let pid = random.within(10..13);
-        let url = format!("/p{}x", random.skewed(300));
+        let url = format!("/p{}x.php", random.skewed(300));
         let metric = random.within(0..2);
         let names: Vec<_> = (0..random.within(1..9)).map(|_| &functions[random.skewed(functions.len())]).collect();
         let stack: Vec<_> = names.iter().map(|name| function(name, "/app.php", random.within(1..9) as u64)).collect();
@@ -105,7 +105,7 @@ fn every_control_works_at_100_000_stacks() {
     let mut recording = Recording::new();
     for n in 0..300_000 {
         if n % 20 == 0 {
-            recording.request(random.within(10..42) as u64, "www", format!("/p{}x", random.skewed(500)));
+            recording.request(random.within(10..42) as u64, "www", format!("/p{}x.php", random.skewed(500)));
         }
         let stack = stacks.get(n).unwrap_or_else(|| &stacks[random.skewed(stacks.len())]);
         let sites: Vec<Site<'_>> = stack.iter().map(|&f| function(&functions[f], "/app.php", f as u64 + 1)).collect();

@@ -37,11 +37,11 @@ fn data(scratch: &Scratch, line: &str) -> Value {
 #[test]
 fn each_route_has_its_count_lengths_costs_and_hottest_path() {
     let text = scratch().ok("report site.pbpf --view requests");
-    assert_has(&text, "Counts, lengths and peak heap are measured. Costs and paths are estimates");
+    assert_has(&text, "Counts, lengths, statuses and peak heap are measured. Costs and paths are estimates");
     assert_has(&text, "20 120.3 ms 209.9 ms 20.0 ms 105.0 ms 20.0 MiB GET /order/{n}");
     assert_has(&text, "40 0 µs 10.0 ms ?5.0 ms ?0 µs 1.0 MiB POST /order/{n}");
     assert_has(&text, "Not seen whole, with costs in all ≥1 ≥3.00 s ?0 µs 3.00 s /export");
-    assert_has(&text, "84% GET /order/{n}: /app/index.php > Db::query > fread > [wait: network]");
+    assert_has(&text, "84% GET /order/{n}: Db::query > fread > [wait: network]");
 
     let report = data(&scratch(), "report site.pbpf --view requests --url /order/1$");
     assert_has(&scratch().ok("report site.pbpf --view requests --url /order/1$"), "?100% POST /order/{n}:");
@@ -65,7 +65,7 @@ fn routes_are_bounded_and_the_rest_are_one_row() {
     let scratch = Scratch::new();
     let mut recording = Recording::new();
     for n in 0..2500 {
-        recording.request(10, "www", format!("/slug{n}")).samples(1, &RENDER).served("GET", 1);
+        recording.request(10, "www", format!("/page{n}.php")).samples(1, &RENDER).served("GET", 1);
     }
     scratch.write("many.pbpf", recording.finish());
     let text = scratch.ok("report many.pbpf --view requests --limit 3");
@@ -140,7 +140,7 @@ fn a_busy_host_is_not_taken_for_slow_code() {
     let scratch = Scratch::new();
     scratch.write("busy.pbpf", queued(60));
     scratch.write("calm.pbpf", queued(10));
-    assert_has(&scratch.ok("report busy.pbpf --view requests"), "100% GET /: /app/index.php > render");
+    assert_has(&scratch.ok("report busy.pbpf --view requests"), "100% GET /: render");
     assert_has(&scratch.ok("diff busy.pbpf calm.pbpf"), "Waiting for a CPU took 60% of the time before and 20% after");
     assert!(!scratch.ok("diff busy.pbpf calm.pbpf --metric cpu").contains("Waiting for a CPU"));
 }

@@ -34,7 +34,8 @@ fn laravel_has_its_patterns() {
     assert_eq!(hashing.with("[application]").with("[url /products/{slug}]").total(), hashing.total(), "{hashing}");
     assert!(number(&owner(&profile.json("--view owners"), "framework", "Laravel")["total"]) > 0.0);
     assert_has(&text(&profile, "--view requests"), r"GET /products/{slug}: App\Shop::product > password_hash");
-    let diff = run(phpbpf("diff --view requests").args([&sparse, &profile].map(|one| one.files.path("out.pbpf")))).ok();
+    let again = site.assert_routes("-F 999 --count-requests", &visits);
+    let diff = run(phpbpf("diff --view requests").args([&profile, &again].map(|one| one.files.path("out.pbpf")))).ok();
     assert!(diff.contains("GET /products/{slug}") && !diff.contains("red-shoe"), "{diff}");
 }
 

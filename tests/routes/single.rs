@@ -1,5 +1,6 @@
 //! Statuses, deaths, single requests and busy pools, with no framework.
 
+use std::os::unix::fs::MetadataExt;
 use std::thread;
 
 use serde_json::{Value, json};
@@ -33,7 +34,7 @@ fn the_slowest_requests_come_first_and_an_id_narrows_any_report() {
     let files = copy_of("plain");
     let site = Site::start(&files.path("app"), "");
     let capture = Capture::start(&format!("-e wall -F 999 -p {}", site.fpm.pid()));
-    ["GET /fine", "GET /sleep", "POST /timeout"].into_iter().for_each(|request| site.send(request));
+    ["GET /user/7/ann@shop.example", "GET /sleep", "POST /timeout"].into_iter().for_each(|request| site.send(request));
     let profile = stop_after(capture, 3);
 
     let report = profile.json("--view slowest");
@@ -42,6 +43,10 @@ fn the_slowest_requests_come_first_and_an_id_narrows_any_report() {
     assert!(lengths.len() == 3 && lengths.is_sorted_by(|a, b| a >= b), "{report:#}");
     let facts = ["method", "status", "failure", "queries"].map(|field| &find("/timeout")[field]);
     assert_eq!(facts, [&json!("POST"), &json!(500), &json!("timeout"), &json!(0)]);
+
+    assert_eq!(find("/user/{n}/{email}")["path"], "/user/7/{email}");
+    run(phpbpf("report out.pbpf --view slowest -o slowest.txt").current_dir(profile.files.dir())).ok();
+    assert_eq!(profile.files.path("slowest.txt").metadata().unwrap().mode() & 0o777, 0o600);
 
     let only = format!("--request {}", find("/sleep")["id"].as_str().unwrap());
     assert_eq!(tally(&profile.json(&format!("--view requests {only}")), "statuses").len(), 1);

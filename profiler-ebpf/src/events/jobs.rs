@@ -101,12 +101,19 @@ extern "C" fn begin_hit() -> u64 {
 #[inline(always)]
 fn is_new_job(caller: u64) -> bool {
     let frame = word(at(caller, FRAME_CALL));
-    work().map(|work| work.begin_at(frame));
+    begin_at(frame);
     stack::walk_one(SAMPLE_SLOT);
     let Some(name) = work().filter(|work| work.job.frame != 0).map(|work| work.job.name) else { return false };
-    work().map(|work| work.begin_at(caller));
+    begin_at(caller);
     stack::walk(SAMPLE_SLOT);
     work().filter(|work| work.job.frame == 0).map(|work| work.job = MarkedFrame { name, frame, caller }).is_some()
+}
+
+#[inline(always)]
+fn begin_at(frame: u64) {
+    if let Some(work) = work() {
+        work.begin_at(frame);
+    }
 }
 
 /// Of the slot's job.

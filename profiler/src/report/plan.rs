@@ -130,7 +130,9 @@ impl Plan {
             )));
         }
         if view.needs_alloc_trace() && !metric.needs_alloc_trace() {
-            return Err(UsageError(format!("--view {view} is about memory, not {metric}; use `--metric live`")));
+            return Err(UsageError(format!(
+                "--view {view} is about memory, not {metric}; record with `-e alloc`, and use `--metric live`"
+            )));
         }
         if view.is_of_requests() && (metric.needs_alloc_trace() || metric == Metric::Accesses) {
             return Err(UsageError(format!("--view {view} is about time, not {metric}; use `--group-by url`")));
@@ -168,7 +170,13 @@ impl Plan {
 
     /// That of an output's file.
     pub(super) fn mode(&self, format: Format, is_of_snapshot: bool) -> u32 {
-        if format.holds_paths(is_of_snapshot) || self.query.values { file::PRIVATE } else { file::PUBLIC }
+        let lists_requests = matches!(format, Format::Text | Format::Json)
+            && matches!(self.options.view, View::Slowest | View::Waterfall);
+        if format.holds_paths(is_of_snapshot) || lists_requests || self.query.values {
+            file::PRIVATE
+        } else {
+            file::PUBLIC
+        }
     }
 
     /// The files that will be written; stdout is not one.

@@ -92,6 +92,6 @@ test('every figure follows the metric, range, process and URL', () =>
     samples = samples.filter(({ pid }) => pid === 11);
     await check(page, samples);
 
-    await choose(page, '#url', '/p0x ');
-    await check(page, samples.filter(({ url }) => url === '/p0x'));
+    await choose(page, '#url', '/p0x.php ');
+    await check(page, samples.filter(({ url }) => url === '/p0x.php'));
   }));

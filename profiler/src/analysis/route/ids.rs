@@ -28,7 +28,12 @@ pub fn fold_ids(url: &str) -> String {
         word if word.bytes().all(|byte| byte.is_ascii_digit()) => "{n}".to_owned(),
         word => word.to_owned(),
     };
-    WORDS.replace_all(&decoded(&mask_secrets(url)), fold).into_owned()
+    WORDS.replace_all(&without_secrets(url), fold).into_owned()
+}
+
+/// As a browser shows it, with placeholders for its secrets.
+pub fn without_secrets(url: &str) -> String {
+    decoded(&mask_secrets(url))
 }
 
 /// As a browser shows it. An escape stays if its character would change the path's meaning, or can't be printed.

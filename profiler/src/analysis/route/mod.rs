@@ -17,7 +17,7 @@ mod survey_tests;
 mod tests;
 
 pub use self::folding::Folding;
-pub use self::ids::fold_ids;
+pub use self::ids::{fold_ids, without_secrets};
 pub use self::pattern::RoutePattern;
 pub use self::random::{is_random_base64, is_word};
 pub use self::routes::{MAX_ROUTES, OTHER_ROUTES, Routes};

@@ -12,6 +12,9 @@ pub struct Sighting {
     pub stack: StackId,
 }
 
+/// What makes samples alike: the function that answers for them, and the kind of wait.
+type Activity = (Option<FrameId>, Option<FrameId>);
+
 /// Those of one gap. `around` are the stacks of the calls on both sides of it, and `whole` is the request's span.
 pub fn steps(gap: Span, all: &[Sighting], around: Option<[StackId; 2]>, whole: Span, names: &Dictionary) -> Vec<Step> {
     if gap.length() == 0 {
@@ -26,7 +29,7 @@ pub fn steps(gap: Span, all: &[Sighting], around: Option<[StackId; 2]>, whole: S
     };
     let mut cuts = vec![0];
     let mut first = 0;
-    for run in sightings.chunk_by(|a, b| activity(a.stack, names) == activity(b.stack, names)) {
+    for run in activities(sightings, names).chunk_by(Activity::eq) {
         let end = first + run.len();
         if run.len() > 1 && (Span { start: border(first), end: border(end) }).is_notable_in(whole) {
             cuts.extend([first, end]);
@@ -57,8 +60,18 @@ fn within(gap: Span, all: &[Sighting]) -> &[Sighting] {
     &later[..later.partition_point(|sighting| sighting.time <= gap.end)]
 }
 
-/// What makes samples alike: the function that answers for them, and the kind of wait.
-fn activity(stack: StackId, names: &Dictionary) -> (Option<FrameId>, Option<FrameId>) {
+/// A single odd sample takes its neighbours', so that it doesn't cut a long step into short ones.
+fn activities(sightings: &[Sighting], names: &Dictionary) -> Vec<Activity> {
+    let mut activities: Vec<_> = sightings.iter().map(|sighting| activity(sighting.stack, names)).collect();
+    for index in 2..activities.len() {
+        if activities[index - 2] == activities[index] {
+            activities[index - 1] = activities[index];
+        }
+    }
+    activities
+}
+
+fn activity(stack: StackId, names: &Dictionary) -> Activity {
     let stack = without_run_queue(stack, names);
     let wait = names.stacks.pop(stack).filter(|_| names.is_wait(stack)).map(|(_, leaf)| leaf.frame);
     (caller_of(stack, names).map(|site| site.frame), wait)

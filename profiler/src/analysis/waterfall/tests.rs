@@ -71,3 +71,14 @@ fn like_calls_from_different_places_do_not_hide_the_time_between_them() {
     let counts: Vec<_> = events.steps().iter().map(|step| (step.count, step.length)).collect();
     assert_eq!(counts, [(1, 100), (1, 8800), (1, 100)]);
 }
+
+#[test]
+fn an_odd_sample_does_not_split_a_step() {
+    let mut events = Events::default();
+    for tick in 1..=40 {
+        let function = if tick % 10 == 5 { "log /app/page.php" } else { "parse /app/page.php" };
+        events.add(Metric::Wall, tick * 1000, 1000, Frame::written(function));
+    }
+    let steps = events.steps();
+    assert_eq!(steps.iter().map(|step| (&*step.text, step.length)).collect::<Vec<_>>(), [("parse", 40_000)]);
+}

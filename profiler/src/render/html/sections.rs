@@ -34,8 +34,8 @@ impl PageSection {
 pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
     let traffic = requests.traffic;
     let routes = (!traffic.is_empty()).then(|| PageSection::plain(requests::TITLE, requests.sheet(ROUTES)));
-    let single =
-        (!traffic.slowest.is_empty()).then(|| PageSection::plain(slowest::TITLE, slowest::sheet(traffic, SLOWEST)));
+    let single = (!traffic.slowest.is_empty())
+        .then(|| PageSection::plain(slowest::TITLE, slowest::sheet(traffic, SLOWEST, slowest::route)));
     routes.into_iter().chain(single).collect()
 }
 

@@ -8,7 +8,7 @@ use super::costs::{
     CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, is_made, time_of_day,
 };
 use super::requests::NO_REQUESTS;
-use crate::analysis::route::fold_ids;
+use crate::analysis::route::without_secrets;
 use crate::analysis::traffic::{SingleRequest, Traffic};
 use crate::model::{Profile, Unit};
 use crate::render::json::JsonObject;
@@ -27,7 +27,7 @@ pub fn write(
 ) -> io::Result<()> {
     let title = heading::title_of(TITLE, &profile.summary);
     if format != Format::Json {
-        let sheet = sheet(traffic, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS));
+        let sheet = sheet(traffic, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS), route_and_path);
         return sheet.write_titled(&title, profile, options.brief.is_some(), out);
     }
     let mut object = JsonObject::of_view(View::Slowest, &title, profile, out)?;
@@ -37,7 +37,7 @@ pub fn write(
     object.end()
 }
 
-pub fn sheet(traffic: &Traffic, limit: usize) -> Sheet {
+pub fn sheet(traffic: &Traffic, limit: usize, name: fn(&SingleRequest) -> String) -> Sheet {
     let shown = &traffic.slowest[..limit.min(traffic.slowest.len())];
     let columns = CostColumns::new(&traffic.metrics, |class| is_made(shown.iter().map(|one| &one.calls), class));
     let row = |request: &SingleRequest| {
@@ -69,12 +69,16 @@ pub fn length(request: &SingleRequest) -> String {
     if request.is_whole { length } else { format!("≥{length}") }
 }
 
+/// "GET /products/{slug}"
+pub fn route(request: &SingleRequest) -> String {
+    format!("{} {}", request.method, request.route).trim_start().to_owned()
+}
+
 /// "GET /products/{slug}  (/products/red-shoe)"
-pub fn name(request: &SingleRequest) -> String {
-    let name = format!("{} {}", request.method, request.route);
-    let path = fold_ids(&request.url);
-    let name = name.trim_start();
-    if *request.route.name == path { name.to_owned() } else { format!("{name}  ({path})") }
+pub fn route_and_path(request: &SingleRequest) -> String {
+    let path = without_secrets(&request.url);
+    let is_news = path.starts_with('/') && path != *request.route.name;
+    if is_news { format!("{}  ({path})", route(request)) } else { route(request) }
 }
 
 pub fn data(request: &SingleRequest, traffic: &Traffic) -> Value {
@@ -86,7 +90,7 @@ pub fn data(request: &SingleRequest, traffic: &Traffic) -> Value {
         "method": Some(&*request.method).filter(|method| !method.is_empty()),
         "route": &*request.route.name,
         "host": Some(&*request.route.host).filter(|host| !host.is_empty()),
-        "path": fold_ids(&request.url),
+        "path": without_secrets(&request.url),
         "status": request.outcome.status,
         "failure": request.outcome.failure.map(|failure| failure.to_string()),
         "pid": request.pid,

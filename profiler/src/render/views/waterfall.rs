@@ -90,7 +90,7 @@ impl WaterfallView<'_> {
             let length = slowest::length(request);
             format!(
                 "{}: {length} from {} UTC{}",
-                slowest::name(request),
+                slowest::route_and_path(request),
                 time_of_day(request.start),
                 status.unwrap_or_default()
             )
@@ -148,7 +148,11 @@ fn describe(step: &Step) -> String {
         StepKind::Call(_) => format!("{times}{text}"),
         StepKind::Php | StepKind::Wait => {
             let what = if step.count > 1 { "PHP between those calls" } else { "PHP" };
-            if text.is_empty() { what.to_owned() } else { format!("{what}, in {text}") }
+            match step.samples {
+                _ if text.is_empty() => what.to_owned(),
+                1 => format!("{what}, seen once in {text}"),
+                _ => format!("{what}, in {text}"),
+            }
         }
         StepKind::Response => "[the client has its response]".to_owned(),
         StepKind::Unseen => "[before the capture]".to_owned(),

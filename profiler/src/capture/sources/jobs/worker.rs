@@ -132,7 +132,8 @@ impl Worker {
             while let Err(error) = self.add(watch, programs) {
                 // Old exits make room first. An end that is missed is found out later, and a start never is.
                 let unwanted = self.registers.iter().enumerate().filter(|(_, (old, _))| !wanted.contains(old));
-                let (index, _) = unwanted.min_by_key(|(_, ((program, _), _))| *program != Program::Exit).ok_or(error)?;
+                let (index, _) =
+                    unwanted.min_by_key(|(_, ((program, _), _))| *program != Program::Exit).ok_or(error)?;
                 self.registers.remove(index);
             }
         }
