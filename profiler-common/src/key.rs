@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::layout::*;
 use crate::values::*;
+use crate::words::up_to;
 
 /// How much of a name is compared. The rest is known only by the hash and the length.
 pub const MAX_NAME: usize = 32;
@@ -56,8 +57,7 @@ impl Key {
         let count = half(at(function, layout.function_variable_count), word);
         let names = word(at(function, layout.function_variables));
         let name = |number: u32| word(at(names, number * 8));
-        let mut numbers = (0..MAX_VARIABLES).take_while(|&number| number < count);
-        let found = numbers.find(|&number| word(at(name(number), STRING_HASH)) == self.hash);
+        let found = up_to::<MAX_VARIABLES>(count).find(|&number| word(at(name(number), STRING_HASH)) == self.hash);
         found.filter(|&number| self.is(name(number), word)).map_or(0, |number| layout.slot(frame, number))
     }
 }

@@ -44,6 +44,12 @@ pub fn at_most(value: usize, limit: usize) -> usize {
     opaque(value).min(limit)
 }
 
+/// The numbers under both `count` and `LIMIT`. An older verifier sees a loop end only by a constant of its own.
+#[inline(always)]
+pub fn up_to<const LIMIT: u32>(count: u32) -> impl Iterator<Item = u32> {
+    (0..LIMIT).take_while(move |&number| (number as usize) < opaque(count as usize))
+}
+
 /// Hides what the optimiser knows of a value. It would drop a bound that it can prove, and the
 /// verifier can't always repeat the proof.
 #[inline(always)]

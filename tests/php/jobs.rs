@@ -14,7 +14,7 @@ use crate::support::{Capture, Php, Process, Profile, Scratch, assert_has, comman
 
 /// Holds a capture of `jobs.php` against what the script has timed. `least` is in microseconds.
 #[track_caller]
-fn assert_counted(php: &Php, kind: &str, flags: &str, least: &[(&str, f64)]) -> Profile {
+pub fn assert_counted(php: &Php, kind: &str, flags: &str, least: &[(&str, f64)]) -> Profile {
     let profile = Profile::of(&format!("-v -F 999 {flags}"), php.script_words(&format!("builds/jobs.php {kind}")));
     let timed: BTreeMap<String, Vec<f64>> = serde_json::from_str(&profile.run.stdout).unwrap();
     let report = profile.json("--view requests");
@@ -48,12 +48,6 @@ fn a_pattern_has_a_row_for_each_job() {
         let least = [(r"App\Jobs\Mail::handle", 300.0), (r"App\Jobs\Resize::handle", 5000.0)];
         assert_counted(&php, "classes", r"-e wall --request-function App\Jobs\*::handle", &least);
     }
-}
-
-#[test]
-fn a_job_is_named_by_an_argument() {
-    let flags = r"--request-function App\Jobs\serve --request-name $request->server[REQUEST_URI] --request-name $2";
-    assert_counted(&needs(&[]), "named", flags, &[("/user/{n}", 300.0)]);
 }
 
 #[test]

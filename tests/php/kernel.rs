@@ -145,3 +145,14 @@ fn debug_registers_come_back_at_a_reload() {
 fn a_request_ends_with_its_response() {
     crate::responses::assert_work_after_the_response_is_apart(&needs(&[Feature::Fpm]), "wall");
 }
+
+#[test]
+fn a_route_and_a_status_are_read() {
+    super::requests::assert_route_is_read(&needs(&[Feature::Fpm]));
+}
+
+#[test]
+fn jobs_are_counted_and_named() {
+    let flags = r"--request-function App\Jobs\serve --request-name $request->server[REQUEST_URI] --request-name $2";
+    super::jobs::assert_counted(&needs(&[]), "named", flags, &[("/user/{n}", 300.0)]);
+}

@@ -9,7 +9,7 @@ use super::features::{Feature, needs};
 use crate::requests::{FLAGS, Visits, assert_counted_under_cgi, assert_counted_under_fpm, route, stop_after};
 use crate::responses::assert_work_after_the_response_is_apart;
 use crate::routes::site::tally;
-use crate::support::{Capture, Fpm, Process, Scratch, command, lsapi};
+use crate::support::{Capture, Fpm, Php, Process, Scratch, command, lsapi};
 
 #[test]
 fn php_fpm_has_real_urls_and_exact_counts() {
@@ -73,11 +73,18 @@ fn a_request_that_dies_says_how() {
 #[test]
 fn a_route_is_read_from_a_frameworks_objects() {
     for (_, php) in Mode::interpreted(&needs(&[Feature::Fpm])) {
-        let fpm = Fpm::start(&php, "");
-        let capture = Capture::start(&format!("{FLAGS} -p {}", fpm.pid()));
-        for path in ["/products/hat", "/products/shoe"] {
-            fpm.request(0, &php.script("builds/router.php"), path);
-        }
-        assert_eq!(route(&stop_after(capture, 2).json("--view requests"), "/products/{slug}")["count"], 2);
+        assert_route_is_read(&php);
     }
+}
+
+pub fn assert_route_is_read(php: &Php) {
+    let fpm = Fpm::start(php, "");
+    let capture = Capture::start(&format!("{FLAGS} -p {}", fpm.pid()));
+    for path in ["/products/hat", "/products/shoe"] {
+        fpm.request(0, &php.script("builds/router.php"), path);
+    }
+    assert_eq!(
+        route(&stop_after(capture, 2).json("--view requests"), "/products/{slug}")["statuses"],
+        json!({"200": 2})
+    );
 }
