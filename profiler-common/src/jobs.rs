@@ -4,10 +4,11 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::wire::Tag;
 
-/// A thread whose watchpoints fire more often than this in [`HIT_WINDOW`] is slowed by about a tenth.
-pub const MAX_HITS: u32 = 1000;
+/// A thread whose watchpoints fire more often than this in [`HIT_WINDOW`] is slowed by about a tenth. The window is
+/// long enough for a worker to drain a backlog.
+pub const MAX_HITS: u32 = 12_000;
 /// In nanoseconds.
-pub const HIT_WINDOW: u64 = 100_000_000;
+pub const HIT_WINDOW: u64 = 3_000_000_000;
 
 /// The key in `OPEN_CALLS`. A frame makes one call at a time, even where Fibers take turns.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -39,6 +40,8 @@ pub enum JobChange {
     Ended,
     /// It was left with an exception.
     Threw,
+    /// It was left after a fatal error, as some builds do at `memory_limit`.
+    Died,
     /// A sample or a wait is in a job that wasn't seen to start.
     Inside,
     /// The thread is a worker, and has no watchpoints or is in a call that they missed.

@@ -39,6 +39,7 @@ pub struct Settings {
     pub io: u32,
     /// Jobs are to be counted, so user space must hear of a worker at once.
     pub counts_jobs: u32,
+    pub padding: u32,
 }
 
 /// Offsets in the running kernel's structures, from its BTF.
@@ -58,6 +59,7 @@ pub struct KernelLayout {
     pub task_signal: u32,
     pub task_run_time: u32,
     pub task_sleeps: u32,
+    pub task_exit_code: u32,
     pub task_start_time: u32,
     pub task_thread_pointer: u32,
     pub signal_live: u32,

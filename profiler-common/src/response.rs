@@ -34,6 +34,30 @@ pub enum Death {
     Killed,
 }
 
+impl Death {
+    /// Of a request whose process has ended. `code` is as `wait` gives it.
+    #[inline(always)]
+    pub fn of_exit(code: u32) -> Self {
+        if code == FAILED << 8 { Self::FatalError } else { Self::Killed }
+    }
+}
+
+/// Whether `EG(exit_status)` is that of a fatal error.
+#[inline(always)]
+pub fn has_failed(layout: &ValueLayout, executor: u64, word: impl Fn(u64) -> u64) -> bool {
+    half(at(executor, layout.eg_exit_status), word) == FAILED
+}
+
+/// Whether an object in `EG(exception)` is one, and not how PHP 8 unwinds for `exit` or for a Fiber that is dropped.
+#[inline(always)]
+pub fn is_thrown(object: u64, word: impl Fn(u64) -> u64) -> bool {
+    let name = word(at(word(at(object, OBJECT_CLASS)), CLASS_NAME));
+    let is = |length: u64, start: &[u8; 8]| {
+        word(at(name, STRING_LENGTH)) == length && word(at(name, STRING_BYTES)) == u64::from_le_bytes(*start)
+    };
+    !is(10, b"UnwindEx") && !is(12, b"Graceful")
+}
+
 /// What `http_response_code()` would give. `headers` is the address of `SG(sapi_headers)`.
 #[inline(always)]
 pub fn response_code(headers: u64, word: impl Fn(u64) -> u64) -> u16 {
@@ -101,7 +125,7 @@ impl Errors {
     /// `core` is the address of `core_globals`, or 0.
     #[inline(always)]
     pub fn read(layout: &ValueLayout, executor: u64, core: u64, word: impl Fn(u64) -> u64 + Copy) -> Self {
-        let has_failed = half(at(executor, layout.eg_exit_status), word) == FAILED;
+        let has_failed = has_failed(layout, executor, word);
         if core == 0 || layout.pg_connection == 0 {
             return Self { has_failed, ..Self::default() };
         }

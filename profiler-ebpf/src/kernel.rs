@@ -109,6 +109,12 @@ impl Task {
         field::<u32>(field(self.0, setting!(kernel.task_signal)), setting!(kernel.signal_live)) == 0
     }
 
+    /// Of one that is ending, as `wait` gives it.
+    #[inline(always)]
+    pub fn exit_code(self) -> u32 {
+        field(self.0, setting!(kernel.task_exit_code))
+    }
+
     /// When the process's `ITIMER_PROF` expires, in its CPU time; 0 if it isn't set.
     #[inline(always)]
     pub fn cpu_timer(self) -> u64 {

@@ -71,7 +71,8 @@ fn on_exit(ctx: RawTracePointContext) -> i32 {
     if Thread::existing(tid).is_some_and(|thread| thread.is_counted | thread.has_jobs != 0) {
         // SAFETY: the helper has no preconditions.
         let time = unsafe { bpf_ktime_get_ns() };
-        let end = Boundary { tag: Tag::RequestEnd, pid, tid, time, death: Death::Killed, ..Boundary::zeroed() };
+        let death = Death::of_exit(Task::current().exit_code());
+        let end = Boundary { tag: Tag::RequestEnd, pid, tid, time, death, ..Boundary::zeroed() };
         if !send(bytemuck::bytes_of(&end)) {
             count(Counter::Request, 1);
         }

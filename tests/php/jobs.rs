@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::common::Mode;
 use super::features::{Feature, needs};
@@ -10,7 +10,7 @@ use crate::io::expected::number;
 use crate::requests::{route, stop_after};
 use crate::routes::site::tally;
 use crate::routes::workers::counts;
-use crate::support::{Capture, Php, Process, Profile, Scratch, assert_has, command, run};
+use crate::support::{Capture, Php, Process, Profile, Scratch, assert_has, command, phpbpf, run};
 
 /// Holds a capture of `jobs.php` against what the script has timed. `least` is in microseconds.
 #[track_caller]
@@ -48,6 +48,38 @@ fn a_pattern_has_a_row_for_each_job() {
         let least = [(r"App\Jobs\Mail::handle", 300.0), (r"App\Jobs\Resize::handle", 5000.0)];
         assert_counted(&php, "classes", r"-e wall --request-function App\Jobs\*::handle", &least);
     }
+}
+
+#[test]
+fn a_backlog_of_quick_jobs_is_counted() {
+    assert_counted(&needs(&[]), "burst", r"--request-function App\Jobs\quick", &[]);
+}
+
+#[test]
+fn a_secret_is_no_name_for_a_job() {
+    assert_counted(&needs(&[]), "secret", r"--request-function App\Jobs\serve --request-name $fallback", &[]);
+}
+
+#[test]
+fn a_job_that_ends_its_worker_says_how() {
+    let php = needs(&[]);
+    let failures = |how: &str| {
+        let files = Scratch::default();
+        let mut record = phpbpf("record -e wall --request-function job --view requests -o out.json --");
+        run(record.args(php.script_words(&format!("builds/last_job.php {how}"))).current_dir(files.dir()));
+        let report: Value = serde_json::from_str(&files.read("out.json")).unwrap();
+        assert_eq!(route(&report, "job")["count"], 3, "{how}");
+        route(&report, "job")["failures"].clone()
+    };
+    let fatal = json!({"fatal_error": 1});
+    let expected = [json!({"exception": 1}), fatal.clone(), fatal, json!({"killed": 1}), json!({})];
+    assert_eq!(["throw", "fatal", "memory", "kill", "exit"].map(failures), expected);
+}
+
+#[test]
+fn a_function_that_is_never_called_is_pointed_out() {
+    let profile = Profile::of("-F 999 --request-function small", needs(&[]).script_words("builds/jobs.php functions"));
+    assert_has(&profile.run.stderr, "no call of a --request-function was seen");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn each_route_has_its_count_lengths_costs_and_hottest_path() {
 fn counts_are_lower_bounds_once_counting_has_stopped_or_where_there_was_none() {
     let scratch = scratch();
     scratch.write("part.pbpf", site(1).lost(UNCOUNTED).finish());
-    assert_has(&scratch.ok("report part.pbpf --view requests"), "Route, with costs a request ≥20 120.3 ms");
+    assert_has(&scratch.ok("report part.pbpf --view requests"), "Route, with costs a request ≥20 ~120.3 ms");
     assert_eq!(data(&scratch, "report part.pbpf --view requests")["counts"], "at_least");
     assert_has(&scratch.ok("report shop.pbpf --view requests"), "≥1 ≥692.2 ms 700.0 ms /cart");
     assert_has(&scratch.ok("report shop.pbpf --view requests --url nothing"), "No requests were seen");
@@ -141,6 +141,7 @@ fn a_busy_host_is_not_taken_for_slow_code() {
     scratch.write("busy.pbpf", queued(60));
     scratch.write("calm.pbpf", queued(10));
     assert_has(&scratch.ok("report busy.pbpf --view requests"), "100% GET /: render");
+    assert_has(&scratch.ok("report busy.pbpf --view owners"), "The host was short of CPU: 60% of");
     assert_has(&scratch.ok("diff busy.pbpf calm.pbpf"), "Waiting for a CPU took 60% of the time before and 20% after");
     assert!(!scratch.ok("diff busy.pbpf calm.pbpf --metric cpu").contains("Waiting for a CPU"));
 }

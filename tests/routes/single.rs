@@ -26,7 +26,8 @@ fn the_sites_of_one_pool_are_told_apart_and_paths_are_decoded() {
         ("GET /men%C3%BC -H Host:one.example", "one.example/menü"),
         ("GET /men%C3%BC -H Host:TWO.example:80", "two.example/menü"),
     ];
-    Site::start(&files.path("app"), "").assert_routes("--count-requests", &visits);
+    let profile = Site::start(&files.path("app"), "").assert_routes("--count-requests", &visits);
+    assert_eq!(tally(&profile.json("--view requests --on-route two.example"), "statuses").len(), 1);
 }
 
 #[test]
@@ -47,6 +48,8 @@ fn the_slowest_requests_come_first_and_an_id_narrows_any_report() {
     assert_eq!(find("/user/{n}/{email}")["path"], "/user/7/{email}");
     run(phpbpf("report out.pbpf --view slowest -o slowest.txt").current_dir(profile.files.dir())).ok();
     assert_eq!(profile.files.path("slowest.txt").metadata().unwrap().mode() & 0o777, 0o600);
+
+    assert_eq!(tally(&profile.json("--view requests --on-route site.example"), "statuses").len(), 3);
 
     let only = format!("--request {}", find("/sleep")["id"].as_str().unwrap());
     assert_eq!(tally(&profile.json(&format!("--view requests {only}")), "statuses").len(), 1);

@@ -31,6 +31,7 @@ fn each_template_action_and_rest_route_has_a_row() {
     let visits = [
         ("GET /", "home"),
         ("GET /?s=secret-word", "search"),
+        ("GET /?wc-ajax=made_up", "home"),
         ("GET /?p=1", "single-post"),
         ("GET /first/", "single-post"),
         ("GET /cafe/", "single-post"),

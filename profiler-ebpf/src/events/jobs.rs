@@ -9,6 +9,7 @@ use aya_ebpf::programs::PerfEventContext;
 use profiler_common::heap::FRAME_CALL;
 use profiler_common::jobs::{CallKey, HIT_WINDOW, JobChange, MAX_HITS, OpenCall};
 use profiler_common::marks::Role;
+use profiler_common::response;
 use profiler_common::values::at;
 use profiler_common::wire::{StackHeader, Tag};
 
@@ -177,7 +178,27 @@ extern "C" fn close_call(caller: u64) -> u32 {
     if thread.job_start == start {
         thread.job_start = 0;
     }
-    jobs::report(SAMPLE_SLOT, if exception == 0 { JobChange::Ended } else { JobChange::Threw }, start).into()
+    if exception == 0 {
+        jobs::report(SAMPLE_SLOT, JobChange::Ended, start).into()
+    } else {
+        report_unwound(exception, start)
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn report_unwound(exception: u64, start: u64) -> u32 {
+    let Some((work, layout)) = work().and_then(|work| Some((&*work, VALUE_LAYOUTS.get(work.layout)?))) else {
+        return 0;
+    };
+    let change = if response::is_thrown(exception, word) {
+        JobChange::Threw
+    } else if response::has_failed(layout, work.executor, word) {
+        JobChange::Died
+    } else {
+        JobChange::Ended
+    };
+    jobs::report(SAMPLE_SLOT, change, start).into()
 }
 
 /// Takes the call that `caller` has made out of the open ones, and makes it the slot's job. Returns its start, or 0.

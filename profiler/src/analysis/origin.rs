@@ -42,6 +42,11 @@ pub fn is_dispatcher(frame: &Frame) -> bool {
     DISPATCHER.is_match(&frame.name)
 }
 
+/// Whether it only passes a WordPress hook on. The frame before it has the hook's name.
+pub fn is_hook_runner(frame: &Frame) -> bool {
+    frame.name.starts_with("WP_Hook::")
+}
+
 /// Composer installs a package in `vendor/VENDOR/NAME/`, and its own autoloader in `vendor/composer/`.
 fn package(path: &str) -> Option<&str> {
     // The innermost directory wins, since plugins bundle a `vendor` of their own.

@@ -40,8 +40,8 @@ impl Selection {
     }
 
     /// A request that wasn't seen to end has no method.
-    pub fn keeps_route(&self, method: Option<Method>, route: &Route) -> bool {
-        let is_named = |wanted: &str| wanted == route.to_string() || wanted == &*route.name || wanted == &*route.host;
+    pub fn keeps_route(&self, method: Option<Method>, route: &Route, host: &str) -> bool {
+        let is_named = |wanted: &str| [&route.to_string(), &*route.name, &*route.host, host].contains(&wanted);
         let with_method = |wanted: &String| Some(is_named(wanted.strip_prefix(&*method?.text())?.strip_prefix(' ')?));
         self.routes.is_empty() || self.routes.iter().any(|wanted| is_named(wanted) || with_method(wanted) == Some(true))
     }

@@ -9,6 +9,8 @@ use crate::model::{Frame, FrameKind, Profile, Text, Weight};
 
 /// The leaf of a thread that could run, and has no CPU to run on. It tells of the host, not of the code.
 pub const RUN_QUEUE: &str = "[wait: run queue]";
+/// A host is busy if this share of the time is spent waiting for a CPU.
+pub const BUSY_SHARE: f64 = 0.1;
 
 impl Profile {
     /// Each wait's leaf takes the name of the function that waits: `fread [wait: network]`.
@@ -52,5 +54,11 @@ impl Profile {
         let mut kinds = Vec::from_iter(kinds);
         kinds.sort_by_key(|&(name, weight)| (Reverse(weight.value), name));
         kinds
+    }
+
+    /// The part of the whole that was spent waiting for a CPU.
+    pub fn run_queue_share(&self) -> f64 {
+        let queued = self.waits_by_kind().into_iter().find(|(kind, _)| &***kind == RUN_QUEUE);
+        queued.map_or(0.0, |(_, weight)| weight.value as f64 / self.total().value.max(1) as f64)
     }
 }

@@ -152,31 +152,23 @@ impl ThreadRequests {
         self.rules.limit.is_some_and(|limit| self.completed >= limit)
     }
 
-    /// Gives the end of a response or of requests, for those that are wanted and were seen to start.
-    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Vec<Event> {
+    /// Gives the end of a response or of a request, for one that is wanted and was seen to start.
+    pub fn on_boundary(&mut self, boundary: &Boundary, thread: Thread, time: Time) -> Option<Event> {
         let state = self.threads.entry(thread.tid).or_default();
         match boundary.tag {
             Tag::RequestStart => {
                 state.start = (boundary.has_url && !self.rules.jobs_only).then_some(time);
                 state.responded = None;
-                Vec::new()
+                None
             }
             // It comes twice if the headers were still to be sent, and the second is nearer the end.
             Tag::ResponseEnd if state.start.is_some() => {
                 state.responded = Some(time);
                 let owner = self.current(thread, true, Time(0));
-                Vec::from_iter(owner.map(|(thread, request)| Event::Responded(Responded { thread, request, time })))
+                owner.map(|(thread, request)| Event::Responded(Responded { thread, request, time }))
             }
-            Tag::RequestEnd => {
-                let mut starts = Vec::from_iter(state.jobs.keys().copied().filter(|_| boundary.death == Death::Killed));
-                starts.sort_unstable();
-                let jobs =
-                    starts.into_iter().filter_map(|start| self.end_job(thread, start, time, Some(Failure::Killed)));
-                let mut ended: Vec<_> = jobs.collect();
-                ended.extend(self.end(thread, time, boundary));
-                ended.into_iter().map(Event::Completed).collect()
-            }
-            _ => Vec::new(),
+            Tag::RequestEnd => self.end(thread, time, boundary).map(Event::Completed),
+            _ => None,
         }
     }
 
@@ -231,10 +223,16 @@ impl ThreadRequests {
         })
     }
 
+    /// Ends the jobs that were under way as their request or their process died.
+    pub fn fail_jobs(&mut self, boundary: &Boundary, thread: Thread, end: Time) -> Vec<CompletedRequest> {
+        let Some(failure) = outcome_of(boundary).failure else { return Vec::new() };
+        let starts = self.job_starts(thread.tid).into_iter();
+        starts.filter_map(|start| self.end_job(thread, start, end, Some(failure))).collect()
+    }
+
     /// Their ends won't be seen.
     pub fn drop_jobs(&mut self, tid: u32) {
-        let starts: Vec<_> = self.threads.get(&tid).iter().flat_map(|state| state.jobs.keys().copied()).collect();
-        for start in starts {
+        for start in self.job_starts(tid) {
             self.drop_job(tid, start);
         }
     }
@@ -253,6 +251,12 @@ impl ThreadRequests {
                 subject.url = names.urls.intern(old.urls[subject.url].clone());
             }
         }
+    }
+
+    fn job_starts(&self, tid: u32) -> Vec<Time> {
+        let mut starts = Vec::from_iter(self.threads.get(&tid).iter().flat_map(|state| state.jobs.keys().copied()));
+        starts.sort_unstable();
+        starts
     }
 
     fn drop_job(&mut self, tid: u32, start: Time) -> Option<Job> {

@@ -36,6 +36,14 @@ impl CallTotal {
     }
 }
 
+impl std::iter::Sum for CallTotal {
+    fn sum<I: Iterator<Item = Self>>(totals: I) -> Self {
+        let mut sum = Self::default();
+        totals.for_each(|total| sum.add(total));
+        sum
+    }
+}
+
 impl CallKind {
     pub fn class(self) -> Option<CallClass> {
         match self {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::heading;
 use super::table::{Column, fitted};
+use crate::analysis::waiting::BUSY_SHARE;
 use crate::model::Profile;
 
 #[derive(Debug, Default, Serialize)]
@@ -26,6 +27,14 @@ impl Sheet {
     pub fn write_titled(&self, title: &str, profile: &Profile, is_brief: bool, out: &mut dyn Write) -> io::Result<()> {
         if !is_brief {
             writeln!(out, "{title}\n{}\n", heading::summary(profile))?;
+        }
+        let queued = profile.run_queue_share();
+        if queued >= BUSY_SHARE {
+            let percent = queued * 100.0;
+            writeln!(
+                out,
+                "The host was short of CPU: {percent:.0}% of all this time, counted as waiting, was spent waiting for one."
+            )?;
         }
         self.write(out)
     }

@@ -99,8 +99,8 @@ impl<'a> Scan<'a> {
         for scan in scans {
             let Self { query: Query { selection, .. }, names, selector, .. } = scan;
             if let Some(unfolded) = scan.unfolded.take() {
-                let wanted = |url, method, route: &_| {
-                    selection.keeps_url(&names.urls[url]) && selection.keeps_route(method, route)
+                let wanted = |url, method, route: &_, host: &_| {
+                    selection.keeps_url(&names.urls[url]) && selection.keeps_route(method, route, host)
                 };
                 let routes = Routes::new(unfolded, &folding, wanted);
                 ensure!(

@@ -98,7 +98,7 @@ impl Window {
         }
         let unfolded = survey.finish(names, &self.patterns);
         let folding = Folding::learn(&[&unfolded]);
-        let routes = Routes::new(unfolded, &folding, |_, _, _| true);
+        let routes = Routes::new(unfolded, &folding, |_, _, _, _| true);
         let sampled = samples.iter_mut().chain(calls).map(|sample| (sample.thread, &mut sample.request));
         for (thread, request) in sampled.chain(completed.iter_mut().map(|one| (one.thread, &mut one.request))) {
             request.route = routes.of(thread, *request);

@@ -16,6 +16,7 @@ function timed($name, $call)
 
 function spin($microseconds) { for ($end = hrtime(true) + 1000 * $microseconds; hrtime(true) < $end;) {} }
 
+function quick() { spin(1); }
 function small() { spin(300); }
 function big($depth = 2) { $depth ? big($depth - 1) : usleep(5000); }
 
@@ -43,6 +44,14 @@ for ($round = 0; $round < 20; $round++) {
             $request = (object) ['server' => ['REQUEST_URI' => "/user/$round?token=secret"]];
             timed('/user/{n}', function () use ($request) { serve($request, 'unused'); });
             timed('cleanup', function () { serve(null, 'cleanup'); });
+            break;
+        case 'burst':
+            for ($turn = 0; $turn < ($round ? 1 : 600); $turn++) {
+                timed('App\Jobs\quick', function () { quick(); });
+            }
+            break;
+        case 'secret':
+            timed('{hash}', function () { serve(null, 'Xk3_vQ-pLm9zTr_Wb7-YhNcE2uA_sDfG'); });
             break;
         case 'fibers':
             $fibers = [];

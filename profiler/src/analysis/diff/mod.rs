@@ -11,14 +11,12 @@ use super::functions::function_costs;
 use super::noise::{Difference, ErrorModel, SignificanceTest};
 use super::requests::Uncountable;
 use super::traffic::{CountAccuracy, RouteChange, Row, Traffic, route_changes};
-use super::waiting::RUN_QUEUE;
+use super::waiting::BUSY_SHARE;
 use crate::model::{Profile, Weight};
 use mix::{Mix, Mixed};
 
 /// A function is a regression only if its rise is at least this share of the whole cost before.
 const LEAST_SHARE: f64 = 0.01;
-/// A host is busy if this share of the time is spent waiting for a CPU.
-const BUSY_SHARE: f64 = 0.1;
 
 /// What costs are divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
@@ -226,10 +224,7 @@ fn costs_by_name(profiles: [&Profile; 2]) -> HashMap<String, [[Weight; 2]; 2]> {
 
 /// A remark, if the times depend much on what else the host was running.
 fn busy_host(sides: &[Side; 2]) -> Option<String> {
-    let [before, after] = sides.each_ref().map(|Side { profile, .. }| {
-        let queued = profile.waits_by_kind().into_iter().find(|(kind, _)| &***kind == RUN_QUEUE);
-        queued.map_or(0.0, |(_, weight)| weight.value as f64 / profile.total().value.max(1) as f64)
-    });
+    let [before, after] = sides.each_ref().map(|side| side.profile.run_queue_share());
     (before.max(after) >= BUSY_SHARE).then(|| {
         let [before, after] = [before, after].map(|share| share * 100.0);
         format!(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::classify::Owner;
+use super::classify::{Owner, OwnerKind};
 use super::stacks::{OwnerId, Owners};
 use crate::model::{CallClass, CallTotal, Dictionary, FrameId, Metric, SQLITE, Sample, StackId, Text, Weight};
 
@@ -54,7 +54,9 @@ impl OwnerMeter {
                 });
             }
             if metric == ranking
-                && let Some(function) = innermost_own(&mut self.owners, names, stack, id)
+                && let Some(function) = innermost_own(&mut self.owners, names, stack, id).or_else(|| {
+                    Some(names.source_of(stack).filter(|_| row.owner.kind == OwnerKind::Application)?.frame)
+                })
             {
                 let cost = functions.entry(function).or_default();
                 *cost = cost.saturating_add(weight.value);

@@ -1,5 +1,5 @@
-use super::Owners;
-use crate::model::{Dictionary, Frame, FrameKind, Text};
+use super::{OwnerMeter, Owners};
+use crate::model::{Dictionary, Frame, FrameKind, Id, Metric, Request, Sample, Text, Thread, Time};
 
 /// Each frame is `function file`, or a script's file. The root comes first.
 fn owner(frames: &[&[&str]]) -> String {
@@ -65,4 +65,25 @@ fn modules_and_extensions_are_known_in_their_own_applications() {
     assert_eq!(owner(&[wiki, parser, &["Skin::out /w/includes/skins/Skin.php"]]), "framework MediaWiki");
     assert_eq!(owner(&[wiki, parser, &["Cite::ref /w/extensions/Cite/includes/Cite.php"], parser]), "extension Cite");
     assert_eq!(owner(&[]), "PHP itself");
+}
+
+#[test]
+fn an_applications_costliest_code_can_be_in_its_front_controller() {
+    let mut names = Dictionary::default();
+    let mut meter = OwnerMeter::default();
+    for (frames, value) in [(&["/www/index.php"][..], 9), (&["/www/index.php", "bill /www/bill.php"], 1)] {
+        let sites: Vec<_> = frames.iter().map(|text| names.frames.intern(Frame::written(text)).into()).collect();
+        let stack = names.stacks.intern(sites);
+        let thread = Thread::new(Id::at(0), 1);
+        meter.add(&Sample {
+            time: Time(0),
+            thread,
+            request: Request::default(),
+            stack,
+            metric: Metric::Cpu,
+            value,
+            count: 1,
+        });
+    }
+    assert_eq!(meter.finish(&names, Metric::Cpu).rows[0].hottest.as_deref(), Some("/www/index.php"));
 }

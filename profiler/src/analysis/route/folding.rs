@@ -64,10 +64,12 @@ impl Folding {
     }
 }
 
-/// What a name is a subdomain of. An address has none.
+/// What a name is a subdomain of. An address has none, and neither `com` nor `co.uk` is a site's domain.
 fn domain_of(host: &str) -> Option<&str> {
     let (_, domain) = host.split_once('.')?;
-    domain.contains(|c: char| c.is_ascii_alphabetic()).then_some(domain)
+    let (name, suffix) = domain.split_once('.')?;
+    let is_sites = name.len() > 3 || suffix.contains('.');
+    (is_sites && domain.contains(|c: char| c.is_ascii_alphabetic())).then_some(domain)
 }
 
 /// The requests of each member of each family.

@@ -21,16 +21,16 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// Only the requests that are `wanted` take up room among the [`MAX_ROUTES`].
+    /// Only the requests that are `wanted` take up room among the [`MAX_ROUTES`]. That is also given their host.
     pub fn new(
         Unfolded { readings, groups }: Unfolded,
         folding: &Folding,
-        wanted: impl Fn(UrlId, Option<Method>, &Route) -> bool,
+        wanted: impl Fn(UrlId, Option<Method>, &Route, &str) -> bool,
     ) -> Self {
         let mut by_route = BTreeMap::<Route, (u64, Vec<_>)>::new();
         for group in &groups {
             let route = folding.route(group);
-            if !wanted(group.key.0, group.key.1.method, &route) {
+            if !wanted(group.key.0, group.key.1.method, &route, &group.host) {
                 continue;
             }
             let (requests, keys) = by_route.entry(route).or_default();

@@ -27,7 +27,7 @@ impl Log {
         let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.parse().unwrap()).collect();
         let unfolded = self.survey.finish(&self.names, &patterns);
         let folding = Folding::learn(&[&unfolded]);
-        let routes = Routes::new(unfolded, &folding, |_, _, _| true);
+        let routes = Routes::new(unfolded, &folding, |_, _, _, _| true);
         let mut counts = BTreeMap::<_, u64>::new();
         for request in self.requests {
             *counts.entry(routes.table[routes.of(thread(), request).unwrap()].to_string()).or_default() += 1;
@@ -106,6 +106,20 @@ fn hosts_show_only_where_there_are_several() {
     };
     assert_eq!(rows(["a.example", "a.example"]), ["/cart 2"]);
     assert_eq!(rows(["a.example", "b.example"]), ["a.example/cart 1", "b.example/cart 1"]);
+}
+
+#[test]
+fn many_subdomains_fold_and_many_domains_do_not() {
+    let rows = |domain: &str| {
+        let mut log = Log::default();
+        for number in 0..30 {
+            let host = Text::new(format!("{}.{domain}", word(number)));
+            log.add("/cart", Some(RouteName { host, ..RouteName::default() }), true);
+        }
+        log.rows(&[])
+    };
+    assert_eq!(rows("example.com"), ["*.example.com/cart 30"]);
+    assert_eq!(["com", "co.uk"].map(|suffix| rows(suffix).len()), [30, 30]);
 }
 
 #[test]

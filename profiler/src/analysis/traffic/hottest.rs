@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::Costs;
+use crate::analysis::origin::is_hook_runner;
 use crate::analysis::owners::{Owner, Owners};
 use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::{Dictionary, FrameId, Metric, StackId, Stacks, Text};
@@ -82,7 +83,9 @@ impl Costs {
 fn frames_of(mut stack: StackId, names: &Dictionary, owners: &mut Owners) -> Vec<(FrameId, Option<StackId>)> {
     let mut frames = Vec::new();
     while let Some((caller, site)) = names.stacks.pop(stack) {
-        frames.push((site.frame, owners.is_own(names, stack).then_some(stack)));
+        if !is_hook_runner(&names.frames[site.frame]) {
+            frames.push((site.frame, owners.is_own(names, stack).then_some(stack)));
+        }
         stack = caller;
     }
     frames.reverse();

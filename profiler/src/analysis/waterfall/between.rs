@@ -2,6 +2,7 @@
 
 use super::step::{Span, Step, StepKind};
 use crate::analysis::calls::caller_of;
+use crate::analysis::origin::is_hook_runner;
 use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::{Dictionary, FrameId, FrameKind, Site, StackId, Text};
 
@@ -100,7 +101,7 @@ fn step(span: Span, sightings: &[Sighting], around: Option<[StackId; 2]>, names:
         .stacks
         .leaf_first(stack)
         .map(|site| &names.frames[site.frame])
-        .filter(|frame| frame.call_kind().is_none());
+        .filter(|frame| frame.call_kind().is_none() && !is_hook_runner(frame));
     let (kind, text) = match (frames.next(), frames.next()) {
         (Some(wait), Some(function)) if wait.kind == FrameKind::Wait => {
             (StepKind::Wait, Text::new(format!("{} {}", function.name, wait.name)))

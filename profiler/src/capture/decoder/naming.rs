@@ -6,6 +6,7 @@ use profiler_common::jobs::{JobChange, JobEvent};
 use profiler_common::marks::Role;
 
 use super::Decoder;
+use crate::analysis::route::mask_secrets;
 use crate::capture::requests::Subject;
 use crate::linux::process;
 use crate::model::{CompletedRequest, Event, Failure, Loss, Method, Request, RouteName, Routed, Text, Thread, Time};
@@ -15,8 +16,12 @@ use crate::php::marks::{Marked, Marks};
 use crate::php::request::host_of;
 use crate::php::workers::Meaning;
 
+/// In characters.
+const MAX_JOB_NAME: usize = 160;
+
 pub struct Namer {
     pub marks: Marks,
+    pub has_seen_job: bool,
     tables: KeyTables,
     /// Each thread's latest, with their time.
     facts: HashMap<u32, (u64, Facts)>,
@@ -39,7 +44,13 @@ struct JobFacts<'a> {
 
 impl Namer {
     pub fn new(marks: Marks) -> Self {
-        Self { marks, tables: KeyTables::default(), facts: HashMap::default(), routes: HashMap::default() }
+        Self {
+            marks,
+            has_seen_job: false,
+            tables: KeyTables::default(),
+            facts: HashMap::default(),
+            routes: HashMap::default(),
+        }
     }
 
     pub fn learn(&mut self, fact: &Extra, text: &[u8]) {
@@ -114,9 +125,13 @@ impl Decoder {
         }
         let job = JobFacts { facts: &facts, marked };
         let start = self.time(event.start);
-        let failure = (event.change == JobChange::Threw || job.has(Meaning::Failure)).then_some(Failure::Exception);
+        let failure = match event.change {
+            JobChange::Died => Some(Failure::FatalError),
+            change => (change == JobChange::Threw || job.has(Meaning::Failure)).then_some(Failure::Exception),
+        };
         let status = job.number(Meaning::Status).and_then(|status| status.try_into().ok());
         let host = job.host();
+        self.namer.has_seen_job = true;
         self.requests.add_worker(event.pid);
         self.losses.add(Loss::Uncounted, event.follows_loss.into());
         match event.change {
@@ -133,7 +148,7 @@ impl Decoder {
                 }
             }
             JobChange::Responded => self.requests.set_job_status(event.tid, start, status),
-            JobChange::Ended | JobChange::Threw => {
+            JobChange::Ended | JobChange::Threw | JobChange::Died => {
                 if let Some(completed) = self.requests.end_job(thread, start, self.time(event.time), failure) {
                     self.emit(Event::Completed(completed));
                 }
@@ -148,7 +163,8 @@ impl Decoder {
         let method = Method::new(job.bytes(Meaning::Method).unwrap_or_default());
         Some(match job.name() {
             Some(name) if is_url(&name) => self.requests.subject(method, &name, &mut self.names),
-            Some(name) => self.requests.named(method, Text::new(name), &mut self.names),
+            Some(name) if job.marked.worker.is_some() => self.requests.named(method, Text::new(name), &mut self.names),
+            Some(name) => self.requests.named(method, masked(&name), &mut self.names),
             None if job.marked.role == Role::Accept => return None,
             None => self.requests.named(method, function, &mut self.names),
         })
@@ -158,6 +174,15 @@ impl Decoder {
 /// For a call that was under way before its function's name had been sent.
 fn exact_name(marked: &Marked) -> Option<Text> {
     (!marked.pattern.has_wildcard()).then(|| Text::new(&marked.pattern.text))
+}
+
+/// An argument can be anything, and so can be long or hold a secret.
+fn masked(name: &[u8]) -> Text {
+    let masked = mask_secrets(&String::from_utf8_lossy(name));
+    match masked.char_indices().nth(MAX_JOB_NAME) {
+        Some((end, _)) => Text::new(format!("{}…", &masked[..end])),
+        None => Text::new(masked),
+    }
 }
 
 fn is_url(name: &[u8]) -> bool {

@@ -89,10 +89,9 @@ impl Decode for RequestSource {
             RingRecord::Boundary(boundary) if boundary.is_too_early => decoder.losses.add(Loss::Uncounted, 1),
             RingRecord::Boundary(boundary) => {
                 let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid) else { return };
-                for event in decoder.requests.on_boundary(boundary, thread, decoder.time(boundary.time)) {
-                    if !decoder.was_slowed(boundary.pid, boundary.time) {
-                        decoder.emit(event);
-                    }
+                let event = decoder.requests.on_boundary(boundary, thread, decoder.time(boundary.time));
+                if let Some(event) = event.filter(|_| !decoder.was_slowed(boundary.pid, boundary.time)) {
+                    decoder.emit(event);
                 }
             }
             _ => {}

@@ -117,17 +117,24 @@ impl Hooks {
         // A process keeps its registers taken across an exec, as php-fpm's master makes at each reload.
         let mut closed = self.close_those_of(&[pid]);
         engine.lacks_register = 0;
-        let (mut registers, mut failures) = self.take_registers(pid, member, engine);
+        let (mut registers, mut failures) = self.take_registers(pid, member, engine, self.only_headers);
         if failures.lack_registers() && !debug_registers::exec_frees_inherited() {
             drop(registers);
             let ancestors: Vec<_> = process::ancestors(pid).take(64).collect();
             closed.extend(self.close_those_of(&ancestors));
-            (registers, failures) = self.take_registers(pid, member, engine);
+            (registers, failures) = self.take_registers(pid, member, engine, self.only_headers);
         }
         if failures.lack_registers() && engine.headers != 0 && !self.only_headers {
             drop(registers);
             engine.lacks_register = 1;
-            (registers, failures) = self.take_registers(pid, member, engine);
+            (registers, failures) = self.take_registers(pid, member, engine, self.only_headers);
+        }
+        // A last register is best spent on routes.
+        if failures.requests.is_some() && engine.lacks_register != 0 {
+            drop(registers);
+            let uncounted = failures.requests;
+            (registers, failures) = self.take_registers(pid, member, engine, true);
+            failures.requests = uncounted;
         }
         // One that has just ended has lost its engine, and so only seems to have had no hooks.
         if !Task::of(pid).has_ended() {
@@ -150,14 +157,20 @@ impl Hooks {
         self.sets.extract_if(|_, set| owners.contains(&set.owner)).map(|(number, _)| number).collect()
     }
 
-    fn take_registers(&self, pid: u32, member: &TargetProcess, engine: &mut Engine) -> (Vec<OwnedFd>, Failures) {
+    fn take_registers(
+        &self,
+        pid: u32,
+        member: &TargetProcess,
+        engine: &mut Engine,
+        only_headers: bool,
+    ) -> (Vec<OwnedFd>, Failures) {
         let counts = self.request_program.is_some() && has_requests(member);
         let may_keep_scripts = member.php.binary.may_keep_scripts();
         let can_watch = !engine.has(Engine::THREADED) && engine.sapi != 0 && !may_keep_scripts;
         let has_room = counts && engine.has(Engine::READY) && (engine.lacks_register == 0 || can_watch);
         let address = |name, is_wanted: bool| member.php.function(name).filter(|_| is_wanted).unwrap_or(0);
         engine.headers = address("sapi_send_headers", has_room);
-        engine.worker_end = address("sapi_deactivate", has_room && may_keep_scripts && !self.only_headers);
+        engine.worker_end = address("sapi_deactivate", has_room && may_keep_scripts && !only_headers);
 
         let mut registers = Vec::new();
         let mut failures = Failures::default();
@@ -170,9 +183,8 @@ impl Hooks {
             _ => add_to_threads(pid, all_threads, condition, program, &mut registers),
         };
         if let Some(program) = self.request_program.as_ref().filter(|_| counts) {
-            let added = request_conditions(engine, self.only_headers)
-                .into_iter()
-                .try_for_each(|condition| add(program, condition));
+            let added =
+                request_conditions(engine, only_headers).into_iter().try_for_each(|condition| add(program, condition));
             failures.requests = added.err();
         }
         for (hook, program) in &self.events {

@@ -9,6 +9,7 @@ const REST_PATH: &str = "$wp->query_vars['rest_route']";
 const REST_ROUTES: &str = "$wp_rest_server->endpoints[*]";
 const ACTION: &str = "$_REQUEST['action']";
 const WOOCOMMERCE_ACTION: &str = "$_GET['wc-ajax']";
+const WOOCOMMERCE: &str = "$woocommerce";
 const ADMIN_PAGE: &str = "$plugin_page";
 const ADMIN_TYPE: &str = "$typenow";
 /// The path beneath the site's own.
@@ -42,9 +43,9 @@ const TEMPLATES: [(&str, &str, Option<&str>); 16] = [
 ];
 
 #[rustfmt::skip]
-const OTHER_PATHS: [&str; 14] = [
-    REST_PATH, REST_ROUTES, ACTION, WOOCOMMERCE_ACTION, ADMIN_PAGE, ADMIN_TYPE, REQUEST, POST_TYPE, SLUG, ARCHIVE_TYPE,
-    TAXONOMY, IS_HOME, IS_PAGED, IS_POSTS_PAGE,
+const OTHER_PATHS: [&str; 15] = [
+    REST_PATH, REST_ROUTES, ACTION, WOOCOMMERCE, WOOCOMMERCE_ACTION, ADMIN_PAGE, ADMIN_TYPE, REQUEST, POST_TYPE, SLUG,
+    ARCHIVE_TYPE, TAXONOMY, IS_HOME, IS_PAGED, IS_POSTS_PAGE,
 ];
 
 const PATHS: [&str; OTHER_PATHS.len() + TEMPLATES.len()] = {
@@ -68,7 +69,7 @@ fn route(facts: &Facts, path: &str) -> Option<RouteName> {
     if let Some(rest_path) = facts.text(REST_PATH) {
         return rest(facts, rest_path);
     }
-    if let Some(action) = facts.text(WOOCOMMERCE_ACTION) {
+    if let Some(action) = facts.text(WOOCOMMERCE_ACTION).filter(|_| facts.has(WOOCOMMERCE)) {
         return one_of_many("/?wc-ajax=", action, "/?wc-ajax={action}");
     }
     template(facts)

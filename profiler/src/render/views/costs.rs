@@ -15,27 +15,36 @@ pub const FEW_SAMPLES: u64 = 25;
 
 pub struct CostColumns {
     metrics: Vec<Metric>,
-    classes: Vec<CallClass>,
+    /// Each with the sum of all rows.
+    classes: Vec<(CallClass, CallTotal)>,
 }
 
 impl CostColumns {
-    /// For these metrics, and for each class of call that `is_made`.
-    pub fn new(metrics: &BTreeSet<Metric>, is_made: impl Fn(CallClass) -> bool) -> Self {
+    /// For these metrics, and for each class of call whose `sum` isn't nothing.
+    pub fn new(metrics: &BTreeSet<Metric>, sum: impl Fn(CallClass) -> CallTotal) -> Self {
         // Wall time needs no column where its two parts have theirs.
         let is_split = metrics.contains(&Metric::Cpu) || metrics.contains(&Metric::Wait);
         let has_column = |&metric: &Metric| metric != Metric::Io && !(is_split && metric == Metric::Wall);
+        let sums = CallClass::VARIANTS.iter().map(|&class| (class, sum(class)));
         Self {
             metrics: metrics.iter().copied().filter(has_column).collect(),
-            classes: CallClass::VARIANTS.iter().copied().filter(|&class| is_made(class)).collect(),
+            classes: sums.filter(|&(_, sum)| sum != CallTotal::default()).collect(),
         }
     }
 
-    pub fn has_calls(&self) -> bool {
-        !self.classes.is_empty()
+    pub fn calls_note(&self) -> Option<&'static str> {
+        (!self.classes.is_empty()).then(|| match self.classes.iter().any(|(_, sum)| sum.has_uncounted) {
+            true => "Calls are measured, but SQLite's time (~) is an estimate, with no count; `--view io` lists them.",
+            false => "Queries and other calls are measured; `--view io` lists them.",
+        })
     }
 
     pub fn header(&self) -> Vec<&'static str> {
-        self.metrics.iter().map(|metric| metric.title()).chain(self.classes.iter().map(|class| class.title())).collect()
+        self.metrics
+            .iter()
+            .map(|metric| metric.title())
+            .chain(self.classes.iter().map(|(class, _)| class.title()))
+            .collect()
     }
 
     /// Each is the mean of `requests`.
@@ -54,11 +63,15 @@ impl CostColumns {
                 unit => format!("{mark}{}", unit.human(total.value / requests)),
             }
         };
-        self.metrics
-            .iter()
-            .map(cell)
-            .chain(self.classes.iter().map(|&class| calls_cell(calls(class), requests)))
-            .collect()
+        let of_calls = |&(class, sum): &(CallClass, CallTotal)| {
+            let own = calls(class);
+            // SQLite's statements can have run with no sample.
+            calls_cell(
+                CallTotal { has_uncounted: own.has_uncounted || own.count == 0 && sum.has_uncounted, ..own },
+                requests,
+            )
+        };
+        self.metrics.iter().map(cell).chain(self.classes.iter().map(of_calls)).collect()
     }
 }
 
@@ -104,8 +117,8 @@ pub fn add_call_counts(data: &mut Value, metrics: &BTreeSet<Metric>, calls: impl
     }
 }
 
-pub fn is_made<'a>(totals: impl IntoIterator<Item = &'a CallTotals>, class: CallClass) -> bool {
-    totals.into_iter().any(|totals| totals.of(class) != CallTotal::default())
+pub fn sum_of<'a>(totals: impl IntoIterator<Item = &'a CallTotals>, class: CallClass) -> CallTotal {
+    totals.into_iter().map(|totals| totals.of(class)).sum()
 }
 
 /// "14:02:03.250", in UTC as the heading's time is.

@@ -41,7 +41,7 @@ pub fn write(
 pub fn sheet(owners: &OwnerCosts, limit: usize) -> Sheet {
     let OwnerCosts { rows, ranking, metrics } = owners;
     let whole = total(rows, *ranking).value;
-    let columns = CostColumns::new(metrics, |class| calls(rows, class) != CallTotal::default());
+    let columns = CostColumns::new(metrics, |class| calls(rows, class));
     let cells = |rows: &[OwnerRow], name: String| {
         let share = format!("{:.1}%", percent(total(rows, *ranking).value, whole));
         [vec![share], columns.cells(|metric| total(rows, metric), |class| calls(rows, class), 1), vec![name]].concat()
@@ -71,9 +71,7 @@ fn total(rows: &[OwnerRow], metric: Metric) -> Weight {
 }
 
 fn calls(rows: &[OwnerRow], class: CallClass) -> CallTotal {
-    let mut total = CallTotal::default();
-    rows.iter().filter_map(|row| row.calls.get(&class)).for_each(|&calls| total.add(calls));
-    total
+    rows.iter().filter_map(|row| row.calls.get(&class).copied()).sum()
 }
 
 fn data(row: &OwnerRow, owners: &OwnerCosts) -> Value {

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::costs::{CostColumns, FEW_SAMPLES, costs_data, doubt, full_pool_data, full_pool_note, is_made};
+use super::costs::{CostColumns, FEW_SAMPLES, costs_data, doubt, full_pool_data, full_pool_note, sum_of};
 use crate::analysis::owners::Owners;
 use crate::analysis::route::OTHER_ROUTES;
 use crate::analysis::traffic::{CountAccuracy, HottestPath, Row, Traffic};
@@ -23,6 +25,11 @@ pub const TITLE: &str = "Requests";
 /// Text shows this many frames of a hottest path, of which this many are kept for its end. JSON has all.
 const PATH_FRAMES: usize = 4;
 const END_FRAMES: usize = 2;
+/// In nanoseconds. Laravel and Symfony finish every response early, so text leaves out work after it that is always less.
+const SLIGHT_WORK: u64 = 20_000_000;
+
+/// A namespace, or the directory of a file.
+static PREFIX: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[^{:]*[\\/]").expect("the pattern is fixed"));
 
 pub struct RequestsView<'a> {
     pub traffic: &'a Traffic,
@@ -53,10 +60,11 @@ impl RequestsView<'_> {
         let whole = limited(&self.traffic.whole, limit);
         let partial = limited(&self.traffic.partial, limit);
         let (whole, after): (Vec<_>, Vec<_>) = whole.iter().map(Row::split).unzip();
-        let after: Vec<_> = after.into_iter().flatten().collect();
+        let after: Vec<_> =
+            after.into_iter().flatten().filter(|row| row.lengths.percentile(100) >= SLIGHT_WORK).collect();
         let (count_mark, length_mark) = match self.traffic.counts {
             CountAccuracy::Exact => ("", ""),
-            CountAccuracy::AtLeast => ("≥", ""),
+            CountAccuracy::AtLeast => ("≥", "~"),
             CountAccuracy::Inferred => ("~", "~"),
         };
         let columns = self.columns();
@@ -119,7 +127,9 @@ impl RequestsView<'_> {
         }
         let counted = (!whole.is_empty()).then_some(match counts {
             CountAccuracy::Exact => "Counts, lengths, statuses and peak heap are measured.",
-            CountAccuracy::AtLeast => "Not every request was counted, so counts are lower bounds.",
+            CountAccuracy::AtLeast => {
+                "Not every request was counted, so counts are lower bounds, and lengths (~) are of those that were."
+            }
             CountAccuracy::Inferred => {
                 "Counts and lengths are estimates (~): two calls with no sample or wait between them count as one."
             }
@@ -129,8 +139,7 @@ impl RequestsView<'_> {
             "Requests not seen whole were uncounted, or under way at the start or end; samples give lower bounds (≥).",
         );
         let waits = (!self.traffic.metrics.contains(&Metric::Wait)).then_some("Record with `-e wall` to see waiting.");
-        let calls =
-            self.columns().has_calls().then_some("Queries and other calls are measured; `--view io` lists them.");
+        let calls = self.columns().calls_note();
         let notes = [counted, Some(&sampled), calls, unseen, waits].into_iter().flatten().map(str::to_owned);
         notes.chain(self.traffic.full_pools.iter().map(full_pool_note)).collect()
     }
@@ -138,7 +147,7 @@ impl RequestsView<'_> {
     fn columns(&self) -> CostColumns {
         let rows = self.traffic.whole.iter().chain(&self.traffic.partial);
         let totals = rows.flat_map(|row| [&row.calls, &row.after_response.calls]);
-        CostColumns::new(&self.traffic.metrics, |class| is_made(totals.clone(), class))
+        CostColumns::new(&self.traffic.metrics, |class| sum_of(totals.clone(), class))
     }
 
     fn path(&self, row: &Row, remark: &str, owners: &mut Owners) -> Option<Vec<String>> {
@@ -217,13 +226,17 @@ fn refusals(row: &Row) -> impl Iterator<Item = Vec<String>> {
     })
 }
 
-/// The end of a path, and before it the last of the user's own frames.
+/// The end of a path, and before it the last of the user's own frames. Only those keep their namespaces.
 fn shortened(HottestPath { frames, .. }: &HottestPath) -> String {
     let mut by_worth: Vec<_> = (0..frames.len()).collect();
     by_worth.sort_by_key(|&index| (index + END_FRAMES >= frames.len(), frames[index].1, index));
     let kept = &by_worth[frames.len().saturating_sub(PATH_FRAMES)..];
-    let mut shown: Vec<&str> =
-        (0..frames.len()).map(|index| if kept.contains(&index) { &frames[index].0 } else { "…" }).collect();
+    let text = |(index, (name, is_own)): (usize, &(Text, bool))| match (kept.contains(&index), is_own) {
+        (false, _) => "…".to_owned(),
+        (true, true) => name.to_string(),
+        (true, false) => PREFIX.replace_all(name, "").into_owned(),
+    };
+    let mut shown: Vec<_> = frames.iter().enumerate().map(text).collect();
     shown.dedup_by(|next, last| *next == "…" && *last == "…");
     shown.join(" > ")
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::costs::{
-    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, is_made, time_of_day,
+    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, sum_of, time_of_day,
 };
 use super::requests::NO_REQUESTS;
 use crate::analysis::route::without_secrets;
@@ -39,7 +39,7 @@ pub fn write(
 
 pub fn sheet(traffic: &Traffic, limit: usize, name: fn(&SingleRequest) -> String) -> Sheet {
     let shown = &traffic.slowest[..limit.min(traffic.slowest.len())];
-    let columns = CostColumns::new(&traffic.metrics, |class| is_made(shown.iter().map(|one| &one.calls), class));
+    let columns = CostColumns::new(&traffic.metrics, |class| sum_of(shown.iter().map(|one| &one.calls), class));
     let row = |request: &SingleRequest| {
         let costs = columns.cells(|metric| request.cost(metric), |class| request.calls.of(class), 1);
         let start = [request.id.to_string(), time_of_day(request.start), length(request), request.outcome.to_string()];

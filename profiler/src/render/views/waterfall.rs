@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::costs::time_of_day;
 use super::io::{place_of, shortened};
 use super::slowest;
+use crate::analysis::origin::is_hook_runner;
 use crate::analysis::traffic::Traffic;
 use crate::analysis::waterfall::{Step, StepKind};
 use crate::model::words::count;
@@ -110,7 +111,7 @@ impl WaterfallView<'_> {
     fn caller(&self, step: &Step) -> Option<String> {
         let site = step.caller?;
         let frame = &self.names.frames[site.frame];
-        (frame.name != step.text).then(|| place_of(&frame.name, &frame.file, site.line))
+        (frame.name != step.text && !is_hook_runner(frame)).then(|| place_of(&frame.name, &frame.file, site.line))
     }
 
     fn step_data(&self, step: &Step) -> Value {

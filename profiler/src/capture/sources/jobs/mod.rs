@@ -27,7 +27,7 @@ use crate::capture::source::{Context, Requirements, Source};
 use crate::capture::tracker::ProcessTracker;
 use crate::linux::process;
 use crate::linux::ptrace::{PtraceEvent, Ptracer, StopReason, Stopped};
-use crate::model::{Loss, Sink, Time};
+use crate::model::{Event, Loss, Sink, Time};
 use crate::php::marks::{JobRules, Marks};
 use crate::php::{Hints, PhpProcess, workers};
 use crate::target::survey::TargetProcess;
@@ -122,7 +122,13 @@ impl Source for JobSource {
         Ok(())
     }
 
-    fn finish(&mut self, _: Time, _: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+    fn finish(&mut self, _: Time, context: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+        if context.decoder.requests.are_jobs_only() && !context.decoder.namer.has_seen_job {
+            log::warn!(
+                "no call of a --request-function was seen; give a function of PHP code with its namespace, as a report \
+                 names it"
+            );
+        }
         self.holds.clear();
         self.ptracer = None;
         self.workers.clear();
@@ -140,6 +146,12 @@ impl Decode for JobSource {
                     let _ = self.mismatches.insert(name.id, 1, 0);
                 }
             }
+            RingRecord::Boundary(boundary) => {
+                let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid) else { return };
+                for job in decoder.requests.fail_jobs(boundary, thread, decoder.time(boundary.time)) {
+                    decoder.emit(Event::Completed(job));
+                }
+            }
             RingRecord::Job(event) if self.is_news(event) => self.news.push(*event),
             _ => {}
         }
@@ -152,7 +164,7 @@ impl JobSource {
             Method::BySite => true,
             Method::Waiting => false,
             Method::ByFunction => {
-                let has_site = worker.known.site.is_some() || worker.known.has_other_sites || !worker.known.may_grow;
+                let has_site = worker.known.site.is_some() || worker.known.is_site_unfit || !worker.known.may_grow;
                 has_site && worker.known.jobs().any(|job| job.address == event.function)
             }
         };
@@ -168,8 +180,7 @@ impl JobSource {
         context.decoder.members.thread(pid, event.tid)?;
         let owner = context.tracker.engines.get(pid)?.job_watches as u32;
         if event.change == JobChange::TooBusy {
-            self.give_up(owner, "they come too often to be counted cheaply", context);
-            return None;
+            return self.ease(owner, context);
         }
         let is_in_job = context.decoder.namer.marks.of(event.name)?.role == Role::Job;
         if owner == 0 {
@@ -196,12 +207,28 @@ impl JobSource {
         let worker = self.workers.get(&pid)?;
         if event.change == JobChange::Sighted {
             // A call that was under way at the attach is no loss, and it moves no watchpoint.
-            let is_missed = has_moved || worker.method == Method::BySite && worker.known.has_other_sites;
-            context.decoder.losses.add(Loss::Uncounted, (is_in_job && is_missed).into());
+            let is_elsewhere = is_in_job && worker.method == Method::BySite && worker.known.is_site_unfit;
+            context.decoder.losses.add(Loss::Uncounted, (is_in_job && has_moved || is_elsewhere).into());
+            if is_elsewhere {
+                self.warn_once(pid, "are counted in part", "a pattern's functions are called from several lines");
+            }
         } else if worker.method == Method::Waiting {
             self.give_up(pid, "a pattern matches several functions that a built-in calls", context);
         } else if has_moved {
             self.check_open_call(event, context);
+        }
+        Some(())
+    }
+
+    /// Of a worker whose watchpoints fire too often. Its jobs' line may be making other calls.
+    fn ease(&mut self, pid: u32, context: &mut Context) -> Option<()> {
+        let worker = self.workers.get_mut(&pid)?;
+        let was_by_site = worker.method == Method::BySite;
+        worker.known.is_site_unfit = true;
+        match (was_by_site, worker.known.plan().0) {
+            (true, Method::ByFunction) => drop(self.watch(pid, context)),
+            (true, _) => self.give_up(pid, "the line that calls them runs too often to be watched cheaply", context),
+            (false, _) => self.give_up(pid, "they come too often to be counted cheaply", context),
         }
         Some(())
     }
@@ -311,7 +338,10 @@ impl JobSource {
         }
         match worker.watch(&self.programs) {
             Ok(true) => {
-                context.decoder.losses.add(Loss::Uncounted, worker.known.may_miss_calls().into());
+                if worker.known.may_miss_calls() {
+                    context.decoder.losses.add(Loss::Uncounted, 1);
+                    self.warn_once(pid, "are counted in part", "the first can be missed where a pattern matches many");
+                }
                 self.enter_accepting_call(pid);
                 Some(true)
             }
@@ -344,8 +374,12 @@ impl JobSource {
             context.tracker.engines.change(|engine| is_watched(&engine).then_some(Engine { job_watches: 0, ..engine }));
         self.given_up.extend(holders);
         context.decoder.losses.add(Loss::Uncounted, 1);
+        self.warn_once(pid, "get totals and no count", reason);
+    }
+
+    fn warn_once(&mut self, pid: u32, outcome: &str, reason: &str) {
         if self.reasons.insert(reason.to_owned()) {
-            log::warn!("the jobs of process {pid} get totals and no count: {reason}");
+            log::warn!("the jobs of process {pid} {outcome}: {reason}");
         }
     }
 }

@@ -48,8 +48,8 @@ pub struct Knowledge {
     pub functions: Vec<Function>,
     /// Where the first job that was seen was called from.
     pub site: Option<SitePoints>,
-    /// A job has been called from somewhere else too.
-    pub has_other_sites: bool,
+    /// A job has been called from somewhere else too, or the site makes too many other calls.
+    pub is_site_unfit: bool,
     /// A pattern may match functions that are yet to be loaded.
     pub may_grow: bool,
 }
@@ -68,7 +68,7 @@ impl Knowledge {
         let jobs: Vec<_> = self.jobs().collect();
         let entries = || jobs.iter().filter_map(|job| Some((Program::Entry, job.points.entry?)));
         let fits = 2 * jobs.len() <= REGISTERS && entries().count() == jobs.len();
-        let is_site_better = !fits || self.may_grow && !self.has_other_sites;
+        let is_site_better = !fits || self.may_grow && !self.is_site_unfit;
         if let Some(site) = self.site.filter(|_| is_site_better) {
             let [returned, threw] = site.exits.map(|exit| (Program::Exit, exit));
             return (Method::BySite, vec![returned, (Program::CallSite, site.call), threw]);

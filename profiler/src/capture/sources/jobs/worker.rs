@@ -106,7 +106,7 @@ impl Worker {
     /// Takes in the opline that has called a job, or 0 if C has.
     pub fn learn_site(&mut self, opline: u64) {
         match self.known.site {
-            Some(site) => self.known.has_other_sites |= site.opline != opline,
+            Some(site) => self.known.is_site_unfit |= site.opline != opline,
             None if self.is_script => self.known.site = watch_points::of_site(&self.memory, self.version, opline),
             None => {}
         }
