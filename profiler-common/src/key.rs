@@ -50,6 +50,12 @@ impl Key {
         if bucket != 0 && self.is(word(at(bucket, BUCKET_KEY)), word) { bucket } else { 0 }
     }
 
+    /// The same for a class's properties. No client chooses their names, so the hash is enough.
+    #[inline(always)]
+    pub fn among_properties(&self, table: u64, word: impl Fn(u64) -> u64) -> u64 {
+        find(table, self.hash, word)
+    }
+
     /// The address of its `zval` among the slots of a frame of PHP code, or 0.
     #[inline(always)]
     pub fn in_slots(&self, layout: &ValueLayout, frame: u64, word: impl Fn(u64) -> u64 + Copy) -> u64 {

@@ -84,6 +84,8 @@ pub trait Host {
     fn word(&self, address: u64) -> u64;
     /// [`Key::in_table`], which BPF calls as a function of its own.
     fn in_table(&self, step: usize, table: u64) -> u64;
+    /// [`Key::among_properties`], likewise.
+    fn among_properties(&self, step: usize, table: u64) -> u64;
     /// [`Key::in_slots`], likewise.
     fn in_slots(&self, step: usize, frame: u64) -> u64;
     /// Of a string, the text from `skipped` bytes on. False if it is lost.
@@ -203,7 +205,7 @@ impl Lookup {
     /// Where objects of a class keep the step's property; 0 unless the class declares it.
     #[inline(always)]
     fn offset_in(&self, class: u64, host: &impl Host) -> u32 {
-        let entry = host.in_table(self.step as usize, at(class, self.layout.class_properties));
+        let entry = host.among_properties(self.step as usize, at(class, self.layout.class_properties));
         if entry == 0 {
             return 0;
         }

@@ -44,6 +44,11 @@ impl Host for Kernel {
     }
 
     #[inline(always)]
+    fn among_properties(&self, step: usize, table: u64) -> u64 {
+        find_property(step as u32, table)
+    }
+
+    #[inline(always)]
     fn in_slots(&self, step: usize, frame: u64) -> u64 {
         find_in_slots(step as u32, self.layout, frame)
     }
@@ -98,6 +103,12 @@ extern "C" fn lookup_turn(slot: u32, layout: u32) -> u32 {
 #[inline(never)]
 extern "C" fn find_in_table(step: u32, table: u64) -> u64 {
     STEPS.get(step).filter(|_| table != 0).map_or(0, |step| step.key.in_table(table, word))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn find_property(step: u32, table: u64) -> u64 {
+    STEPS.get(step).map_or(0, |step| step.key.among_properties(table, word))
 }
 
 #[unsafe(no_mangle)]

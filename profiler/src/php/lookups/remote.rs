@@ -46,6 +46,10 @@ impl Host for RemoteHost<'_> {
         self.trees.steps[step].key.in_table(table, |address| self.word(address))
     }
 
+    fn among_properties(&self, step: usize, table: u64) -> u64 {
+        self.trees.steps[step].key.among_properties(table, |address| self.word(address))
+    }
+
     fn in_slots(&self, step: usize, frame: u64) -> u64 {
         self.trees.steps[step].key.in_slots(&self.layout, frame, |address| self.word(address))
     }
