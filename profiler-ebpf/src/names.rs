@@ -4,11 +4,12 @@ use aya_ebpf::macros::map;
 use profiler_common::hash::mix;
 use profiler_common::layout::{CLASS_NAME, Layout, STRING_BYTES, STRING_LENGTH};
 use profiler_common::marks::{MAX_MARKS, Prefix, Role, marked, unmarked};
+use profiler_common::values::STRING_HASH;
 use profiler_common::walk::Function;
 use profiler_common::wire::{MAX_STRING, Name, NameKind, Tag};
 use profiler_common::words::{at_most, wrap};
 
-use crate::maps::{MARKS, Scratch, define, prefix};
+use crate::maps::{MARKS, Scratch, define, is_defined, prefix};
 use crate::{closures, user};
 
 /// A string's length and its bytes.
@@ -64,28 +65,35 @@ pub fn identify(slot: u32, function: Function, context: NameContext) -> u64 {
     let id = mix(u64::from(code) << 32 | kind as u64, u64::from(function.line) << 32 | u64::from(class_line));
     record.name = Name { tag: Tag::Name, kind, id, line: function.line, class_line, code, pid: context.pid };
     record.used = 0;
-    complete_name(slot, function.name, class, function.file)
+    complete_name(slot, function.name, class, function.file, 0)
 }
 
 /// The id of a call of the function with this id, whose argument is this `zend_string`; 0 on failure.
 #[inline(always)]
 pub fn identify_hook(slot: u32, function: u64, argument: u64) -> u64 {
+    // WordPress looks a hook up by its name, so PHP has nearly always hashed that.
+    let hash = user::word(argument.wrapping_add(STRING_HASH.into()));
+    let known = if hash == 0 { 0 } else { unmarked(mix(function, hash)) };
+    if known != 0 && is_defined(known) {
+        return known;
+    }
     // SAFETY: the reference isn't used after the call below.
     let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
     let line = function as u32;
     let class_line = (function >> 32) as u32;
     record.name = Name { tag: Tag::Name, kind: NameKind::Hook, id: function, line, class_line, code: 0, pid: 0 };
     record.used = 0;
-    complete_name(slot, argument, 0, 0)
+    complete_name(slot, argument, 0, 0, known)
 }
 
+/// With an `id` of 0, it has the one that its strings give.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn complete_name(slot: u32, function: u64, class: u64, file: u64) -> u64 {
+extern "C" fn complete_name(slot: u32, function: u64, class: u64, file: u64, id: u64) -> u64 {
     if append_string(slot, function) == 0 || append_string(slot, class) == 0 || append_string(slot, file) == 0 {
         return 0;
     }
-    let id = mark_id(slot);
+    let id = if id == 0 { mark_id(slot) } else { id };
     // SAFETY: no other user of the map is called from here on.
     let Some(record) = (unsafe { NAME.get(slot) }) else { return 0 };
     record.name.id = id;

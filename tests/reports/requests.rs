@@ -125,6 +125,12 @@ fn diff_divides_by_counted_requests_and_goes_by_route() {
 fn chromium_opens_on_wall_time_and_has_a_requests_tab() {
     let scratch = scratch();
     scratch.ok("report site.pbpf --view requests -o site.html");
+    let core = script("/www/wp-settings.php", 1);
+    let mut recording = Recording::new();
+    recording.request(10, "www", "/").samples(10, &[core]);
+    recording.samples(30, &[core, function("shop_init", "/www/wp-content/plugins/shop/shop.php", 3)]);
+    scratch.write("plugin.pbpf", recording.finish());
+    scratch.ok("report plugin.pbpf -o plugin.html");
     browse("requests.mjs", &scratch);
 }
 

@@ -1,6 +1,7 @@
 //! Real applications and workers: their routes, single requests, jobs and owners.
 
 mod frameworks;
+mod live;
 mod single;
 pub mod site;
 mod wordpress;

@@ -30,16 +30,19 @@ pub struct Workers {
     pub busy: u32,
 }
 
-/// Its address in a worker of the pool.
-pub fn find(pid: u32, pool: &str) -> Option<u64> {
+/// Its address in a worker of the pool. That is usually the `expected` one, which saves reading the worker's mappings.
+pub fn find(pid: u32, pool: &str, expected: Option<u64>) -> Option<u64> {
     let memory = Memory::open(pid).ok()?;
     let is_of_pool = |fields: Fields| {
         let name = fields.pool.split(|&byte| byte == 0).next().unwrap_or_default();
         let kept = &pool.as_bytes()[..pool.len().min(fields.pool.len() - 1)];
         name == kept && (1..=ON_DEMAND).contains(&fields.manager)
     };
-    let shared = mappings(pid).ok()?.into_iter().filter(|mapping| mapping.shared && mapping.writable);
-    shared.map(|mapping| mapping.addresses.start).find(|&start| memory.get(start, 0u32).is_some_and(is_of_pool))
+    let is_there = |&start: &u64| memory.get(start, 0u32).is_some_and(is_of_pool);
+    expected.filter(is_there).or_else(|| {
+        let shared = mappings(pid).ok()?.into_iter().filter(|mapping| mapping.shared && mapping.writable);
+        shared.map(|mapping| mapping.addresses.start).find(is_there)
+    })
 }
 
 pub fn read(pid: u32, address: u64) -> Option<Workers> {

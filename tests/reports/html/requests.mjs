@@ -16,4 +16,13 @@ test('it opens on wall time, counts each sample once, and lists routes', () =>
     assert.equal(await page.locator('#flame').isVisible(), false);
     const cells = await page.locator('#requests tbody tr').first().locator('td').allTextContents();
     assert.deepEqual([cells[0], cells.at(-1)], ['20', 'GET /order/{n}']);
+    assert.match(await page.locator('#requests').textContent(), /Slowest requests.*≥3\.00 s/s);
+    assert.equal(await page.getByRole('button', { name: 'Owners' }).isVisible(), false);
+  }));
+
+test('code that has several owners has a tab for them', () =>
+  withReport('plugin.html', async (page) => {
+    await page.getByRole('button', { name: 'Owners' }).click();
+    const cells = await page.locator('#owners tbody tr').first().locator('td').allTextContents();
+    assert.deepEqual([cells[0], cells.at(-1)], ['75.0%', 'plugin shop: shop_init']);
   }));

@@ -28,6 +28,8 @@ pub struct PoolSource {
     /// `None` for one that can't be followed.
     pools: HashMap<PoolKey, Option<Pool>>,
     workers: HashMap<u32, PoolKey>,
+    /// How many of those were left the last time that the ended ones were dropped.
+    live_workers: usize,
     /// With `--pid`, a pool is seen whole only if its master is among these or beneath them.
     roots: Vec<u32>,
 }
@@ -59,7 +61,11 @@ impl Source for PoolSource {
         let start = context.decoder.time(since);
         for member in members.iter().filter(|member| !member.command_line.pool().is_empty()) {
             let pid = member.php.pid;
-            let Some(pool) = self.pool_of(pid, Text::new(member.command_line.pool())) else { continue };
+            let name = Text::new(member.command_line.pool());
+            if process::parent_of(pid).is_some_and(|master| self.pools.contains_key(&(master, name.clone()))) {
+                continue;
+            }
+            let Some(pool) = self.pool_of(pid, name) else { continue };
             context.decoder.members.add(member, &mut context.decoder.names);
             pool.unseen = scoreboard::read(pid, pool.scoreboard).map_or(0, |workers| workers.busy);
             pool.full = pool.is_full().then_some((start, None));
@@ -82,7 +88,10 @@ impl Source for PoolSource {
             pool.report(now, &mut context.decoder);
             pool.update(now, &mut context.decoder);
         }
-        self.workers.retain(|&pid, _| process::exists(pid));
+        if self.workers.len() > 2 * self.live_workers {
+            self.workers.retain(|&pid, _| process::exists(pid));
+            self.live_workers = self.workers.len();
+        }
         self.pools.retain(|(master, _), _| process::exists(*master));
         Ok(())
     }
@@ -97,12 +106,13 @@ impl Source for PoolSource {
 
 impl PoolSource {
     fn pool_of(&mut self, pid: u32, name: Text) -> Option<&mut Pool> {
-        if !self.workers.contains_key(&pid) {
+        if self.workers.get(&pid).is_none_or(|(_, pool)| *pool != name) {
             let key = (process::parent_of(pid)?, name);
-            // After a reload, the pool has a new scoreboard.
-            let address = scoreboard::find(pid, &key.1);
             let known = self.pools.entry(key.clone()).or_default();
-            if known.as_ref().map(|pool| pool.scoreboard) != address {
+            let expected = known.as_ref().map(|pool| pool.scoreboard);
+            // After a reload, the pool has a new scoreboard.
+            let address = scoreboard::find(pid, &key.1, expected);
+            if address != expected {
                 let is_whole = self.roots.is_empty() || process::ancestors(pid).any(|one| self.roots.contains(&one));
                 *known = address.filter(|_| is_whole).and_then(|address| Pool::new(pid, address));
             }
