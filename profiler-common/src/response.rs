@@ -30,15 +30,21 @@ pub enum Death {
     FatalError,
     /// `max_execution_time`
     Timeout,
-    /// The process ended.
+    /// A signal ended the process.
     Killed,
+    /// The process ended itself.
+    Exited,
 }
 
 impl Death {
     /// Of a request whose process has ended. `code` is as `wait` gives it.
     #[inline(always)]
     pub fn of_exit(code: u32) -> Self {
-        if code == FAILED << 8 { Self::FatalError } else { Self::Killed }
+        match (code >> 8, code & 0xff) {
+            (FAILED, 0) => Self::FatalError,
+            (_, 0) => Self::Exited,
+            _ => Self::Killed,
+        }
     }
 }
 

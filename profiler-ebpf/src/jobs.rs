@@ -130,7 +130,7 @@ extern "C" fn send_job_event(slot: u32) -> u32 {
 
     // User space may have watchpoints to move, and is racing the next job.
     let is_first = event.change == JobChange::Started && Thread::existing(event.tid).is_some_and(|t| t.has_jobs == 0);
-    let is_urgent = is_first || matches!(event.change, JobChange::Sighted | JobChange::TooBusy);
+    let is_urgent = is_first || event.follows_loss || matches!(event.change, JobChange::Sighted | JobChange::TooBusy);
     let record = bytemuck::bytes_of(event);
     let is_sent = if is_urgent && setting!(counts_jobs) != 0 { send_now(record) } else { send(record) };
     if !is_sent {

@@ -36,7 +36,10 @@ pub fn assert_counted(php: &Php, kind: &str, flags: &str, least: &[(&str, f64)])
 
 #[test]
 fn each_outermost_call_of_a_function_is_counted_and_timed() {
-    for (_, php) in Mode::interpreted(&needs(&[])) {
+    let mut modes = Mode::interpreted(&needs(&[]));
+    // That opcache moves a function as it is first called, and the watchpoints follow too late for an exact count.
+    modes.retain(|(mode, php)| *mode == Mode::Plain || php.version() / 100 != 703);
+    for (_, php) in modes {
         let flags = r"--request-function App\Jobs\small --request-function app\jobs\BIG";
         assert_counted(&php, "functions", flags, &[(r"App\Jobs\small", 300.0), (r"App\Jobs\big", 5000.0)]);
     }

@@ -223,11 +223,15 @@ impl ThreadRequests {
         })
     }
 
-    /// Ends the jobs that were under way as their request or their process died.
-    pub fn fail_jobs(&mut self, boundary: &Boundary, thread: Thread, end: Time) -> Vec<CompletedRequest> {
-        let Some(failure) = outcome_of(boundary).failure else { return Vec::new() };
+    /// Ends the jobs that were under way as their request died or their process ended.
+    pub fn end_jobs(&mut self, boundary: &Boundary, thread: Thread, end: Time) -> Vec<CompletedRequest> {
+        if boundary.death == Death::None {
+            return Vec::new();
+        }
+        // A job may call `exit`, which in PHP 7 leaves no function.
+        let failure = outcome_of(boundary).failure.filter(|_| boundary.death != Death::Exited);
         let starts = self.job_starts(thread.tid).into_iter();
-        starts.filter_map(|start| self.end_job(thread, start, end, Some(failure))).collect()
+        starts.filter_map(|start| self.end_job(thread, start, end, failure)).collect()
     }
 
     /// Their ends won't be seen.
@@ -294,7 +298,7 @@ fn outcome_of(boundary: &Boundary) -> Outcome {
         Death::None => None,
         Death::FatalError => Some(Failure::FatalError),
         Death::Timeout => Some(Failure::Timeout),
-        Death::Killed => Some(Failure::Killed),
+        Death::Killed | Death::Exited => Some(Failure::Killed),
     };
     Outcome { status: Some(boundary.status).filter(|status| (100..1000).contains(status)), failure }
 }

@@ -65,4 +65,6 @@ for ($round = 0; $round < 20; $round++) {
             }
     }
 }
-echo json_encode($lengths);
+// Not every build has json_encode().
+$row = function ($name, $calls) { return '"' . addslashes($name) . '": [' . implode(',', $calls) . ']'; };
+echo '{', implode(',', array_map($row, array_keys($lengths), $lengths)), '}';

@@ -148,7 +148,7 @@ impl Decode for JobSource {
             }
             RingRecord::Boundary(boundary) => {
                 let Some(thread) = decoder.members.thread(boundary.pid, boundary.tid) else { return };
-                for job in decoder.requests.fail_jobs(boundary, thread, decoder.time(boundary.time)) {
+                for job in decoder.requests.end_jobs(boundary, thread, decoder.time(boundary.time)) {
                     decoder.emit(Event::Completed(job));
                 }
             }
