@@ -3,7 +3,8 @@
 use rustix::process::Signal;
 
 use super::site::{Site, copy_of};
-use crate::support::{Folded, Process, Serve, phpbpf, run};
+use crate::requests::stop_after;
+use crate::support::{Capture, Folded, Process, Serve, phpbpf, run};
 
 const VISITS: [&str; 3] = ["GET /products/hat", "GET /products/shoe", "GET /api/users/ann/orders"];
 
@@ -22,6 +23,17 @@ fn top_has_the_frameworks_routes_and_the_users() {
         })
     };
     top.wait_until("both routes", || has_row("2", "/products/{slug}") && has_row("1", "/api/*"));
+}
+
+#[test]
+fn a_capture_that_has_one_register_left_reads_routes_with_it() {
+    let files = copy_of("laravel");
+    let site = Site::start(&files.path("app/public"), "");
+    let [first, second] = [(); 2].map(|()| Capture::start(&format!("-F 999 -p {}", site.fpm.pid())));
+    VISITS.repeat(3).into_iter().for_each(|visit| site.send(visit));
+    stop_after(first, 9);
+    let hashing = second.stop().report("--group-by url").with("password_hash");
+    assert!(hashing.total() > 0 && hashing.with("[url /products/{slug}]").total() == hashing.total(), "{hashing}");
 }
 
 #[test]

@@ -37,6 +37,7 @@ impl Source for RequestSource {
         requirements.bpf.perf_programs.push(PROGRAM);
         requirements.hooks.requests = Some(PROGRAM);
         requirements.hooks.only_headers = options.only_routes;
+        requirements.hooks.must_count = !options.is_optional;
         Ok(())
     }
 
@@ -58,7 +59,8 @@ impl Source for RequestSource {
             let level = if self.options.is_optional { log::Level::Debug } else { log::Level::Warn };
             log::log!(
                 level,
-                "requests can't be counted with hardware breakpoints ({error}), so their counts are estimates"
+                "requests can't be counted with hardware breakpoints ({error}), so their counts are estimates, and a \
+                 short one may be listed by its path"
             );
         } else if self.options.is_optional && is_costly {
             tracker.unhook(&mut decoder.losses);

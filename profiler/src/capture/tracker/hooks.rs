@@ -24,6 +24,8 @@ pub struct WantedHooks {
     pub requests: Option<&'static str>,
     /// It is wanted only at the headers, for the routes of the requests that are sampled.
     pub only_headers: bool,
+    /// With one register, counts matter more than routes.
+    pub must_count: bool,
     pub events: Vec<EventHook>,
 }
 
@@ -56,6 +58,7 @@ struct Failures {
 pub struct Hooks {
     request_program: Option<OwnedFd>,
     only_headers: bool,
+    must_count: bool,
     /// Each with its program.
     events: Vec<(EventHook, OwnedFd)>,
     target: Target,
@@ -86,6 +89,7 @@ impl Hooks {
         Ok(Some(Self {
             request_program: wanted.requests.map(|name| programs.descriptor(name)).transpose()?,
             only_headers: wanted.only_headers,
+            must_count: wanted.must_count,
             events: events.collect::<anyhow::Result<_>>()?,
             target: target.clone(),
             sets: HashMap::default(),
@@ -129,8 +133,7 @@ impl Hooks {
             engine.lacks_register = 1;
             (registers, failures) = self.take_registers(pid, member, engine, self.only_headers);
         }
-        // A last register is best spent on routes.
-        if failures.requests.is_some() && engine.lacks_register != 0 {
+        if failures.requests.is_some() && engine.lacks_register != 0 && !self.must_count {
             drop(registers);
             let uncounted = failures.requests;
             (registers, failures) = self.take_registers(pid, member, engine, true);
