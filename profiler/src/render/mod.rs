@@ -92,6 +92,13 @@ pub struct RenderOptions {
     pub limit: Option<usize>,
 }
 
+impl RenderOptions {
+    /// How many rows a table in text has, whether or not a limit was given.
+    pub fn rows(&self) -> usize {
+        self.limit.or(self.brief).unwrap_or(DEFAULT_ROWS)
+    }
+}
+
 pub type Out = BufWriter<File>;
 
 /// A format that is made from events, not from their sums.

@@ -10,7 +10,7 @@ use crate::analysis::waterfall::{Step, WaterfallMeter};
 use crate::model::{Dictionary, Event, Profile};
 use crate::render::views::requests::RequestsView;
 use crate::render::views::waterfall::WaterfallView;
-use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, views};
+use crate::render::{Format, RenderOptions, View, views};
 
 pub struct Meters {
     traffic: Option<TrafficMeter>,
@@ -33,7 +33,7 @@ impl Meters {
         let traffic = match view {
             View::Requests => Some(0),
             View::Slowest if has(Format::Json) => Some(usize::MAX),
-            View::Slowest => Some(options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS)),
+            View::Slowest => Some(options.rows()),
             View::Waterfall => Some(1),
             _ => None,
         };

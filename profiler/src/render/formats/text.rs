@@ -10,7 +10,7 @@ use crate::analysis::tree::CallTree;
 use crate::model::words::{count, percent};
 use crate::model::{Metric, Profile, Site, Text, Unit, Weight};
 use crate::render::table::{self, Column};
-use crate::render::{DEFAULT_ROWS, RenderOptions, View, heading};
+use crate::render::{RenderOptions, View, heading};
 
 const FUNCTIONS_WITH_LINES: usize = 10;
 const LINES_PER_FUNCTION: usize = 3;
@@ -40,7 +40,7 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
     let named = profile.with_named_waits();
     let mut page = Page { profile: &named, ..page };
     let costs = function_costs(&named);
-    let rows = options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS);
+    let rows = options.rows();
     page.functions(&costs[..rows.min(costs.len())])?;
     if options.brief.is_none() {
         page.more(costs.len().saturating_sub(rows), if page.is_of_paths() { "step" } else { "function" })?;

@@ -1,6 +1,7 @@
 //! The columns of costs that routes, single requests and owners share.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -127,16 +128,19 @@ pub fn time_of_day(time: Time) -> String {
     timestamp.map_or_else(|| "-".to_owned(), |timestamp| timestamp.strftime("%T%.3f").to_string())
 }
 
+pub fn human_length(length: Duration) -> String {
+    Unit::Nanoseconds.human(length.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
 pub fn full_pool_note(full: &FullPool) -> String {
-    let human = |time: std::time::Duration| Unit::Nanoseconds.human(time.as_nanos().try_into().unwrap_or(u64::MAX));
     let place = if full.container.is_empty() { String::new() } else { format!(" in container {}", full.container) };
     format!(
         "Pool {}{place} had no free worker for {} in all, with {} busy; at the longest for {}, from {} UTC.\n\
          A request that came then waited in the listen queue, and that wait is in no figure here.",
         full.pool,
-        human(full.time),
+        human_length(full.time),
         count(full.workers.into(), "worker"),
-        human(full.longest_time()),
+        human_length(full.longest_time()),
         time_of_day(full.longest.0),
     )
 }

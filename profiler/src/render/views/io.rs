@@ -23,7 +23,7 @@ pub fn write(calls: &Calls, format: Format, options: &RenderOptions, out: &mut d
     if format == Format::Json {
         return data(calls, &title, out);
     }
-    let sheet = sheet(calls, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS), TEXT_WIDTH);
+    let sheet = sheet(calls, options.rows(), TEXT_WIDTH);
     sheet.write_titled(&title, &calls.profile, options.brief.is_some(), out)
 }
 

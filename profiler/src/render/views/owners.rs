@@ -10,7 +10,7 @@ use crate::model::words::{count, percent};
 use crate::model::{CallClass, CallTotal, Metric, Profile, Weight};
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
-use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+use crate::render::{Format, RenderOptions, View, heading};
 
 pub const TITLE: &str = "Owners";
 
@@ -27,7 +27,7 @@ pub fn write(
         &profile.summary,
     );
     if format != Format::Json {
-        let sheet = sheet(owners, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS));
+        let sheet = sheet(owners, options.rows());
         return sheet.write_titled(&title, profile, options.brief.is_some(), out);
     }
     let mut object = JsonObject::of_view(View::Owners, &title, profile, out)?;

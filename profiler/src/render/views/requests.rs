@@ -17,7 +17,7 @@ use crate::model::words::{count, percent};
 use crate::model::{CallClass, CallTotal, Dictionary, Metric, Profile, Route, Text, Unit};
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
-use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+use crate::render::{Format, RenderOptions, View, heading};
 
 pub const NO_REQUESTS: &str =
     "No requests were seen, or the filters keep none. For a worker of your own, record with --request-function.";
@@ -51,7 +51,7 @@ impl RequestsView<'_> {
         if format == Format::Json {
             return self.data(&title, profile, out);
         }
-        let sheet = self.sheet(options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS));
+        let sheet = self.sheet(options.rows());
         sheet.write_titled(&title, profile, options.brief.is_some(), out)
     }
 

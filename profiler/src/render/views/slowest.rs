@@ -5,15 +5,16 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::costs::{
-    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, sum_of, time_of_day,
+    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, human_length, sum_of,
+    time_of_day,
 };
 use super::requests::NO_REQUESTS;
 use crate::analysis::route::without_secrets;
 use crate::analysis::traffic::{SingleRequest, Traffic};
-use crate::model::{Profile, Unit};
+use crate::model::Profile;
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
-use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+use crate::render::{Format, RenderOptions, View, heading};
 
 pub const TITLE: &str = "Slowest requests";
 
@@ -27,7 +28,7 @@ pub fn write(
 ) -> io::Result<()> {
     let title = heading::title_of(TITLE, &profile.summary);
     if format != Format::Json {
-        let sheet = sheet(traffic, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS), route_and_path);
+        let sheet = sheet(traffic, options.rows(), route_and_path);
         return sheet.write_titled(&title, profile, options.brief.is_some(), out);
     }
     let mut object = JsonObject::of_view(View::Slowest, &title, profile, out)?;
@@ -65,7 +66,7 @@ fn notes(traffic: &Traffic) -> Vec<String> {
 }
 
 pub fn length(request: &SingleRequest) -> String {
-    let length = Unit::Nanoseconds.human(request.length.as_nanos().try_into().unwrap_or(u64::MAX));
+    let length = human_length(request.length);
     if request.is_whole { length } else { format!("≥{length}") }
 }
 

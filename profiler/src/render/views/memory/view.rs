@@ -8,7 +8,7 @@ use crate::model::words::count;
 use crate::model::{CaptureSummary, Profile, Unit};
 use crate::render::json::{JsonObject, coverage};
 use crate::render::sheet::Sheet;
-use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+use crate::render::{Format, RenderOptions, View, heading};
 
 pub struct MemoryView {
     pub view: View,
@@ -44,8 +44,7 @@ impl MemoryView {
                 if options.brief.is_none() {
                     writeln!(out, "{}\n", heading.join("\n"))?;
                 }
-                (self.sheet)(&profile.summary, results, options.limit.or(options.brief).unwrap_or(DEFAULT_ROWS))
-                    .write(out)
+                (self.sheet)(&profile.summary, results, options.rows()).write(out)
             }
         }
     }
