@@ -95,6 +95,9 @@ fixed! {
     OPLINE_LINE = 24, "offsetof(zend_op, lineno)";
     OPLINE_OPCODE = 28, "offsetof(zend_op, opcode)";
     OPERAND_LITERAL = 1, "IS_CONST";
+    OPCODE_JUMP = 42, "ZEND_JMP";
+    OPCODE_JUMP_IF_FALSE = 43, "ZEND_JMPZ";
+    OPCODE_JUMP_IF_TRUE = 44, "ZEND_JMPNZ";
     OPCODE_HANDLE_EXCEPTION = 149, "ZEND_HANDLE_EXCEPTION";
     TYPE_NULL = 1, "IS_NULL";
     TYPE_OBJECT = 8, "IS_OBJECT";

@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod extras;
+pub mod function_calls;
 pub mod hash;
 pub mod heap;
 pub mod io;

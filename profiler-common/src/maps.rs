@@ -253,6 +253,7 @@ pub enum Counter {
     Request,
     Socket,
     Route,
+    FunctionCall,
     /// No loss: a selected process has started an executable that is known to be PHP.
     PhpStart,
     /// Nor this: a request that wasn't seen to start has sent its headers.
@@ -260,13 +261,14 @@ pub enum Counter {
 }
 
 impl Counter {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::RingFull,
         Self::TableFull,
         Self::AllocCall,
         Self::Request,
         Self::Socket,
         Self::Route,
+        Self::FunctionCall,
         Self::PhpStart,
         Self::Headers,
     ];

@@ -20,6 +20,7 @@ layout! {
     eg_exit_status = "offsetof(zend_executor_globals, exit_status)",
     eg_fiber = "SINCE(801, offsetof(zend_executor_globals, active_fiber))",
     sg_headers = "offsetof(sapi_globals_struct, sapi_headers)",
+    pg_memory_limit = "offsetof(php_core_globals, memory_limit)",
     pg_connection = "offsetof(php_core_globals, connection_status)",
     pg_error_type = "offsetof(php_core_globals, last_error_type)",
     pg_error_line = "offsetof(php_core_globals, last_error_lineno)",
@@ -46,6 +47,9 @@ fixed! {
     SG_QUERY = 16, "offsetof(sapi_globals_struct, request_info.query_string)";
     SG_COOKIE = 24, "offsetof(sapi_globals_struct, request_info.cookie_data)";
     SG_SCRIPT = 40, "offsetof(sapi_globals_struct, request_info.path_translated)";
+    EG_INI_TO_OBJECTS = 24, "offsetof(zend_executor_globals, objects_store) - offsetof(zend_executor_globals, ini_directives)";
+    INI_VALUE = 40, "offsetof(zend_ini_entry, value)";
+    CALL_MAY_HAVE_GAPS = 0x400_0000, "ZEND_CALL_MAY_HAVE_UNDEF";
     FRAME_ARGUMENT_COUNT = 44, "offsetof(zend_execute_data, This.u2.num_args)";
     FRAME_RESULT = 16, "offsetof(zend_execute_data, return_value)";
     ZVAL_SIZE = 16, "sizeof(zval)";

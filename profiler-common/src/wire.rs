@@ -62,6 +62,12 @@ pub enum Tag {
     RouteFacts,
     /// A [`JobEvent`](crate::jobs::JobEvent).
     Job,
+    /// A [`FunctionCall`](crate::function_calls::FunctionCall).
+    FunctionCall,
+    /// These two are a [`HeapDrop`]: of a thread whose calls are counted, and of any other.
+    CountEnd,
+    ScriptEnd,
+    LoopSite,
 }
 
 /// Followed by its [`RawSite`]s, the leaf first.
@@ -216,8 +222,34 @@ pub struct Boundary {
     pub time: u64,
     /// At the end: the most that the heap has held.
     pub peak: u64,
+    /// At the end: `memory_limit` as the headers were sent, or 0.
+    pub limit: u64,
     pub death: Death,
     pub padding: [u8; 7],
+}
+
+/// A request or a script has run its last PHP, and its heap is about to go.
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
+#[repr(C)]
+pub struct HeapDrop {
+    pub tag: Tag,
+    pub pid: u32,
+    pub tid: u32,
+    pub padding: u32,
+    pub time: u64,
+    /// Under [`Tag::ScriptEnd`]: when the process began, and the most that the heap has held.
+    pub started: u64,
+    pub peak: u64,
+}
+
+/// A line that has led to a call to another server, and that is inside a loop of its function's.
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
+#[repr(C)]
+pub struct LoopSite {
+    pub tag: Tag,
+    pub line: u32,
+    /// The id of a [`Name`].
+    pub name: u64,
 }
 
 /// Follows the [facts](Tag::Fact) that say which route a request is on, which have the same time. The Host header

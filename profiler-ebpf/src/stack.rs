@@ -112,12 +112,14 @@ pub fn walk(slot: u32) {
     }
 }
 
-/// Visits only the first frame.
+/// Visits only the next frame. False if the walk has ended there.
 #[inline(always)]
-pub fn walk_one(slot: u32) {
-    if walk_step(slot) == MARKED {
+pub fn walk_one(slot: u32) -> bool {
+    let step = walk_step(slot);
+    if step == MARKED {
         visit_marked(slot);
     }
+    step != OVER
 }
 
 #[unsafe(no_mangle)]

@@ -37,6 +37,8 @@ pub struct Thread {
     pub errors_before: Errors,
     pub status: u16,
     pub death: Death,
+    /// Its `memory_limit` then, or 0.
+    pub memory_limit: u64,
     /// When a sample next reads its request's route, and how long after the last that is.
     pub next_route: u64,
     pub route_interval: u64,

@@ -111,15 +111,21 @@ fn allocations() -> Vec<Check> {
     vec![detach, breakpoints]
 }
 
-/// One line for each PHP binary that is running.
+/// One line for each PHP binary that is running, and one for each setting that slows it.
 fn php() -> Result<Vec<Check>> {
     let mut binaries = BTreeMap::<String, (u64, Option<String>)>::new();
+    let mut remarks = BTreeMap::<(&str, String), u64>::new();
     for member in survey(&Target::default(), &mut Finder::default())?.members {
         let php = &member.php;
         let (processes, problem) = binaries.entry(php.binary.describe()).or_default();
         *processes += 1;
-        if let Err(refusal) = php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default())) {
-            *problem = Some(refusal.to_string());
+        match php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default())) {
+            Ok(running) => {
+                for remark in member.remarks(&running.engine) {
+                    *remarks.entry((remark, php.binary.describe())).or_default() += 1;
+                }
+            }
+            Err(refusal) => *problem = Some(refusal.to_string()),
         }
     }
     if binaries.is_empty() {
@@ -129,5 +135,9 @@ fn php() -> Result<Vec<Check>> {
         Some(problem) => Check::Limited(format!("{binary} can't be profiled: {problem}")),
         None => Check::Good(format!("{binary}, {}", count(processes, "process"))),
     });
-    Ok(checks.collect())
+    let remarks = remarks.into_iter().map(|((remark, binary), processes)| {
+        let processes = count(processes, "process");
+        Check::Limited(format!("{remark} in {processes} of {binary}, which slows PHP down; `phpbpf ps` shows which"))
+    });
+    Ok(checks.chain(remarks).collect())
 }

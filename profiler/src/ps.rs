@@ -31,6 +31,8 @@ struct Row {
     command: String,
     /// Why it can't be profiled.
     problem: Option<String>,
+    /// Its settings that slow it down.
+    notes: Vec<&'static str>,
 }
 
 pub fn run(target: &Target, overrides: Overrides, format: ListFormat) -> Result<ExitCode> {
@@ -51,7 +53,7 @@ pub fn run(target: &Target, overrides: Overrides, format: ListFormat) -> Result<
     Ok(ExitCode::SUCCESS)
 }
 
-fn row(TargetProcess { php, command_line, placement }: &TargetProcess) -> Row {
+fn row(member @ TargetProcess { php, command_line, placement }: &TargetProcess) -> Row {
     let running = php.binary.engine(php.id).and_then(|engine| php.inspect(engine, Hints::default()));
     let text = |text: &str| Some(Text::new(text).to_string()).filter(|text| !text.is_empty());
     Row {
@@ -69,6 +71,7 @@ fn row(TargetProcess { php, command_line, placement }: &TargetProcess) -> Row {
         container: text(placement.short_container()),
         pod: text(&placement.pod),
         command: Text::new(command_line.without_secrets()).to_string(),
+        notes: running.as_ref().map(|running| member.remarks(&running.engine)).unwrap_or_default(),
         problem: running.err().map(|refusal| refusal.to_string()),
     }
 }
@@ -79,6 +82,7 @@ fn table(rows: &[Row]) -> String {
         let absent = if row.zts { "per thread" } else { "-" };
         let container = [row.pod.clone(), row.container.clone()].into_iter().flatten().collect::<Vec<_>>().join("/");
         let problem = row.problem.as_ref().map(|problem| format!("  [can't be profiled: {problem}]"));
+        let notes: String = row.notes.iter().map(|note| format!("  [{note}]")).collect();
         [
             row.pid.to_string(),
             row.version.clone(),
@@ -86,7 +90,7 @@ fn table(rows: &[Row]) -> String {
             row.sapi.to_owned(),
             row.executor_globals.clone().unwrap_or_else(|| absent.to_owned()),
             if container.is_empty() { "-".to_owned() } else { container },
-            row.command.clone() + &problem.unwrap_or_default(),
+            row.command.clone() + &problem.unwrap_or_default() + &notes,
         ]
     });
     let lines: Vec<_> = std::iter::once(header).chain(cells).collect();

@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::capture::{CaptureOptions, with_session};
+use crate::capture::{CaptureOptions, Mode, with_session};
+use crate::output::file;
 use crate::output::outcomes::Outcomes;
 use crate::recording::recorder::record;
 use crate::recording::spool::Spool;
+use crate::render::views::findings;
 use crate::report::{Input, Plan, keep};
 
 /// `snapshot` is where the snapshot goes, if one is among the outputs.
@@ -18,12 +20,19 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
     let explains = snapshot.is_some() && plan.asks_about_snapshot();
     if explains { plan.expect_snapshot() } else { plan.expect(&options.metrics()) }?;
     let recording = plan.take_recording();
-    let is_tracing = options.traces_allocations();
+    let is_tracing = matches!(options.mode, Mode::Trace(_));
+    // A recording that only goes down a pipe is given no copy just for this.
+    let has_source = plan.uses_stdout()
+        || !plan.paths().is_empty()
+        || recording.as_deref().is_some_and(|path| !file::is_stream(path));
+    let tells_findings = options.sampling().is_some() && has_source && !plan.prints_findings();
+    plan.gives_findings = tells_findings;
+    let mut verdict = ExitCode::SUCCESS;
 
-    with_session(options, async |session| {
+    let status = with_session(options, async |session| {
         // Reports are drawn from the recording at the end, so memory stays flat however long this runs.
         let has_reports = plan.uses_stdout() || !plan.paths().is_empty();
-        let replays = has_reports && !explains;
+        let replays = (has_reports || plan.judges_runs()) && !explains;
         let mut spool = Spool::open(recording.as_deref(), replays)?;
         let summary = record(session, &mut spool, is_tracing).await?;
         // Where a failure to write has ended the capture, PHP may have been yet to come.
@@ -41,22 +50,29 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
                 }
             }
         }
-        if let Some(source) = source {
-            let paths = plan.paths();
-            if outcomes.keep(plan.run(vec![Input::from_file(source, "the recording")])).is_some() {
-                paths.iter().for_each(|path| outcomes.add(path, Ok(())));
-            }
+        let paths = plan.paths();
+        let reported =
+            source.and_then(|source| outcomes.keep(plan.run(vec![Input::from_file(source, "the recording")])));
+        if reported.is_some() {
+            paths.iter().for_each(|path| outcomes.add(path, Ok(())));
         }
         outcomes.finish()?;
 
+        let reported = reported.unwrap_or_default();
+        let found = reported.findings.iter().filter(|_| tells_findings);
+        found.flat_map(findings::first_few).for_each(|line| log::info!("{line}"));
         if summary.is_empty() {
             log::warn!("no samples: {}", session.explain_silence());
         }
         match written.is_empty() {
             true if snapshot.is_some() && !uses_stdout => log::info!("Traced {summary}"),
+            true if !uses_stdout => log::info!("Recorded {summary}"),
             true => log::info!("Wrote to stdout: {summary}"),
             false => log::info!("Wrote {}: {summary}", written.join(", ")),
         }
+        verdict = reported.judge()?;
         Ok(())
-    })
+    })?;
+    // A command that has failed has done only a part of its work.
+    Ok(if status == ExitCode::SUCCESS { verdict } else { status })
 }

@@ -29,6 +29,9 @@ const PRELUDE: &str = "
 #ifndef ZEND_FRAMELESS_ICALL_0
 #define ZEND_FRAMELESS_ICALL_0 0
 #endif
+#ifndef ZEND_CALL_MAY_HAVE_UNDEF
+#define ZEND_CALL_MAY_HAVE_UNDEF (1 << 26)
+#endif
 #ifndef ZEND_ACC_ENUM
 #define ZEND_ACC_ENUM 0
 #endif

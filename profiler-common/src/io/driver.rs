@@ -41,6 +41,8 @@ impl Driver {
     pub const CURL: u16 = 1 << 10;
     /// Its first argument is a multi handle of curl's.
     pub const CURL_MULTI: u16 = 1 << 11;
+    /// Its statement has placeholders, whose values are only in the message.
+    pub const BINDS: u16 = 1 << 12;
 
     #[inline(always)]
     pub fn has(self, flags: u16) -> bool {

@@ -6,6 +6,7 @@ pub mod plaintext;
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 use crate::wire::Tag;
+use crate::words::at_most;
 
 /// How much of a statement that PHP holds fits in one record.
 pub const STATEMENT_PIECE: usize = 16 << 10;
@@ -13,14 +14,14 @@ pub const STATEMENT_PIECE: usize = 16 << 10;
 pub const MAX_STATEMENT: usize = 32 * STATEMENT_PIECE;
 /// How much is copied of a message.
 pub const MAX_MESSAGE: usize = 2048;
-/// The same, where the statement is copied too. It has room for the name of a prepared statement.
+/// The same, where the statement is copied too and has no values bound to it. It has room for the name of a prepared one.
 pub const MESSAGE_HEAD: usize = 80;
 /// A wait of this many nanoseconds is reported even if no sample falls in it, since it may be part of a call.
 pub const LONG_WAIT: u64 = 400_000;
 pub const DNS_PORT: u16 = 53;
 
 /// A send, or under [`Tag::Connecting`] the start of a TCP connection. The message follows. If there is a
-/// statement, it starts [`MESSAGE_HEAD`] bytes after the message does.
+/// statement, it [starts](Sent::statement_start) after the room for the message.
 ///
 /// Under [`Tag::SqliteStatement`] it has only a statement, which is that of the sample or the wait of the same time.
 /// Under [`Tag::StatementPiece`] it has the second or a later piece of the statement of the send that follows.
@@ -51,6 +52,15 @@ pub struct Sent {
     pub has_url: bool,
     pub encryption: Encryption,
     pub peer: Peer,
+    /// The room for the message beyond [`MESSAGE_HEAD`], where it has values that the statement lacks.
+    pub values_room: u64,
+}
+
+impl Sent {
+    #[inline(always)]
+    pub fn statement_start(&self) -> usize {
+        MESSAGE_HEAD + at_most(self.values_room as usize, MAX_MESSAGE - MESSAGE_HEAD)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern, NoUninit, Zeroable)]

@@ -186,6 +186,14 @@ impl Walk {
         })
     }
 
+    /// After the first step: whether the running frame's function only stands in for another, as that of a call which
+    /// goes on to `__call` does. It has no code.
+    #[inline(always)]
+    pub fn is_in_trampoline(&self) -> bool {
+        u32::from(self.function.u8(FUNCTION_TYPE)) != INTERNAL_FUNCTION
+            && self.function.u32(self.layout.function_opline_count) == 0
+    }
+
     #[inline(always)]
     fn flags(&self) -> u32 {
         self.function.u32(FUNCTION_FLAGS)

@@ -2,7 +2,7 @@
 
 use profiler_common::io::driver::Driver;
 use profiler_common::io::plaintext::{is_http, is_http2_frame, is_message, is_of_http1};
-use profiler_common::io::{Encryption, MAX_MESSAGE, MESSAGE_HEAD, SendCall};
+use profiler_common::io::{Encryption, MAX_MESSAGE, SendCall};
 use profiler_common::layout::STRING_BYTES;
 use profiler_common::values::at;
 use profiler_common::words::{at_most, wrap};
@@ -91,7 +91,7 @@ fn written_text(slot: u32) -> u64 {
 fn copy(slot: u32, address: u64, length: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(send) = (unsafe { SEND.get(slot) }) else { return 0 };
-    let room = if send.record.sent.statement_length == 0 { MAX_MESSAGE } else { MESSAGE_HEAD };
+    let room = if send.record.sent.statement_length == 0 { MAX_MESSAGE } else { send.record.sent.statement_start() };
     let length = at_most(room.min(length as usize), MAX_MESSAGE);
     let is_read = user::read(address, &mut send.record.bytes[..length]);
     send.record.sent.message_length = if is_read { length as u16 } else { 0 };

@@ -3,15 +3,14 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use profiler_common::io::driver::{Driver, curl_structure, curl_transfers, next_handle};
-use profiler_common::io::{MAX_STATEMENT, MESSAGE_HEAD, STATEMENT_PIECE};
+use profiler_common::io::{MAX_STATEMENT, STATEMENT_PIECE};
 use profiler_common::layout::{STRING_BYTES, STRING_LENGTH};
 use profiler_common::values::at;
 use profiler_common::wire::Tag;
-use profiler_common::words::at_most;
 
 use super::SEND;
 use crate::maps::{VALUE_LAYOUTS, is_ring_filling};
-use crate::user::{self, word};
+use crate::user::word;
 use crate::work::WORK;
 
 /// By the id of a function's name. User space sets its size.
@@ -27,6 +26,7 @@ pub extern "C" fn find_driver(slot: u32, frame: u64) -> u32 {
     send.record.sent.statement_length = 0;
     send.record.sent.message_length = 0;
     send.record.sent.handle = 0;
+    send.record.sent.values_room = 0;
     send.frame = frame;
     send.driver = Driver::default();
     if work.depth == 0 {
@@ -71,9 +71,7 @@ extern "C" fn send_piece(slot: u32, address: u64, left: u64) -> u32 {
     let Some(send) = (unsafe { SEND.get(slot) }) else { return 0 };
     let record = &mut send.record;
     // The rest of the ring is kept for what counts calls.
-    if is_ring_filling()
-        || !user::read(address, &mut record.bytes[MESSAGE_HEAD..][..at_most(left as usize, STATEMENT_PIECE)])
-    {
+    if is_ring_filling() || !record.read_statement(address, left) {
         return 0;
     }
     record.sent.tag = Tag::StatementPiece;
@@ -91,8 +89,7 @@ pub extern "C" fn copy_statement(slot: u32, string: u64) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some(send) = (unsafe { SEND.get(slot) }).filter(|_| string != 0) else { return 0 };
     let length = word(at(string, STRING_LENGTH));
-    let into = &mut send.record.bytes[MESSAGE_HEAD..][..at_most(length as usize, STATEMENT_PIECE)];
-    if user::read(at(string, STRING_BYTES), into) {
+    if send.record.read_statement(at(string, STRING_BYTES), length) {
         send.record.sent.statement_length = length.min(u32::MAX.into()) as u32;
     }
     1

@@ -8,12 +8,13 @@ use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::io::driver::Driver;
 use profiler_common::io::plaintext::LONG_MESSAGE;
-use profiler_common::io::{DNS_PORT, Encryption, ReceiveCall, SendCall, SocketChange, SocketEvent};
+use profiler_common::io::{DNS_PORT, Encryption, MESSAGE_HEAD, ReceiveCall, SendCall, SocketChange, SocketEvent};
 use profiler_common::maps::Counter;
 use profiler_common::wire::{Phase, Tag};
 
 use super::wall::end_unseen_wait;
 use crate::calls::SEND;
+use crate::calls::loops::report_loops;
 use crate::calls::message::{copy_message, destination};
 use crate::calls::statement::{copy_whole_statement, find_driver, note_handle, note_transfers};
 use crate::globals::status;
@@ -184,7 +185,9 @@ fn walk_and_send(slot: u32, pid: u32, tid: u32) -> Option<()> {
     stack::walk(slot);
     find_driver(slot, frame);
     let has_url = request::refresh(slot, thread, status);
-    finish_send(slot, has_url.into());
+    if finish_send(slot, has_url.into()) != 0 {
+        report_loops(slot);
+    }
     Some(())
 }
 
@@ -226,6 +229,9 @@ extern "C" fn finish_send(slot: u32, has_url: u32) -> u32 {
             note_handle(slot);
         } else if driver.has(Driver::CURL_MULTI) {
             note_transfers(slot);
+        }
+        if driver.has(Driver::BINDS) {
+            send.record.sent.values_room = u64::from(send.record.sent.length).saturating_sub(MESSAGE_HEAD as u64);
         }
         if (driver.argument != 0 || driver.has(Driver::QUERY_STRING)) && !driver.has(Driver::WRITES) {
             copy_whole_statement(slot);

@@ -91,6 +91,7 @@ extern "C" fn on_start(pid: u32, tid: u32, time: u64) -> u32 {
     thread.is_counted = u32::from(has_url && engine.headers != 0);
     thread.status = 0;
     thread.death = Death::None;
+    thread.memory_limit = 0;
     if thread.is_counted != 0 {
         thread.next_route = time + SLOW_REQUEST;
         thread.route_interval = SLOW_REQUEST / 2;
@@ -131,6 +132,7 @@ extern "C" fn on_headers(pid: u32, tid: u32, time: u64) -> u32 {
     }
     if thread.status == 0 {
         thread.status = read_status(pid) as u16;
+        thread.memory_limit = read_memory_limit(pid);
         thread.next_route = time + SLOW_REQUEST;
         note_errors(pid, tid, LATER);
         send_route(SAMPLE_SLOT);
@@ -156,6 +158,7 @@ extern "C" fn on_end(pid: u32, tid: u32, time: u64, peak: u64) -> u32 {
         thread.is_counted = 0;
         boundary.death = thread.death;
         boundary.status = thread.status;
+        boundary.limit = thread.memory_limit;
     }
     if boundary.status == 0 {
         // SAFETY: the value is only read.
@@ -195,6 +198,16 @@ extern "C" fn read_status(pid: u32) -> u32 {
         0 => response::response_code(headers, word).into(),
         status => status.into(),
     }
+}
+
+/// A script can change it, and PHP has put it back by the request's end. 0 for none.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn read_memory_limit(pid: u32) -> u64 {
+    // SAFETY: the value is only read.
+    let Some(engine) = (unsafe { ENGINES.get(pid) }) else { return 0 };
+    let Some(layout) = VALUE_LAYOUTS.get(engine.layout).filter(|layout| layout.pg_memory_limit != 0) else { return 0 };
+    (word(at(Globals::of(engine).core(engine), layout.pg_memory_limit)) as i64).max(0) as u64
 }
 
 #[unsafe(no_mangle)]

@@ -6,16 +6,17 @@ use foldhash::HashMap;
 
 use super::functions::own_and_total;
 use super::origin::CodeOrigin;
-use crate::model::{FrameId, Profile, Site, TableOf, Weight};
+use crate::model::{FrameId, Metric, Profile, Site, TableOf, Weight};
 
 /// Where each function's own cost arose, the costliest line first.
 ///
-/// A function with no source, such as a built-in, is charged to the line that called it.
+/// A function with no source, such as a built-in, is charged to the line that called it. So is any count of calls.
 pub fn hot_lines(profile: &Profile) -> HashMap<FrameId, Vec<(Site, Weight)>> {
     let mut sums = HashMap::default();
     for (stack, weight) in profile.weighted() {
         let leaf = profile.stacks.leaf_first(stack).next();
-        let site = profile.stacks.leaf_first(stack).find(|site| profile.frames[site.frame].has_source());
+        let mut sites = profile.stacks.leaf_first(stack).skip((profile.metric == Metric::Calls).into());
+        let site = sites.find(|site| profile.frames[site.frame].has_source());
         if let (Some(leaf), Some(site)) = (leaf, site) {
             // Several functions can share a line, as a closure does with its caller.
             let line = (leaf.frame, &profile.frames[site.frame].file, site.line);

@@ -12,6 +12,8 @@ use crate::model::{Metric, Profile, Weight};
 const FALSE_ALARMS: f64 = 0.01;
 /// Fewer samples than this, on both sides together, show nothing and are not tested.
 const LEAST_SAMPLES: u64 = 10;
+/// A rise in the mean of exact counts must be this many standard errors.
+pub const CERTAINTY: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Difference {
@@ -51,6 +53,7 @@ impl ErrorModel {
         let metric = profile.metric;
         let error = heap.errors.get(&metric).copied().unwrap_or(0.0);
         match metric {
+            Metric::Calls => Self::Exact,
             _ if !metric.needs_alloc_trace() => Self::Counted,
             _ if heap.sample_bytes == 0 => Self::Exact,
             Metric::Allocations => Self::Scaled(profile.total().value as f64 / error.powi(2).max(1.0)),
@@ -80,8 +83,13 @@ pub struct Observations {
 }
 
 impl Observations {
-    fn mean(self) -> f64 {
+    pub fn mean(self) -> f64 {
         self.sum / self.count
+    }
+
+    /// The square of the mean's standard error.
+    pub fn variance_of_mean(self) -> f64 {
+        self.scatter() / self.count / self.count
     }
 
     /// The sum of the squares of their distances from the mean.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
 use super::mark::{Bound, Mark, Marks};
@@ -25,6 +25,8 @@ pub struct Selection {
     pub until: Option<Time>,
     pub from: Option<Bound>,
     pub to: Option<Bound>,
+    /// Where some requests had all their function calls counted, leave out the calls of the others.
+    pub only_whole_counts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,8 @@ pub struct StreamIndex {
     slow: HashMap<Thread, BTreeSet<Time>>,
     /// The start of each thread's latest request whose length is known.
     measured: HashMap<Thread, Time>,
+    /// The threads and the starts of the requests that had all their function calls counted.
+    counted: HashSet<(Thread, Time)>,
 }
 
 impl StreamIndex {
@@ -86,6 +90,8 @@ impl StreamIndex {
         } else if let Event::Sample(Sample { time, thread, request, metric, .. }) = event {
             self.metrics.insert(metric);
             self.note_sighting(time, thread, request);
+        } else if let Event::Counted(run) = event {
+            self.counted.extend(run.request.url.map(|_| (run.thread, run.request.start)));
         } else if let Event::Access(access) = event {
             self.metrics.insert(Metric::Accesses);
             self.note_sighting(access.time, access.thread, access.request);
@@ -201,7 +207,12 @@ impl Selector {
     }
 
     pub fn keeps(&mut self, names: &Dictionary, sample: &Sample) -> bool {
+        let counted = &self.survey.counted;
+        let is_unwanted_part = sample.metric == Metric::Calls
+            && self.selection.only_whole_counts
+            && !(counted.is_empty() || counted.contains(&(sample.thread, sample.request.start)));
         (self.window.first..self.window.last).contains(&sample.time)
+            && !is_unwanted_part
             && self.keeps_request(names, sample.thread, sample.request)
     }
 

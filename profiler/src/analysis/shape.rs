@@ -7,9 +7,9 @@ use super::group::{Group, Roots};
 use super::owners::Owners;
 use super::select::TimeRange;
 use crate::model::{
-    AccessEvent, AllocChange, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Frame, FrameId, FrameKind,
-    Observation, ProcessId, Pseudo, Request, Responded, RouteId, Routed, Sample, Saturation, Site, StackId, Stacks,
-    Text, Thread, UrlId,
+    AccessEvent, AllocChange, AllocEvent, Capture, CompletedRequest, CountedRun, CpuShortage, Dictionary, Event, Frame,
+    FrameId, FrameKind, Observation, ProcessId, Pseudo, Request, Responded, RouteId, Routed, Sample, Saturation,
+    ScriptEnd, ShortageCause, Site, StackId, Stacks, Text, Thread, UrlId,
 };
 
 /// A pattern is tried on a frame's name, and on its file too if it holds a `/`. Of several, any one may match.
@@ -117,9 +117,29 @@ impl Shaper {
                 let process = self.processes[full.process.index()];
                 (start < end).then_some(Event::Saturated(Saturation { process, start, end, ..full }))
             }
+            Event::Repeated(sample) => self.sample(source, sample).map(Event::Repeated),
+            Event::Counted(run) => {
+                self.catch_up(source);
+                let (thread, request) = self.context(run.thread, run.request);
+                Some(Event::Counted(CountedRun { thread, request, ..run }))
+            }
+            Event::ScriptEnded(script) => {
+                self.catch_up(source);
+                let (thread, request) = self.context(script.thread, script.request);
+                Some(Event::ScriptEnded(ScriptEnd { thread, request, ..script }))
+            }
+            Event::InLoop(site) => {
+                self.catch_up(source);
+                Some(Event::InLoop(Site { frame: self.verdicts[site.frame.index()].shown?, ..site }))
+            }
+            Event::Configured(process, settings) => {
+                self.catch_up(source);
+                Some(Event::Configured(self.processes[process.index()], settings))
+            }
+            Event::ShortOfCpu(shortage) => self.shortage(source, shortage).map(Event::ShortOfCpu),
             Event::Alloc(event) => Some(Event::Alloc(self.heap_event(source, event))),
             Event::Access(event) => Some(Event::Access(self.access_event(source, event))),
-            other => Some(other),
+            Event::Lost(..) => Some(event),
         }
     }
 
@@ -136,6 +156,15 @@ impl Shaper {
             let (thread, request) = self.context(sample.thread, sample.request);
             Sample { stack, thread, request, ..sample }
         })
+    }
+
+    /// It belongs to the window in which it ends.
+    fn shortage(&mut self, source: &Dictionary, mut shortage: CpuShortage) -> Option<CpuShortage> {
+        self.catch_up(source);
+        if let ShortageCause::Quota { process, .. } = &mut shortage.cause {
+            *process = self.processes[process.index()];
+        }
+        (self.window.clamp(shortage.end) == shortage.end).then_some(shortage)
     }
 
     /// None is dropped, since a trace with blocks missing would not add up.

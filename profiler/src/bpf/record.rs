@@ -3,12 +3,15 @@
 use bytemuck::CheckedBitPattern;
 use profiler_common::access::Hit;
 use profiler_common::extras::Extra;
-use profiler_common::io::{MESSAGE_HEAD, Sent, SocketEvent};
+use profiler_common::function_calls::FunctionCall;
+use profiler_common::io::{Sent, SocketEvent};
 use profiler_common::jobs::JobEvent;
 use profiler_common::native::NativeStack;
 use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
-use profiler_common::wire::{Boundary, Identity, Name, Notice, RawSite, RouteFacts, StackHeader, Tag, Url};
+use profiler_common::wire::{
+    Boundary, HeapDrop, Identity, LoopSite, Name, Notice, RawSite, RouteFacts, StackHeader, Tag, Url,
+};
 
 /// [`Tag`] describes each. The bytes are those that follow the structure.
 pub enum RingRecord<'a> {
@@ -37,6 +40,10 @@ pub enum RingRecord<'a> {
     Fact(Extra, &'a [u8]),
     RouteFacts(RouteFacts, &'a [u8]),
     Job(JobEvent),
+    FunctionCall(FunctionCall),
+    CountEnd(HeapDrop),
+    ScriptEnd(HeapDrop),
+    LoopSite(LoopSite),
 }
 
 /// A [`Sent`], and what was copied with it.
@@ -61,7 +68,8 @@ impl<'a> RingRecord<'a> {
         let stack = || split(bytes).map(|(header, sites)| RawStack { header, sites });
         let send = || {
             let (sent, rest) = split::<Sent>(bytes)?;
-            let statement = rest.get(MESSAGE_HEAD..).filter(|_| sent.statement_length != 0).unwrap_or_default();
+            let statement =
+                rest.get(sent.statement_start()..).filter(|_| sent.statement_length != 0).unwrap_or_default();
             Some(RawSend { sent, message: rest.get(..sent.message_length.into())?, statement })
         };
         Some(match split(bytes)?.0 {
@@ -89,6 +97,10 @@ impl<'a> RingRecord<'a> {
             Tag::Fact => split(bytes).map(|(fact, text)| Self::Fact(fact, text))?,
             Tag::RouteFacts => split(bytes).map(|(end, host)| Self::RouteFacts(end, host))?,
             Tag::Job => Self::Job(split(bytes)?.0),
+            Tag::FunctionCall => Self::FunctionCall(split(bytes)?.0),
+            Tag::CountEnd => Self::CountEnd(split(bytes)?.0),
+            Tag::ScriptEnd => Self::ScriptEnd(split(bytes)?.0),
+            Tag::LoopSite => Self::LoopSite(split(bytes)?.0),
         })
     }
 
@@ -102,6 +114,8 @@ impl<'a> RingRecord<'a> {
             Self::Sent(send) | Self::SqliteStatement(send) | Self::StatementPiece(send) => Some(send.sent.time),
             Self::Socket(event) => Some(event.time),
             Self::Job(event) => Some(event.time),
+            Self::FunctionCall(call) => Some(call.time),
+            Self::CountEnd(_) | Self::ScriptEnd(_) | Self::LoopSite(_) => None,
             Self::Stack(_)
             | Self::Name(..)
             | Self::Identity(..)

@@ -93,6 +93,7 @@ impl RingReader {
                 Counter::AllocCall => Loss::AllocCall,
                 Counter::Socket => Loss::Socket,
                 Counter::Route => Loss::Route,
+                Counter::FunctionCall => Loss::FunctionCall,
                 Counter::PhpStart | Counter::Headers => continue,
             };
             let total = self.counters.get(&(counter as u32), 0).map_or(*reported, |each| each.iter().sum());

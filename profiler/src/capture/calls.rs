@@ -59,6 +59,8 @@ pub struct Call {
     /// It is one of `curl_multi`'s, which go on while PHP waits on other sockets.
     pub is_concurrent: bool,
     pub is_encrypted: bool,
+    /// Its request has asked the same before.
+    pub is_repeat: bool,
     pub expected: Expected,
     pub timing: Timing,
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::ExtrasOptions;
-use super::sources::alloc::AllocOptions;
+use super::sources::tracing::TracingOptions;
 use crate::model::words::count;
 use crate::model::{Metric, Text};
 use crate::php::Overrides;
@@ -36,8 +36,8 @@ pub struct CaptureOptions {
 #[derive(Clone, Debug)]
 pub enum Mode {
     Sample(Sampling),
-    /// Trace an allocator.
-    Alloc(AllocOptions),
+    /// Trace an allocator, or count the calls of functions.
+    Trace(TracingOptions),
     /// Watch the accesses to these objects.
     Access(ObjectFilter),
 }
@@ -53,6 +53,8 @@ pub struct Sampling {
     pub io: bool,
     pub exceptions: bool,
     pub collections: bool,
+    /// The length and the peak heap of each script.
+    pub script_ends: bool,
     pub counting: Counting,
     /// With any function, only its calls are requests, and time outside them is idle.
     pub jobs: JobRules,
@@ -87,7 +89,7 @@ impl CaptureOptions {
     pub fn sampling(&self) -> Option<&Sampling> {
         match &self.mode {
             Mode::Sample(sampling) => Some(sampling),
-            Mode::Alloc(_) | Mode::Access(_) => None,
+            Mode::Trace(_) | Mode::Access(_) => None,
         }
     }
 
@@ -96,14 +98,17 @@ impl CaptureOptions {
     }
 
     pub fn traces_allocations(&self) -> bool {
-        matches!(self.mode, Mode::Alloc(_))
+        matches!(self.mode, Mode::Trace(TracingOptions { allocator: Some(_), .. }))
     }
 
     /// What the capture will hold, the default first.
     pub fn metrics(&self) -> Vec<Metric> {
         let sampling = match &self.mode {
             Mode::Sample(sampling) => sampling,
-            Mode::Alloc(_) => return Metric::OF_ALLOC_TRACE.to_vec(),
+            Mode::Trace(tracing) => {
+                let of_allocator = Metric::OF_ALLOC_TRACE.into_iter().filter(|_| tracing.allocator.is_some());
+                return of_allocator.chain(tracing.counts_calls.then_some(Metric::Calls)).collect();
+            }
             Mode::Access(_) => return vec![Metric::Accesses],
         };
         let mut metrics = match sampling.timing {
@@ -128,13 +133,14 @@ impl CaptureOptions {
             None if self.target.command.is_empty() => "; Ctrl-C stops".to_owned(),
             None => String::new(),
         };
-        let what = match self.mode {
-            Mode::Alloc(_) => "the allocations of ",
-            Mode::Access(_) => "the accesses of ",
-            Mode::Sample(Sampling { timing: Some(Timing::Wall), .. }) => "the wall time of ",
-            Mode::Sample(Sampling { timing: None, io: true, .. }) => "the calls to other servers of ",
-            Mode::Sample(_) => "",
+        let what = match &self.mode {
+            Mode::Trace(tracing) => Some(tracing.subject()),
+            Mode::Access(_) => Some("accesses"),
+            Mode::Sample(Sampling { timing: Some(Timing::Wall), .. }) => Some("wall time"),
+            Mode::Sample(Sampling { timing: None, io: true, .. }) => Some("calls to other servers"),
+            Mode::Sample(_) => None,
         };
+        let what = what.map(|what| format!("the {what} of ")).unwrap_or_default();
         let rate = self.timing().map(|_| format!(" at {} Hz", self.rate)).unwrap_or_default();
         format!("Profiling {what}{}{running}{rate}{until}", self.target.describe())
     }

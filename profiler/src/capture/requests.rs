@@ -50,7 +50,7 @@ struct State {
     is_of_job: bool,
     /// Of a request that was seen to start, and hasn't ended.
     start: Option<Time>,
-    /// When the trace of a request's allocations began, if PHP had yet to note the request's time.
+    /// When the trace of a request began, if PHP had yet to note the request's time.
     traced: Option<Time>,
     /// When the request that was seen to start finished its response, if it has.
     responded: Option<Time>,
@@ -107,9 +107,14 @@ impl ThreadRequests {
         state.is_of_job = is_of_job;
     }
 
-    /// Gives the thread's request a start for as long as its allocations are traced, or takes that away.
+    /// Gives the thread's request a start for as long as it is traced, or takes that away.
     pub fn set_traced(&mut self, tid: u32, start: Option<Time>) {
         self.threads.entry(tid).or_default().traced = start;
+    }
+
+    /// Of the thread's latest request, if it has served any.
+    pub fn method_of(&self, tid: u32) -> Option<Method> {
+        Some(self.threads.get(&tid)?.subject?.method)
     }
 
     pub fn add_worker(&mut self, pid: u32) {
@@ -218,6 +223,7 @@ impl ThreadRequests {
             responded: None,
             method: subject.method,
             peak: 0,
+            limit: 0,
             outcome,
             is_exact: true,
         })
@@ -280,7 +286,8 @@ impl ThreadRequests {
         let method = state.subject?.method;
         self.completed += 1;
         let outcome = outcome_of(boundary);
-        Some(CompletedRequest { thread, request, end, responded, method, peak: boundary.peak, outcome, is_exact: true })
+        let Boundary { peak, limit, .. } = *boundary;
+        Some(CompletedRequest { thread, request, end, responded, method, peak, limit, outcome, is_exact: true })
     }
 }
 

@@ -8,6 +8,7 @@ use super::{CaptureOptions, Session};
 use crate::output::messages;
 
 /// Attaches and runs `capture`, all on one thread. However that ends, a launched command isn't left behind.
+/// Its exit status is the result.
 pub fn with_session(
     options: CaptureOptions,
     capture: impl AsyncFnOnce(&mut Session) -> Result<()>,

@@ -107,6 +107,8 @@ pub struct Context {
     pub tracker: ProcessTracker,
     pub ring: RingReader,
     pub target: Target,
+    /// How many frames a stack keeps.
+    pub depth: u32,
     /// The pid of the command, once it is launched.
     pub command: Option<u32>,
 }

@@ -5,7 +5,7 @@ use profiler_common::wire::{Ending, Name, NameKind, Phase, RawSite, StackHeader,
 
 use super::closures::Closures;
 use crate::bpf::record::RawStack;
-use crate::model::{Dictionary, Frame, FrameId, FrameKind, Loss, Losses, Pseudo, Site, StackId};
+use crate::model::{Dictionary, Frame, FrameId, FrameKind, Loss, Losses, Pseudo, Site, StackId, TableOf};
 use crate::native::{Native, PhpFrame};
 use crate::php::naming;
 use crate::php::versions::Version;
@@ -14,12 +14,37 @@ use crate::php::versions::Version;
 pub struct StackBuilder {
     /// Under `--native`.
     pub native: Option<Native>,
-    frames: HashMap<u64, FrameId>,
-    /// What was known before the last [`StackBuilder::forget`], for the records that were on their way then.
-    earlier: HashMap<u64, Frame>,
+    pub names: FramesByName,
     closures: Closures,
     opcodes: HashMap<(u32, u8), FrameId>,
     sites: Vec<RawSite>,
+}
+
+/// By the programs' ids.
+#[derive(Default)]
+pub struct FramesByName {
+    frames: HashMap<u64, FrameId>,
+    /// What was known before the last [`StackBuilder::forget`], for the records that were on their way then.
+    earlier: HashMap<u64, Frame>,
+}
+
+impl FramesByName {
+    #[inline]
+    pub fn site(&mut self, site: RawSite, frames: &mut TableOf<Frame>, losses: &mut Losses) -> Site {
+        let known = self.frames.get(&site.name).copied().or_else(|| {
+            let frame = frames.intern(self.earlier.remove(&site.name)?);
+            Some(*self.frames.entry(site.name).or_insert(frame))
+        });
+        let frame = known.unwrap_or_else(|| {
+            let (loss, pseudo) = match site {
+                RawSite::CUT => (Loss::Truncated, Pseudo::Truncated),
+                _ => (Loss::NameMissing, Pseudo::Unknown),
+            };
+            losses.add(loss, 1);
+            frames.intern(pseudo.into())
+        });
+        Site { frame, line: site.line }
+    }
 }
 
 impl StackBuilder {
@@ -36,21 +61,22 @@ impl StackBuilder {
             NameKind::Closure => naming::frame(name, strings).map(|frame| self.closures.name_apart(name, frame)),
             _ => naming::frame(name, strings),
         };
-        self.frames.extend(frame.map(|frame| (name.id, names.frames.intern(frame))));
+        self.names.frames.extend(frame.map(|frame| (name.id, names.frames.intern(frame))));
     }
 
     pub fn frame_of<'a>(&'a self, name: u64, names: &'a Dictionary) -> Option<&'a Frame> {
-        self.frames.get(&name).map(|&frame| &names.frames[frame]).or_else(|| self.earlier.get(&name))
+        self.names.frames.get(&name).map(|&frame| &names.frames[frame]).or_else(|| self.names.earlier.get(&name))
     }
 
     pub fn name_count(&self) -> usize {
-        self.frames.len()
+        self.names.frames.len()
     }
 
     /// Drops every id of the dictionary that has been replaced.
     pub fn forget(&mut self, old: &Dictionary) {
-        self.earlier.clear();
-        self.earlier.extend(self.frames.drain().map(|(name, frame)| (name, old.frames[frame].clone())));
+        let FramesByName { frames, earlier } = &mut self.names;
+        earlier.clear();
+        earlier.extend(frames.drain().map(|(name, frame)| (name, old.frames[frame].clone())));
         self.opcodes.clear();
         self.closures.forget();
         if let Some(native) = &mut self.native {
@@ -75,21 +101,7 @@ impl StackBuilder {
             let frame = self.opcodes.entry((version.index(), opcode));
             Site::from(*frame.or_insert_with(|| frames.intern(Frame::bare(FrameKind::Opcode, name()))))
         });
-        let named = self.sites.iter().rev().map(|site| {
-            let known = self.frames.get(&site.name).copied().or_else(|| {
-                let frame = frames.intern(self.earlier.remove(&site.name)?);
-                Some(*self.frames.entry(site.name).or_insert(frame))
-            });
-            let frame = known.unwrap_or_else(|| {
-                let (loss, pseudo) = match *site {
-                    RawSite::CUT => (Loss::Truncated, Pseudo::Truncated),
-                    _ => (Loss::NameMissing, Pseudo::Unknown),
-                };
-                losses.add(loss, 1);
-                frames.intern(pseudo.into())
-            });
-            Site { frame, line: site.line }
-        });
+        let named = self.sites.iter().rev().map(|&site| self.names.site(site, frames, losses));
         let Some(native) = self.native.as_mut().filter(|_| header.tag == Tag::CpuSample) else {
             return stacks.intern(root.into_iter().chain(named).chain(opcode));
         };

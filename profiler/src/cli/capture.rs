@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::target::TargetArgs;
 use super::values::{duration, size};
-use crate::capture::sources::alloc::AllocOptions;
+use crate::capture::sources::tracing::{Allocator, TracingOptions};
 use crate::capture::{CaptureOptions, Counting, ExtrasOptions, Mode, Sampling, Timing};
 use crate::php::lookups::{Path, Scope};
 use crate::php::marks::{FunctionPattern, JobRules, MAX_GIVEN};
@@ -24,7 +24,7 @@ const TRACING_LIMIT: Duration = Duration::from_secs(30);
 const COMMAND_PROCESSES: u16 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum EventKind {
+pub enum EventKind {
     Cpu,
     Wall,
     Io,
@@ -33,9 +33,10 @@ enum EventKind {
     Alloc,
     Malloc,
     Access,
+    Calls,
 }
 
-const TRACING: &str = "With -e alloc or -e malloc";
+const TRACING: &str = "With -e alloc, malloc or calls";
 const WATCHING: &str = "With -e access";
 
 #[derive(Debug, clap::Args)]
@@ -57,17 +58,17 @@ pub struct CaptureArgs {
     target: TargetArgs,
 
     /// What to capture: cpu, wall (waits and io too), io (queries, cache and HTTP calls), exception, gc (the cycle
-    /// collector), alloc (PHP's allocator), malloc (libc's) or access (objects' properties). The last three slow PHP
-    /// down, alloc up to 30 times
+    /// collector), alloc (PHP's allocator), malloc (libc's), calls (of each function) or access (objects' properties).
+    /// The last four slow PHP down, many times over [default: cpu, or what --view or --fail-if needs]
     #[arg(hide_possible_values = true)]
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", help_heading = "Capture")]
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', help_heading = "Capture")]
     event: Vec<EventKind>,
 
     #[command(flatten)]
     sampler: SamplerArgs,
 
     /// Stop after this long, such as 30s; otherwise at Ctrl-C, or when the --pid or the command ends. With -e alloc,
-    /// malloc or access, a running process is left after 30s, unless --requests is given
+    /// malloc, calls or access, a running process is left after 30s, unless --requests is given
     #[arg(long, value_parser = duration, help_heading = "Capture")]
     duration: Option<Duration>,
 
@@ -135,6 +136,9 @@ pub enum Purpose {
         /// The view is of calls to other servers.
         needs_calls: bool,
         needs_requests: bool,
+        needs_script_ends: bool,
+        /// What to capture unless `-e` says.
+        usual_events: Vec<EventKind>,
     },
     Top,
     Trace {
@@ -174,15 +178,23 @@ impl CaptureArgs {
         if self.request_function.len().max(self.request_name.len()) > MAX_GIVEN {
             return Err("give --request-function and --request-name at most 16 times each; a * can stand for many");
         }
-        let tracing = self.tracing(target, urls)?;
-        let watching = self.watching(target)?;
+        let events = match &purpose {
+            _ if !self.event.is_empty() => self.event.clone(),
+            Purpose::Record { usual_events, .. } => usual_events.clone(),
+            Purpose::Top | Purpose::Trace { .. } => vec![EventKind::Cpu],
+        };
+        let tracing = self.tracing(&events, target, urls)?;
+        let watching = self.watching(&events, target)?;
         // Estimates of accesses need the whole capture, so no command can show them as they come.
         match (purpose, tracing, watching) {
-            (Purpose::Record { snapshot: true, .. }, Some(tracing), _) if !tracing.malloc => {
-                Ok(Mode::Alloc(AllocOptions { snapshot: true, ..tracing }))
+            (Purpose::Record { snapshot: true, .. }, Some(tracing), _) if tracing.allocator == Some(Allocator::Php) => {
+                Ok(Mode::Trace(TracingOptions { snapshot: true, ..tracing }))
             }
             (Purpose::Record { snapshot: true, .. }, ..) => {
                 Err("a snapshot needs -e alloc; `phpbpf heap` takes one without tracing")
+            }
+            (Purpose::Trace { .. } | Purpose::Top, Some(TracingOptions { counts_calls: true, .. }), _) => {
+                Err("only record counts calls; use `phpbpf record -e calls`")
             }
             (Purpose::Trace { .. }, Some(_), _) => {
                 Err("trace shows samples, not allocations; use `phpbpf record` for those")
@@ -192,18 +204,18 @@ impl CaptureArgs {
             }
             (Purpose::Top, _, Some(_)) => Err("top can't show accesses; use `phpbpf record -e access --view access`"),
             (Purpose::Top, None, None)
-                if !self.event.iter().any(|event| [EventKind::Cpu, EventKind::Wall, EventKind::Io].contains(event)) =>
+                if !events.iter().any(|event| [EventKind::Cpu, EventKind::Wall, EventKind::Io].contains(event)) =>
             {
                 Err("top shows time and memory; for exceptions or the collector, use `phpbpf record`")
             }
-            (_, Some(tracing), _) => Ok(Mode::Alloc(tracing)),
+            (_, Some(tracing), _) => Ok(Mode::Trace(tracing)),
             (_, _, Some(filter)) => Ok(Mode::Access(filter)),
-            (purpose, None, None) => Ok(Mode::Sample(self.sampling(purpose))),
+            (purpose, None, None) => Ok(Mode::Sample(self.sampling(&events, purpose))),
         }
     }
 
-    fn sampling(&self, purpose: Purpose) -> Sampling {
-        let has = |event| self.event.contains(&event);
+    fn sampling(&self, events: &[EventKind], purpose: Purpose) -> Sampling {
+        let has = |event| events.contains(&event);
         let io = match purpose {
             Purpose::Record { needs_calls: true, .. } => true,
             // Each call would be printed among the samples.
@@ -212,7 +224,7 @@ impl CaptureArgs {
         };
         let is_wall = has(EventKind::Wall) || io && matches!(purpose, Purpose::Top);
         let needs_counts = io
-            || self.event.iter().any(|&event| event != EventKind::Cpu)
+            || events.iter().any(|&event| event != EventKind::Cpu)
             || self.requests.is_some()
             || self.count_requests
             || !self.request_function.is_empty()
@@ -223,6 +235,7 @@ impl CaptureArgs {
             io,
             exceptions: has(EventKind::Exception),
             collections: has(EventKind::Gc),
+            script_ends: !self.command.is_empty() && matches!(purpose, Purpose::Record { needs_script_ends: true, .. }),
             counting: if needs_counts { Counting::Always } else { Counting::IfCheap },
             jobs: JobRules { functions: self.request_function.clone(), names: self.request_name.clone() },
             requests: self.requests,
@@ -230,15 +243,15 @@ impl CaptureArgs {
         }
     }
 
-    fn watching(&self, target: &Target) -> Result<Option<ObjectFilter>, &'static str> {
-        let is_asked = self.event.contains(&EventKind::Access);
+    fn watching(&self, events: &[EventKind], target: &Target) -> Result<Option<ObjectFilter>, &'static str> {
+        let is_asked = events.contains(&EventKind::Access);
         let has_objects = self.class.is_some() || self.size.is_some();
         let counts_requests = self.requests.is_some() || self.count_requests || !self.request_function.is_empty();
         let objection = match () {
             () if !is_asked && !has_objects => return Ok(None),
             () if !is_asked => "--class and --size need -e access",
             () if !has_objects => "-e access needs to know which objects to watch; add --class NAME or --size BYTES",
-            () if self.event.iter().any(|&other| other != EventKind::Access) => {
+            () if events.iter().any(|&other| other != EventKind::Access) => {
                 "-e access needs a run of its own: its watchpoints would distort any other event"
             }
             () if counts_requests => "-e access leaves too few debug registers to count requests; use --duration",
@@ -251,31 +264,55 @@ impl CaptureArgs {
         Err(objection)
     }
 
-    fn tracing(&self, target: &Target, urls: &[Regex]) -> Result<Option<AllocOptions>, &'static str> {
-        let Some(&event) = self.event.iter().find(|event| [EventKind::Alloc, EventKind::Malloc].contains(event)) else {
-            if self.one_in.or(self.sample_bytes).is_some() || self.max_processes.is_some() {
-                return Err("--one-in, --sample-bytes and --max-processes need -e alloc or -e malloc");
+    fn tracing(
+        &self,
+        events: &[EventKind],
+        target: &Target,
+        urls: &[Regex],
+    ) -> Result<Option<TracingOptions>, &'static str> {
+        let event = events.iter().copied().find(|event| [EventKind::Alloc, EventKind::Malloc].contains(event));
+        let counts_calls = events.contains(&EventKind::Calls);
+        if event.is_none() && self.sample_bytes.is_some() {
+            return Err("--sample-bytes needs -e alloc or -e malloc");
+        }
+        if event.is_none() && !counts_calls {
+            if self.one_in.is_some() || self.max_processes.is_some() {
+                return Err("--one-in and --max-processes need -e alloc, -e malloc or -e calls");
             }
             return Ok(None);
-        };
-        if self.event.iter().any(|&other| other != event) {
-            return Err(
-                "-e alloc and -e malloc each need a run of their own: their probes would distort any other event",
-            );
+        }
+        if events.iter().any(|&other| Some(other) != event && other != EventKind::Calls) {
+            return Err(match event {
+                Some(_) => {
+                    "-e alloc and -e malloc each need a run of their own: their probes would distort any other event but calls"
+                }
+                None => {
+                    "-e calls distorts time, so it needs a run of its own; record twice, and give `report` both files"
+                }
+            });
+        }
+        if counts_calls && event == Some(EventKind::Malloc) {
+            return Err("-e calls goes with -e alloc, and not with -e malloc; record twice");
         }
         if !self.request_function.is_empty() {
             return Err("--request-function needs -e cpu or -e wall; trace a queue worker for a while with --duration");
         }
         if self.native {
-            return Err("--native adds to CPU samples, and tracing allocations takes none; drop one or the other");
+            return Err("--native adds to CPU samples, and tracing takes none; drop one or the other");
         }
         if target.is_everything() {
-            return Err(
-                "tracing allocations slows PHP down, so it needs a target: add --pid, --pool or another, or a command",
-            );
+            return Err(match event {
+                Some(_) => {
+                    "tracing allocations slows PHP down, so it needs a target: add --pid, --pool or another, or a command"
+                }
+                None => {
+                    "counting calls slows PHP down, so it needs a target: add --pid, --pool or another, or a command"
+                }
+            });
         }
-        Ok(Some(AllocOptions {
-            malloc: event == EventKind::Malloc,
+        Ok(Some(TracingOptions {
+            allocator: event.map(|event| if event == EventKind::Malloc { Allocator::Libc } else { Allocator::Php }),
+            counts_calls,
             sample_bytes: self.sample_bytes.unwrap_or(0),
             max_processes: self
                 .max_processes

@@ -7,11 +7,11 @@ use super::output::{OutputArgs, narrowed};
 use super::values::{one_of, percent};
 use crate::analysis::diff::{Per, Regression};
 use crate::render::View;
-use crate::render::views::diff;
-use crate::report::Input;
+use crate::render::views::{diff, verdicts};
+use crate::report::{Input, OVER_LIMIT};
 use crate::usage::UsageError;
 
-const REGRESSION: u8 = 3;
+const NAMED_RISES: usize = 5;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -36,7 +36,8 @@ pub struct Args {
     /// The profile to compare with it
     after: PathBuf,
 
-    /// Exit 3 if a route, the whole, or a function that matters to the whole is significantly costlier by more than this
+    /// Exit 3 if a route, the whole, or a function that matters to the whole is significantly costlier by more than this,
+    /// or if a route or a script makes that many more queries or calls
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
 
@@ -66,12 +67,18 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         log::info!("Wrote {}: {per}{}", written.join(", "), diff::describe(&diff, diff.whole));
     }
     let Some(limit) = args.fail_above else { return Ok(ExitCode::SUCCESS) };
-    let Some((regression, change)) = diff.regression(limit) else { return Ok(ExitCode::SUCCESS) };
+    let rises = diff.count_rises(limit);
+    for rise in rises.iter().take(NAMED_RISES) {
+        log::info!("A regression of over {limit}% {}", verdicts::count_rise(rise, &diff));
+    }
+    let Some((regression, change)) = diff.regression(limit) else {
+        return Ok(ExitCode::from(if rises.is_empty() { 0 } else { OVER_LIMIT }));
+    };
     let place = match regression {
         Regression::Overall => format!("overall: {per}"),
         Regression::Route(name) => format!("in {name}: per request, "),
         Regression::Function(name) => format!("in {name}: {per}"),
     };
     log::info!("A regression of over {limit}% {place}{}", diff::describe(&diff, change));
-    Ok(ExitCode::from(REGRESSION))
+    Ok(ExitCode::from(OVER_LIMIT))
 }

@@ -1,5 +1,6 @@
 //! The command line: one file a command, flags in and calls out.
 
+mod budgets;
 mod capture;
 mod completions;
 mod diff;
@@ -32,6 +33,7 @@ const EXAMPLES: &str = "\
 Examples:
   sudo phpbpf top                                             Watch every PHP process
   sudo phpbpf record -o flame.svg -- php script.php           Draw a script's flamegraph
+  sudo phpbpf record --pool www --view findings -o -          See what to fix first
   sudo phpbpf record -e wall --pool www --view requests -o -  Find the slow URL
   sudo phpbpf dump                                            See what a stuck worker waits on
   sudo phpbpf record -e alloc --pid 1234 --view leaks -o -    Find a leak

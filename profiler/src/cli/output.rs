@@ -43,7 +43,7 @@ impl OutputArgs {
         self.output.is_empty() && self.format.is_none()
     }
 
-    fn named_view(&self) -> Option<View> {
+    pub fn named_view(&self) -> Option<View> {
         self.view.or(self.shaping.object.map(|_| View::Retainers))
     }
 

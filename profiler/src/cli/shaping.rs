@@ -134,6 +134,7 @@ impl ShapingArgs {
             until,
             from,
             to,
+            only_whole_counts: false,
         };
         Ok(Query { metric, selection, shape, routes: self.routes.patterns.clone(), reverse, values, object })
     }

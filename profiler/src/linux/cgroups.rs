@@ -97,6 +97,18 @@ pub fn cgroup_path(path: &Path) -> PathBuf {
     }
 }
 
+/// The directories of a process's cgroup and of its ancestors, in the hierarchy that limits CPU time.
+pub fn cpu_directories(pid: u32) -> Option<Vec<PathBuf>> {
+    let cgroups = Process::new(pid as i32).ok()?.cgroups().ok()?.0;
+    let of_v1 = cgroups.iter().find(|cgroup| cgroup.controllers.iter().any(|name| name == "cpu"));
+    let (cgroup, mount) = match of_v1 {
+        Some(cgroup) => (cgroup, CGROUP_MOUNTS.iter().find(|mount| mount.super_options.contains_key("cpu"))?),
+        None => (cgroups.iter().find(|cgroup| cgroup.hierarchy == 0)?, unified_mount()?),
+    };
+    let path = Path::new(&cgroup.pathname).strip_prefix(&mount.root).ok()?;
+    Some(path.ancestors().map(|path| mount.mount_point.join(path)).collect())
+}
+
 fn unified_mount() -> Option<&'static MountInfo> {
     CGROUP_MOUNTS.iter().find(|mount| mount.fs_type == "cgroup2")
 }

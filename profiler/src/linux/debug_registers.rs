@@ -27,14 +27,23 @@ pub fn take(tid: u32, condition: Condition) -> io::Result<OwnedFd> {
     open(describe(condition), tid, None)
 }
 
-/// Has a BPF program run as it fires: on a thread, and on the threads and processes that it goes on to start.
+/// Has a BPF program run as it fires, on one thread.
+pub fn run(tid: u32, condition: Condition, program: &OwnedFd) -> io::Result<OwnedFd> {
+    open_with_program(describe(condition), tid, program)
+}
+
+/// The same, and on the threads and processes that it goes on to start.
 pub fn run_inherited(tid: u32, condition: Condition, program: &OwnedFd) -> io::Result<OwnedFd> {
-    if !host::breakpoints_can_run_programs() {
-        return Err(io::Error::other("on arm64 that needs Linux 6.6"));
-    }
     let mut attr = describe(condition);
     attr.set_inherit(1);
     attr.set_remove_on_exec(exec_frees_inherited().into());
+    open_with_program(attr, tid, program)
+}
+
+fn open_with_program(attr: perf_event_attr, tid: u32, program: &OwnedFd) -> io::Result<OwnedFd> {
+    if !host::breakpoints_can_run_programs() {
+        return Err(io::Error::other("on arm64 that needs Linux 6.6"));
+    }
     let event = perf::run_program(open(attr, tid, None)?, program.as_raw_fd())?;
     if !limits::can_keep(&event) {
         return Err(io::Error::other(format!("too many files are open; {}", limits::RAISE_DESCRIPTORS)));

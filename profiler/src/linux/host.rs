@@ -153,3 +153,8 @@ pub const IN_PID_NAMESPACE: &str = "phpbpf is in a pid namespace, and sees only 
 fn namespace(kind: &str) -> Option<u64> {
     fs::metadata(format!("/proc/self/ns/{kind}")).ok().map(|metadata| metadata.ino())
 }
+
+/// For how long the CPUs have been idle since the boot, added up.
+pub fn idle_time() -> Option<std::time::Duration> {
+    <procfs::Uptime as procfs::Current>::current().ok().map(|uptime| uptime.idle_duration())
+}

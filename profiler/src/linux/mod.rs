@@ -3,6 +3,7 @@
 
 pub mod bpf_syscall;
 pub mod cgroups;
+pub mod cpu_quota;
 pub mod debug_registers;
 pub mod elf;
 pub mod host;

@@ -21,6 +21,8 @@ pub struct Capture {
     pub marks_waits: bool,
     /// It followed the calls to other servers.
     pub has_calls: bool,
+    /// It launched a command, and so is of one piece of work, however long that took.
+    pub has_command: bool,
     /// The patterns that it was given with `--route`.
     pub routes: Vec<Text>,
 }

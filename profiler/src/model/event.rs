@@ -3,8 +3,8 @@
 use std::io;
 
 use super::{
-    AccessEvent, AllocEvent, CaptureId, CompletedRequest, Dictionary, Loss, Request, Responded, Routed, Sample,
-    SampleExtras, Saturation, Thread, Time,
+    AccessEvent, AllocEvent, CaptureId, CompletedRequest, CountedRun, CpuShortage, Dictionary, Loss, ProcessId,
+    Request, Responded, Routed, Sample, SampleExtras, Saturation, ScriptEnd, Settings, Site, Thread, Time,
 };
 
 /// A stream is one or more captures, each from its `Start` to its `End`. Within a capture, times
@@ -18,7 +18,15 @@ pub enum Event {
     Routed(Routed),
     Responded(Responded),
     Completed(CompletedRequest),
+    Counted(CountedRun),
+    ScriptEnded(ScriptEnd),
+    /// It follows the sample of a query that its request has made before, with the same values.
+    Repeated(Sample),
+    /// This line has led to a call to another server, and is inside a loop.
+    InLoop(Site),
+    Configured(ProcessId, Settings),
     Saturated(Saturation),
+    ShortOfCpu(CpuShortage),
     Lost(Loss, u64),
     End {
         time: Time,
@@ -33,12 +41,16 @@ impl Event {
     pub fn owner_mut(&mut self) -> Option<(&mut Thread, &mut Request)> {
         match self {
             Self::Sample(Sample { thread, request, .. })
+            | Self::Repeated(Sample { thread, request, .. })
+            | Self::Counted(CountedRun { thread, request, .. })
+            | Self::ScriptEnded(ScriptEnd { thread, request, .. })
             | Self::Alloc(AllocEvent { thread, request, .. })
             | Self::Access(AccessEvent { thread, request, .. })
             | Self::Routed(Routed { thread, request, .. })
             | Self::Responded(Responded { thread, request, .. })
             | Self::Completed(CompletedRequest { thread, request, .. }) => Some((thread, request)),
-            Self::Start(_) | Self::Saturated(_) | Self::Lost(..) | Self::End { .. } => None,
+            Self::Start(_) | Self::InLoop(_) | Self::Configured(..) | Self::Saturated(_) | Self::ShortOfCpu(_) => None,
+            Self::Lost(..) | Self::End { .. } => None,
         }
     }
 

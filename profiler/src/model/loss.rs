@@ -52,6 +52,7 @@ pub enum Loss {
     CallUnfinished = 43,
     /// A reading of the framework's route.
     Route = 44,
+    FunctionCall = 45,
 }
 
 impl Loss {
@@ -74,7 +75,7 @@ impl Loss {
             Self::Traced => ("sample", "left out while allocations were traced"),
             Self::LetGo => ("gap", "while phpbpf was stopped or starved"),
             Self::Untraced => ("process", "not traced, beyond --max-processes"),
-            Self::Unwatched => ("process", "not always watched for exceptions or the collector"),
+            Self::Unwatched => ("process", "not always watched for the events that were asked for"),
             Self::UnwrittenTime => {
                 return format!("a gap of {:.1}s while the disk couldn't be written", n as f64 / 1e6);
             }
@@ -85,6 +86,7 @@ impl Loss {
             Self::StatementMerged => ("call", "counted under [other statements]"),
             Self::CallUnfinished => ("call", "still unanswered at the end, and timed until then"),
             Self::Route => ("reading", "of a route lost, so a request may be listed by its path"),
+            Self::FunctionCall => ("function call", "lost, so the counts are too low"),
             Self::SkippedLine => ("line", "skipped"),
         };
         format!("{} {what}", count(n, noun))

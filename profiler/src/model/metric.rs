@@ -32,6 +32,8 @@ pub enum Metric {
     Accesses = 16,
     /// The lengths of calls to other servers; a sample is one call.
     Io = 17,
+    /// Calls of PHP's functions, each on the stack that it began.
+    Calls = 18,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -59,6 +61,7 @@ impl Metric {
             Self::Exceptions => Some("exception"),
             Self::Accesses => Some("watched access"),
             Self::Io => Some("call"),
+            Self::Calls => Some("function call"),
             Self::Retained => Some("node"),
             _ => None,
         }
@@ -73,6 +76,7 @@ impl Metric {
             Self::Gc => "record -e gc",
             Self::Exceptions => "record -e exception",
             Self::Io => "record -e io",
+            Self::Calls => "record -e calls",
             Self::Retained => "heap",
             Self::Accesses => "record -e access",
         }
@@ -85,6 +89,11 @@ impl Metric {
 
     pub fn needs_alloc_trace(self) -> bool {
         Self::OF_ALLOC_TRACE.contains(&self) || self == Self::Retained
+    }
+
+    /// Whether capturing it slows PHP so much that times mean nothing.
+    pub fn distorts_time(self) -> bool {
+        self.needs_alloc_trace() || self == Self::Calls
     }
 
     /// Whether it describes one moment, so that several requests give a mean and not a sum.
@@ -102,7 +111,7 @@ impl Metric {
         match self {
             Self::Gc => "run",
             Self::Exceptions => "exception",
-            Self::Io => "call",
+            Self::Io | Self::Calls => "call",
             Self::Retained => "node",
             _ if self.needs_alloc_trace() => "block",
             _ => "sample",
@@ -117,7 +126,7 @@ impl Metric {
     pub fn unit(self) -> Unit {
         match self {
             Self::Cpu | Self::Wall | Self::Wait | Self::Gc | Self::Io => Unit::Nanoseconds,
-            Self::Samples | Self::Allocations | Self::Exceptions | Self::Accesses => Unit::Count,
+            Self::Samples | Self::Allocations | Self::Exceptions | Self::Accesses | Self::Calls => Unit::Count,
             Self::Live | Self::Peak | Self::Allocated | Self::Temporary | Self::Retained => Unit::Bytes,
         }
     }
@@ -132,6 +141,7 @@ impl Metric {
             Self::Exceptions => "Exceptions",
             Self::Accesses => "Estimated accesses",
             Self::Io => "Time in calls to other servers",
+            Self::Calls => "Function calls",
             Self::Samples => "Samples",
             Self::Live => "Live memory",
             Self::Peak => "Peak memory",

@@ -4,6 +4,7 @@ mod access;
 mod alloc;
 mod call;
 mod code_location;
+mod conditions;
 mod dictionary;
 mod event;
 mod extras;
@@ -26,6 +27,7 @@ pub use access::{AccessEvent, AccessKind, Observation};
 pub use alloc::{AllocChange, AllocEvent, AllocTrace, EntryPoint};
 pub use call::{CallClass, CallTotal, MULTIPLEXED, SQLITE};
 pub use code_location::CodeLocation;
+pub use conditions::{CpuShortage, OpcacheState, Settings, ShortageCause};
 pub use dictionary::{Capture, CaptureId, Dictionary};
 pub use event::{Event, Sink};
 pub use extras::{PeekedVariable, SampleExtras};
@@ -34,9 +36,10 @@ pub use frame::{CallKind, Frame, FrameId, FrameKind, Pseudo, Text, class_name, c
 pub use loss::{Loss, Losses};
 pub use metric::{Metric, Unit};
 pub use process::{Process, ProcessId};
-pub use profile::Profile;
+pub use profile::{CallCounts, MatchedWork, Profile};
 pub use request::{
-    CompletedRequest, Failure, Method, Outcome, Request, RequestId, Responded, Routed, Saturation, Thread, UrlId,
+    CompletedRequest, CountedRun, Failure, Method, Outcome, Request, RequestId, Responded, Routed, Saturation,
+    ScriptEnd, Thread, UrlId,
 };
 pub use route::{Route, RouteId, RouteName, RouteNameId};
 pub use sample::{Sample, Weight};

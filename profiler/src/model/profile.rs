@@ -1,6 +1,6 @@
 //! Weighted stacks: what aggregate formats are drawn from.
 
-use super::{CaptureSummary, Frame, Metric, StackId, Stacks, TableOf, Weight};
+use super::{CaptureSummary, Dictionary, Frame, Metric, StackId, Stacks, TableOf, Weight};
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -10,6 +10,29 @@ pub struct Profile {
     pub stacks: Stacks,
     /// Each stack's own weight, by index; it can be shorter than `stacks`.
     own: Vec<Weight>,
+    /// Where calls were counted too. A profile that is derived from this one has none.
+    pub counts: Option<Box<CallCounts>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallCounts {
+    /// Of [`Metric::Calls`].
+    pub counted: Profile,
+    /// Where a profile of time is of the same routes or scripts.
+    pub matched: Option<MatchedWork>,
+}
+
+/// The routes and scripts that were both timed and counted.
+#[derive(Clone, Debug)]
+pub struct MatchedWork {
+    pub time: Profile,
+    /// The calls that were made in that time, going by those that were counted, in [parts](Self::PARTS).
+    pub calls: Profile,
+}
+
+impl MatchedWork {
+    /// Of one call.
+    pub const PARTS: u64 = 1000;
 }
 
 impl Profile {
@@ -20,7 +43,13 @@ impl Profile {
             frames: TableOf::default(),
             stacks: Stacks::default(),
             own: Vec::new(),
+            counts: None,
         }
+    }
+
+    /// With every stack in `names`, under the same ids.
+    pub fn over(names: &Dictionary, metric: Metric) -> Self {
+        Self { frames: names.frames.clone(), stacks: names.stacks.clone(), ..Self::new(metric) }
     }
 
     pub fn add(&mut self, stack: StackId, weight: Weight) {

@@ -22,9 +22,31 @@ pub struct CompletedRequest {
     pub method: Method,
     /// As `memory_get_peak_usage()`, or 0 where it isn't known.
     pub peak: u64,
+    /// Its `memory_limit`, or 0 where it had none or that isn't known.
+    pub limit: u64,
     pub outcome: Outcome,
     /// Its bounds were caught as they happened. An early release inferred those of a job from samples.
     pub is_exact: bool,
+}
+
+/// A request or a script whose function calls were counted from its start to its end. It follows their samples, and
+/// has no length, since counting distorts time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountedRun {
+    pub thread: Thread,
+    pub request: Request,
+    pub method: Method,
+}
+
+/// A script that serves no request has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScriptEnd {
+    pub thread: Thread,
+    /// It has no URL, and the start is that of the process.
+    pub request: Request,
+    pub end: Time,
+    /// As in a [`CompletedRequest`].
+    pub peak: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

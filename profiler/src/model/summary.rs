@@ -23,6 +23,8 @@ pub struct CaptureSummary {
     pub samples: u64,
     /// The requests that were seen from start to end.
     pub completed: u64,
+    /// Those whose function calls were counted from start to end.
+    pub counted: u64,
     /// How many of the samples are exceptions, runs of the collector, accesses, and nodes of a heap. It also has the
     /// calls to other servers, which aren't among the samples.
     events: BTreeMap<Metric, u64>,
@@ -93,6 +95,9 @@ impl CaptureSummary {
                 self.add_samples(pid, Metric::Accesses, u64::from(reads) + u64::from(writes));
             }
             Event::Access(_) | Event::Routed(_) | Event::Responded(_) | Event::Saturated(_) => {}
+            Event::ScriptEnded(_) | Event::Repeated(_) | Event::InLoop(_) => {}
+            Event::Configured(..) | Event::ShortOfCpu(_) => {}
+            Event::Counted(run) => self.counted += u64::from(run.request.url.is_some()),
             Event::Alloc(event) => match event.change {
                 AllocChange::Begin(trace) => {
                     self.alloc.begin(&trace, event.request);
@@ -133,6 +138,10 @@ impl CaptureSummary {
         self.events.get(&Metric::Io).copied()
     }
 
+    pub fn function_calls(&self) -> Option<u64> {
+        self.events.get(&Metric::Calls).copied()
+    }
+
     /// Whether nothing was captured. A trace with no allocations still tells the size of the heap.
     pub fn is_empty(&self) -> bool {
         self.samples == 0 && self.alloc.traces == 0 && self.calls().is_none()
@@ -169,8 +178,13 @@ impl fmt::Display for CaptureSummary {
             (_, 0) => write!(f, "{}", count(alloc.allocations, "allocation"))?,
             _ => write!(f, "{}", count(alloc.allocations, "sampled allocation"))?,
         }
+        if let Some(calls) = self.function_calls().filter(|_| alloc.traces > 0) {
+            write!(f, " and {}", count(calls, "function call"))?;
+        }
         if alloc.requests > 0 {
             write!(f, " in {}", count(alloc.requests, "request"))?;
+        } else if self.counted > 0 && self.function_calls().is_some() {
+            write!(f, " in {}", count(self.counted, "whole request"))?;
         }
         if self.completed > 0 {
             write!(f, " and {}", count(self.completed, "request"))?;

@@ -60,7 +60,7 @@ pub enum Vm {
     Calls,
 }
 
-const SYMBOLS: [&str; 17] = [
+const SYMBOLS: [&str; 18] = [
     "executor_globals",
     "executor_globals_id",
     "sapi_globals",
@@ -69,6 +69,7 @@ const SYMBOLS: [&str; 17] = [
     "core_globals_id",
     "zend_flf_functions",
     "execute_ex",
+    "zend_execute_ex",
     "php_request_startup",
     "zend_mm_shutdown",
     "sapi_activate",

@@ -34,7 +34,7 @@ const DRIVERS: [(Driver, &[&str]); 18] = [
     ),
     (driver(1, Driver::PDO), &["PDO::query", "PDO::exec", "PDO::prepare"]),
     (
-        driver(0, Driver::QUERY_STRING | Driver::PDO_STATEMENT),
+        driver(0, Driver::QUERY_STRING | Driver::PDO_STATEMENT | Driver::BINDS),
         &[
             "PDOStatement::execute",
             "PDOStatement::fetch",
@@ -45,7 +45,7 @@ const DRIVERS: [(Driver, &[&str]); 18] = [
     ),
     // The connection is an optional first argument.
     (driver(-1, 0), &["pg_query", "pg_exec", "pg_prepare", "pg_send_query", "pg_send_prepare"]),
-    (driver(-2, 0), &["pg_query_params", "pg_send_query_params"]),
+    (driver(-2, Driver::BINDS), &["pg_query_params", "pg_send_query_params"]),
     (driver(1, Driver::SQLITE), &["SQLite3::query", "SQLite3::exec", "SQLite3::querySingle", "SQLite3::prepare"]),
     (driver(0, Driver::SQLITE_STATEMENT), &["SQLite3Stmt::execute"]),
     (driver(0, Driver::SQLITE_RESULT), &["SQLite3Result::fetchArray", "SQLite3Result::fetchAll"]),

@@ -170,6 +170,21 @@ impl PhpProcess {
         engine.core = offset("core_globals_id").unwrap_or(0);
     }
 
+    /// The address of `executor_globals` in each thread that has its own, by tid. `engine` is from [`Self::inspect`].
+    /// `threads` gives the ids and pointers of those to look at, and is called only under ZTS.
+    pub fn executors(
+        &self,
+        engine: &Engine,
+        memory: &Memory,
+        threads: impl FnOnce() -> Vec<(u32, u64)>,
+    ) -> impl Iterator<Item = (u32, u64)> {
+        let only = (!self.binary.threaded && engine.executor != 0).then_some((self.pid, engine.executor));
+        let threads = if self.binary.threaded { threads() } else { Vec::new() };
+        let locate =
+            |(tid, pointer)| Some((tid, tsrm::search(memory, pointer, &self.binary.version?.layout())?.executor));
+        only.into_iter().chain(threads.into_iter().filter_map(locate))
+    }
+
     /// The address of one of PHP's C functions.
     pub fn function(&self, name: &str) -> Option<u64> {
         Some(self.binary.symbol(name)?.start.wrapping_add(self.bias))

@@ -24,6 +24,7 @@ pub mod opcache;
 pub mod remote;
 pub mod request;
 pub mod scoreboard;
+pub mod settings;
 pub mod storage;
 mod tsrm;
 pub mod values;

@@ -8,14 +8,19 @@ use profiler_common::maps::Opcache;
 
 use crate::linux::mappings::{Mapping, mappings};
 use crate::linux::memory::Memory;
+use crate::model::OpcacheState;
 
 /// Words of `zend_smm_shared_globals`.
 const SEGMENTS: usize = 0;
 const SEGMENT_COUNT: usize = 1;
+const IS_EXHAUSTED: usize = 4;
 const ACCEL_GLOBALS: usize = 7;
 /// Since PHP 8.0: the JIT's buffer and its size. Without one, they are left uninitialised.
 const RESERVED: usize = 8;
 const RESERVED_SIZE: usize = 9;
+
+/// In `zend_accel_shared_globals`: how many keys its table has, and then how many fit.
+const KEY_COUNTS: u32 = 64;
 
 /// `start_time` is at one of these in `zend_accel_shared_globals`. 7.4 and 8.4 each put a small number before it.
 const START_TIME_OFFSETS: [u32; 3] = [80, 88, 96];
@@ -43,6 +48,16 @@ pub fn filled(memory: &Memory, mapping: &Mapping) -> Option<u64> {
     // In a `zend_shared_segment`, `pos` is just before the pointer to the memory.
     let segment: [u64; 4] = memory.get(memory.word(memory.word(start)), 0u32)?;
     Some(segment.windows(2).find(|pair| pair[1] == start).map_or(size, |pair| pair[0].min(size)))
+}
+
+/// Whether it has had to turn a file away, as `cache_full` in `opcache_get_status()` says.
+pub fn state(memory: &Memory, opcache: &Opcache) -> OpcacheState {
+    let is_full = opcache.size != 0 && memory.get::<u8>(opcache.start, 8 * IS_EXHAUSTED as u32) == Some(1);
+    match memory.get::<[u32; 2]>(opcache.globals, KEY_COUNTS).filter(|_| is_full) {
+        Some([used, most]) if used >= most => OpcacheState::OutOfKeys,
+        Some(_) => OpcacheState::OutOfMemory,
+        None => OpcacheState::Fine,
+    }
 }
 
 /// Reading any other mapping could touch a device, or wait for a file system.

@@ -8,9 +8,10 @@ use zstd::bulk::Decompressor;
 use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, FileTag, Get, MAGIC, MAX_CHUNK, MAX_DEPTH, MAX_RATIO, VERSION};
 use crate::model::{
-    AccessEvent, AllocEvent, Capture, CompletedRequest, Dictionary, Event, Failure, Field, FieldId, Frame, FrameId,
-    FrameKind, Loss, Method, Metric, Observation, Outcome, Process, ProcessId, Request, Responded, RouteName,
-    RouteNameId, Routed, Sample, Saturation, Sink, Site, StackId, Thread, Time, UrlId,
+    AccessEvent, AllocEvent, Capture, CompletedRequest, CountedRun, CpuShortage, Dictionary, Event, Failure, Field,
+    FieldId, Frame, FrameId, FrameKind, Loss, Method, Metric, Observation, OpcacheState, Outcome, Process, ProcessId,
+    Request, Responded, RouteName, RouteNameId, Routed, Sample, Saturation, ScriptEnd, Settings, ShortageCause, Sink,
+    Site, StackId, Thread, Time, UrlId,
 };
 
 /// Past this allowance, a file must keep to [`MAX_RATIO`].
@@ -130,6 +131,7 @@ struct Decoder {
     route_names: Vec<RouteNameId>,
     /// Of the next request to be served.
     outcome: Outcome,
+    limit: u64,
     fields: Vec<FieldId>,
     contexts: Vec<(Thread, Request)>,
     /// How many block numbers each thread's trace has used.
@@ -157,6 +159,22 @@ impl Decoder {
         Some(Ok(()))
     }
 
+    /// As [`Self::record`]. A cause that a later version knows gives no event.
+    fn shortage(&self, get: &mut Get<'_>) -> Option<Option<Event>> {
+        let start = Time(get.delta(self.time.0)?);
+        let end = Time(get.delta(start.0)?);
+        let cause = match get.number::<u64>()? {
+            0 => ShortageCause::Host { cpus: get.number()? },
+            1 => ShortageCause::Quota {
+                process: get.entry(&self.processes)?,
+                quota: get.number()?,
+                micros: get.number()?,
+            },
+            _ => return Some(None),
+        };
+        Some(Some(Event::ShortOfCpu(CpuShortage { start, end, cause })))
+    }
+
     /// Reads one record: `None` if it is malformed, else its event, if it has just one.
     #[inline]
     fn record(&mut self, tag: FileTag, get: &mut Get<'_>, names: &mut Dictionary) -> Option<Option<Event>> {
@@ -173,6 +191,7 @@ impl Decoder {
                     marks_waits: get.number::<u8>().is_some_and(|flag| flag != 0),
                     has_calls: get.number::<u8>().is_some_and(|flag| flag != 0),
                     routes: (0..get.number().unwrap_or(0u16)).map(|_| get.text()).collect::<Option<_>>()?,
+                    has_command: get.number::<u8>().is_some_and(|flag| flag != 0),
                 };
                 self.state = State::Started;
                 self.time = capture.start;
@@ -184,18 +203,39 @@ impl Decoder {
                 let cut = get.number::<u8>()? != 0;
                 return Some(Some(Event::End { time, cut }));
             }
-            FileTag::Sample => {
+            FileTag::Sample | FileTag::Repeated => {
                 let metric = Metric::from_repr(get.number()?);
                 let value = get.number()?;
                 let (thread, request) = get.entry(&self.contexts)?;
-                self.time = Time(get.delta(self.time.0)?);
-                let time = self.time;
+                let time = Time(get.delta(self.time.0)?);
                 let stack = get.entry(&self.stacks)?.0;
                 let count = if get.0.is_empty() { 1 } else { get.number()? };
-                return Some(
-                    metric.map(|metric| Event::Sample(Sample { time, thread, request, stack, metric, value, count })),
-                );
+                let sample = metric.map(|metric| Sample { time, thread, request, stack, metric, value, count });
+                if matches!(tag, FileTag::Repeated) {
+                    return Some(sample.map(Event::Repeated));
+                }
+                self.time = time;
+                return Some(sample.map(Event::Sample));
             }
+            FileTag::Counted => {
+                let (thread, request) = get.entry(&self.contexts)?;
+                return Some(Some(Event::Counted(CountedRun { thread, request, method: Method::new(get.bytes()?) })));
+            }
+            FileTag::ScriptEnded => {
+                let (thread, request) = get.entry(&self.contexts)?;
+                let end = Time(get.delta(request.start.0)?);
+                return Some(Some(Event::ScriptEnded(ScriptEnd { thread, request, end, peak: get.number()? })));
+            }
+            FileTag::InLoop => {
+                return Some(Some(Event::InLoop(Site { frame: get.entry(&self.frames)?, line: get.number()? })));
+            }
+            FileTag::Configured => {
+                let process = get.entry(&self.processes)?;
+                let opcache = OpcacheState::from_repr(get.number()?).unwrap_or_default();
+                let settings = Settings { opcache, has_xdebug: get.number::<u8>()? != 0 };
+                return Some(Some(Event::Configured(process, settings)));
+            }
+            FileTag::ShortOfCpu => return self.shortage(get),
             FileTag::Served => {
                 let (thread, request) = get.entry(&self.contexts)?;
                 let end = Time(get.delta(request.start.0)?);
@@ -210,6 +250,7 @@ impl Decoder {
                     responded,
                     method,
                     peak,
+                    limit: std::mem::take(&mut self.limit),
                     outcome: std::mem::take(&mut self.outcome),
                     is_exact,
                 })));
@@ -232,6 +273,7 @@ impl Decoder {
             FileTag::Outcome => {
                 let status = Some(get.number()?).filter(|&status| status != 0);
                 self.outcome = Outcome { status, failure: Failure::from_repr(get.number()?) };
+                self.limit = get.number().unwrap_or(0);
             }
             FileTag::RouteName => self.route_names.push(names.route_names.intern(RouteName {
                 host: get.text()?,

@@ -46,7 +46,7 @@ fn spelled_out(names: &Dictionary, event: Event) -> String {
                     s.end,
                     s.responded,
                     s.method,
-                    s.peak,
+                    (s.peak, s.limit),
                     s.outcome,
                     s.is_exact
                 )
@@ -78,6 +78,7 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
         rate: 99,
         has_calls: true,
         marks_waits: true,
+        has_command: true,
         routes: vec![Text::new("/shop/{item}")],
     });
     write(&mut writer, &names, Event::Start(capture));
@@ -111,8 +112,17 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
                 Event::Saturated(Saturation { process, start: request.start, end, workers: *pid }),
             );
             let is_exact = *pid != 1;
-            let completed =
-                CompletedRequest { thread, request, end, responded, method, peak: *value, outcome, is_exact };
+            let completed = CompletedRequest {
+                thread,
+                request,
+                end,
+                responded,
+                method,
+                peak: *value,
+                limit: u64::from(*pid) << 20,
+                outcome,
+                is_exact,
+            };
             write(&mut writer, &names, Event::Completed(completed));
         }
         if *forget {

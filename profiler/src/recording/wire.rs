@@ -41,6 +41,12 @@ pub enum FileTag {
     /// Of the `Served` that comes next.
     Outcome = 19,
     Saturated = 20,
+    Counted = 21,
+    ScriptEnded = 22,
+    Repeated = 23,
+    InLoop = 24,
+    Configured = 25,
+    ShortOfCpu = 26,
 }
 
 /// A frame's kind is stored as its position here.

@@ -8,8 +8,8 @@ use zstd::bulk::Compressor;
 use super::alloc::AllocRun;
 use super::wire::{FRAME_KINDS, FileTag, MAGIC, MAX_RATIO, Put, VERSION};
 use crate::model::{
-    AccessEvent, AllocChange, AllocEvent, Dictionary, Event, FieldId, FrameId, Observation, Outcome, ProcessId,
-    Request, RouteNameId, Saturation, Sink, StackId, Thread, Time, UrlId,
+    AccessEvent, AllocChange, AllocEvent, CpuShortage, Dictionary, Event, FieldId, FrameId, Observation, Outcome,
+    ProcessId, Request, RouteNameId, Sample, Saturation, ShortageCause, Sink, StackId, Thread, Time, UrlId,
 };
 
 /// A chunk is written when it reaches this size, or at [`Writer::flush`].
@@ -121,6 +121,37 @@ impl<W: Write> Writer<W> {
         if self.run.take().is_some() {
             Put(&mut self.chunk).number(FileTag::Heap as u8).bytes(&self.body);
         }
+    }
+
+    fn sample(&mut self, tag: FileTag, names: &Dictionary, sample: Sample) -> io::Result<()> {
+        let stack = self.stack(names, sample.stack)?;
+        let context = self.context(names, sample.thread, sample.request)?;
+        let before = self.time;
+        // An earlier release skips any other tag, and must still have the right time.
+        if matches!(tag, FileTag::Sample) {
+            self.time = sample.time;
+        }
+        self.record(tag, |put| {
+            put.number(sample.metric as u8).number(sample.value);
+            put.number(context).delta(sample.time.0, before.0);
+            put.number(stack);
+            if sample.count != 1 {
+                put.number(sample.count);
+            }
+        })
+    }
+
+    fn shortage(&mut self, names: &Dictionary, CpuShortage { start, end, cause }: CpuShortage) -> io::Result<()> {
+        let rest: Vec<u64> = match cause {
+            ShortageCause::Host { cpus } => vec![0, cpus.into()],
+            ShortageCause::Quota { process, quota, micros } => {
+                vec![1, (self.process(names, process)? - 1).into(), quota.into(), micros]
+            }
+        };
+        let now = self.time;
+        self.record(FileTag::ShortOfCpu, |put| {
+            rest.into_iter().fold(put.delta(start.0, now.0).delta(end.0, start.0), Put::number);
+        })
     }
 
     fn heap(&mut self, names: &Dictionary, event: AllocEvent) -> io::Result<()> {
@@ -280,29 +311,20 @@ impl<W: Write> Sink for Writer<W> {
                     put.text(&capture.subject).number(capture.rate).number(capture.marks_waits);
                     put.number(capture.has_calls);
                     capture.routes.iter().fold(put.number(capture.routes.len() as u64), Put::text);
+                    put.number(capture.has_command);
                 })
             }
-            Event::Sample(sample) => {
-                let stack = self.stack(names, sample.stack)?;
-                let context = self.context(names, sample.thread, sample.request)?;
-                let before = std::mem::replace(&mut self.time, sample.time);
-                self.record(FileTag::Sample, |put| {
-                    put.number(sample.metric as u8).number(sample.value);
-                    put.number(context).delta(sample.time.0, before.0);
-                    put.number(stack);
-                    if sample.count != 1 {
-                        put.number(sample.count);
-                    }
-                })
-            }
+            Event::Sample(sample) => self.sample(FileTag::Sample, names, sample),
+            Event::Repeated(sample) => self.sample(FileTag::Repeated, names, sample),
             Event::Alloc(event) => self.heap(names, event),
             Event::Access(event) => self.access(names, event),
             Event::Completed(completed) => {
                 let context = self.context(names, completed.thread, completed.request)?;
                 let Outcome { status, failure } = completed.outcome;
-                if completed.outcome != Outcome::default() {
+                if completed.outcome != Outcome::default() || completed.limit != 0 {
                     self.record(FileTag::Outcome, |put| {
                         put.number(status.unwrap_or(0)).number(failure.map_or(0, |failure| failure as u8));
+                        put.number(completed.limit);
                     })?;
                 }
                 self.record(FileTag::Served, |put| {
@@ -333,6 +355,31 @@ impl<W: Write> Sink for Writer<W> {
                     put.number(process - 1).delta(start.0, now.0).delta(end.0, start.0).number(workers);
                 })
             }
+            Event::Counted(run) => {
+                let context = self.context(names, run.thread, run.request)?;
+                self.record(FileTag::Counted, |put| {
+                    put.number(context).text(&run.method.text());
+                })
+            }
+            Event::ScriptEnded(script) => {
+                let context = self.context(names, script.thread, script.request)?;
+                self.record(FileTag::ScriptEnded, |put| {
+                    put.number(context).delta(script.end.0, script.request.start.0).number(script.peak);
+                })
+            }
+            Event::InLoop(site) => {
+                let frame = self.frame(names, site.frame)?;
+                self.record(FileTag::InLoop, |put| {
+                    put.number(frame - 1).number(site.line);
+                })
+            }
+            Event::Configured(process, settings) => {
+                let process = self.process(names, process)?;
+                self.record(FileTag::Configured, |put| {
+                    put.number(process - 1).number(settings.opcache as u8).number(settings.has_xdebug);
+                })
+            }
+            Event::ShortOfCpu(shortage) => self.shortage(names, shortage),
             Event::Lost(loss, n) => self.record(FileTag::Lost, |put| {
                 put.number(loss as u8).number(n);
             }),

@@ -85,6 +85,9 @@ impl Format {
             Self::Chrome | Self::Phpspy if metric.needs_alloc_trace() => Some(format!(
                 "{self} lists samples in time order, and {metric} has none; use `--view timeline`, or speedscope"
             )),
+            Self::Chrome | Self::Phpspy if metric == Metric::Calls => {
+                Some(format!("{self} lists samples in time order, and {metric} has none; use speedscope or callgrind"))
+            }
             _ => None,
         }
     }

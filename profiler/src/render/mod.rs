@@ -18,8 +18,9 @@ use strum::{Display, EnumString, VariantNames};
 pub use self::format::Format;
 pub use self::renderer::Renderer;
 use crate::analysis::allocations::behaviour::AllocResults;
+use crate::analysis::findings::Findings;
 use crate::analysis::owners::OwnerCosts;
-use crate::model::{AllocSummary, Dictionary, Sink};
+use crate::model::{AllocSummary, Dictionary, Profile, Sink};
 use crate::recording;
 use crate::snapshot::retention::Digest;
 
@@ -35,6 +36,7 @@ pub enum View {
     Waterfall,
     Io,
     Owners,
+    Findings,
     Leaks,
     Lifetimes,
     Timeline,
@@ -59,12 +61,12 @@ impl View {
 
     /// Whether it names any route.
     pub fn has_routes(self) -> bool {
-        self.is_of_requests() || matches!(self, Self::Io | Self::Leaks | Self::Timeline)
+        self.is_of_requests() || matches!(self, Self::Io | Self::Findings | Self::Leaks | Self::Timeline)
     }
 
     /// Whether the HTML report shows it.
     pub fn has_tab(self) -> bool {
-        matches!(self, Self::Requests | Self::Slowest | Self::Io | Self::Owners)
+        matches!(self, Self::Requests | Self::Slowest | Self::Io | Self::Owners | Self::Findings)
             || (self.is_of_snapshot() && self != Self::Graph)
             || self.has_chart()
     }
@@ -108,6 +110,11 @@ pub trait Stream: Sink {
 
     /// Takes the owners' costs, which shaped events don't show.
     fn learn_owners(&mut self, _owners: &OwnerCosts) {}
+
+    fn learn_findings(&mut self, _findings: &Findings) {}
+
+    /// Takes the profile that the report is of, if calls were counted beside it.
+    fn learn_counts(&mut self, _profile: &Profile) {}
 
     /// Takes what else is known of the snapshot that the events were drawn from.
     fn explore(&mut self, _digest: &Digest) {}

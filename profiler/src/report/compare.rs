@@ -9,12 +9,14 @@ use anyhow::{anyhow, bail};
 use super::query::{EventOrigin, MetricSums, Needs, Scan};
 use super::{Input, Plan, Query};
 use crate::analysis::calls::CallMeter;
-use crate::analysis::diff::{Diff, Per, Side};
-use crate::analysis::requests::RequestCount;
+use crate::analysis::diff::{Diff, Per, RunCounts, Side};
+use crate::analysis::requests::{RequestCount, Uncountable};
+use crate::analysis::runs::RunMeter;
 use crate::analysis::shape::Shaper;
 use crate::analysis::traffic::{Costs, TrafficMeter};
 use crate::model::{Dictionary, Event, Metric, Profile, Text, Weight};
 use crate::output::file;
+use crate::output::messages::is_closed_pipe;
 use crate::output::outcomes::Outcomes;
 use crate::recording::import;
 use crate::render::views::{diff, snapshot};
@@ -56,7 +58,8 @@ impl Plan {
             None => inputs,
         };
         let metric = self.query.metric.or((self.options.view == View::Io).then_some(Metric::Io));
-        let query = Query { metric, ..self.query.clone() };
+        let mut query = Query { metric, ..self.query.clone() };
+        query.selection.only_whole_counts = true;
         let needs = Needs { metric: false, routes: true };
         let mut before = Scan::new(&query, &inputs[0].inputs, needs)?;
         let mut after = Scan::new(&query, &inputs[1].inputs, needs)?;
@@ -86,7 +89,7 @@ impl Plan {
             };
             match file::write(path, self.mode(format, digests.is_some()), fill) {
                 // The verdict still has to reach the exit status.
-                Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => {}
+                Err(error) if is_closed_pipe(&error) => {}
                 written => outcomes.add(path, written),
             }
         }
@@ -115,10 +118,6 @@ impl Plan {
     }
 }
 
-fn is_closed_pipe(error: &std::io::Error) -> bool {
-    error.kind() == std::io::ErrorKind::BrokenPipe
-}
-
 fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
     let window = scan.window();
     let mut shaper = Shaper::new(query.shape.clone(), window);
@@ -127,6 +126,8 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
     let mut start = Default::default();
     let mut meter = TrafficMeter::default();
     let mut calls = CallMeter::default();
+    let mut runs = RunMeter::default();
+    let mut counts = RunCounts::default();
     let mut outside = Costs::default();
     let scanned = scan.run(&mut (), |names, event, origin| {
         if origin == EventOrigin::Trace {
@@ -142,6 +143,7 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
             sums.add(shaper.names(), shaped);
             meter.add(shaper.names(), shaped);
             calls.add(shaper.names(), shaped);
+            runs.add(shaper.names(), shaped, &mut |run| counts.add(&run, shaper.names()));
             if let Event::Sample(sample) = shaped
                 && sample.request.url.is_none()
             {
@@ -156,21 +158,18 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
         bail!("{} has no samples to compare, or the filters keep none", input.name);
     }
     let traffic = meter.finish(scanned.metric);
-    let requests = match profile.summary.alloc.requests {
+    let counted = if scanned.metric == Metric::Calls { profile.summary.counted } else { 0 };
+    let requests = match profile.summary.alloc.requests.max(counted) {
+        0 if scanned.metric == Metric::Calls => Err(Uncountable::Unknown),
         0 => requests.entry(scanned.metric).or_default().get(traffic.begun),
         traced => Ok(traced),
     };
     let outside = (!traffic.whole.is_empty()).then(|| profile_of(&outside, scanned.metric, shaper.names()));
-    Ok(Side { name: input.name.to_string(), profile, requests, traffic, calls, outside })
+    Ok(Side { name: input.name.to_string(), profile, requests, traffic, calls, counts, outside })
 }
 
-/// With every stack in `names`, under the same ids.
 fn profile_of(costs: &Costs, metric: Metric, names: &Dictionary) -> Profile {
-    let mut profile = Profile::new(metric);
-    profile.frames = names.frames.clone();
-    profile.stacks = names.stacks.clone();
-    for (_, stack, weight) in costs.iter().filter(|&(own, ..)| own == metric) {
-        profile.add(stack, weight);
-    }
+    let mut profile = Profile::over(names, metric);
+    costs.of(metric).for_each(|(stack, weight)| profile.add(stack, weight));
     profile
 }

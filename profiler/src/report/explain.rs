@@ -31,6 +31,11 @@ impl Plan {
             let views = "summary, classes, retainers, cycles, graph, functions and tree";
             return refuse(format!("--view {view} needs a recording; a snapshot's views are {views}"));
         }
+        if !self.limits.is_empty() {
+            return refuse(
+                "--fail-if judges requests and scripts, and a snapshot has none; give a recording".to_owned(),
+            );
+        }
         if query.selection.needs_times() || shape.opcodes {
             let flags = "--from, --to, --since, --until, --slower-than and --opcodes";
             return refuse(format!("a snapshot is one moment's data; leave out {flags}"));
@@ -74,7 +79,7 @@ impl Plan {
             if !profiles.is_empty() {
                 let outputs = profiles.into_iter().map(|(path, format)| (path.to_owned(), format)).collect();
                 let view = if options.view.is_of_snapshot() { View::Functions } else { options.view };
-                let plan = Self { outputs, query: self.query.clone(), options: RenderOptions { view, ..options } };
+                let plan = Self::unchecked(outputs, self.query.clone(), RenderOptions { view, ..options });
                 outcomes.keep(plan.merge(&[self.retained(digest, "the snapshot")?], Some(digest)));
             }
             for (path, format) in sheets.into_iter().filter(|&(_, format)| format.shows(options.view)) {

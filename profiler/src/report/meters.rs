@@ -2,12 +2,17 @@
 
 use std::io::{self, Write};
 
+use super::Plan;
 use super::query::ScanResult;
+use crate::analysis::budgets::{BudgetMeter, TracedPeaks, Verdict};
 use crate::analysis::calls::{CallMeter, Calls};
+use crate::analysis::findings::{Findings, FindingsMeter};
 use crate::analysis::owners::{OwnerCosts, OwnerMeter};
+use crate::analysis::runs::RunMeter;
+use crate::analysis::select::TimeRange;
 use crate::analysis::traffic::{Traffic, TrafficMeter};
 use crate::analysis::waterfall::{Step, WaterfallMeter};
-use crate::model::{Dictionary, Event, Profile};
+use crate::model::{CaptureSummary, Dictionary, Event, Profile};
 use crate::render::views::requests::RequestsView;
 use crate::render::views::waterfall::WaterfallView;
 use crate::render::{Format, RenderOptions, View, views};
@@ -17,6 +22,11 @@ pub struct Meters {
     calls: Option<CallMeter>,
     owners: Option<OwnerMeter>,
     waterfall: Option<WaterfallMeter>,
+    /// It feeds the next two.
+    runs: Option<RunMeter>,
+    findings: Option<FindingsMeter>,
+    budgets: Option<(BudgetMeter, CaptureSummary)>,
+    window: TimeRange,
 }
 
 pub struct Measured {
@@ -24,11 +34,14 @@ pub struct Measured {
     calls: Option<Calls>,
     pub owners: Option<OwnerCosts>,
     steps: Vec<Step>,
+    pub findings: Option<Findings>,
+    pub verdicts: Vec<Verdict>,
 }
 
 impl Meters {
-    /// `has` says whether there is an output of a format.
-    pub fn new(options: &RenderOptions, has: impl Fn(Format) -> bool) -> Self {
+    pub fn new(plan: &Plan, window: TimeRange) -> Self {
+        let options = &plan.options;
+        let has = |format| plan.has(format);
         let view = options.view;
         let traffic = match view {
             View::Requests => Some(0),
@@ -42,12 +55,16 @@ impl Meters {
             calls: (view == View::Io).then(CallMeter::default),
             owners: (view == View::Owners || has(Format::Html)).then(OwnerMeter::default),
             waterfall: (view == View::Waterfall).then(WaterfallMeter::default),
+            runs: plan.judges_runs().then(RunMeter::default),
+            findings: plan.needs_findings().then(FindingsMeter::default),
+            budgets: (!plan.limits.is_empty()).then(|| (BudgetMeter::new(&plan.limits), CaptureSummary::default())),
+            window,
         }
     }
 
     /// Takes an event that shaping has kept, before it and after.
     #[inline]
-    pub fn add(&mut self, unshaped: Event, names: &Dictionary, shaped: Event) {
+    pub fn add(&mut self, (source, unshaped): (&Dictionary, Event), names: &Dictionary, shaped: Event) {
         if let Some(traffic) = &mut self.traffic {
             traffic.add(names, shaped);
         }
@@ -60,16 +77,40 @@ impl Meters {
         if let Some(waterfall) = &mut self.waterfall {
             waterfall.add(shaped);
         }
+        if self.runs.is_some() {
+            self.judge(source, unshaped);
+        }
+    }
+
+    fn judge(&mut self, names: &Dictionary, event: Event) {
+        let Self { runs: Some(runs), findings, budgets, window, .. } = self else { return };
+        runs.add(names, event, &mut |run| {
+            if let Some((budgets, _)) = budgets {
+                budgets.add(&run, names);
+            }
+            if let Some(findings) = findings {
+                findings.add_run(run, names);
+            }
+        });
+        if let Some((_, summary)) = budgets {
+            summary.add_event(names, event);
+        }
+        if let Some(findings) = findings {
+            findings.add(names, event, |time| window.clamp(time));
+        }
     }
 
     /// `names` is the shaped events'.
-    pub fn finish(self, scanned: &ScanResult, names: &Dictionary) -> Measured {
+    pub fn finish(self, scanned: &ScanResult, peaks: &TracedPeaks, names: &Dictionary) -> Measured {
         let first_capture = names.captures.iter().map(|(_, capture)| capture.start).min().unwrap_or_default();
+        let verdicts = self.budgets.map(|(budgets, summary)| budgets.finish(peaks, &summary, &scanned.names));
         Measured {
             traffic: self.traffic.map(|traffic| traffic.finish(scanned.metric)),
             calls: self.calls.map(|calls| calls.finish(names)),
             owners: self.owners.map(|owners| owners.finish(&scanned.names, scanned.metric)),
             steps: self.waterfall.map(|waterfall| waterfall.finish(names, first_capture)).unwrap_or_default(),
+            findings: self.findings.map(|findings| findings.finish(&scanned.names)),
+            verdicts: verdicts.unwrap_or_default(),
         }
     }
 }
@@ -77,7 +118,7 @@ impl Meters {
 impl Measured {
     /// Whether a view is one of those that are written here.
     pub fn has(view: View) -> bool {
-        matches!(view, View::Requests | View::Slowest | View::Waterfall | View::Io | View::Owners)
+        matches!(view, View::Requests | View::Slowest | View::Waterfall | View::Io | View::Owners | View::Findings)
     }
 
     /// `format` is text or JSON.
@@ -88,6 +129,9 @@ impl Measured {
         options: &RenderOptions,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        if let Some(findings) = self.findings.as_ref().filter(|_| options.view == View::Findings) {
+            return views::findings::write(findings, format, profile, options, out);
+        }
         match (options.view, &self.traffic, &self.calls, &self.owners) {
             (View::Requests, Some(traffic), ..) => {
                 RequestsView { traffic, metric: profile.metric, names }.write(format, profile, options, out)

@@ -1,6 +1,7 @@
 //! From files to reports: open the inputs, select and shape their events, and write each format.
 
 mod compare;
+mod counts;
 pub mod directory;
 mod explain;
 mod input;
@@ -8,6 +9,7 @@ pub mod keep;
 mod meters;
 mod plan;
 mod query;
+mod reported;
 mod run;
 
 use std::fs::File;
@@ -20,6 +22,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 pub use input::Input;
 pub use plan::Plan;
 pub use query::Query;
+pub use reported::{OVER_LIMIT, Reported};
 
 use crate::model::Profile;
 use crate::output::file;
@@ -43,7 +46,7 @@ pub fn save_flamegraph(profile: &Profile, path: &Path) -> anyhow::Result<()> {
 pub fn to_bytes(input: Input, query: Query, format: Format) -> anyhow::Result<Vec<u8>> {
     let mut file = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    Plan { outputs: vec![(path.into(), format)], query, options: RenderOptions::default() }.run(vec![input])?;
+    Plan::unchecked(vec![(path.into(), format)], query, RenderOptions::default()).run(vec![input])?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     Ok(bytes)

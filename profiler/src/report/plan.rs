@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use strum::VariantArray;
 
 use super::{Input, Query};
+use crate::analysis::budgets::Limit;
 use crate::analysis::runtime::has_native_frames;
 use crate::model::{Metric, Profile};
 use crate::output::file;
@@ -17,6 +18,10 @@ pub struct Plan {
     pub(super) outputs: Vec<(PathBuf, Format)>,
     pub(super) query: Query,
     pub(super) options: RenderOptions,
+    /// Those of `--fail-if`.
+    pub limits: Vec<Limit>,
+    /// The caller wants the findings, whatever the outputs.
+    pub gives_findings: bool,
 }
 
 impl Plan {
@@ -65,9 +70,13 @@ impl Plan {
                 "--reverse needs an output with call paths: flamegraph, folded, speedscope, or --view tree".to_owned(),
             ));
         }
-        let plan = Self { outputs, query, options };
+        let plan = Self::unchecked(outputs, query, options);
         plan.query.metric.map_or(Ok(()), |metric| plan.check_metric(metric))?;
         Ok(plan)
+    }
+
+    pub(super) fn unchecked(outputs: Vec<(PathBuf, Format)>, query: Query, options: RenderOptions) -> Self {
+        Self { outputs, query, options, limits: Vec::new(), gives_findings: false }
     }
 
     /// Fails now if the reports could not be drawn from a capture of these metrics, the default first.
@@ -85,6 +94,12 @@ impl Plan {
             return Err(UsageError(format!(
                 "{mark} is a mark, which only `-e alloc` records; give an offset such as 5s"
             )));
+        }
+        if let Some(limit) = self.limits.iter().find(|limit| !limit.measure.is_among(metrics)) {
+            let Limit { measure, .. } = limit;
+            let cause = format!("--fail-if '{limit}' needs {measure}, which this capture wouldn't have");
+            let apart = if metrics.iter().any(|metric| metric.distorts_time()) { ", in a run of its own" } else { "" };
+            return Err(UsageError(format!("{cause}; {}{apart}", measure.advice())));
         }
         self.check_calls(metrics.contains(&Metric::Io))?;
         self.check_view(metric.needs_alloc_trace())?;
@@ -134,7 +149,11 @@ impl Plan {
                 "--view {view} is about memory, not {metric}; record with `-e alloc`, and use `--metric live`"
             )));
         }
-        if view.is_of_requests() && (metric.needs_alloc_trace() || metric == Metric::Accesses) {
+        let is_untimed = metric.distorts_time() || metric == Metric::Accesses;
+        if view == View::Findings && (is_untimed || metric == Metric::Samples) {
+            return Err(UsageError(format!("--view {view} is about time, not {metric}; record with `-e wall`")));
+        }
+        if view.is_of_requests() && is_untimed {
             return Err(UsageError(format!("--view {view} is about time, not {metric}; use `--group-by url`")));
         }
         self.outputs
@@ -161,7 +180,26 @@ impl Plan {
     /// Whether the reports depend on each request's being counted and timed.
     pub fn needs_requests(&self) -> bool {
         let selection = &self.query.selection;
-        self.options.view.is_of_requests() || selection.slower_than.is_some() || selection.request.is_some()
+        let is_of_requests = self.options.view.is_of_requests() || self.options.view == View::Findings;
+        is_of_requests || selection.slower_than.is_some() || selection.request.is_some() || !self.limits.is_empty()
+    }
+
+    pub(super) fn has(&self, wanted: Format) -> bool {
+        self.outputs.iter().any(|&(_, format)| format == wanted)
+    }
+
+    pub(super) fn needs_findings(&self) -> bool {
+        self.gives_findings || self.options.view == View::Findings || self.has(Format::Html)
+    }
+
+    /// Whether it looks at each request and script by itself.
+    pub fn judges_runs(&self) -> bool {
+        self.needs_findings() || !self.limits.is_empty()
+    }
+
+    /// Whether the findings are on stdout.
+    pub fn prints_findings(&self) -> bool {
+        self.options.view == View::Findings && self.uses_stdout()
     }
 
     pub fn uses_stdout(&self) -> bool {

@@ -184,6 +184,9 @@ impl<'a> Scan<'a> {
                     }
                     Event::Responded(sent) => self.selector.keeps_request(names, sent.thread, sent.request),
                     Event::Routed(routed) => self.selector.keeps_request(names, routed.thread, routed.request),
+                    Event::Counted(run) => self.selector.keeps_request(names, run.thread, run.request),
+                    Event::ScriptEnded(script) => self.selector.keeps_request(names, script.thread, script.request),
+                    Event::Repeated(sample) => self.selector.keeps(names, sample),
                     Event::Completed(completed) => self.selector.keeps_completed(names, completed),
                     other => {
                         was_cut |= matches!(other, Event::End { cut: true, .. });
@@ -225,7 +228,7 @@ impl<'a> Scan<'a> {
         }
         let lacks_metric = |metrics: &BTreeSet<_>| !metrics.is_empty() && !metrics.contains(&metric);
         let left_out = held.iter().filter(|(_, metrics)| lacks_metric(metrics));
-        let left_out = left_out.map(|(name, metrics)| (Text::clone(name), list(metrics))).collect();
+        let left_out = left_out.map(|(name, metrics)| (Text::clone(name), metrics.clone())).collect();
         let has_traces =
             held.iter().any(|(_, metrics)| Metric::OF_ALLOC_TRACE.iter().all(|metric| metrics.contains(metric)));
         let labels = UnknownStacks::new(&mut self.names);
@@ -260,7 +263,7 @@ pub struct ScanResult {
     /// The one to report.
     pub metric: Metric,
     /// The name and the metrics of each input that has only others.
-    pub left_out: Vec<(Text, String)>,
+    pub left_out: Vec<(Text, BTreeSet<Metric>)>,
     /// Whether the inputs hold traces of an allocator, kept or not.
     pub has_traces: bool,
     pub alloc: AllocSummary,
@@ -269,7 +272,7 @@ pub struct ScanResult {
     pub names: Dictionary,
 }
 
-fn list(metrics: &BTreeSet<Metric>) -> String {
+pub fn list(metrics: &BTreeSet<Metric>) -> String {
     metrics.iter().map(Metric::to_string).collect::<Vec<_>>().join(", ")
 }
 
@@ -304,6 +307,16 @@ impl MetricSums {
 
     pub fn has_calls(&self) -> bool {
         self.summary.has_calls()
+    }
+
+    pub fn has_samples(&self) -> bool {
+        !self.by_metric.is_empty()
+    }
+
+    /// The calls of functions, if they were counted and `metric` is another.
+    pub fn counted_beside(&self, metric: Metric, shaper: &Shaper) -> Option<Profile> {
+        let sums = self.by_metric.get(&Metric::Calls).filter(|_| metric != Metric::Calls)?;
+        Some(sums.shaped_profile(shaper.names()))
     }
 
     pub fn profile(mut self, shaper: &Shaper, scanned: &ScanResult) -> Profile {

@@ -1,17 +1,20 @@
 //! Carries out a plan: one pass over the inputs feeds every output.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 
 use super::meters::{Measured, Meters};
-use super::query::{EventOrigin, MetricSums, Needs, Scan};
-use super::{Input, Plan, Query};
+use super::query::{EventOrigin, MetricSums, Needs, Scan, list};
+use super::{Input, Plan, Query, Reported, counts};
 use crate::analysis::allocations::behaviour::{AllocAnalysis, AllocResults};
+use crate::analysis::budgets::TracedPeaks;
 use crate::analysis::shape::{Shape, Shaper};
 use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile};
 use crate::output::file::{self, Commit};
+use crate::output::messages::is_closed_pipe;
 use crate::output::outcomes::Outcomes;
 use crate::render::views::memory::MemoryView;
 use crate::render::{Format, RenderOptions, Renderer, Stream};
@@ -20,10 +23,12 @@ use crate::usage::UsageError;
 
 impl Plan {
     /// Merges the inputs into every output, and says what the reports cover.
-    pub fn run(self, inputs: Vec<Input>) -> anyhow::Result<CaptureSummary> {
+    pub fn run(self, inputs: Vec<Input>) -> anyhow::Result<Reported> {
         self.refuse_to_overwrite(&inputs)?;
         match (inputs.iter().find(|input| input.is_snapshot()), inputs.len()) {
-            (Some(input), 1) => self.explain(&self.read_snapshot(input)?),
+            (Some(input), 1) => {
+                Ok(Reported { summary: self.explain(&self.read_snapshot(input)?)?, ..Reported::default() })
+            }
             (Some(input), _) => {
                 let name = &input.name;
                 Err(UsageError(format!("{name} is a snapshot, which can't be merged; give it alone, or use `diff`"))
@@ -37,11 +42,15 @@ impl Plan {
     }
 
     /// `digest` is of the snapshot that the inputs were drawn from, if they were.
-    pub(super) fn merge(&self, inputs: &[Input], digest: Option<&Digest>) -> anyhow::Result<CaptureSummary> {
+    pub(super) fn merge(&self, inputs: &[Input], digest: Option<&Digest>) -> anyhow::Result<Reported> {
         let mut outcomes = Outcomes::default();
         let merged = self.write_merged(inputs, digest, &mut outcomes);
-        let summary = outcomes.keep(merged);
-        outcomes.finish().map(|()| summary.unwrap_or_default())
+        let reported = outcomes.keep(merged).unwrap_or_default();
+        match outcomes.finish() {
+            // The verdicts still have to reach the exit status.
+            Err(error) if !reported.verdicts.is_empty() && is_closed_pipe(&error) => Ok(reported),
+            finished => finished.map(|()| reported),
+        }
     }
 
     /// Its own failure is that of every output that `outcomes` doesn't have.
@@ -50,10 +59,10 @@ impl Plan {
         inputs: &[Input],
         digest: Option<&Digest>,
         outcomes: &mut Outcomes,
-    ) -> anyhow::Result<CaptureSummary> {
+    ) -> anyhow::Result<Reported> {
         let needs_metric = self.outputs.iter().any(|(_, format)| matches!(format.renderer(), Renderer::OneMetric(_)));
-        let has = |wanted| self.outputs.iter().any(|&(_, format)| format == wanted);
-        let routes = self.options.view.has_routes() || has(Format::Html);
+        let has = |format| self.has(format);
+        let routes = self.options.view.has_routes() || self.judges_runs();
         let mut scan = Scan::new(&self.query, inputs, Needs { metric: needs_metric, routes })?;
         Scan::fold_routes(&mut [&mut scan])?;
         scan.metric.map_or(Ok(()), |metric| self.check_metric(metric))?;
@@ -66,14 +75,15 @@ impl Plan {
 
         let mut shaper = Shaper::new(self.query.shape.clone(), scan.window());
         let mut sums = MetricSums::default();
-        let mut analysis =
+        let analysis =
             (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
-        let mut meters = Meters::new(&self.options, has);
-        let mut scanned = scan.run(&mut analysis, |names, event, origin| {
+        let mut observers = (analysis, (!self.limits.is_empty()).then(TracedPeaks::default));
+        let mut meters = Meters::new(self, scan.window());
+        let mut scanned = scan.run(&mut observers, |names, event, origin| {
             let shaped = if origin == EventOrigin::Trace { None } else { shaper.shape(names, event) };
             if let Some(shaped) = shaped {
                 sums.add(shaper.names(), shaped);
-                meters.add(event, shaper.names(), shaped);
+                meters.add((names, event), shaper.names(), shaped);
             }
             let mut index = 0;
             while let Some(stream) = streams.get_mut(index) {
@@ -88,7 +98,7 @@ impl Plan {
                 let path = streams.remove(index).path;
                 let failure = accepted.with_context(|| file::cannot_write(path));
                 // With no output left, the rest of the input isn't read.
-                if streams.is_empty() && !has_sums {
+                if streams.is_empty() && !has_sums && self.limits.is_empty() {
                     return failure;
                 }
                 outcomes.add(path, failure);
@@ -99,8 +109,13 @@ impl Plan {
 
         // A recording keeps every metric.
         let only_records = self.outputs.iter().all(|&(_, format)| format == Format::Recording);
-        for (name, metrics) in scanned.left_out.iter().filter(|_| !only_records) {
+        // Lines are no functions, so they have no calls.
+        let counted = sums.counted_beside(scanned.metric, &shaper).filter(|_| !self.query.shape.lines);
+        let is_used =
+            |metrics: &BTreeSet<Metric>| only_records || counted.is_some() && metrics.contains(&Metric::Calls);
+        for (name, metrics) in scanned.left_out.iter().filter(|(_, metrics)| !is_used(metrics)) {
             let metric = scanned.metric;
+            let metrics = list(metrics);
             log::warn!("{name} adds nothing to a report of {metric}, since its metric is {metrics}; see --metric");
         }
         self.check_calls(sums.has_calls())?;
@@ -108,34 +123,46 @@ impl Plan {
         self.check_metric(scanned.metric)?;
         let Query { selection, shape, .. } = &self.query;
         let narrows = selection.cuts_time() || !shape.focus.is_empty() || !shape.ignore.is_empty();
+        ensure!(
+            self.limits.is_empty() || shape.focus.is_empty() || sums.has_samples(),
+            "--fail-if can't be judged: --focus matches no function that was recorded"
+        );
         if (scanned.has_traces || scanned.metric == Metric::Accesses) && narrows && has(Format::Recording) {
             log::warn!(
                 "a recording keeps each trace whole; give --from, --to, --focus and the like when reporting on it"
             );
         }
 
+        let (analysis, peaks) = observers;
         let accesses = std::mem::take(&mut scanned.accesses);
         let results = AllocResults { accesses, ..analysis.map(AllocAnalysis::finish).unwrap_or_default() };
         let recorded = streams.first().filter(|_| only_records && !scanned.left_out.is_empty());
         let recorded = recorded.map(|stream| stream.written.clone());
-        let measured = meters.finish(&scanned, shaper.names());
+        let measured = meters.finish(&scanned, &peaks.unwrap_or_default(), shaper.names());
         // It can be large, and nothing needs it from here on.
         scanned.names = Dictionary::default();
+        let mut profile = sums.profile(&shaper, &scanned);
+        let counts = counted.map(|counted| counts::beside(scanned.metric, counted, &self.query, inputs));
+        profile.counts = counts.transpose()?.map(Box::new);
         for mut stream in streams {
             let path = stream.path;
             if scanned.alloc.traces > 0 || !results.accesses.classes.is_empty() {
                 stream.stream.learn(&scanned.alloc, &results);
             }
             measured.owners.iter().for_each(|owners| stream.stream.learn_owners(owners));
+            measured.findings.iter().for_each(|findings| stream.stream.learn_findings(findings));
+            if profile.counts.is_some() {
+                stream.stream.learn_counts(&profile);
+            }
             digest.inspect(|digest| stream.stream.explore(digest));
             outcomes.add(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
         }
-        let profile = sums.profile(&shaper, &scanned);
         self.check_frames(&profile)?;
         // So can the shaper's tables.
         let shaper = Measured::has(self.options.view).then_some(shaper);
         self.write_sums(&profile, &results, shaper.as_ref().map(|shaper| (&measured, shaper.names())), outcomes);
-        Ok(recorded.unwrap_or(profile.summary))
+        let Measured { findings, verdicts, .. } = measured;
+        Ok(Reported { summary: recorded.unwrap_or(profile.summary), findings, verdicts })
     }
 
     fn open<'a>(

@@ -9,8 +9,11 @@ use crate::linux::cgroups::Placement;
 use crate::linux::process;
 use crate::linux::process::{all_pids, is_kernel_thread, with_descendants};
 use crate::linux::user::{GET_ACCESS, can_read_any_process};
+use crate::model::Settings;
 use crate::model::Text;
+use crate::php::settings;
 use crate::php::{Finder, Overrides, PhpProcess};
+use profiler_common::maps::Engine;
 
 /// A PHP process in the target.
 pub struct TargetProcess {
@@ -35,6 +38,16 @@ impl TargetProcess {
             "cli" => self.command_line.0.split(' ').any(|word| word.starts_with("-S")),
             sapi => ["fpm", "cgi", "apache", "litespeed"].contains(&sapi),
         }
+    }
+
+    /// `engine` is from [`PhpProcess::inspect`].
+    pub fn settings(&self, engine: &Engine) -> Option<Settings> {
+        settings::read(&self.php, engine, self.serves_requests() || self.php.binary.sapi == "frankenphp")
+    }
+
+    /// What is amiss in those.
+    pub fn remarks(&self, engine: &Engine) -> Vec<&'static str> {
+        self.settings(engine).map(Settings::remarks).unwrap_or_default()
     }
 }
 

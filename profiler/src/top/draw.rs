@@ -10,7 +10,7 @@ use ratatui::widgets::{Block, Borders, Row, Table};
 use super::plain::{FIGURE_WIDTH, FUNCTION_COLUMNS, cost_width, function_cells, process_cells, process_columns, share};
 use super::view::{Display, Sort, Tab};
 use crate::analysis::functions::callers_of;
-use crate::render::views::io::shortened;
+use crate::model::words::shortened;
 
 pub fn draw(frame: &mut Frame<'_>, view: &mut Display) {
     let callers = view.show_callers && view.tab == Tab::Functions;

@@ -45,7 +45,7 @@ pub fn caller_of(stack: StackId, names: &Dictionary) -> Option<Site> {
     of_framework.or_else(|| names.source_of(stack)).or_else(|| sites.last().map(|(site, _)| site))
 }
 
-fn is_library(frame: &Frame) -> bool {
+pub fn is_library(frame: &Frame) -> bool {
     matches!(frame.origin(), CodeOrigin::Package(_)) || LIBRARY.is_match(&frame.file)
 }
 

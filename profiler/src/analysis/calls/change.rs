@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Caller, Calls, Repeats, StatementRow};
+use crate::analysis::noise::{CERTAINTY, Observations};
 use crate::model::{CallKind, Text};
 
 /// A smaller rise isn't shown.
 const LEAST_RISE: f64 = 1.1;
-/// A rise must be this many standard errors.
-const CERTAINTY: f64 = 3.0;
 
 pub struct StatementChange<'a> {
     /// Of the second capture. If it went to several peers, this is the costliest.
@@ -85,9 +84,8 @@ fn by_rise<'a>(sides: [&[&'a Caller]; 2], exposures: [f64; 2]) -> Vec<&'a Caller
 
 /// The count of one of a route's requests, and the square of its standard error.
 fn mean(repeats: Repeats, requests: u64) -> (f64, f64) {
-    let requests = requests as f64;
-    let mean = repeats.calls as f64 / requests;
-    (mean, (repeats.squares / requests - mean * mean).max(0.0) / requests)
+    let counts = Observations { count: requests as f64, sum: repeats.calls as f64, squares: repeats.squares };
+    (counts.mean(), counts.variance_of_mean())
 }
 
 fn merge(calls: &Calls) -> BTreeMap<(CallKind, &Text), Merged<'_>> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-pub use self::caller::caller_of;
+pub use self::caller::{caller_of, is_library};
 pub use self::change::{StatementChange, statement_changes};
 use super::traffic::Lengths;
 use crate::model::{
@@ -111,7 +111,7 @@ impl CallMeter {
             Event::Sample(_) | Event::Alloc(_) | Event::Access(_) => return,
             Event::Completed(completed) => self.completed(names, &completed),
             Event::End { .. } => self.open.clear(),
-            Event::Start(_) | Event::Routed(_) | Event::Responded(_) | Event::Saturated(_) | Event::Lost(..) => {}
+            _ => {}
         }
         self.profile.summary.add_event(names, event);
     }

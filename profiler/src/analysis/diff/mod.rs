@@ -1,5 +1,6 @@
 //! What changed between two profiles, in absolute cost.
 
+mod counts;
 mod mix;
 
 use foldhash::HashMap;
@@ -12,7 +13,8 @@ use super::noise::{Difference, ErrorModel, SignificanceTest};
 use super::requests::Uncountable;
 use super::traffic::{CountAccuracy, RouteChange, Row, Traffic, route_changes};
 use super::waiting::BUSY_SHARE;
-use crate::model::{Profile, Weight};
+use crate::model::{Metric, Profile, Weight};
+pub use counts::{CountRise, Counted, RunCounts};
 use mix::{Mix, Mixed};
 
 /// A function is a regression only if its rise is at least this share of the whole cost before.
@@ -34,6 +36,7 @@ pub struct Side {
     pub requests: Result<u64, Uncountable>,
     pub traffic: Traffic,
     pub calls: Calls,
+    pub counts: RunCounts,
     /// Where requests were counted: the samples that are in none, with the stacks that `traffic` refers to.
     pub outside: Option<Profile>,
 }
@@ -46,7 +49,8 @@ impl Side {
             // It is the mean of one request already.
             Per::Request if metric.is_level() && self.requests.is_ok() => Ok(1.0),
             Per::Second if metric.needs_alloc_trace() => Err("tracing the allocator distorts time".to_owned()),
-            Per::Request if metric.needs_alloc_trace() && self.requests.is_err() => {
+            Per::Second if metric == Metric::Calls => Err("counting calls distorts time".to_owned()),
+            Per::Request if metric.distorts_time() && self.requests.is_err() => {
                 Err("it is not a trace of requests".to_owned())
             }
             Per::Request => self.requests.map(|n| n as f64).map_err(|why| why.to_string()),
@@ -96,9 +100,9 @@ impl Diff {
         let mut notes = Vec::new();
         let is_sound = |&per: &Per| exposures(per).map_err(|why| notes.push(why + ".")).is_ok();
         let per = asked.or_else(|| [Per::Request, Per::Second].into_iter().find(is_sound)).unwrap_or(Per::Run);
-        let needs_alloc_trace = sides[0].profile.metric.needs_alloc_trace();
-        if needs_alloc_trace {
-            // A run is the natural basis for a script's memory, and needs no excuse.
+        let is_traced = sides[0].profile.metric.distorts_time();
+        if is_traced {
+            // A run is the natural basis for a script's memory and calls, and needs no excuse.
             notes.clear();
         }
         let mut exposures = exposures(per).map_err(|why| why + "; leave out --per")?;
@@ -130,7 +134,7 @@ impl Diff {
             test = test.with_half_the_budget();
         }
         let own: Vec<_> = costs.values().map(|&[own, _]| own).collect();
-        if !needs_alloc_trace && is_even(&test, sampling, wholes, &own) {
+        if !is_traced && is_even(&test, sampling, wholes, &own) {
             notes.push("Every function changed by about the same factor, as on a slower or faster machine.".to_owned());
         }
         notes.extend(busy_host(&sides));
@@ -164,11 +168,20 @@ impl Diff {
         self.sampling == [ErrorModel::Exact; 2]
     }
 
+    /// The counts that have risen by over `percent` in a route or a script, the most telling first.
+    pub fn count_rises(&self, percent: f64) -> Vec<CountRise> {
+        self.sides[1].counts.rises_since(&self.sides[0].counts, percent)
+    }
+
     /// The worst significant rise of over `percent`: in a route, or else in the whole, or else in a function.
     ///
     /// A new function counts only through its callers, so that renaming one is no regression.
     pub fn regression(&self, percent: f64) -> Option<(Regression, Difference)> {
         let is_over = |change: Difference| change.significant && change.percent().is_some_and(|rise| rise > percent);
+        // Counts are judged route by route where they can be, since their sum follows the traffic.
+        if self.sides[1].profile.metric == Metric::Calls && self.sides[1].counts.overlaps(&self.sides[0].counts) {
+            return None;
+        }
         // A route's requests can be too short for any of the earlier ones to have had a sample.
         let has_risen = |cost: Difference| is_over(cost) || cost.significant && cost.before == 0.0;
         if self.sides.iter().all(|side| side.traffic.counts != CountAccuracy::Inferred)

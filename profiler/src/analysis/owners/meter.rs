@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::classify::{Owner, OwnerKind};
+use super::classify::Owner;
 use super::stacks::{OwnerId, Owners};
 use crate::model::{CallClass, CallTotal, Dictionary, FrameId, Metric, SQLITE, Sample, StackId, Text, Weight};
 
@@ -54,11 +54,9 @@ impl OwnerMeter {
                 });
             }
             if metric == ranking
-                && let Some(function) = innermost_own(&mut self.owners, names, stack, id).or_else(|| {
-                    Some(names.source_of(stack).filter(|_| row.owner.kind == OwnerKind::Application)?.frame)
-                })
+                && let Some(site) = self.owners.own_site(names, stack)
             {
-                let cost = functions.entry(function).or_default();
+                let cost = functions.entry(site.frame).or_default();
                 *cost = cost.saturating_add(weight.value);
             }
         }
@@ -70,18 +68,6 @@ impl OwnerMeter {
         rows.sort_by_cached_key(|row| (Reverse(row.cost(ranking).value), row.owner.clone()));
         OwnerCosts { rows, metrics: self.sums.keys().map(|&(metric, _)| metric).collect(), ranking }
     }
-}
-
-/// The innermost function of an application or an add-on, if that is the stack's owner.
-fn innermost_own(owners: &mut Owners, names: &Dictionary, mut stack: StackId, owner: OwnerId) -> Option<FrameId> {
-    while owners.of(names, stack) == owner {
-        let (caller, site) = names.stacks.pop(stack)?;
-        if owners.is_own(names, stack) {
-            return Some(site.frame);
-        }
-        stack = caller;
-    }
-    None
 }
 
 impl OwnerRow {

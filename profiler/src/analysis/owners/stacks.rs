@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::classify::{self, Owner, OwnerKind, Platform};
 use crate::analysis::origin::is_dispatcher;
-use crate::model::{Dictionary, FrameId, Id, StackId, TableOf};
+use crate::model::{Dictionary, FrameId, Id, Site, StackId, TableOf};
 
 pub type OwnerId = Id<Owner>;
 
@@ -56,6 +56,21 @@ impl Owners {
     /// Whether a stack's leaf is the user's own code: the application's, a plugin's or a theme's.
     pub fn is_own(&mut self, names: &Dictionary, stack: StackId) -> bool {
         self.state(names, stack).is_own
+    }
+
+    /// The innermost line of an application's or an add-on's, if that is the stack's owner.
+    pub fn own_site(&mut self, names: &Dictionary, whole: StackId) -> Option<Site> {
+        let owner = self.of(names, whole);
+        let mut stack = whole;
+        while self.of(names, stack) == owner
+            && let Some((caller, site)) = names.stacks.pop(stack)
+        {
+            if self.is_own(names, stack) {
+                return Some(site);
+            }
+            stack = caller;
+        }
+        names.source_of(whole).filter(|_| self.table[owner].kind == OwnerKind::Application)
     }
 
     fn state(&mut self, names: &Dictionary, stack: StackId) -> State {

@@ -19,8 +19,7 @@ use calls::RequestCalls;
 pub use change::{RouteChange, route_changes, shared_routes};
 pub use hottest::HottestPath;
 pub use lengths::Lengths;
-pub use pools::FullPool;
-use pools::FullPools;
+pub use pools::{FullPool, FullPools};
 pub use row::{Costs, Row};
 pub use slowest::SingleRequest;
 use slowest::Slowest;
@@ -108,7 +107,7 @@ impl TrafficMeter {
                 self.metrics.extend([Metric::Cpu, Metric::Wait].into_iter().filter(|_| capture.marks_waits));
                 self.metrics.extend(capture.has_calls.then_some(Metric::Io));
             }
-            Event::Sample(sample) if !sample.metric.needs_alloc_trace() => self.sample(names, &sample),
+            Event::Sample(sample) if !sample.metric.distorts_time() => self.sample(names, &sample),
             Event::Responded(Responded { thread, request, time }) => {
                 let open = self.open(names, thread, request, time);
                 open.responded = Some(time);

@@ -31,6 +31,14 @@ impl Costs {
         self.of(metric).map(|(_, weight)| weight).sum()
     }
 
+    /// The samples of time. Wall time that has been split is given as its two parts.
+    pub fn of_time(&self) -> impl Iterator<Item = (StackId, Weight)> {
+        let is_part = |metric| matches!(metric, Metric::Cpu | Metric::Wait);
+        let is_split = self.iter().any(|(metric, ..)| is_part(metric));
+        let samples = self.iter().filter(move |&(metric, ..)| is_part(metric) || !is_split && metric == Metric::Wall);
+        samples.map(|(_, stack, weight)| (stack, weight))
+    }
+
     pub fn totals(&self) -> BTreeMap<Metric, Weight> {
         let mut totals = BTreeMap::<_, Weight>::new();
         self.iter().for_each(|(metric, _, weight)| *totals.entry(metric).or_default() += weight);
@@ -41,7 +49,7 @@ impl Costs {
         self.0.iter().map(|(&(metric, stack), &weight)| (metric, stack, weight))
     }
 
-    pub(super) fn of(&self, metric: Metric) -> impl Iterator<Item = (StackId, Weight)> {
+    pub fn of(&self, metric: Metric) -> impl Iterator<Item = (StackId, Weight)> {
         self.0.iter().filter(move |((own, _), _)| *own == metric).map(|(&(_, stack), &weight)| (stack, weight))
     }
 }

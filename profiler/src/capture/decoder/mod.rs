@@ -7,7 +7,7 @@ use std::io;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use profiler_common::wire::StackHeader;
+use profiler_common::wire::{RawSite, StackHeader};
 
 pub use self::naming::Namer;
 use super::Budget;
@@ -19,7 +19,8 @@ use super::stacks::StackBuilder;
 use crate::bpf::record::{RawStack, RingRecord};
 use crate::linux::host;
 use crate::model::{
-    Dictionary, Event, Frame, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, StackId, Thread, Time,
+    Dictionary, Event, Frame, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, Site, StackId, Thread,
+    Time,
 };
 
 /// The half of a source that turns its records into events.
@@ -129,7 +130,9 @@ impl Decoder {
     }
 
     pub fn emit_ended_calls(&mut self) {
-        for Call { thread, request, stack, statement, role, timing, .. } in std::mem::take(&mut self.calls.ended) {
+        for Call { thread, request, stack, statement, role, timing, is_repeat, .. } in
+            std::mem::take(&mut self.calls.ended)
+        {
             let count = u64::from(role != Role::Prepare && !timing.is_counted);
             // Whole microseconds take less room in a recording.
             let value = (timing.length + 500) / 1000 * 1000;
@@ -138,6 +141,7 @@ impl Decoder {
                 let sample =
                     Sample { time: self.time(timing.end), thread, request, stack, metric: Metric::Io, value, count };
                 self.events.push((Event::Sample(sample), None));
+                self.events.extend(is_repeat.then_some((Event::Repeated(sample), None)));
             }
         }
     }
@@ -198,6 +202,10 @@ impl Decoder {
 
     pub fn stack(&mut self, raw: &RawStack<'_>) -> StackId {
         self.builder.build(raw, self.members.version(raw.header.pid), &mut self.names, &mut self.losses)
+    }
+
+    pub fn site(&mut self, site: RawSite) -> Site {
+        self.builder.names.site(site, &mut self.names.frames, &mut self.losses)
     }
 
     /// One that a [`RingRecord::Stack`] has defined.

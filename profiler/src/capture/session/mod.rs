@@ -15,8 +15,8 @@ use tokio::time::{Interval, MissedTickBehavior};
 
 use self::plan::SourcePlan;
 use super::source::{Context, TICK};
-use super::sources::alloc::AllocSource;
 use super::sources::jobs::is_known_worker;
+use super::sources::tracing::TracingSource;
 use super::tracker::ProcessTracker;
 use super::tracker::hooks::{Hooks, has_requests};
 use super::{Budget, CaptureOptions, Timing};
@@ -85,6 +85,7 @@ impl Session {
             decoder: plan::decoder(&options),
             tracker,
             target: target.clone(),
+            depth: options.depth,
             command: None,
         };
         plan.attach(&members, &mut context)?;
@@ -214,7 +215,7 @@ impl Session {
 
     /// Keeps memory flat over a long capture. If it returns a dictionary, the frame, stack, process and URL
     /// ids of earlier events have their meaning only there. Live blocks keep their stacks in use, so
-    /// it never happens while an allocator is traced, nor while objects are watched.
+    /// it never happens while PHP is traced, nor while objects are watched.
     pub fn forget_if_large(&mut self) -> Option<Dictionary> {
         self.options.sampling()?;
         let names = self.names();
@@ -259,6 +260,7 @@ impl Session {
             rate: self.options.timing().map_or(0, |_| self.options.rate),
             marks_waits: self.options.timing() == Some(Timing::Wall),
             has_calls: self.options.sampling().is_some_and(|sampling| sampling.io),
+            has_command: self.has_command(),
             routes: self.options.routes.clone(),
         }
     }
@@ -271,7 +273,7 @@ impl Session {
     /// The snapshot that a trace of the allocator has ended with.
     pub fn take_snapshot(&mut self) -> Option<Snapshot> {
         let mut sources = self.context.sources.iter_mut().map(|source| &mut **source as &mut dyn Any);
-        sources.find_map(|source| source.downcast_mut::<AllocSource>())?.snapshot.take()
+        sources.find_map(|source| source.downcast_mut::<TracingSource>())?.snapshot.take()
     }
 
     pub fn has_command(&self) -> bool {

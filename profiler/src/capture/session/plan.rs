@@ -12,7 +12,7 @@ use crate::capture::members::Members;
 use crate::capture::requests::{RequestRules, ThreadRequests};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::capture::sources::access::AccessSource;
-use crate::capture::sources::alloc::AllocSource;
+use crate::capture::sources::conditions::ConditionSource;
 use crate::capture::sources::cpu::{CpuOptions, CpuSource};
 use crate::capture::sources::exceptions::ExceptionSource;
 use crate::capture::sources::execs::ExecSource;
@@ -21,6 +21,8 @@ use crate::capture::sources::io::{IoOptions, IoSource};
 use crate::capture::sources::jobs::{JobOptions, JobSource};
 use crate::capture::sources::pools::PoolSource;
 use crate::capture::sources::requests::{RequestOptions, RequestSource};
+use crate::capture::sources::scripts::ScriptSource;
+use crate::capture::sources::tracing::TracingSource;
 use crate::capture::sources::wall::{WallOptions, WallSource};
 use crate::capture::stacks::StackBuilder;
 use crate::capture::tracker::hooks::WantedHooks;
@@ -49,7 +51,7 @@ impl SourcePlan {
         let mut plan = Self { requirements: Requirements { bpf, hooks: WantedHooks::default() }, sources: Vec::new() };
         match &options.mode {
             Mode::Sample(sampling) => plan.add_sampling(options, sampling)?,
-            Mode::Alloc(alloc) => plan.add::<AllocSource>(alloc.clone())?,
+            Mode::Trace(tracing) => plan.add::<TracingSource>(tracing.clone())?,
             Mode::Access(filter) => {
                 plan.add::<CpuSource>(CpuOptions { rate: options.rate, metric: None, native: false })?;
                 plan.add::<AccessSource>(filter.clone())?;
@@ -93,6 +95,10 @@ impl SourcePlan {
         let holds_command = counts && !command.is_empty() && (jobs_only || command.iter().any(is_worker));
         if counts {
             self.add::<JobSource>(JobOptions { holds_command })?;
+        }
+        self.add::<ConditionSource>(())?;
+        if sampling.script_ends {
+            self.add::<ScriptSource>(())?;
         }
         if sampling.exceptions {
             self.add::<ExceptionSource>(())?;

@@ -58,7 +58,7 @@ impl Session {
             Mode::Sample(Sampling { timing: Some(Timing::Cpu), .. }) => {
                 "PHP was idle, or ran too briefly; only time on a CPU is sampled, so add load, time or --rate"
             }
-            Mode::Sample(_) | Mode::Alloc(_) => "PHP was idle; add load or time",
+            Mode::Sample(_) | Mode::Trace(_) => "PHP was idle; add load or time",
         }
     }
 }

@@ -2,14 +2,18 @@
 
 pub mod access;
 pub mod alloc;
+pub mod conditions;
 pub mod cpu;
 pub mod exceptions;
 pub mod execs;
+mod function_calls;
 pub mod gc;
 pub mod io;
 pub mod jobs;
 pub mod pools;
 pub mod requests;
+pub mod scripts;
 #[cfg(test)]
 mod tests;
+pub mod tracing;
 pub mod wall;

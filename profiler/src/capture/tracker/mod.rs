@@ -73,7 +73,7 @@ impl ProcessTracker {
         let pointers = if php.binary.threaded { thread_pointers(php.pid) } else { Vec::new() };
         pointers
             .into_iter()
-            .any(|pointer| self.look_at(php.pid, Some(pointer)) && self.engines.ready(php.pid).is_some())
+            .any(|(_, pointer)| self.look_at(php.pid, Some(pointer)) && self.engines.ready(php.pid).is_some())
             || self.look_at(php.pid, None)
     }
 

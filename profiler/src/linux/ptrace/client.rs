@@ -127,6 +127,11 @@ impl PtraceHandle {
         self.0.call(Order::AddProbes(pid, set), descriptors)
     }
 
+    /// Has the helper turn these perf events off whenever it would take the process's probes out.
+    pub fn guard_events(&self, pid: u32, events: &[BorrowedFd<'_>]) -> io::Result<()> {
+        self.0.call(Order::GuardEvents(pid), events)
+    }
+
     /// They come out in the background. Where that is quick, a process that stops meanwhile waits for it.
     pub fn remove_probes(&self, pid: u32) {
         self.0.tell(&Command::RemoveProbes(pid));

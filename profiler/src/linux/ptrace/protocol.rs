@@ -55,6 +55,8 @@ pub enum Order {
     AwaitNoProbes(u32),
     /// With the set's descriptors.
     AddProbes(u32, ProbeSet),
+    /// With perf events that slow the process. They are turned off whenever its probes would come out.
+    GuardEvents(u32),
     /// It fails unless the thread is still stopped.
     Confirm(u32),
 }

@@ -54,12 +54,6 @@ impl ProbePlanner {
         Self { malloc, probes_by_binary: HashMap::default() }
     }
 
-    /// The address at which the process begins each request.
-    pub fn request_start(&mut self, php: &PhpProcess) -> Result<u64, Untraceable> {
-        let probes = self.in_php(php, &FileCode::of(php.pid)?)?.0;
-        Ok(exported(&probes.image, REQUEST_START)?.wrapping_add(php.bias))
-    }
-
     /// Whether PHP's `module_initialized` is set. By then opcache has copied any code that it is going to.
     pub fn has_started(&mut self, php: &PhpProcess) -> Option<bool> {
         let image = &self.in_php(php, &FileCode::of(php.pid).ok()?).ok()?.0.image;

@@ -43,7 +43,7 @@ pub const LAYOUTS: &[Layout] = &[
 const VALUES_71: ValueLayout = ValueLayout {
     version: 701, eg_vm_stack: 472, eg_symbols: 304, eg_classes: 440,
     eg_objects: 824, eg_exception: 848, eg_exit_status: 428, eg_fiber: 0,
-    sg_headers: 160, pg_connection: 0, pg_error_type: 0, pg_error_line: 0,
+    sg_headers: 160, pg_memory_limit: 0, pg_connection: 0, pg_error_type: 0, pg_error_line: 0,
     pg_error_message: 0, acc_generator: 0x800000, acc_variadic: 0x1000000, frame_symbols: 56,
     frame_slots: 80, call_has_symbols: 0x100000, function_parameters: 32, function_temporaries: 76,
     function_variable_count: 72, function_variables: 80, class_properties: 120, object_properties: 32,
@@ -62,7 +62,7 @@ pub const VALUE_LAYOUTS: &[ValueLayout] = &[
     ValueLayout {
         version: 803, eg_vm_stack: 472, eg_symbols: 304, eg_classes: 440,
         eg_objects: 840, eg_exception: 864, eg_exit_status: 428, eg_fiber: 1664,
-        sg_headers: 160, pg_connection: 280, pg_error_type: 488, pg_error_line: 492,
+        sg_headers: 160, pg_memory_limit: 40, pg_connection: 280, pg_error_type: 488, pg_error_line: 492,
         pg_error_message: 496, acc_generator: 0x1000000, acc_variadic: 0x4000, frame_symbols: 56,
         frame_slots: 80, call_has_symbols: 0x100000, function_parameters: 32, function_temporaries: 64,
         function_variable_count: 72, function_variables: 104, class_properties: 120, object_properties: 32,

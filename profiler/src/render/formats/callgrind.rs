@@ -6,14 +6,17 @@ use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Frame, FrameId, FrameKind, Profile, StackId, Weight};
+use crate::model::{Frame, FrameId, FrameKind, MatchedWork, Profile, StackId, TableOf, Weight};
 use crate::render::{RenderOptions, heading};
 
 /// By caller, line and callee. No callee is the line's own cost, and no caller marks an outermost frame.
-type Costs = BTreeMap<(Option<FrameId>, u32, Option<FrameId>), Weight>;
+type Edge = (Option<FrameId>, u32, Option<FrameId>);
+type Costs = BTreeMap<Edge, Weight>;
 
 pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
-    let costs = costs(profile);
+    let mut frames = profile.frames.clone();
+    let calls = calls(profile, &mut frames);
+    let costs = costs(profile, calls.iter().flat_map(HashMap::keys).copied());
     let unit = profile.metric.unit();
     let metric = profile.metric;
     let own = costs.iter().filter(|((.., callee), _)| callee.is_none());
@@ -30,24 +33,43 @@ pub fn write(profile: &Profile, _: &RenderOptions, out: &mut dyn Write) -> io::R
     let mut current = None;
     for (&(caller, line, callee), weight) in &costs {
         if current.replace(caller) != Some(caller) {
-            let frame = caller.map_or(&root, |caller| &profile.frames[caller]);
+            let frame = caller.map_or(&root, |caller| &frames[caller]);
             writeln!(out, "\nfl={}\nfn={}", files.compressed(&frame.file), functions.compressed(&frame.name))?;
         }
         if let Some(callee) = callee {
-            let frame = &profile.frames[callee];
+            let frame = &frames[callee];
             writeln!(out, "cfl={}\ncfn={}", files.compressed(&frame.file), functions.compressed(&frame.name))?;
-            // Calls are not counted, and readers drop a call whose count is zero, so it is that of samples or blocks.
-            writeln!(out, "calls={} {}", weight.count.max(1), frame.line)?;
+            // Readers drop a call whose count is zero. Where calls weren't counted, it is that of samples or blocks.
+            let count = calls.as_ref().map_or(Some(&weight.count), |calls| calls.get(&(caller, line, Some(callee))));
+            writeln!(out, "calls={} {}", count.copied().unwrap_or(0).max(1), frame.line)?;
         }
         writeln!(out, "{line} {}{}", unit.printed(weight.value), blocks(&weight.count))?;
     }
     Ok(())
 }
 
+/// How often each line has called each function, if that was counted. Beside times, it is for the work that was timed.
+fn calls(profile: &Profile, frames: &mut TableOf<Frame>) -> Option<HashMap<Edge, u64>> {
+    let matched = profile.counts.as_ref().and_then(|counts| counts.matched.as_ref());
+    let (counted, parts) = matched.map_or((profile.counted()?, 1), |matched| (&matched.calls, MatchedWork::PARTS));
+    let mut calls = HashMap::<Edge, u64>::default();
+    for (stack, weight) in counted.weighted() {
+        let mut sites =
+            counted.stacks.leaf_first(stack).map(|site| (frames.intern(counted.frames[site.frame].clone()), site.line));
+        let callee = sites.next().map(|(frame, _)| frame);
+        let (caller, line) = sites.next().unzip();
+        let sum = calls.entry((caller, line.unwrap_or(0), callee)).or_default();
+        *sum = sum.saturating_add(weight.value);
+    }
+    calls.values_mut().for_each(|sum| *sum = sum.saturating_add(parts / 2) / parts);
+    Some(calls)
+}
+
 /// Readers take a function's inclusive cost to be the sum of the calls to it. So only its outermost call on
 /// a stack is counted, and a function that is outermost on some stacks and called on others needs a caller.
-fn costs(profile: &Profile) -> Costs {
-    let mut costs = HashMap::<_, Weight>::default();
+/// The calls that were `counted` are listed even if they have no cost.
+fn costs(profile: &Profile, counted: impl Iterator<Item = Edge>) -> Costs {
+    let mut costs: HashMap<_, _> = counted.map(|edge| (edge, Weight::default())).collect();
     let mut counted_for = vec![StackId::EMPTY; profile.frames.len()];
     let mut sites = Vec::new();
     for (stack, weight) in profile.weighted() {

@@ -10,7 +10,7 @@ use crate::analysis::breakdown::{hot_lines, origin_costs};
 use crate::analysis::functions::function_costs;
 use crate::analysis::origin::CodeOrigin;
 use crate::analysis::tree::CallTree;
-use crate::model::{Profile, Weight};
+use crate::model::{Metric, Profile, Weight};
 use crate::render::json::{JsonObject, coverage};
 use crate::render::{RenderOptions, View, heading};
 
@@ -25,7 +25,7 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
     match options.view {
         View::Tree => tree(profile, options, &mut object)?,
         View::Runtime => crate::render::views::runtime::data(profile, &mut object)?,
-        _ => functions(&profile.with_named_waits(), &mut object)?,
+        _ => functions(profile, &mut object)?,
     }
     object.end()
 }
@@ -45,6 +45,7 @@ pub fn summary(profile: &Profile) -> Vec<(&'static str, Value)> {
     } else {
         fields.push(("samples", json!(profile.summary.samples)));
     }
+    fields.extend(profile.counted().map(|counted| ("counted_requests", json!(counted.summary.counted))));
     [fields, coverage(profile)].concat()
 }
 
@@ -71,6 +72,8 @@ fn origin(origin: CodeOrigin<'_>) -> Value {
 }
 
 fn functions(profile: &Profile, object: &mut JsonObject<'_>) -> io::Result<()> {
+    let counts = profile.function_counts();
+    let profile = &*profile.with_named_waits();
     let frames = &profile.frames;
     let lines = hot_lines(profile);
     let known = |line: u32| (line != 0).then_some(line);
@@ -89,6 +92,14 @@ fn functions(profile: &Profile, object: &mut JsonObject<'_>) -> io::Result<()> {
         row["file"] = json!(Some(&*frame.file).filter(|file| !file.is_empty()));
         row["line"] = json!(known(frame.line));
         row["lines"] = lines.collect();
+        if let Some(counts) = &counts {
+            let count = counts.get(frame);
+            let per_call =
+                |part: usize| json!(count.and_then(|count| count.per_call).map(|times| times[part].0 / 1000.0));
+            row["calls"] = json!(count.map(|count| count.calls));
+            row["self_per_call"] = per_call(0);
+            row["total_per_call"] = per_call(1);
+        }
         costed(profile, row, cost.own, cost.total)
     });
     object.rows("functions", functions)?;
@@ -98,16 +109,25 @@ fn functions(profile: &Profile, object: &mut JsonObject<'_>) -> io::Result<()> {
 
 /// A flat list, because most JSON readers refuse to nest as deeply as PHP recurses.
 fn tree(profile: &Profile, options: &RenderOptions, object: &mut JsonObject<'_>) -> io::Result<()> {
-    let tree = CallTree::new([profile]);
+    let counted = profile.counted();
+    let no_calls = Profile::new(Metric::Calls);
+    let tree = CallTree::new([profile, counted.unwrap_or(&no_calls)]);
     let mut callers = Vec::new();
     let nodes = tree.walk(|_| true, |node| (Reverse(node.total[0].value), node.name())).skip(1);
     let rows = nodes.enumerate().map(|(id, node)| {
         callers.truncate(node.depth - 1);
-        let row = json!({ "id": id, "parent": callers.last(), "depth": callers.len(), "name": node.name() });
+        let mut row = json!({ "id": id, "parent": callers.last(), "depth": callers.len(), "name": node.name() });
         callers.push(id);
+        if counted.is_some() && options.reversed.is_none() {
+            row["calls"] = json!(node.own[1].value);
+        }
         costed(profile, row, node.own[0], node.total[0])
     });
     object.field("reversed", options.reversed.is_some())?;
     object.rows("tree", rows)?;
-    if profile.metric.counts_blocks() && options.reversed.is_none() { memprof::write(&tree, object) } else { Ok(()) }
+    if profile.metric.counts_blocks() && options.reversed.is_none() {
+        memprof::write(&tree, counted.is_some(), object)
+    } else {
+        Ok(())
+    }
 }

@@ -1,6 +1,7 @@
 //! One file for each format that `--format` or `trace --template` names.
 
 pub mod boxes;
+pub mod call_counts;
 pub mod callgrind;
 pub mod chrome;
 pub mod flamegraph;

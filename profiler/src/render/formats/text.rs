@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use super::call_counts::{self, CountColumns};
 use crate::analysis::breakdown::{hot_lines, origin_costs};
 use crate::analysis::functions::{FunctionCost, function_costs};
 use crate::analysis::origin::CodeOrigin;
@@ -19,6 +20,7 @@ const TREE_RESOLUTION: u64 = 200;
 /// Deeper calls are numbered, not indented further.
 const MAX_INDENT: usize = 40;
 const COUNT: Column = Column::right(1, 9);
+const CALLS: Column = Column::right(1, 10);
 
 pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     if options.view == View::Runtime {
@@ -27,6 +29,7 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
     let mut page = Page { profile, unit: profile.metric.unit(), whole: profile.total().value, out };
     if options.brief.is_none() {
         writeln!(page.out, "{}\n{}", heading::title(profile), heading::summary(profile))?;
+        call_counts::note(profile).iter().try_for_each(|note| writeln!(page.out, "{note}"))?;
     }
     if profile.weighted().next().is_none() {
         return Ok(());
@@ -41,7 +44,7 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
     let mut page = Page { profile: &named, ..page };
     let costs = function_costs(&named);
     let rows = options.rows();
-    page.functions(&costs[..rows.min(costs.len())])?;
+    page.functions(&costs[..rows.min(costs.len())], CountColumns::of(profile).as_ref())?;
     if options.brief.is_none() {
         page.more(costs.len().saturating_sub(rows), if page.is_of_paths() { "step" } else { "function" })?;
         page.waits(&profile.waits_by_kind())?;
@@ -81,8 +84,14 @@ impl Page<'_> {
         table::line(&[Column::right(0, 17), COUNT], &cells)
     }
 
-    fn header(&mut self, first: &str, second: &str, subject: &str) -> io::Result<()> {
-        writeln!(self.out, "{} {}  {subject}", self.column(first), self.column(second))
+    /// What a function's own cost is called, and that with its callees'.
+    fn cost_names(&self) -> [&'static str; 2] {
+        if self.profile.metric == Metric::Calls { ["Calls", "With callees"] } else { ["Self", "Total"] }
+    }
+
+    /// `more` is the heading of any further columns.
+    fn header(&mut self, [first, second]: [&str; 2], more: &str, subject: &str) -> io::Result<()> {
+        writeln!(self.out, "{} {}{more}  {subject}", self.column(first), self.column(second))
     }
 
     fn more(&mut self, n: usize, noun: &str) -> io::Result<()> {
@@ -93,11 +102,13 @@ impl Page<'_> {
         writeln!(self.out, "{:indent$}and {}; --limit shows more", "", count(n as u64, &format!("other {noun}")))
     }
 
-    fn functions(&mut self, costs: &[FunctionCost]) -> io::Result<()> {
-        self.header("Self", "Total", if self.is_of_paths() { "Step" } else { "Function" })?;
+    fn functions(&mut self, costs: &[FunctionCost], counts: Option<&CountColumns<'_>>) -> io::Result<()> {
+        let more = counts.map(CountColumns::header).unwrap_or_default();
+        self.header(self.cost_names(), &more, if self.is_of_paths() { "Step" } else { "Function" })?;
         for cost in costs {
-            let name = &self.profile.frames[cost.frame].name;
-            writeln!(self.out, "{} {}  {name}", self.cost(cost.own), self.cost(cost.total))?;
+            let frame = &self.profile.frames[cost.frame];
+            let more = counts.map(|counts| counts.cells(frame)).unwrap_or_default();
+            writeln!(self.out, "{} {}{more}  {}", self.cost(cost.own), self.cost(cost.total), frame.name)?;
         }
         Ok(())
     }
@@ -114,7 +125,7 @@ impl Page<'_> {
         let lines = hot_lines(self.profile);
         let functions: Vec<_> = costs.iter().filter_map(|cost| Some((cost.frame, lines.get(&cost.frame)?))).collect();
         if !functions.is_empty() {
-            writeln!(self.out, "\n{}  Hot lines", self.column("Self"))?;
+            writeln!(self.out, "\n{}  Hot lines", self.column(self.cost_names()[0]))?;
         }
         for (function, lines) in functions {
             writeln!(self.out, "{:2$}{}", "", frames[function].name, self.column("").len() + 2)?;
@@ -133,7 +144,7 @@ impl Page<'_> {
             return Ok(());
         }
         writeln!(self.out)?;
-        self.header("Self", "Total", "Package")?;
+        self.header(self.cost_names(), "", "Package")?;
         for cost in costs.iter().take(rows) {
             writeln!(self.out, "{} {}  {}", self.cost(cost.own), self.cost(cost.total), cost.origin)?;
         }
@@ -141,7 +152,11 @@ impl Page<'_> {
     }
 
     fn tree(&mut self, reversed: bool, limit: Option<usize>) -> io::Result<()> {
-        let tree = CallTree::new([self.profile]);
+        let counted = self.profile.counts.as_ref().map(|counts| &counts.counted);
+        let no_calls = Profile::new(Metric::Calls);
+        let tree = CallTree::new([self.profile, counted.unwrap_or(&no_calls)]);
+        let calls = |cell: String| counted.map(|_| table::line(&[CALLS], &[cell])).unwrap_or_default();
+        let [own_name, total_name] = self.cost_names();
         let least = if limit.is_some() { 1 } else { self.whole.div_ceil(TREE_RESOLUTION) };
         let nodes = tree.walk(|node| node.total[0].value >= least, |node| (Reverse(node.total[0].value), node.name()));
         let mut nodes: Vec<_> = nodes.skip(1).enumerate().collect();
@@ -153,15 +168,17 @@ impl Page<'_> {
         }
         let extent = if limit.is_some() { format!("the {} costliest", nodes.len()) } else { "down to 0.5%".to_owned() };
         if reversed {
-            writeln!(self.out, "{}  Functions and their callers, {extent}", self.column("Self"))?;
+            writeln!(self.out, "{}  Functions and their callers, {extent}", self.column(own_name))?;
         } else {
-            self.header("Total", "Self", &format!("{}, {extent}", if self.is_of_paths() { "Paths" } else { "Calls" }))?;
+            let subject = format!("{}, {extent}", if self.is_of_paths() { "Paths" } else { "Calls" });
+            self.header([total_name, own_name], &calls("Called".to_owned()), &subject)?;
         }
         for (_, node) in nodes {
             let own = if reversed { String::new() } else { format!(" {}", self.cost(node.own[0])) };
             let indent = 2 * (node.depth - 1).min(MAX_INDENT);
             let depth = if node.depth > MAX_INDENT + 1 { format!("{}: ", node.depth) } else { String::new() };
-            writeln!(self.out, "{}{own}  {:indent$}{depth}{}", self.cost(node.total[0]), "", node.name())?;
+            let calls = calls(if node.own[1].value == 0 { "-".to_owned() } else { node.own[1].value.to_string() });
+            writeln!(self.out, "{}{own}{calls}  {:indent$}{depth}{}", self.cost(node.total[0]), "", node.name())?;
         }
         Ok(())
     }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::explorer::Explorer;
 use super::header::PageHeader;
-use super::sections::PageSection;
+use super::sections::{PageFindings, PageSection};
 use super::sites::{self, Numbered, SiteTree, SortedFrames};
 use super::sums::PageSums;
-use crate::model::{CaptureSummary, Dictionary, Metric, Process, RouteId};
+use crate::model::{CaptureSummary, Dictionary, Frame, Metric, Process, RouteId};
 use crate::render::heading;
 
 #[derive(Serialize)]
@@ -25,6 +26,10 @@ pub struct Data<'a> {
     requests: Vec<PageSection>,
     calls: Vec<PageSection>,
     owners: Vec<PageSection>,
+    findings: Option<PageFindings>,
+    /// By frame.
+    #[serde(rename = "callTimes")]
+    call_times: BTreeMap<usize, &'a str>,
     explorer: Option<Explorer>,
 }
 
@@ -38,6 +43,7 @@ struct Buckets {
 #[derive(Default, Serialize)]
 struct Columns {
     title: &'static str,
+    name: String,
     unit: &'static str,
     basis: Vec<String>,
     /// The difference from the row before.
@@ -58,6 +64,7 @@ impl<'a> Data<'a> {
         sums: PageSums,
         opening: Option<Metric>,
         [memory, requests, calls, owners]: [Vec<PageSection>; 4],
+        call_times: &'a HashMap<Frame, String>,
     ) -> Self {
         let mut values: Vec<_> = sums.values.iter().map(|(&key, &value)| (key, value)).collect();
         // The order of a hash map must not reach the output, through rounding or otherwise.
@@ -90,7 +97,11 @@ impl<'a> Data<'a> {
 
         let width = sums.width();
         let offset = width.saturating_mul(first.try_into().unwrap_or(0));
+        let call_times =
+            frames.frames.iter().enumerate().filter_map(|(index, &frame)| Some((index, &**call_times.get(frame)?)));
         Self {
+            call_times: call_times.collect(),
+            findings: None,
             about: PageHeader::new(summary),
             frames,
             sites,
@@ -109,18 +120,24 @@ impl<'a> Data<'a> {
         }
     }
 
-    pub fn with(mut self, explorer: Option<Explorer>) -> Self {
+    pub fn with(mut self, explorer: Option<Explorer>, findings: Option<PageFindings>) -> Self {
         if let Some(explorer) = &explorer {
             self.about.facts.extend_from_slice(&explorer.facts);
             self.about.warnings.extend_from_slice(&explorer.warnings);
         }
-        Self { explorer, ..self }
+        Self { explorer, findings, ..self }
     }
 }
 
 impl Columns {
     fn new(metric: Metric, basis: Vec<String>, mut rows: Vec<(Place, u64)>) -> Self {
-        let mut columns = Self { title: metric.title(), unit: metric.unit().into(), basis, ..Self::default() };
+        let mut columns = Self {
+            title: metric.title(),
+            name: metric.to_string(),
+            unit: metric.unit().into(),
+            basis,
+            ..Self::default()
+        };
         let mut previous = 0;
         rows.sort_unstable();
         // Places repeat where processes or URLs share the last entry of their menu.

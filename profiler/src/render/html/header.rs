@@ -18,6 +18,9 @@ impl PageHeader {
         let start = (summary.captures.iter().map(|capture| capture.start.0).filter(|&start| start != 0).min())
             .and_then(|start| Timestamp::from_microsecond(start.try_into().ok()?).ok());
         let rate = |capture: &Capture| if capture.rate == 0 { String::new() } else { format!("{} Hz", capture.rate) };
+        let samples = summary.samples.saturating_sub(summary.function_calls().unwrap_or(0));
+        let has_samples = samples > 0 || summary.function_calls().is_none();
+        let traced = summary.alloc.requests.max(if summary.completed == 0 { summary.counted } else { 0 });
         let facts = [
             ("Host", distinct(summary, "host", |capture| capture.host.to_string())),
             (
@@ -26,11 +29,12 @@ impl PageHeader {
             ),
             ("Duration", (!summary.duration.is_zero()).then(|| format!("{:.1} s", summary.duration.as_secs_f64()))),
             match summary.alloc.traces {
-                0 => ("Samples", (!summary.is_snapshot()).then(|| summary.samples.to_string())),
+                0 => ("Samples", (!summary.is_snapshot() && has_samples).then(|| samples.to_string())),
                 _ => ("Allocations", Some(summary.alloc.allocations.to_string())),
             },
             ("Calls", summary.calls().map(|calls| calls.to_string())),
-            ("Requests", Some(summary.alloc.requests + summary.completed).filter(|&n| n > 0).map(|n| n.to_string())),
+            ("Function calls", summary.function_calls().map(|calls| calls.to_string())),
+            ("Requests", Some(traced + summary.completed).filter(|&n| n > 0).map(|n| n.to_string())),
             ("Rate", distinct(summary, "rate", rate)),
             ("Processes", (summary.processes() > 1).then(|| summary.processes().to_string())),
         ];

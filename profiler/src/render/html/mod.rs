@@ -12,13 +12,17 @@ mod sums;
 
 use std::io::{self, Write};
 
+use foldhash::HashMap;
+
+use super::formats::call_counts::time_of_call;
 use super::views::requests::RequestsView;
 use super::{Out, Stream};
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::calls::CallMeter;
+use crate::analysis::findings::Findings;
 use crate::analysis::owners::OwnerCosts;
 use crate::analysis::traffic::TrafficMeter;
-use crate::model::{AllocSummary, CaptureSummary, Dictionary, Event, Metric, Sink};
+use crate::model::{AllocSummary, CaptureSummary, Dictionary, Event, Frame, Metric, Profile, Sink};
 use crate::snapshot::retention::Digest;
 use data::Data;
 use explorer::Explorer;
@@ -33,6 +37,9 @@ struct HtmlReport {
     opening: Option<Metric>,
     memory: Vec<sections::PageSection>,
     owners: Vec<sections::PageSection>,
+    findings: Option<sections::PageFindings>,
+    /// The time of one call of each function, in the metric on which the page opens.
+    call_times: HashMap<Frame, String>,
     explorer: Option<Explorer>,
     meter: TrafficMeter,
     calls: CallMeter,
@@ -65,6 +72,8 @@ pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> 
         opening,
         memory: Vec::new(),
         owners: Vec::new(),
+        findings: None,
+        call_times: HashMap::default(),
         explorer: None,
         meter: TrafficMeter::with_slowest(sections::SLOWEST),
         calls: CallMeter::default(),
@@ -81,6 +90,16 @@ impl Stream for HtmlReport {
         self.owners = sections::owners(owners);
     }
 
+    fn learn_findings(&mut self, findings: &Findings) {
+        self.findings = sections::findings(findings);
+    }
+
+    fn learn_counts(&mut self, profile: &Profile) {
+        let counts = profile.function_counts().into_iter().flatten();
+        self.call_times =
+            counts.filter_map(|(frame, count)| Some((frame.clone(), time_of_call(count.per_call?[1])))).collect();
+    }
+
     fn explore(&mut self, digest: &Digest) {
         self.explorer = Some(Explorer::new(digest));
     }
@@ -90,8 +109,9 @@ impl Stream for HtmlReport {
         let metric = opening.unwrap_or(Metric::Cpu);
         let requests = sections::requests(&RequestsView { traffic: &self.meter.finish(metric), metric, names });
         let calls = sections::calls(&self.calls.finish(names));
-        let data = Data::new(names, &self.summary, self.sums, opening, [self.memory, requests, calls, self.owners])
-            .with(self.explorer);
+        let sections = [self.memory, requests, calls, self.owners];
+        let data = Data::new(names, &self.summary, self.sums, opening, sections, &self.call_times);
+        let data = data.with(self.explorer, self.findings);
         page::write(&data, &mut self.out)?;
         self.out.flush()
     }

@@ -12,12 +12,13 @@ use super::data::Data;
 const MARKUP: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 
-const MODULES: [&str; 19] = [
+const MODULES: [&str; 20] = [
     include_str!("js/app.js"),
     include_str!("js/costs.js"),
     include_str!("js/data.js"),
     include_str!("js/details.js"),
     include_str!("js/dom.js"),
+    include_str!("js/findings.js"),
     include_str!("js/flame-paint.js"),
     include_str!("js/flame-tree.js"),
     include_str!("js/flame.js"),

@@ -4,9 +4,11 @@ use serde::Serialize;
 
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::calls::Calls;
+use crate::analysis::findings::Findings;
 use crate::analysis::owners::{OwnerCosts, OwnerKind};
 use crate::model::CaptureSummary;
 use crate::render::sheet::Sheet;
+use crate::render::views::findings::{self, FindingText};
 use crate::render::views::memory::VIEWS;
 use crate::render::views::requests::{self, RequestsView};
 use crate::render::views::{io, owners, slowest};
@@ -23,6 +25,12 @@ pub struct PageSection {
     chart: String,
     #[serde(flatten)]
     sheet: Sheet,
+}
+
+#[derive(Serialize)]
+pub struct PageFindings {
+    found: Vec<FindingText>,
+    notes: Vec<String>,
 }
 
 impl PageSection {
@@ -43,6 +51,12 @@ pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
 pub fn owners(costs: &OwnerCosts) -> Vec<PageSection> {
     let is_shared = costs.rows.iter().any(|row| !matches!(row.owner.kind, OwnerKind::Application | OwnerKind::Php));
     is_shared.then(|| PageSection::plain(owners::TITLE, owners::sheet(costs, ROUTES))).into_iter().collect()
+}
+
+/// A profile with too little in it, or of anything but time, has nothing to say.
+pub fn findings(all: &Findings) -> Option<PageFindings> {
+    let found: Vec<_> = all.found.iter().take(DEFAULT_ROWS).map(findings::text).collect();
+    (all.is_conclusive || !found.is_empty()).then(|| PageFindings { found, notes: findings::notes(all) })
 }
 
 pub fn calls(calls: &Calls) -> Vec<PageSection> {

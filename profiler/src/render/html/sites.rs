@@ -12,6 +12,8 @@ pub struct SortedFrames<'a> {
     file: Vec<&'a str>,
     line: Vec<u32>,
     origin: Vec<u8>,
+    #[serde(skip)]
+    pub frames: Vec<&'a Frame>,
 }
 
 /// The tree of stacks in preorder, where depth alone gives the shape. The root has frame -1.
@@ -75,6 +77,7 @@ fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (So
         frames.file.push(&frame.file);
         frames.line.push(frame.line);
         frames.origin.push(origin(frame));
+        frames.frames.push(frame);
     }
     (frames, numbers)
 }

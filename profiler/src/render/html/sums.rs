@@ -61,7 +61,7 @@ impl PageSums {
             stack: sample.stack,
             process: self.processes.slot(sample.thread.process),
             url: self.urls.slot(sample.request.route),
-            bucket: (sample.time.0 != 0).then(|| self.bucket_of(sample.time)),
+            bucket: (sample.time.0 != 0 && !sample.metric.distorts_time()).then(|| self.bucket_of(sample.time)),
         };
         self.add_value(key, sample.value);
 

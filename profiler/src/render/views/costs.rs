@@ -1,14 +1,12 @@
 //! The columns of costs that routes, single requests and owners share.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::io::mean_count;
 use crate::analysis::traffic::{CallTotals, FullPool};
-use crate::model::words::count;
+use crate::model::words::{count, human_length, mean_count};
 use crate::model::{CallClass, CallTotal, Metric, Time, Unit, Weight};
 
 /// A cost drawn from fewer samples has a standard error of over 20%, and is marked.
@@ -126,10 +124,6 @@ pub fn sum_of<'a>(totals: impl IntoIterator<Item = &'a CallTotals>, class: CallC
 pub fn time_of_day(time: Time) -> String {
     let timestamp = i64::try_from(time.0).ok().and_then(|time| jiff::Timestamp::from_microsecond(time).ok());
     timestamp.map_or_else(|| "-".to_owned(), |timestamp| timestamp.strftime("%T%.3f").to_string())
-}
-
-pub fn human_length(length: Duration) -> String {
-    Unit::Nanoseconds.human(length.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
 pub fn full_pool_note(full: &FullPool) -> String {

@@ -58,8 +58,7 @@ pub fn describe(diff: &Diff, change: Difference) -> String {
 fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", title(diff))?;
     for (label, side) in ["Before", "After "].iter().zip(&diff.sides) {
-        let requests =
-            side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.needs_alloc_trace());
+        let requests = side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.distorts_time());
         // The summary has the number of those that were seen whole.
         let requests = requests.filter(|&n| n != side.profile.summary.completed);
         let requests = requests.map(|n| format!("; {} began", count(n, "request"))).unwrap_or_default();

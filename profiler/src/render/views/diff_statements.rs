@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::io::{TEXT_WIDTH, caller_data, mean_count, place, shortened};
+use super::io::{TEXT_WIDTH, caller_data, place};
 use crate::analysis::calls::StatementChange;
-use crate::model::words::count;
+use crate::model::words::{count, mean_count, shortened};
 use crate::render::sheet::{Sheet, Table};
 
 pub fn text(changes: &[StatementChange<'_>], limit: usize, out: &mut dyn Write) -> io::Result<()> {

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use crate::analysis::calls::{Caller, Calls, Service, StatementRow};
-use crate::model::words::{count, percent};
+use crate::analysis::place::SourceLine;
+use crate::model::words::{count, mean_count, percent, shortened};
 use crate::model::{CallKind, MULTIPLEXED, SQLITE, Text, Unit, Weight};
 use crate::render::json::{JsonObject, coverage};
 use crate::render::sheet::{Sheet, Table};
@@ -144,39 +145,16 @@ pub fn statement_name(row: &StatementRow, calls: &Calls, width: usize) -> String
     if needs_peer { format!("{text} at {}", row.peer) } else { text }
 }
 
-/// The end of a query says more than its list of columns does.
-pub fn shortened(text: &str, width: usize) -> String {
-    let length = text.chars().count();
-    if length <= width {
-        return text.to_owned();
-    }
-    let head = width / 3;
-    let tail = text.chars().skip(length - (width - head).saturating_sub(1));
-    text.chars().take(head).chain(['…']).chain(tail).collect()
-}
-
-/// "101", "2.5" or "0.03"
-pub fn mean_count(mean: f64) -> String {
-    let decimals = match mean {
-        _ if mean.fract() == 0.0 || mean >= 100.0 => 0,
-        1.0.. => 1,
-        _ => 2,
-    };
-    format!("{mean:.decimals$}")
-}
-
 /// "App\Shop::cart (/app/Shop.php:12)". Scripts and closures have only their place.
 pub fn place(Caller { function, file, line, .. }: &Caller) -> String {
     place_of(function, file, *line)
 }
 
 pub fn place_of(function: &Text, file: &Text, line: u32) -> String {
-    match () {
-        () if function.is_empty() => "code that a filter hides".to_owned(),
-        () if file.is_empty() => function.to_string(),
-        () if function.contains(&**file) => format!("{file}:{line}"),
-        () => format!("{function} ({file}:{line})"),
+    if function.is_empty() {
+        return "code that a filter hides".to_owned();
     }
+    SourceLine { function: function.clone(), file: file.clone(), line }.to_string()
 }
 
 fn data(calls: &Calls, title: &str, out: &mut dyn Write) -> io::Result<()> {

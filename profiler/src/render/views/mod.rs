@@ -1,10 +1,11 @@
 //! What `--view` names, and the reports of `diff`: each as text and as data.
 
 pub mod change;
-mod costs;
+pub mod costs;
 pub mod diff;
 mod diff_routes;
 mod diff_statements;
+pub mod findings;
 pub mod incident;
 pub mod io;
 pub mod memory;
@@ -13,4 +14,5 @@ pub mod requests;
 pub mod runtime;
 pub mod slowest;
 pub mod snapshot;
+pub mod verdicts;
 pub mod waterfall;

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::costs::{
-    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, human_length, sum_of,
-    time_of_day,
+    CostColumns, FEW_SAMPLES, add_call_counts, costs_data, full_pool_data, full_pool_note, sum_of, time_of_day,
 };
 use super::requests::NO_REQUESTS;
 use crate::analysis::route::without_secrets;
 use crate::analysis::traffic::{SingleRequest, Traffic};
 use crate::model::Profile;
+use crate::model::words::human_length;
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 use crate::render::{Format, RenderOptions, View, heading};

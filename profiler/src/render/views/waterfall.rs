@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::costs::time_of_day;
-use super::io::{place_of, shortened};
+use super::io::place_of;
 use super::slowest;
 use crate::analysis::origin::is_hook_runner;
 use crate::analysis::traffic::Traffic;
 use crate::analysis::waterfall::{Step, StepKind};
 use crate::model::words::count;
+use crate::model::words::shortened;
 use crate::model::{CallKind, Dictionary, Metric, Profile, Unit};
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};

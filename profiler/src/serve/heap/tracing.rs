@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use super::requests::TracedRequests;
 use super::state::{Command, TraceOptions, TracingState};
 use crate::analysis::allocations::heap_profile::HeapSums;
-use crate::capture::sources::alloc;
+use crate::capture::sources::tracing::{Allocator, TracingOptions};
 use crate::capture::{Budget, CaptureOptions, Mode, Session};
 use crate::linux::host::release_free_memory;
 use crate::model::Dictionary;
@@ -53,8 +53,9 @@ impl Tracing {
     }
 
     fn attach(&self, options: &TraceOptions) -> Result<Session> {
-        let tracing = alloc::AllocOptions {
-            malloc: false,
+        let tracing = TracingOptions {
+            allocator: Some(Allocator::Php),
+            counts_calls: false,
             sample_bytes: options.sample_bytes(),
             max_processes: 1,
             urls: options.url.iter().cloned().collect(),
@@ -64,7 +65,7 @@ impl Tracing {
             budget: Some(self.budget.clone()),
         };
         let mut session = Session::attach(CaptureOptions {
-            mode: Mode::Alloc(tracing),
+            mode: Mode::Trace(tracing),
             duration: (!options.all).then_some(PATIENCE),
             ..self.sampling.clone()
         })?;

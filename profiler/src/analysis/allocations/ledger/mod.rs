@@ -53,6 +53,24 @@ impl<O: Observer> Observer for Option<O> {
     }
 }
 
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    #[inline]
+    fn posted(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger, change: &BlockChange) {
+        self.0.posted(names, thread, ledger, change);
+        self.1.posted(names, thread, ledger, change);
+    }
+
+    fn measured(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger) {
+        self.0.measured(names, thread, ledger);
+        self.1.measured(names, thread, ledger);
+    }
+
+    fn closed(&mut self, names: &Dictionary, thread: Thread, ledger: &TraceLedger) {
+        self.0.closed(names, thread, ledger);
+        self.1.closed(names, thread, ledger);
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Ledger {
     bounds: Bounds,

@@ -86,6 +86,15 @@ impl TraceLedger {
         Request { start: Time(0), ..self.request }
     }
 
+    /// The most that the heap has held, and what each stack held of it then.
+    pub fn peak(&self) -> (u64, impl Iterator<Item = (StackId, u64)>) {
+        let held = self.tallies.iter().filter_map(|(tally, amount)| match tally.owner {
+            Owner::Stack(stack) => Some((stack, amount.bytes as u64)),
+            Owner::BeforeAttach | Owner::Untraced => None,
+        });
+        (self.highest as u64, held)
+    }
+
     /// Whether what happens now counts towards `live` and `peak`.
     pub fn is_measuring(&self) -> bool {
         self.cursor.phase == Position::Inside && !self.torn_down

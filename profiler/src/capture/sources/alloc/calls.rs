@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use profiler_common::probes::{Action, Block, Call};
 use profiler_common::wire::Phase;
 
-use super::AllocOptions;
 use super::live_blocks::{self, LiveBlocks};
 use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
@@ -63,7 +62,7 @@ pub struct CallDecoder {
 }
 
 impl CallDecoder {
-    pub fn new(&AllocOptions { malloc, sample_bytes, .. }: &AllocOptions) -> Self {
+    pub fn new(malloc: bool, sample_bytes: u64) -> Self {
         Self { malloc, sample_bytes, ..Self::default() }
     }
 

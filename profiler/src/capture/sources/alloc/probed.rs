@@ -44,24 +44,12 @@ impl Probed {
     }
 
     /// `any_thread` is as in [`ProbePlan`].
-    pub(super) fn detach_quickly(&self, any_thread: bool) -> bool {
+    pub fn detach_quickly(&self, any_thread: bool) -> bool {
         self.uprobes.detach_quickly(any_thread)
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.attached.len()
-    }
-
-    pub(super) fn has(&self, pid: u32) -> bool {
-        self.attached.contains_key(&pid)
-    }
-
-    pub(super) fn pids(&self) -> Vec<u32> {
-        self.attached.keys().copied().collect()
-    }
-
     /// The process must [have no probes](PtraceHandle::has_no_probes), or each call would be reported twice.
-    pub(super) fn attach(&mut self, ptrace: &PtraceHandle, pid: u32, plan: ProbePlan) -> Result<()> {
+    pub fn attach(&mut self, ptrace: &PtraceHandle, pid: u32, plan: ProbePlan) -> Result<()> {
         let (set, descriptors) = self.set_of(&plan);
         ptrace
             .add_probes(pid, set, &descriptors)
@@ -93,14 +81,13 @@ impl Probed {
         (ProbeSet { one_by_one: programs.one_by_one, files, addresses: plan.addresses() }, descriptors)
     }
 
-    /// Turns a process's probes off at once, and detaches them in the background. False if it has none.
-    pub(super) fn detach(&mut self, ptrace: &PtraceHandle, pid: u32) -> bool {
-        let Some(plan) = self.attached.remove(&pid) else { return false };
+    /// Turns a process's probes off at once, and detaches them in the background.
+    pub fn detach(&mut self, ptrace: &PtraceHandle, pid: u32) {
+        let Some(plan) = self.attached.remove(&pid) else { return };
         let _ = self.switches.remove(&pid);
         ptrace.remove_probes(pid);
         for &(address, _) in &plan.calls {
             let _ = self.probes.remove(&Plain(Place { address, pid: pid.into() }));
         }
-        true
     }
 }

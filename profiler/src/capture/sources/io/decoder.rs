@@ -3,17 +3,18 @@
 use foldhash::HashMap;
 use profiler_common::io::{Encryption, Sent, SocketChange, SocketEvent};
 use profiler_common::waits::{Wait, WaitKind};
-use profiler_common::wire::Tag;
+use profiler_common::wire::{LoopSite, RawSite, Tag};
 
 use super::databases::{Databases, held_text};
 use super::protocols::cache;
+use super::repeats::RepeatFinder;
 use super::statements::Statements;
 use super::steps::{Send, Step};
 use crate::analysis::masking::Dialect;
 use crate::bpf::record::{RawSend, RawStack, RingRecord};
 use crate::capture::calls::{Call, Role, Timing};
 use crate::capture::decoder::{Decode, Decoder};
-use crate::model::{CallKind, Dictionary, FrameKind, Metric, Pseudo, Request, SQLITE, Sample, StackId, Text};
+use crate::model::{CallKind, Dictionary, Event, FrameKind, Metric, Pseudo, Request, SQLITE, Sample, StackId, Text};
 use crate::php::drivers::{Purpose, purpose_of};
 
 pub struct CallDecoder {
@@ -23,6 +24,7 @@ pub struct CallDecoder {
     pub latest: u64,
     statements: Statements,
     databases: Databases,
+    repeats: RepeatFinder,
     /// By pid, the threads that have looked up a name for curl.
     resolvers: HashMap<u32, Vec<u32>>,
     /// Each thread's latest wait for a socket. A database can speak first.
@@ -50,6 +52,10 @@ impl Decode for CallDecoder {
                 let statement = self.statements.frame(CallKind::Sql, text, Text::new(SQLITE), &mut decoder.losses);
                 decoder.calls.enter_sqlite(raw.sent.tid, raw.sent.time, statement);
             }
+            RingRecord::LoopSite(LoopSite { name, line, .. }) => {
+                let site = decoder.site(RawSite { name: *name, line: *line, delegating: 0, top: 0 });
+                decoder.emit(Event::InLoop(site));
+            }
             RingRecord::CpuSample(raw) => self.on_sample(raw, decoder),
             _ => {}
         }
@@ -64,6 +70,7 @@ impl CallDecoder {
             latest: 0,
             statements: Statements::default(),
             databases: Databases::default(),
+            repeats: RepeatFinder::default(),
             resolvers: HashMap::default(),
             waits: HashMap::default(),
             pieces: HashMap::default(),
@@ -74,6 +81,7 @@ impl CallDecoder {
     pub fn forget(&mut self) {
         self.statements = Statements::default();
         self.databases.forget_ended();
+        self.repeats.forget_ended();
         self.resolvers.clear();
         self.waits.clear();
     }
@@ -157,7 +165,7 @@ impl CallDecoder {
             open.statement = self.statements.frame(kind, text, peer, &mut decoder.losses);
             return decoder.calls.sent_more(sent.tid, sent.socket, sent.time, sent.length, true);
         }
-        let call = Call {
+        let mut call = Call {
             thread,
             request,
             stack,
@@ -168,9 +176,11 @@ impl CallDecoder {
             descriptor: sent.descriptor,
             is_concurrent: purpose == Purpose::CurlMulti,
             is_encrypted: sent.encryption != Encryption::None,
+            is_repeat: false,
             expected,
             timing: Timing::starting(if role == Role::Connect { self.start_of_connect(sent) } else { sent.time }),
         };
+        call.is_repeat = self.repeats.is_repeat(&call, raw, purpose);
         self.begin(sent, purpose, call, decoder);
     }
 

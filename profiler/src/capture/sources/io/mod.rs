@@ -4,6 +4,7 @@ mod databases;
 pub(super) mod decoder;
 mod peer;
 pub mod protocols;
+mod repeats;
 mod statements;
 mod steps;
 

@@ -10,7 +10,6 @@ use profiler_common::waits::{Wait, WaitKind};
 use profiler_common::wire::{Boundary, Ending, Identity, Name, Phase, RawSite, StackHeader, Tag, Url};
 
 use super::access::turn::TurnHits;
-use super::alloc::AllocOptions;
 use super::alloc::calls::{CallDecoder, TraceScope};
 use super::cpu::{CpuOptions, CpuSource};
 use super::exceptions::ExceptionSource;
@@ -257,17 +256,7 @@ fn extras_go_only_with_the_sample_of_their_own_time() {
 #[test]
 fn an_allocation_is_charged_its_bin_and_paired_with_its_free() {
     let mut ring = Ring::new(RequestRules::default());
-    let options = AllocOptions {
-        malloc: false,
-        sample_bytes: 0,
-        max_processes: 1,
-        urls: Vec::new(),
-        requests: None,
-        one_in: None,
-        snapshot: false,
-        budget: None,
-    };
-    let mut calls = CallDecoder::new(&options);
+    let mut calls = CallDecoder::new(false, 0);
     calls.add(PID, TraceScope { smallest_block: 8, one_request: false, at_request_start: false });
     let call = Call {
         tag: Tag::Call,

@@ -167,6 +167,10 @@ impl Helper {
                 }
                 self.tracees.probes.add(pid, set)
             }
+            Order::GuardEvents(pid) => {
+                self.tracees.probes.guard(pid, descriptors);
+                Ok(())
+            }
             Order::Confirm(tid) if self.tracees.is_held(tid) => Ok(()),
             Order::Confirm(_) => Err(io::Error::from_raw_os_error(libc::ESRCH)),
         }

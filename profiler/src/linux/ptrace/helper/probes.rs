@@ -1,4 +1,4 @@
-//! The uprobes in each process, and their removal, which is done in the background.
+//! The uprobes and watchpoints that slow each process, and their removal, which is done in the background.
 //!
 //! A thread that exits closes its descriptors before it lets go of what it traces. So as long as the tracing thread
 //! alone has the probes, they are out before PHP can run on from an exec, even if the helper is killed.
@@ -10,11 +10,14 @@ use std::thread::{self, JoinHandle};
 
 use foldhash::HashMap;
 
+use crate::linux::perf;
 use crate::linux::uprobes::{Links, OpenSet, has_breakpoint};
 
 #[derive(Default)]
 pub struct AttachedProbes {
     attached: HashMap<u32, (OpenSet, Links)>,
+    /// phpbpf has these open too, so closing them isn't enough.
+    events: HashMap<u32, Vec<OwnedFd>>,
     removals: Vec<Removal>,
 }
 
@@ -28,7 +31,11 @@ struct Removal {
 
 impl AttachedProbes {
     pub fn pids(&self) -> impl Iterator<Item = u32> {
-        self.attached.keys().copied()
+        self.attached.keys().chain(self.events.keys()).copied()
+    }
+
+    pub fn guard(&mut self, pid: u32, events: Vec<OwnedFd>) {
+        self.events.entry(pid).or_default().extend(events);
     }
 
     pub fn add(&mut self, pid: u32, set: OpenSet) -> io::Result<()> {
@@ -39,6 +46,9 @@ impl AttachedProbes {
     }
 
     pub fn remove(&mut self, pid: u32) {
+        for event in self.events.remove(&pid).unwrap_or_default() {
+            let _ = perf::set_enabled(&event, false);
+        }
         if let Some((set, links)) = self.attached.remove(&pid) {
             self.removals.push(Removal::start(pid, &set, links));
         }

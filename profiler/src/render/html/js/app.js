@@ -3,6 +3,7 @@
 import { Costs } from './costs.js';
 import { showDetails } from './details.js';
 import { byId, onKey } from './dom.js';
+import { showFindings } from './findings.js';
 import { Flame } from './flame.js';
 import { showAbout, showMatched, showTotals } from './header.js';
 import { showExplorer } from './retainers.js';
@@ -15,7 +16,16 @@ import { Theme } from './theme.js';
 import { Timeline } from './timeline.js';
 
 /** @type {Metric} */
-const NO_SAMPLES = { title: 'Samples', unit: 'count', site: [], process: [], url: [], bucket: [], value: [] };
+const NO_SAMPLES = {
+  title: 'Samples',
+  name: 'samples',
+  unit: 'count',
+  site: [],
+  process: [],
+  url: [],
+  bucket: [],
+  value: [],
+};
 
 /** Holds what the reader has chosen, and keeps every view in step with it. */
 export class App {
@@ -58,7 +68,8 @@ export class App {
 
   start() {
     showAbout(this.data.about);
-    const { requests, calls, owners, memory, explorer } = this.data;
+    const { findings, requests, calls, owners, memory, explorer } = this.data;
+    if (findings) showFindings(findings);
     const first = explorer ? showExplorer(explorer) : [];
     this.#tabKeys = showTabs([...first, 'stacks', ...showSheets({ requests, calls, owners, memory })]);
     this.#showCosts();
@@ -82,7 +93,18 @@ export class App {
     this.urls.showCosts(costs.byUrl, costs.unit);
     this.timeline.show(costs);
     this.flame.show(costs, this.#reversed);
+    this.table.showCalls(this.#calls(), this.filter.metric.name === 'calls');
     this.table.show(costs, this.#found);
+  }
+
+  /** Those that were counted beside the metric. They may be of other processes, and have no times. */
+  #calls() {
+    const { data, filter } = this;
+    const metric = data.metrics.find(({ name }) => name === 'calls');
+    if (!metric || metric === filter.metric || filter.process >= 0 || filter.range) return null;
+    const isWhole = filter.url < 0 && filter.metric === data.metrics[0];
+    const counts = new Costs(data, this.sites, { ...filter, metric }).functionOwn;
+    return { counts, times: isWhole ? data.callTimes : {} };
   }
 
   #showDetails() {

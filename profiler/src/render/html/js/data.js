@@ -5,6 +5,7 @@
  *
  * @typedef {object} Metric Row `i` of the columns is one sum.
  * @property {string} title
+ * @property {string} name As `--metric` has it.
  * @property {Unit} unit
  * @property {string[]} [basis] Says where the sums are means or estimates.
  * @property {number[]} site
@@ -28,6 +29,9 @@
  *
  * @typedef {{header: string[], rows: string[][]}} Table
  * @typedef {{title: string, chart: string, notes: string[], tables: Table[]}} Section The chart is an SVG, or empty.
+ *
+ * @typedef {{title: string, rows: [label: string, text: string][]}} Finding
+ * @typedef {{found: Finding[], notes: string[]}} Findings
  *
  * @typedef {object} Retainer
  * @property {number | null} parent A position in the list.
@@ -56,6 +60,8 @@
  * @property {Section[]} owners Empty unless some code is a plugin's, a package's or a framework's.
  * @property {Section[]} calls Those to other servers; empty unless there were any.
  * @property {Section[]} memory Empty unless an allocator was traced.
+ * @property {Findings | null} findings Null unless enough time was sampled.
+ * @property {Record<number, string>} callTimes By frame, the time of one call in the first metric, over all of it.
  * @property {Explorer | null} explorer Only for a heap snapshot.
  */
 

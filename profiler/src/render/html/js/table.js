@@ -6,6 +6,8 @@ import { share } from './format.js';
 
 const PAGE_ROWS = 20;
 
+/** @typedef {{counts: Float64Array, times: Record<number, string>}} Calls Both are by frame. */
+
 /** Functions by cost, a page at a time. */
 export class FunctionTable {
   #body = byId('function-rows', HTMLTableSectionElement);
@@ -17,6 +19,8 @@ export class FunctionTable {
   #onSelect;
   /** @type {number[]} */
   #order = [];
+  /** @type {Calls | null} */
+  #calls = null;
   #column = 'own';
   #descending = true;
   #page = 0;
@@ -62,6 +66,18 @@ export class FunctionTable {
     this.#sort();
   }
 
+  /**
+   * Takes effect at the next `show`.
+   * @param {Calls | null} calls
+   * @param {boolean} isOfCalls The costs are calls themselves.
+   */
+  showCalls(calls, isOfCalls) {
+    this.#calls = calls;
+    byId('calls-heading', HTMLElement).hidden = !calls;
+    byId('own-heading', HTMLElement).textContent = isOfCalls ? 'Calls' : 'Own';
+    if (!calls && this.#column === 'calls') this.#column = 'own';
+  }
+
   /** @param {number} frame */
   select(frame) {
     this.#selected = frame;
@@ -76,9 +92,11 @@ export class FunctionTable {
 
   #sort() {
     const { functionOwn: own, functionTotal: total } = this.#costs;
+    const counts = this.#calls?.counts;
     /** @type {Record<string, (a: number, b: number) => number>} */
     const ascending = {
       name: (a, b) => a - b,
+      calls: (a, b) => (counts?.[a] ?? 0) - (counts?.[b] ?? 0) || b - a,
       own: (a, b) => own[a] - own[b] || total[a] - total[b] || b - a,
       total: (a, b) => total[a] - total[b] || own[a] - own[b] || b - a,
     };
@@ -133,6 +151,7 @@ export class FunctionTable {
       },
       cost(functionOwn[frame]),
       cost(functionTotal[frame]),
+      ...(this.#calls ? [callsCell(this.#calls, frame)] : []),
       element('td', {}, element('div', { className: 'function' }, ...frameLabel(this.#frames, frame), file)),
     );
   }
@@ -153,4 +172,13 @@ export class FunctionTable {
       End: move(Infinity),
     });
   }
+}
+
+/**
+ * @param {Calls} calls
+ * @param {number} frame
+ */
+function callsCell({ counts, times }, frame) {
+  const time = times[frame] ? [element('span', { className: 'muted', title: 'One call' }, ` × ${times[frame]}`)] : [];
+  return element('td', { className: 'calls' }, counts[frame] ? amount(counts[frame], 'count') : '–', ...time);
 }

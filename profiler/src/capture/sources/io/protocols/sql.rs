@@ -8,7 +8,7 @@ use profiler_common::io::{Encryption, MAX_MESSAGE, Sent};
 use crate::analysis::masking::Dialect;
 
 pub const OTHER_COMMAND: &str = "[other command]";
-const DEALLOCATE: &str = "[free a prepared statement]";
+pub const DEALLOCATE: &str = "[free a prepared statement]";
 /// A longer MySQL message is sent as several packets.
 const LONG_PACKET: usize = 0xff_ffff;
 
@@ -50,6 +50,30 @@ pub fn read(message: &[u8], sent: WireSize) -> Option<(Dialect, SqlCommand)> {
     let of_postgresql = || postgresql(message, sent).map(|command| (Dialect::PostgreSql, command));
     let of_mysql = mysql(message, sent).or_else(|| compressed_mysql(message, sent));
     of_mysql.map(|command| (Dialect::MySql, command)).or_else(of_postgresql)
+}
+
+/// Whether a message begins as a query that is all text does.
+pub fn is_text_query(message: &[u8]) -> bool {
+    matches!(message, [_, _, _, 0, 0x03, ..] | [b'Q', 0, ..])
+}
+
+/// The part of a query's message that has its values, if the message is whole. A prepared statement's number or name
+/// differs from one preparation to the next, so that is left out if its text `is_known`.
+pub fn query_bytes(message: &[u8], is_known: bool) -> Option<&[u8]> {
+    // Of PostgreSQL's message that starts here.
+    let end = |start: usize| {
+        let length = u32::from_be_bytes(*message.get(start + 1..)?.first_chunk()?);
+        Some(start + 1 + length as usize)
+    };
+    match *message {
+        [b'Q', 0, ..] => message.get(..end(0)?),
+        [b'P', 0, ..] => message.get(..end(end(0)?)?),
+        [b'B', 0, ..] if is_known => message.get(5..end(0)?)?.splitn(3, |&byte| byte == 0).nth(2),
+        [b'B', 0, ..] => message.get(..end(0)?),
+        [a, b, c, 0, 0x17, ..] if is_known => message.get(9..4 + three_bytes([a, b, c])),
+        [a, b, c, 0, 0x03 | 0x17, ..] => message.get(..4 + three_bytes([a, b, c])),
+        _ => None,
+    }
 }
 
 impl WireSize {

@@ -4,16 +4,15 @@ use std::io;
 
 use anyhow::{Context as _, Result};
 
-use super::NO_REQUESTS;
+use super::{NO_REQUESTS, TracingSource};
 use crate::capture::source::Context;
-use crate::capture::sources::alloc::AllocSource;
 use crate::linux::process;
 use crate::linux::ptrace::{StopReason, Stopped, shares_memory};
 use crate::model::{Loss, Sink};
 use crate::php::{Hints, PhpProcess, request};
 use crate::target::survey::TargetProcess;
 
-impl AllocSource {
+impl TracingSource {
     pub(super) fn on_stop(&mut self, stopped: &Stopped, context: &mut Context) {
         let pid = stopped.tid;
         match stopped.reason {
@@ -38,8 +37,8 @@ impl AllocSource {
 
     /// Ends the traces, whose probes are gone. The next search takes their processes on again.
     pub(super) fn on_let_go(&mut self, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
-        context.drain(&mut self.calls, sink)?;
-        for pid in self.probed.pids() {
+        context.drain(&mut self.decoders, sink)?;
+        for pid in self.traced.clone() {
             self.detach(pid, context);
         }
         self.triggers.clear();
@@ -50,7 +49,7 @@ impl AllocSource {
     fn on_trigger(&mut self, stopped: &Stopped, context: &mut Context) {
         let pid = stopped.tid;
         if self.triggers.contains_key(&pid)
-            && !self.probed.has(pid)
+            && !self.traced.contains(&pid)
             && self.options.can_afford()
             && self.picker.considers(&self.options)
             && let Some(php) = context.tracker.binaries.find(pid)
@@ -66,14 +65,15 @@ impl AllocSource {
         if shares_memory(parent, pid) {
             return;
         }
-        let is_wanted = (self.probed.has(parent) || self.untraced.contains(&parent)) && !self.options.picks_requests();
+        let is_wanted =
+            (self.traced.contains(&parent) || self.untraced.contains(&parent)) && !self.options.picks_requests();
         if (is_wanted || self.triggers.contains_key(&parent))
-            && !self.probed.has(pid)
+            && !self.traced.contains(&pid)
             && let Some(php) = context.tracker.binaries.find(pid)
         {
             // If it has been let go meanwhile, it may be starting another PHP.
             let attaches = is_wanted && self.has_started(&php, context);
-            let result = if attaches { self.add_probes(&php, false) } else { self.set_trigger(&php) };
+            let result = if attaches { self.add_probes(&php, None, context) } else { self.set_trigger(&php) };
             self.refuse_on_error(&php, result);
         }
     }
@@ -96,6 +96,6 @@ impl AllocSource {
         if self.has_room() {
             context.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
         }
-        self.add_probes(php, true)
+        self.add_probes(php, Some(stopped), context)
     }
 }

@@ -1,6 +1,13 @@
-//! Decides which processes get probes, and when.
+//! The events that slow PHP down, `-e alloc`, `-e malloc` and `-e calls`: which processes are traced, and when.
+//!
+//! A probe must never be in a PHP that is starting: with `opcache.huge_code_pages` it would copy the
+//! breakpoint, and die. So probes go in only once a request has begun, and since they survive an exec,
+//! every process that has them is held at its exec until they are out.
 
 mod attach;
+mod decoders;
+mod options;
+mod picker;
 mod stops;
 
 use std::io;
@@ -9,11 +16,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 
-use super::AllocOptions;
-use super::calls::CallDecoder;
-use super::options::has_process_per_request;
-use super::picker::RequestPicker;
-use super::probed::Probed;
+use self::decoders::Decoders;
+use self::options::has_process_per_request;
+pub use self::options::{Allocator, TracingOptions};
+use self::picker::RequestPicker;
+use super::alloc::calls::CallDecoder;
+use super::alloc::probed::Probed;
+use super::function_calls::{FunctionCallDecoder, Watchpoints};
 use crate::bpf::record::RingRecord;
 use crate::capture::Budget;
 use crate::capture::decoder::{Decode, Decoder};
@@ -37,12 +46,15 @@ const SAFEPOINT_TIMEOUT: Duration = Duration::from_secs(5);
 const NO_REQUESTS: &str = "--url, --requests and --one-in need a server with a process for each request, \
     such as php-fpm; without them, phpbpf traces the whole process";
 
-pub struct AllocSource {
-    options: AllocOptions,
+pub struct TracingSource {
+    options: TracingOptions,
     target: Target,
     planner: ProbePlanner,
-    probed: Probed,
-    calls: CallDecoder,
+    traced: HashSet<u32>,
+    /// Each where its event is wanted.
+    probed: Option<Probed>,
+    watchpoints: Option<Watchpoints>,
+    decoders: Decoders,
     ptracer: Ptracer,
     triggers: HashMap<u32, StopTrigger>,
     /// The scripts that were left out for want of room. Each is a loss, unless it goes on to exec another program.
@@ -58,18 +70,25 @@ pub struct AllocSource {
     pub snapshot: Option<Snapshot>,
 }
 
-impl Source for AllocSource {
-    type Options = AllocOptions;
+impl Source for TracingSource {
+    type Options = TracingOptions;
 
-    fn require(options: &AllocOptions, requirements: &mut Requirements) -> Result<()> {
-        Probed::require(options.max_processes as u32, &mut requirements.bpf);
+    fn require(options: &TracingOptions, requirements: &mut Requirements) -> Result<()> {
+        if options.counts_calls {
+            Watchpoints::require(&mut requirements.bpf);
+        }
+        if options.allocator.is_some() {
+            Probed::require(options.max_processes as u32, &mut requirements.bpf);
+        }
         Ok(())
     }
 
     /// Fails if there are `members`, and none of them can be traced.
-    fn attach(options: AllocOptions, members: &[TargetProcess], context: &mut Context) -> Result<Self> {
-        let probed = Probed::new(&mut context.programs)?;
-        let mut planner = ProbePlanner::new(options.malloc);
+    fn attach(options: TracingOptions, members: &[TargetProcess], context: &mut Context) -> Result<Self> {
+        let probed = options.allocator.map(|_| Probed::new(&mut context.programs)).transpose()?;
+        // An allocator's probes mark the ends of requests for both.
+        let watchpoints = options.counts_calls.then(|| Watchpoints::new(&mut context.programs, probed.is_none()));
+        let mut planner = ProbePlanner::new(options.is_of_libc());
         let members: Vec<_> = members.iter().filter(|member| !options.passes_over(member)).collect();
         ensure!(
             !members.is_empty() || options.budget.is_none() || options.requests.is_none(),
@@ -77,12 +96,14 @@ impl Source for AllocSource {
         );
         let mut checks = members.iter().map(|member| {
             ensure!(!options.picks_requests() || has_process_per_request(member), NO_REQUESTS);
-            planner.plan(&member.php).map(drop).with_context(|| cannot_trace(&member.php))
+            let plan = options.allocator.map(|_| planner.plan(&member.php)).transpose();
+            plan.map(drop).with_context(|| cannot_trace(&options, &member.php))
         });
         if let Some(Err(error)) = checks.next().filter(|first| first.is_ok() || checks.all(|other| other.is_err())) {
             return Err(error);
         }
-        if !probed.detach_quickly(options.malloc || members.iter().any(|member| member.php.binary.threaded)) {
+        let any_thread = options.is_of_libc() || members.iter().any(|member| member.php.binary.threaded);
+        if let Some(probed) = probed.as_ref().filter(|probed| !probed.detach_quickly(any_thread)) {
             let old = format!("Linux {} takes seconds to detach the probes", host::release());
             let needed = if probed.detach_quickly(false) { "6.10" } else { "6.6" };
             ensure!(
@@ -97,7 +118,12 @@ impl Source for AllocSource {
         Ok(Self {
             snapshots: options.snapshot.then(TraceSnapshots::default),
             snapshot: None,
-            calls: CallDecoder::new(&options),
+            decoders: Decoders {
+                allocations: CallDecoder::new(options.is_of_libc(), options.sample_bytes),
+                functions: FunctionCallDecoder::new(context.depth),
+            },
+            traced: HashSet::default(),
+            watchpoints: watchpoints.transpose()?,
             options,
             target: context.target.clone(),
             planner,
@@ -113,10 +139,15 @@ impl Source for AllocSource {
     }
 
     fn start(&mut self, members: &[TargetProcess], _: u64, context: &mut Context) -> Result<()> {
-        log::info!("Code runs up to 30 times slower while its allocations are traced");
+        if self.options.allocator.is_some() {
+            log::info!("Code runs up to 30 times slower while its allocations are traced");
+        }
+        if self.options.counts_calls {
+            log::info!("Each function call takes about 10 µs longer while calls are counted");
+        }
         self.add_members(members, context);
         match self.refusal.take() {
-            Some(refusal) if self.triggers.is_empty() && self.probed.len() == 0 => bail!(refusal),
+            Some(refusal) if self.triggers.is_empty() && self.traced.is_empty() => bail!(refusal),
             _ => Ok(()),
         }
     }
@@ -134,38 +165,42 @@ impl Source for AllocSource {
     fn act(&mut self, event: Option<PtraceEvent>, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
         if let Some((pid, _)) = self.deadline().filter(|&(_, deadline)| deadline <= Budget::now()) {
             self.take_out(pid, false);
-            context.drain(&mut self.calls, sink)?;
+            context.drain(&mut self.decoders, sink)?;
             self.detach(pid, context);
         }
         // All that a stopped process did has to be known before anything is decided about it.
-        if matches!(&event, Some(PtraceEvent::Stopped(stopped)) if self.probed.has(stopped.tid)) {
-            context.drain(&mut self.calls, sink)?;
+        if matches!(&event, Some(PtraceEvent::Stopped(stopped)) if self.traced.contains(&stopped.tid)) {
+            context.drain(&mut self.decoders, sink)?;
         }
-        for pid in std::mem::take(&mut self.calls.custom_heaps) {
+        for pid in std::mem::take(&mut self.decoders.allocations.custom_heaps) {
             self.detach(pid, context);
             let error = anyhow!("it doesn't use PHP's allocator (USE_ZEND_ALLOC=0); use -e malloc");
             self.refuse(pid, error.context(format!("can't trace the allocations of process {pid}")));
         }
-        for pid in std::mem::take(&mut self.calls.finished) {
+        for pid in self.decoders.take_finished() {
             self.detach(pid, context);
         }
         match (event, &mut self.snapshots) {
             (Some(PtraceEvent::Stopped(stopped)), Some(snapshots)) if snapshots.has_stopped(&stopped) => {
-                snapshots.on_stop(stopped, |tid| self.calls.sites(tid, &context.decoder.names))
+                snapshots.on_stop(stopped, |tid| self.decoders.allocations.sites(tid, &context.decoder.names))
             }
             (Some(PtraceEvent::Stopped(stopped)), _) => self.on_stop(&stopped, context),
             (Some(PtraceEvent::LetGo), _) => self.on_let_go(context, sink)?,
             (None, _) => {}
         }
-        self.calls.flush(&mut context.decoder);
+        self.decoders.allocations.flush(&mut context.decoder);
         Ok(())
     }
 
     /// Finds what no fork or exec shows: a process that has come to match, or a host that has loaded PHP.
     fn tick(&mut self, context: &mut Context, _: &mut dyn Sink) -> io::Result<()> {
+        self.decoders.functions.flush(&mut context.decoder);
+        if let Some(watchpoints) = &mut self.watchpoints {
+            watchpoints.add_new_threads(self.ptracer.handle(), &mut context.decoder.losses);
+        }
         if !self.options.can_afford() {
             // No request need stop until one can be traced.
-            if self.probed.len() == 0 {
+            if self.traced.is_empty() {
                 self.triggers.clear();
             }
         } else if self.has_room() {
@@ -175,7 +210,7 @@ impl Source for AllocSource {
     }
 
     fn is_done(&self) -> bool {
-        let has_nothing_left = self.probed.len() == 0 && self.triggers.is_empty();
+        let has_nothing_left = self.traced.is_empty() && self.triggers.is_empty();
         let all_refused = !self.target.pids.is_empty() && self.target.pids.iter().all(|pid| self.refused.contains(pid));
         self.picker.is_done(&self.options) || has_nothing_left && all_refused
     }
@@ -186,11 +221,12 @@ impl Source for AllocSource {
         let losses = &mut context.decoder.losses;
         losses.add(Loss::LetGo, self.ptracer.handle().has_let_go().into());
         losses.add(Loss::Untraced, self.untraced.drain().count() as u64);
-        let pids = self.probed.pids();
+        let pids = self.traced.clone();
         self.let_go();
-        context.drain(&mut self.calls, sink)?;
+        losses.add(Loss::FunctionCall, self.watchpoints.as_ref().map_or(0, |watchpoints| watchpoints.missed));
+        context.drain(&mut self.decoders, sink)?;
         for pid in pids {
-            self.calls.remove(pid, &mut context.decoder);
+            self.decoders.remove(pid, &mut context.decoder);
         }
         Ok(())
     }
@@ -200,13 +236,13 @@ impl Source for AllocSource {
     }
 }
 
-impl Decode for AllocSource {
+impl Decode for TracingSource {
     fn decode(&mut self, record: &RingRecord<'_>, decoder: &mut Decoder) {
-        self.calls.decode(record, decoder);
+        self.decoders.decode(record, decoder);
     }
 }
 
-impl AllocSource {
+impl TracingSource {
     fn deadline(&self) -> Option<(u32, Duration)> {
         self.options.budget.as_ref()?.account().deadline()
     }
@@ -218,8 +254,8 @@ impl AllocSource {
         }
         while let Some(snapshots) = &mut self.snapshots
             && snapshots.awaits_last(|tid| {
-                context.drain(&mut self.calls, sink).ok()?;
-                self.calls.sites(tid, &context.decoder.names)
+                context.drain(&mut self.decoders, sink).ok()?;
+                self.decoders.allocations.sites(tid, &context.decoder.names)
             })
             && start.elapsed() < SAFEPOINT_TIMEOUT
         {
@@ -235,13 +271,13 @@ impl AllocSource {
     fn let_go(&mut self) {
         self.ptracer.release();
         self.triggers.clear();
-        for pid in self.probed.pids() {
+        for pid in self.traced.clone() {
             self.take_out(pid, false);
         }
     }
 
     fn has_room(&self) -> bool {
-        self.probed.len() < self.options.max_processes
+        self.traced.len() < self.options.max_processes
     }
 
     fn detach(&mut self, pid: u32, context: &mut Context) {
@@ -249,13 +285,23 @@ impl AllocSource {
             snapshots.remove(pid);
         }
         self.take_out(pid, true);
-        self.calls.remove(pid, &mut context.decoder);
+        self.decoders.remove(pid, &mut context.decoder);
     }
 
     fn take_out(&mut self, pid: u32, between_requests: bool) {
-        if self.probed.detach(self.ptracer.handle(), pid) {
+        if self.traced.remove(&pid) {
+            self.remove_probes(pid);
             self.picker.ended += 1;
             self.close_account(between_requests);
+        }
+    }
+
+    fn remove_probes(&mut self, pid: u32) {
+        if let Some(watchpoints) = &mut self.watchpoints {
+            watchpoints.detach(self.ptracer.handle(), pid);
+        }
+        if let Some(probed) = &mut self.probed {
+            probed.detach(self.ptracer.handle(), pid);
         }
     }
 
@@ -271,7 +317,7 @@ impl AllocSource {
             && !Task::of(php.pid).has_ended()
             && !self.ptracer.handle().has_let_go()
         {
-            self.refuse(php.pid, error.context(cannot_trace(php)));
+            self.refuse(php.pid, error.context(cannot_trace(&self.options, php)));
         }
     }
 
@@ -287,12 +333,12 @@ impl AllocSource {
 }
 
 /// After a failure too, the budget must learn that the probes are out.
-impl Drop for AllocSource {
+impl Drop for TracingSource {
     fn drop(&mut self) {
         self.let_go();
     }
 }
 
-fn cannot_trace(php: &PhpProcess) -> String {
-    format!("can't trace the allocations of {}", php.binary.describe())
+fn cannot_trace(options: &TracingOptions, php: &PhpProcess) -> String {
+    format!("can't trace the {} of {}", options.subject(), php.binary.describe())
 }

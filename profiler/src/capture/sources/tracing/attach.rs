@@ -4,24 +4,26 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use foldhash::HashSet;
 use profiler_common::maps::Engine;
 
-use super::AllocSource;
+use super::TracingSource;
 use crate::capture::Budget;
 use crate::capture::source::Context;
 use crate::capture::sources::alloc::calls::TraceScope;
+use crate::capture::sources::function_calls::CountScope;
 use crate::linux::debug_registers::Condition;
-use crate::linux::ptrace::{self, Trigger};
+use crate::linux::ptrace::{self, Stopped, Trigger};
 use crate::linux::task::Task;
 use crate::linux::thread_pointers::thread_pointers;
 use crate::linux::{host, process};
+use crate::php::allocator::ProbePlan;
 use crate::php::{Hints, PhpProcess};
 use crate::target::survey::TargetProcess;
 
-impl AllocSource {
+impl TracingSource {
     /// Takes on the processes that have no probes yet, those that `--pid` names first.
     pub(super) fn add_members(&mut self, members: &[TargetProcess], context: &mut Context) {
         let parents: HashSet<_> = members.iter().filter_map(|member| process::parent_of(member.php.pid)).collect();
         let mut members = Vec::from_iter(members);
-        members.retain(|member| !self.probed.has(member.php.pid) && !self.refused.contains(&member.php.pid));
+        members.retain(|member| !self.traced.contains(&member.php.pid) && !self.refused.contains(&member.php.pid));
         members.retain(|member| !self.options.passes_over(member) && self.options.can_afford());
         members.sort_by_key(|member| !self.target.pids.contains(&member.php.pid));
         for member in members {
@@ -33,7 +35,7 @@ impl AllocSource {
             // Once it is held, it can't exec between the look and the attach.
             let is_ready = is_chosen && !is_master && !self.options.picks_requests();
             let added = if is_ready && self.seize(pid).is_ok() && self.has_started(&member.php, context) {
-                self.add_probes(&member.php, false)
+                self.add_probes(&member.php, None, context)
             } else {
                 self.set_trigger(&member.php)
             };
@@ -52,13 +54,14 @@ impl AllocSource {
         }
         // Without a thread that runs PHP, stacks are unknown until a probe has found one, a moment later.
         let pointers = thread_pointers(php.pid);
-        pointers.iter().any(|&pointer| shows_it(Some(pointer)))
-            || pointers.is_empty() && self.planner.has_started(php) == Some(true)
+        pointers.iter().any(|&(_, pointer)| shows_it(Some(pointer)))
+            || pointers.is_empty() && self.probed.is_some() && self.planner.has_started(php) == Some(true)
     }
 
     pub(super) fn set_trigger(&mut self, php: &PhpProcess) -> Result<()> {
         if !self.triggers.contains_key(&php.pid) {
-            let address = self.planner.request_start(php)?;
+            let address = php.function("php_request_startup");
+            let address = address.context("it has no symbols; trace a process that is running, with --pid")?;
             self.seize(php.pid)?;
             let trigger = self.ptracer.handle().stop_at(php.pid, Trigger::Register(Condition::Execute(address)));
             let trigger =
@@ -68,7 +71,8 @@ impl AllocSource {
         Ok(())
     }
 
-    pub(super) fn add_probes(&mut self, php: &PhpProcess, at_request_start: bool) -> Result<()> {
+    /// `start` is the stop at the start of a request, if the process is in one.
+    pub(super) fn add_probes(&mut self, php: &PhpProcess, start: Option<&Stopped>, context: &Context) -> Result<()> {
         let pid = php.pid;
         let one_request = self.options.picks_requests();
         if !self.has_room() {
@@ -85,13 +89,12 @@ impl AllocSource {
             return Ok(());
         }
         ensure!(
-            !host::return_probes_can_kill(pid),
+            self.probed.is_none() || !host::return_probes_can_kill(pid),
             "on Linux {}, a return probe can kill a process that is under seccomp; upgrade to 6.12.14 or 6.13.3",
             host::release()
         );
-        let plan = self.planner.plan(php)?;
+        let plan = self.options.allocator.map(|_| self.planner.plan(php)).transpose()?;
         self.seize(pid)?;
-        let scope = TraceScope { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
         if let Some(snapshots) = &mut self.snapshots {
             snapshots.add(self.ptracer.handle(), php)?;
         }
@@ -99,14 +102,41 @@ impl AllocSource {
             budget.account().begin(pid, Budget::now());
             self.triggers.retain(|&other, _| other == pid);
         }
-        self.probed.attach(self.ptracer.handle(), pid, plan).inspect_err(|_| self.close_account(false))?;
-        self.calls.add(pid, scope);
+        if let Err(error) = self.put_in(php, plan, start, context) {
+            self.remove_probes(pid);
+            self.close_account(false);
+            return Err(error);
+        }
+        self.traced.insert(pid);
         self.picker.begun += 1;
         if !one_request {
             // From here on, a probe says when its requests start.
             self.triggers.remove(&pid);
         }
         log::debug!("tracing process {pid}");
+        Ok(())
+    }
+
+    fn put_in(
+        &mut self,
+        php: &PhpProcess,
+        plan: Option<ProbePlan>,
+        start: Option<&Stopped>,
+        context: &Context,
+    ) -> Result<()> {
+        let one_request = self.options.picks_requests();
+        let at_request_start = start.is_some();
+        if let Some(watchpoints) = &mut self.watchpoints {
+            let engine = context.tracker.engines.ready(php.pid).context("its globals haven't been found")?;
+            watchpoints.attach(self.ptracer.handle(), php, engine, start.and_then(|start| start.thread_pointer))?;
+            let has_requests = !php.binary.may_keep_scripts();
+            self.decoders.functions.add(php.pid, CountScope { one_request, at_request_start, has_requests });
+        }
+        if let Some((probed, plan)) = self.probed.as_mut().zip(plan) {
+            let scope = TraceScope { smallest_block: plan.heap.smallest.into(), one_request, at_request_start };
+            probed.attach(self.ptracer.handle(), php.pid, plan)?;
+            self.decoders.allocations.add(php.pid, scope);
+        }
         Ok(())
     }
 

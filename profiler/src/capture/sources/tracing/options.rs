@@ -5,10 +5,17 @@ use regex::Regex;
 use crate::capture::Budget;
 use crate::target::survey::TargetProcess;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allocator {
+    Php,
+    Libc,
+}
+
 #[derive(Clone, Debug)]
-pub struct AllocOptions {
-    /// libc's allocator, not PHP's.
-    pub malloc: bool,
+pub struct TracingOptions {
+    pub allocator: Option<Allocator>,
+    /// Count the calls of PHP's functions.
+    pub counts_calls: bool,
     pub sample_bytes: u64,
     pub max_processes: usize,
     /// Trace only requests whose path matches one of these.
@@ -22,7 +29,20 @@ pub struct AllocOptions {
     pub budget: Option<Budget>,
 }
 
-impl AllocOptions {
+impl TracingOptions {
+    pub fn is_of_libc(&self) -> bool {
+        self.allocator == Some(Allocator::Libc)
+    }
+
+    /// What is traced, as in "the allocations of process 7".
+    pub fn subject(&self) -> &'static str {
+        match (self.allocator, self.counts_calls) {
+            (Some(_), true) => "allocations and function calls",
+            (Some(_), false) => "allocations",
+            (None, _) => "function calls",
+        }
+    }
+
     /// Probes are attached for a request at a time.
     pub fn picks_requests(&self) -> bool {
         !self.urls.is_empty() || self.requests.or(self.one_in).is_some() || self.budget.is_some()
