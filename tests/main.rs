@@ -1,6 +1,8 @@
 //! End-to-end tests: the real binary, real BPF and real PHP. They need root; `cargo xtask test` sees to that.
 
 mod alloc;
+mod budgets;
+mod calls;
 #[path = "reports/chromium.rs"]
 mod chromium;
 mod command;
@@ -8,6 +10,7 @@ mod doctor;
 mod dump;
 mod errors;
 mod faults;
+mod findings;
 mod heap_views;
 #[path = "reports/html_data.rs"]
 mod html_data;

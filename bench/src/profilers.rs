@@ -4,11 +4,13 @@ mod empty;
 mod phpbpf;
 mod phpspy;
 mod tracer;
+mod watchpoint;
 
 pub use empty::EmptyProgram;
 pub use phpbpf::{Phpbpf, Recording};
 pub use phpspy::Phpspy;
 pub use tracer::{Trace, Tracer};
+pub use watchpoint::BareWatchpoint;
 
 /// PHP that the benchmark started; nothing else on the host is profiled.
 pub struct Target {

@@ -1,6 +1,7 @@
 //! The scenarios, one a file, and what they share.
 
 mod alloc;
+mod calls;
 mod heap;
 mod idle;
 mod pause;
@@ -25,7 +26,7 @@ use nix::sys::stat::{Mode, umask};
 use crate::profilers::{Phpbpf, Phpspy};
 use crate::table::Table;
 use crate::usage::Memory;
-use crate::workloads::{Excimer, Php, Pool, Site};
+use crate::workloads::{Extension, Php, Pool, Site};
 
 /// phpbpf's default.
 const DEFAULT_RATE: u32 = 99;
@@ -46,6 +47,8 @@ pub enum Scenario {
     Report,
     /// Allocation tracing, beside an empty program
     Alloc,
+    /// Counting calls, beside a bare watchpoint and Xdebug's profiler
+    Calls,
     /// 2,000 workers, 1,000 starts a minute, a million names, 4,999 Hz and a stalled pipe
     Scale,
     /// Own CPU and memory of `serve`, as it records and pushes for 20 minutes
@@ -64,6 +67,7 @@ impl Scenario {
             Self::Pause => pause::run(bench),
             Self::Report => report::run(bench),
             Self::Alloc => alloc::run(bench),
+            Self::Calls => calls::run(bench),
             Self::Scale => scale::run(bench),
             Self::Serve => serve::run(bench),
             Self::Heap => heap::run(bench),
@@ -131,8 +135,8 @@ impl Bench {
     }
 
     /// WordPress under a new php-fpm.
-    fn wordpress(&self, workers: usize, excimer: Excimer) -> Result<Pool> {
-        self.site()?.pool(&self.php, workers, excimer)
+    fn wordpress(&self, workers: usize, extension: Extension) -> Result<Pool> {
+        self.site()?.pool(&self.php, workers, extension)
     }
 }
 

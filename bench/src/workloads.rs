@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use load::{Load, PAGES};
-pub use php::{Excimer, Php};
+pub use php::{Extension, Php};
 pub use redis::Redis;
 pub use script::Script;
 pub use wordpress::{Pool, Site};

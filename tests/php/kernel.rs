@@ -98,6 +98,11 @@ fn exceptions_and_collector_runs_are_counted() {
     super::events::assert_collections_are_counted(&php);
 }
 
+#[test]
+fn function_calls_are_counted() {
+    super::calls::assert_calls_are_counted(&needs(&[Feature::Dynamic]).opcache(false));
+}
+
 /// QEMU's watchpoints won't do, but that is found out only after the verifier has passed the programs.
 #[test]
 fn accesses_are_counted_or_refused() {

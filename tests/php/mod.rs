@@ -3,6 +3,7 @@
 mod access;
 mod alloc;
 mod binaries;
+mod calls;
 mod cgroups;
 mod common;
 mod dump;
@@ -18,6 +19,7 @@ mod native;
 mod opcache;
 mod refusal;
 mod requests;
+mod settings;
 mod snapshot;
 mod stacks;
 mod threads;

@@ -4,5 +4,5 @@ mod frameworks;
 mod live;
 mod single;
 pub mod site;
-mod wordpress;
+pub mod wordpress;
 pub mod workers;

@@ -8,13 +8,13 @@ use crate::record::assert_time;
 use crate::requests::{route, stop_after};
 use crate::support::{Capture, Scratch, Service, assert_has, command, run};
 
-struct WordPress {
-    site: Site,
+pub struct WordPress {
+    pub site: Site,
     _parts: (Service, Scratch),
 }
 
 impl WordPress {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let database = Service::mariadb();
         let files = Scratch::default();
         let root = files.copy("/usr/share/wordpress".as_ref(), "app");

@@ -104,6 +104,12 @@ impl Php {
         php.set("opcache.enable=1").set("opcache.enable_cli=1").set("opcache.file_update_protection=0")
     }
 
+    /// `mode` is the value of `xdebug.mode`.
+    pub fn xdebug(self, mode: &str) -> Self {
+        let extension = format!("zend_extension={}", self.path("ext/xdebug.so").display());
+        self.set(extension).set(format!("xdebug.mode={mode}"))
+    }
+
     /// `kind` is the value of `opcache.jit`.
     pub fn jit(self, kind: &str) -> Self {
         self.opcache(true).set(format!("opcache.jit={kind}")).set("opcache.jit_buffer_size=16M")

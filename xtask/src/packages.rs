@@ -53,6 +53,7 @@ pub const TEST: &[Need] = &[
     Package("wordpress"),
     Package("wordpress-theme-twentytwentythree"),
     Package("php-parser"),
+    Package("php-xdebug"),
     Package("composer"),
     Program("clang", "clang"),
     Program("gcc", "gcc"),
@@ -87,6 +88,7 @@ pub const BENCH: &[Need] = &[
     Package("redis-server"),
     Package("php-redis"),
     Package("php-excimer"),
+    Package("php-xdebug"),
     Package("php-parser"),
     Package("composer"),
     Program("clang", "clang"),
@@ -143,9 +145,11 @@ pub fn install(sh: &Shell, lists: &[&[Need]]) -> Result<()> {
         )
     };
     apt_install().with_context(|| format!("can't install packages; as root, run: apt-get install {names}"))?;
-    if missing.contains(&"php-excimer") {
-        eprintln!("Disabling Excimer, which its package turned on for every PHP on this machine");
-        step(as_root(sh, "/usr/sbin/phpdismod")?.arg("excimer"))?;
+    for extension in ["excimer", "xdebug"] {
+        if missing.contains(&&*format!("php-{extension}")) {
+            eprintln!("Disabling {extension}, which its package turned on for every PHP on this machine");
+            step(as_root(sh, "/usr/sbin/phpdismod")?.arg(extension))?;
+        }
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Drives `phpbpf record -e alloc`.
+//! Drives `phpbpf record -e alloc` and `-e calls`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,6 +20,7 @@ pub struct Tracer {
 pub struct Trace {
     directory: TempDir,
     pub allocations: u64,
+    pub function_calls: u64,
     pub requests: u64,
     /// No call was lost, and the ledger never left the heap's own counter.
     pub exact: bool,
@@ -29,10 +30,10 @@ const FILE: &str = "trace.pbpf";
 
 impl Tracer {
     /// Returns once phpbpf says that it is attached.
-    pub fn attach(phpbpf: &Phpbpf, pid: u32, flags: &[&str]) -> Result<Self> {
+    pub fn attach(phpbpf: &Phpbpf, event: &str, pid: u32, flags: &[&str]) -> Result<Self> {
         let directory = TempDir::with_prefix("phpbpf-bench-")?;
         let mut command = phpbpf.command();
-        command.args(["record", "-e", "alloc", "--duration", "1h", "-p", &pid.to_string()]).args(flags);
+        command.args(["record", "-e", event, "--duration", "1h", "-p", &pid.to_string()]).args(flags);
         command.arg("-o").arg(directory.path().join(FILE)).stdin(Stdio::null()).stdout(Stdio::null());
         let mut process = Process::spawn(&mut command)?;
         process.wait_for("phpbpf's `Profiling` line", |process| {
@@ -58,13 +59,14 @@ impl Tracer {
         ensure!(status.success(), "phpbpf failed ({status}):\n{stderr}");
         let closing = stderr.lines().rfind(|line| line.starts_with("Wrote"));
         let closing = closing.with_context(|| format!("phpbpf didn't say what it wrote:\n{stderr}"))?;
-        let exact = !closing.contains("inexact");
+        let exact = !closing.contains("inexact") && !closing.contains("too low");
         if !exact {
             eprintln!("warning: {closing}");
         }
         let allocations = count(closing, " allocation");
+        let function_calls = count(closing, " function call");
         let requests = count(closing, " request");
-        Ok(Trace { directory: self.directory, allocations, requests, exact })
+        Ok(Trace { directory: self.directory, allocations, function_calls, requests, exact })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::profilers::{Phpbpf, Trace, Tracer};
 use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::Cpu;
-use crate::workloads::{Excimer, PAGES, Script, Workload};
+use crate::workloads::{Extension, PAGES, Script, Workload};
 use crate::{timed, wait};
 
 const ONE_IN: u32 = 1000;
@@ -38,8 +38,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
         ),
     );
     let composer = Script::composer(&bench.php)?;
-    let parser = Script::parser(&bench.php, Excimer::Absent)?;
-    let wordpress = bench.wordpress(1, Excimer::Absent)?;
+    let parser = Script::parser(&bench.php, Extension::None)?;
+    let wordpress = bench.wordpress(1, Extension::None)?;
     let workloads: [(&str, &dyn Workload, f64); 3] =
         [("Composer", &composer, 2.0), ("PHP-Parser", &parser, 2.0), ("WordPress", &wordpress, 3.0)];
     let mut last = None;
@@ -60,7 +60,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
 fn traced_batches(phpbpf: &Phpbpf, workload: &dyn Workload, batches: u32) -> Result<(Duration, Cpu, Trace)> {
     wait::check()?;
     let pid = workload.target().runners()[0];
-    let tracer = Tracer::attach(phpbpf, pid, &[])?;
+    let tracer = Tracer::attach(phpbpf, "alloc", pid, &[])?;
     let before = tracer.cpu()?;
     let wall = (0..batches).map(|_| workload.batch(None)).sum::<Result<_>>()?;
     let cpu = tracer.cpu()? - before;
@@ -110,7 +110,7 @@ fn add_costs(table: &mut Table, name: &str, Measured { rounds, cpu, traces }: &M
 fn add_one_in(table: &mut Table, bench: &Bench, pool: &dyn Workload, measured: &Measured) -> Result<()> {
     eprintln!("  --one-in {ONE_IN}");
     let batches = |n: u32| (0..n).map(|_| Ok(pool.batch(None)?.as_secs_f64())).sum::<Result<f64>>();
-    let attach = |n: u32| Tracer::attach(&bench.phpbpf, pool.target().pid, &["--one-in", &n.to_string()]);
+    let attach = |n: u32| Tracer::attach(&bench.phpbpf, "alloc", pool.target().pid, &["--one-in", &n.to_string()]);
     let counted = || {
         let tracer = attach(ONE_IN)?;
         // This holds the request that is traced.
@@ -151,7 +151,7 @@ fn add_memory(table: &mut Table, bench: &Bench) -> Result<()> {
     let blocks = bench.full_or_quick(10_000_000, 1_000_000);
     eprintln!("  {blocks} blocks");
     let script = Script::blocks(&bench.php, blocks)?;
-    let tracer = Tracer::attach(&bench.phpbpf, script.target().pid, &[])?;
+    let tracer = Tracer::attach(&bench.phpbpf, "alloc", script.target().pid, &[])?;
     script.batch(None)?;
     // The last of the ring is emptied at phpbpf's next tick.
     wait::pause(Duration::from_secs(1))?;

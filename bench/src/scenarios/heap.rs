@@ -12,7 +12,7 @@ use crate::process;
 use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::timed::{self, Timed};
-use crate::workloads::{Excimer, Script, Workload};
+use crate::workloads::{Extension, Script, Workload};
 
 const OBJECTS: u64 = 10_000_000;
 const SECONDS: f64 = 20.0;
@@ -89,7 +89,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
     }
 
     let applications = [
-        ("php-parser", Script::parser(&bench.php, Excimer::Absent)?),
+        ("php-parser", Script::parser(&bench.php, Extension::None)?),
         ("composer", Script::composer(&bench.php)?),
         ("WordPress", Script::page(&bench.php, bench.site()?)?),
     ];

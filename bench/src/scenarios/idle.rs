@@ -10,7 +10,7 @@ use crate::stats::Estimate;
 use crate::table::Table;
 use crate::usage::{Cpu, Memory};
 use crate::wait::pause;
-use crate::workloads::{Excimer, Load, Workload};
+use crate::workloads::{Extension, Load, Workload};
 
 const WORKERS: usize = 200;
 const TRICKLE: Load = Load { clients: 1, pause: Duration::from_millis(500) };
@@ -37,7 +37,7 @@ impl Watching {
 pub fn run(bench: &Bench) -> Result<Table> {
     let (window, starts) = bench.full_or_quick((15, 5), (3, 2));
     let window = Duration::from_secs(window);
-    let pool = bench.wordpress(WORKERS, Excimer::Absent)?;
+    let pool = bench.wordpress(WORKERS, Extension::None)?;
     let target = pool.target();
     let mut table = Table::new(
         "A large, mostly idle pool",

@@ -16,7 +16,7 @@ use crate::profilers::EmptyProgram;
 use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage;
-use crate::workloads::{Excimer, PAGES, Workload};
+use crate::workloads::{Extension, PAGES, Workload};
 
 const MOST_OF_BARE: f64 = 2.0;
 const MOST_PERCENT: f64 = 0.5;
@@ -38,7 +38,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
 
 fn add_pause(table: &mut Table, bench: &Bench, pairs: u32) -> Result<()> {
     let code = include_str!("../../assets/hoard.php").trim_start_matches("<?php");
-    let mut script = Process::spawn(bench.php.cli(Excimer::Absent).args(["-r", code]))?;
+    let mut script = Process::spawn(bench.php.cli(Extension::None).args(["-r", code]))?;
     script.wait_for("the script to fill its heap", |script| Ok(script.stderr()?.contains("ready")))?;
     let pid = script.pid();
     let files = TempDir::with_prefix("phpbpf-bench-")?;
@@ -88,7 +88,7 @@ fn bare_copy(pid: u32) -> Result<f64> {
 /// includes dealing with every stop of a worker, and the paired figure can only overrule it.
 fn add_waiting(table: &mut Table, bench: &Bench, pairs: u32) -> Result<()> {
     const BATCHES: u32 = 4;
-    let pool = bench.wordpress(1, Excimer::Absent)?;
+    let pool = bench.wordpress(1, Extension::None)?;
     let batches = || (0..BATCHES).map(|_| pool.batch(None)).sum::<Result<Duration>>().map(|time| time.as_secs_f64());
     let watch = || {
         let mut heap = bench.phpbpf.command();

@@ -13,7 +13,7 @@ use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::timed::{self, Timed};
 use crate::wait::pause;
-use crate::workloads::{Excimer, Load, Workload};
+use crate::workloads::{Extension, Load, Workload};
 
 /// High, to gather many real samples; and a whole number of microseconds, to count them exactly.
 const RATE: u32 = 5000;
@@ -95,7 +95,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
 
 /// Records parts of about `samples` each: at least one, then as many as the budget has time for.
 fn record_parts(bench: &Bench, samples: u32, budget: Duration) -> Result<Vec<Recording>> {
-    let pool = bench.wordpress(WORKERS, Excimer::Absent)?;
+    let pool = bench.wordpress(WORKERS, Extension::None)?;
     pool.under(Load::flat_out(WORKERS), || {
         // Each recording's yield sets the length of the next; the first is only a trial.
         let mut length = Duration::from_secs(1);

@@ -12,7 +12,7 @@ use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::{Cpu, Memory};
 use crate::wait::pause;
-use crate::workloads::{Excimer, Load, Workload};
+use crate::workloads::{Extension, Load, Workload};
 
 /// As many clients as workers, since phpspy would be charged for polling an idle worker.
 const WORKERS: usize = 2;
@@ -54,7 +54,7 @@ struct Rounds {
 pub fn run(bench: &Bench) -> Result<Table> {
     let (count, seconds) = bench.full_or_quick((5, 2..8), (2, 1..3));
     let long_seconds = bench.full_or_quick(30..40, 4..6);
-    let pool = bench.wordpress(WORKERS, Excimer::Absent)?;
+    let pool = bench.wordpress(WORKERS, Extension::None)?;
     let target = pool.target();
 
     let mut rounds = Rounds::default();

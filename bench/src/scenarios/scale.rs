@@ -11,7 +11,7 @@ use crate::profilers::Target;
 use crate::table::Table;
 use crate::usage::{Cpu, Memory, count_descriptors};
 use crate::wait::pause;
-use crate::workloads::{Excimer, Load, Script, Workload};
+use crate::workloads::{Extension, Load, Script, Workload};
 
 const FAST: u32 = 4999;
 
@@ -31,7 +31,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
         anyhow::Ok(())
     };
 
-    let pool = bench.wordpress(workers, Excimer::Absent)?;
+    let pool = bench.wordpress(workers, Extension::None)?;
     pool.under(Load::flat_out(2), || {
         row(format!("{workers} workers, `-e wall`"), pool.target(), DEFAULT_RATE, &["-e", "wall"], &second)
     })?;
@@ -42,7 +42,7 @@ pub fn run(bench: &Bench) -> Result<Table> {
     row(format!("{} names at {FAST} Hz", steps * 100_000), names.target(), FAST, &[], &|| names.batch(None).map(drop))?;
     drop(names);
 
-    let pool = bench.wordpress(4, Excimer::Absent)?;
+    let pool = bench.wordpress(4, Extension::None)?;
     let stalled = pool.under(Load::flat_out(2), || {
         row(format!("WordPress at {FAST} Hz"), pool.target(), FAST, &[], &|| pause(Duration::from_secs(3)))?;
         let mut trace = bench.phpbpf.command();

@@ -16,7 +16,7 @@ use crate::process::Process;
 use crate::table::Table;
 use crate::usage::{Cpu, Memory};
 use crate::wait::pause;
-use crate::workloads::{Excimer, Load, Workload};
+use crate::workloads::{Extension, Load, Workload};
 
 const WORKERS: usize = 2;
 /// How often `/metrics` is scraped, and memory is read.
@@ -30,7 +30,7 @@ const LONG_ENOUGH: Duration = Duration::from_secs(20 * 60);
 
 pub fn run(bench: &Bench) -> Result<Table> {
     let length = bench.serve_for.unwrap_or(bench.full_or_quick(LONG_ENOUGH, Duration::from_secs(20)));
-    let pool = bench.wordpress(WORKERS, Excimer::Absent)?;
+    let pool = bench.wordpress(WORKERS, Extension::None)?;
     let (receiver, pushes) = receive()?;
     let directory = TempDir::with_prefix("phpbpf-bench-")?;
     let mut command = bench.phpbpf.command();

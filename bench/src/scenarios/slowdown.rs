@@ -15,7 +15,7 @@ use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::{self, Cpu};
 use crate::wait;
-use crate::workloads::{Excimer, Script, Workload};
+use crate::workloads::{Extension, Script, Workload};
 
 /// Each rate, and the slowdown allowed at it in percent.
 const RATES: [(u32, f64); 2] = [(99, 0.5), (999, 3.0)];
@@ -59,8 +59,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
         ),
     );
 
-    let wordpress = bench.wordpress(1, Excimer::Loaded)?;
-    let parser = Script::parser(&bench.php, Excimer::Loaded)?;
+    let wordpress = bench.wordpress(1, Extension::Excimer)?;
+    let parser = Script::parser(&bench.php, Extension::Excimer)?;
     let workloads: [(&str, &dyn Workload); 2] = [("WordPress", &wordpress), ("PHP-Parser", &parser)];
     for (name, workload) in workloads {
         for (rate, limit) in RATES {

@@ -14,7 +14,7 @@ use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::{self, Cpu};
 use crate::wait::{self, pause};
-use crate::workloads::{Excimer, Redis, Script, Workload};
+use crate::workloads::{Extension, Redis, Script, Workload};
 
 const FLAGS: [&str; 2] = ["-e", "wall"];
 const IDLE_WORKERS: usize = 200;
@@ -42,14 +42,14 @@ pub fn run(bench: &Bench) -> Result<Table> {
     let mut add = |name, workload: &dyn Workload, limit| {
         slowdown(bench, workload, pairs, interrupt).map(|measured| measured.add_rows(&mut table, name, limit))
     };
-    add("WordPress", &bench.wordpress(1, Excimer::Absent)?, WORDPRESS)?;
+    add("WordPress", &bench.wordpress(1, Extension::None)?, WORDPRESS)?;
     add("20,000 blocks a second", &Script::blocker(&bench.php)?, BLOCKER)?;
     let redis = Redis::start()?;
     add("Redis on another CPU", &Script::redis(&bench.php, &redis, false)?, REDIS)?;
     add("Redis on PHP's CPU", &Script::redis(&bench.php, &redis, true)?, REDIS)?;
     drop(redis);
 
-    let pool = bench.wordpress(IDLE_WORKERS, Excimer::Absent)?;
+    let pool = bench.wordpress(IDLE_WORKERS, Extension::None)?;
     let recorder = bench.phpbpf.record_with(pool.target(), DEFAULT_RATE, &FLAGS)?;
     pause(Duration::from_secs(1))?;
     let before = recorder.cpu()?;

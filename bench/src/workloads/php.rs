@@ -22,11 +22,14 @@ pub struct Php {
     config: TempDir,
 }
 
-/// Whether the extension is loaded. Even then it does nothing until a batch asks for it.
+/// The profiler that is loaded into PHP.
 #[derive(Clone, Copy)]
-pub enum Excimer {
-    Absent,
-    Loaded,
+pub enum Extension {
+    None,
+    /// It does nothing until a batch asks for it.
+    Excimer,
+    /// Its profiler is on throughout.
+    Xdebug,
 }
 
 impl Php {
@@ -49,33 +52,58 @@ impl Php {
         }
         fs::write(config.path().join("php.ini"), include_str!("../../assets/php.ini"))?;
         fs::write(config.path().join("excimer.php"), include_str!("../../assets/excimer.php"))?;
+        fs::create_dir(config.path().join("xdebug"))?;
+        std::os::unix::fs::chown(config.path().join("xdebug"), Some(NOBODY), None)?;
         Ok(Self { version, cli, fpm, config })
     }
 
-    pub fn cli(&self, excimer: Excimer) -> Command {
-        self.command(&self.cli, excimer)
+    pub fn cli(&self, extension: Extension) -> Command {
+        self.command(&self.cli, extension)
     }
 
-    pub fn fpm(&self, excimer: Excimer) -> Command {
-        self.command(&self.fpm, excimer)
+    pub fn fpm(&self, extension: Extension) -> Command {
+        self.command(&self.fpm, extension)
     }
 
     /// Fails early, since PHP only warns of an extension that it can't load.
     pub fn require(&self, extension: &str, package: &str) -> Result<()> {
-        process::output(self.cli(Excimer::Loaded).args(["--ri", extension])).with_context(|| {
+        process::output(self.cli(Extension::Excimer).args(["--ri", extension])).with_context(|| {
             format!("PHP lacks {extension}; run `cargo xtask bench`, or `apt-get install {package}`")
         })?;
         Ok(())
     }
 
-    fn command(&self, binary: &Path, excimer: Excimer) -> Command {
+    /// Whether Xdebug has written a profile.
+    pub fn has_xdebug_profile(&self) -> Result<bool> {
+        Ok(self.config.path().join("xdebug").read_dir()?.next().is_some())
+    }
+
+    /// `offsetof(zend_executor_globals, current_execute_data)`, from PHP's headers.
+    pub fn current_frame_offset(&self) -> Result<u64> {
+        let source = self.config.path().join("offset.c");
+        let program = self.config.path().join("offset");
+        fs::write(&source, include_str!("../../assets/offset.c"))?;
+        let includes = process::output(Command::new(installed("/usr/bin/php-config", "php-dev")?).arg("--includes"))?;
+        process::output(Command::new("clang").args(includes.split_whitespace()).arg(&source).arg("-o").arg(&program))?;
+        Ok(process::output(&mut Command::new(program))?.trim().parse()?)
+    }
+
+    fn command(&self, binary: &Path, extension: Extension) -> Command {
         let config = self.config.path();
         let mut command = unprivileged(binary);
         command.env("PHP_INI_SCAN_DIR", config.join("conf.d"));
         command.arg("-c").arg(config.join("php.ini"));
-        if let Excimer::Loaded = excimer {
-            let prepend = format!("auto_prepend_file={}/excimer.php", config.display());
-            command.args(["-d", "extension=excimer.so", "-d", &prepend]);
+        match extension {
+            Extension::None => {}
+            Extension::Excimer => {
+                let prepend = format!("auto_prepend_file={}/excimer.php", config.display());
+                command.args(["-d", "extension=excimer.so", "-d", &prepend]);
+            }
+            Extension::Xdebug => {
+                let output = format!("xdebug.output_dir={}/xdebug", config.display());
+                command.args(["-d", "zend_extension=xdebug.so", "-d", "xdebug.mode=profile", "-d", &output]);
+                command.args(["-d", "xdebug.use_compression=0"]);
+            }
         }
         command
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::php::readable_directory;
-use super::{Excimer, Php, Redis, Site, Workload};
+use super::{Extension, Php, Redis, Site, Workload};
 use crate::process::{Process, installed};
 use crate::profilers::Target;
 
@@ -24,67 +24,67 @@ pub struct Script {
 
 impl Script {
     /// PHP-Parser: all computation and many small calls.
-    pub fn parser(php: &Php, excimer: Excimer) -> Result<Self> {
+    pub fn parser(php: &Php, extension: Extension) -> Result<Self> {
         let library = installed("/usr/share/php/PhpParser", "php-parser")?;
         let source = include_str!("../../assets/parser.php").replace("@LIBRARY@", &library.to_string_lossy());
-        Self::start(php, excimer, &source)?.warmed()
+        Self::start(php, extension, &source)?.warmed()
     }
 
     pub fn composer(php: &Php) -> Result<Self> {
         let library = installed("/usr/share/php/Composer", "composer")?;
         let source = include_str!("../../assets/composer.php").replace("@LIBRARY@", &library.to_string_lossy());
-        Self::start(php, Excimer::Absent, &source)?.warmed()
+        Self::start(php, Extension::None, &source)?.warmed()
     }
 
     /// Its next batch makes this many small blocks, and keeps them.
     pub fn blocks(php: &Php, blocks: u64) -> Result<Self> {
         let source = include_str!("../../assets/blocks.php").replace("@BLOCKS@", &blocks.to_string());
-        Self::start(php, Excimer::Absent, &source)?.warmed()
+        Self::start(php, Extension::None, &source)?.warmed()
     }
 
     /// Each batch runs 100,000 functions that are new.
     pub fn names(php: &Php) -> Result<Self> {
-        Self::start(php, Excimer::Absent, include_str!("../../assets/names.php"))
+        Self::start(php, Extension::None, include_str!("../../assets/names.php"))
     }
 
     /// Each batch starts PHP 100 times, in six seconds.
     pub fn starts(php: &Php) -> Result<Self> {
-        Self::start(php, Excimer::Absent, include_str!("../../assets/starts.php"))
+        Self::start(php, Extension::None, include_str!("../../assets/starts.php"))
     }
 
     /// It has made this many objects, and keeps them.
     pub fn orders(php: &Php, objects: u64) -> Result<Self> {
         let source = include_str!("../../assets/orders.php").replace("@OBJECTS@", &objects.to_string());
-        Self::start(php, Excimer::Absent, &source)?.warmed()
+        Self::start(php, Extension::None, &source)?.warmed()
     }
 
     /// WordPress in the CLI, with its home page rendered. It has no further batch.
     pub fn page(php: &Php, site: &Site) -> Result<Self> {
-        Self::start(php, Excimer::Absent, &site.fill(include_str!("../../assets/page.php")))?.warmed()
+        Self::start(php, Extension::None, &site.fill(include_str!("../../assets/page.php")))?.warmed()
     }
 
     /// It does little but wait, very briefly.
     pub fn blocker(php: &Php) -> Result<Self> {
-        Self::start(php, Excimer::Absent, include_str!("../../assets/blocker.php"))?.warmed()
+        Self::start(php, Extension::None, include_str!("../../assets/blocker.php"))?.warmed()
     }
 
     /// It calls Redis 20,000 times a second, or as near to that as it can.
     pub fn redis(php: &Php, redis: &Redis, shares_cpu: bool) -> Result<Self> {
         php.require("redis", "php-redis")?;
         let source = include_str!("../../assets/redis.php").replace("@PORT@", &redis.port.to_string());
-        let script = Self::start(php, Excimer::Absent, &source)?;
+        let script = Self::start(php, Extension::None, &source)?;
         if shares_cpu {
             redis.share_cpu_with(script.process.pid())?;
         }
         script.warmed()
     }
 
-    fn start(php: &Php, excimer: Excimer, source: &str) -> Result<Self> {
+    fn start(php: &Php, extension: Extension, source: &str) -> Result<Self> {
         let directory = readable_directory()?;
         let script = directory.path().join("workload.php");
         fs::write(&script, source)?;
 
-        let mut command = php.cli(excimer);
+        let mut command = php.cli(extension);
         command.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = Process::spawn(&mut command)?;
         Ok(Self {

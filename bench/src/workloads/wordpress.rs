@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::load::{PAGES, get};
 use super::php::{NOBODY, readable_directory, unprivileged};
-use super::{Excimer, Load, Php, Workload};
+use super::{Extension, Load, Php, Workload};
 use crate::process::{self, Process, installed};
 use crate::profilers::Target;
 
@@ -38,7 +38,7 @@ impl Site {
         let files = Files::create()?;
         let database = start_database(&files)?;
         let installer = files.render("install.php", include_str!("../../assets/install.php"))?;
-        process::output(php.cli(Excimer::Absent).arg(installer))?;
+        process::output(php.cli(Extension::None).arg(installer))?;
         Ok(Self { _nginx: start_nginx(&files)?, _database: database, files })
     }
 
@@ -48,10 +48,10 @@ impl Site {
     }
 
     /// Starts php-fpm with a fixed number of workers, and warms opcache.
-    pub fn pool(&self, php: &Php, workers: usize, excimer: Excimer) -> Result<Pool> {
+    pub fn pool(&self, php: &Php, workers: usize, extension: Extension) -> Result<Pool> {
         let template = include_str!("../../assets/fpm.conf");
         let config = self.files.render("fpm.conf", &template.replace("@WORKERS@", &workers.to_string()))?;
-        let mut master = Process::spawn(php.fpm(excimer).arg("--force-stderr").arg("-y").arg(config))?;
+        let mut master = Process::spawn(php.fpm(extension).arg("--force-stderr").arg("-y").arg(config))?;
         master.wait_for("php-fpm's workers", |master| Ok(children(master.pid())?.len() == workers))?;
         let target = Target { pid: master.pid(), workers: children(master.pid())? };
         let pool = Pool { _master: master, target, address: self.files.address };

@@ -265,6 +265,8 @@ impl<'a> Impact<'a> {
 
     pub fn finding(&self, id: &'static str, title: String, place: Place, evidence: String, fix: &str) -> Finding {
         let routes = self.shares.iter().map(|share| share.workload.work.clone()).collect();
-        Finding { id, title, cost: Some(self.cost()), routes, place, evidence, fix: fix.to_owned() }
+        // No sample may have fallen in what a setting costs.
+        let cost = Some(self.cost()).filter(|cost| cost.total > 0);
+        Finding { id, title, cost, routes, place, evidence, fix: fix.to_owned() }
     }
 }

@@ -111,7 +111,6 @@ pub fn text(finding: &Finding) -> FindingText {
 /// "about 12.0 ms a request, 31% of the time"
 fn cost_text(cost: Cost) -> String {
     let qualifier = match cost.accuracy {
-        Accuracy::Sampled if cost.total == 0 => return "too small for any sample to fall in it".to_owned(),
         Accuracy::Measured => "",
         Accuracy::Sampled => "about ",
         Accuracy::AtMost => "at most ",

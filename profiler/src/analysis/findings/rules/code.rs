@@ -10,7 +10,7 @@ use crate::analysis::findings::{Accuracy, Finding};
 use crate::analysis::owners::{Owner, OwnerKind, Owners};
 use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::words::percent;
-use crate::model::{FrameId, Metric, Site, StackId, Weight};
+use crate::model::{FrameId, FrameKind, Metric, Site, StackId, Weight};
 
 /// What is worth a finding: a share of a route's time, and a time a request.
 const ADD_ON: (f64, Duration) = (0.1, Duration::from_millis(5));
@@ -111,7 +111,13 @@ fn culprit(review: &Review<'_>, owners: &mut Owners, stack: StackId) -> Option<C
     let owner = owners.of(review.names, stack);
     match owners.table[owner].kind {
         OwnerKind::Framework | OwnerKind::Php => None,
-        OwnerKind::Application => Some(Culprit::Function(owners.own_site(review.names, stack)?.frame)),
+        OwnerKind::Application => {
+            let site = owners.own_site(review.names, stack)?;
+            let mut callees = review.names.stacks.leaf_first(stack).take_while(|&inner| inner != site);
+            // A line that includes the framework's files only starts it.
+            let starts_framework = callees.any(|inner| review.names.frames[inner.frame].kind == FrameKind::Script);
+            (!starts_framework).then_some(Culprit::Function(site.frame))
+        }
         _ => Some(Culprit::Owner(owners.table[owner].clone())),
     }
 }

@@ -1,0 +1,80 @@
+//! Findings in WordPress and in Laravel.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{finding, ids};
+use crate::io::expected::number;
+use crate::requests::stop_after;
+use crate::routes::site::{php, text};
+use crate::routes::wordpress::WordPress;
+use crate::support::{Capture, Fpm, Php, Profile, Service, assert_has, run};
+
+const REQUESTS: usize = 20;
+
+fn profile(fpm: &Fpm, request: impl Fn()) -> Profile {
+    (0..4).for_each(|_| request());
+    let capture = Capture::start(&format!("-e wall -F 499 -p {}", fpm.pid()));
+    (0..REQUESTS).for_each(|_| request());
+    stop_after(capture, REQUESTS)
+}
+
+#[test]
+fn stock_wordpress_is_healthy_with_opcache_and_is_told_when_it_has_none() {
+    let database = Service::mariadb();
+    let socket = database.socket();
+    run(&mut php().command(&format!("heap/wordpress.php {} install", socket.display()))).ok();
+    let home = |php: Php| {
+        let fpm = Fpm::start(&php, "");
+        profile(&fpm, || {
+            drop(fpm.request(0, &php.script("heap/wordpress.php"), &format!("/?socket={}", socket.display())))
+        })
+    };
+    let healthy = home(php().opcache(true));
+    let report = healthy.json("--view findings");
+    assert_eq!((&report["healthy"], &report["findings"]), (&json!(true), &json!([])));
+    assert_has(&healthy.run.stderr, "No findings: what was recorded of 20 requests looks healthy.");
+
+    let compiling = home(php());
+    let report = compiling.json("--view findings");
+    assert_eq!(ids(&report), ["opcache-off"]);
+    assert!(number(&report["findings"][0]["percent"]) > 40.0, "{report:#}");
+    assert_has(&text(&compiling, "--view findings"), "Where zend_extension=opcache");
+}
+
+#[test]
+fn each_costly_plugin_is_found_once_and_the_costliest_comes_first() {
+    let wordpress = WordPress::start();
+    let report = profile(&wordpress.site.fpm, || wordpress.site.send("GET /")).json("--view findings");
+    let found = report["findings"].as_array().unwrap();
+    let of_plugin = |name: &str| -> Vec<&Value> {
+        let is_in_plugin = |finding: &&Value| finding["place"].as_str().unwrap().contains(&format!("/plugins/{name}"));
+        found.iter().filter(is_in_plugin).map(|finding| &finding["id"]).collect()
+    };
+    assert_eq!([of_plugin("heavy"), of_plugin("sleepy")], [["costly-plugin"]; 2], "{report:#}");
+    assert_eq!(of_plugin("chatty"), ["n-plus-one"], "{report:#}");
+    assert!(found.is_sorted_by(|a, b| a["cost"].as_u64() >= b["cost"].as_u64()), "{report:#}");
+}
+
+#[test]
+fn eloquents_lazy_loading_is_an_n_plus_one_and_eager_loading_is_not() {
+    let database = Service::mariadb();
+    let php = php().extension("pdo_mysql").opcache(true);
+    let fpm = Fpm::start(&php, "");
+    let get = |path: &str| {
+        fpm.request(0, &php.script("io/shop/index.php"), &format!("{path}&db={}", database.socket().display()));
+    };
+    get("/install?");
+    assert!(!ids(&profile(&fpm, || get("/orders?eager")).json("--view findings")).contains(&"n-plus-one"));
+
+    let lazy = profile(&fpm, || get("/orders?"));
+    let report = lazy.json("--view findings");
+    let source = php.script("io/shop/Shop.php");
+    let line =
+        fs::read_to_string(&source).unwrap().lines().position(|line| line.ends_with("// each customer")).unwrap() + 1;
+    assert_eq!(finding(&report, "n-plus-one")["place"], format!("{}:{line}", source.display()));
+    let calls = &lazy.json("--view io")["io"][0];
+    assert_eq!(finding(&report, "n-plus-one")["total"], calls["time"]);
+    assert!(!ids(&report).contains(&"costly-function"), "{report:#}");
+}
