@@ -7,7 +7,7 @@ use profiler_common::marks::{MAX_MARKS, Prefix, Role, marked, unmarked};
 use profiler_common::values::STRING_HASH;
 use profiler_common::walk::Function;
 use profiler_common::wire::{MAX_STRING, Name, NameKind, Tag};
-use profiler_common::words::{at_most, wrap};
+use profiler_common::words::{at_most, up_to, wrap};
 
 use crate::maps::{MARKS, Scratch, define, is_defined, prefix};
 use crate::{closures, user};
@@ -170,7 +170,8 @@ extern "C" fn append_string(slot: u32, string: u64) -> u32 {
     if length % 8 != 0 {
         words[wrap::<STRING_WORDS>(used - 1)] &= u64::MAX >> (64 - length % 8 * 8);
     }
-    record.name.id = words.iter().take(used).fold(record.name.id, |id, &word| mix(id, word));
+    let indexes = up_to::<{ STRING_WORDS as u32 }>(used as u32);
+    record.name.id = indexes.fold(record.name.id, |id, index| mix(id, words[index as usize]));
     record.used = start + used;
     1
 }
