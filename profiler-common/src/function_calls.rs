@@ -5,6 +5,7 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
+use crate::walk::Start;
 use crate::wire::{RawSite, Tag};
 
 /// The called function, a frameless built-in that has called it, and their caller.
@@ -17,16 +18,21 @@ pub struct CountedThread {
     /// The address of `EG(current_execute_data)`.
     pub watched: u64,
     /// What that was at the last hit, and that frame's caller.
-    frame: u64,
+    pub frame: u64,
     caller: u64,
     /// How often the program has run. The watchpoint keeps a count too, so a run that the kernel skips shows.
     pub hits: u64,
+    /// How many of those were calls.
+    pub calls: u64,
     /// For how many frames, from the current one outwards, user space knows the stack.
     pub known: u32,
     /// As in the [`Layout`](crate::layout::Layout).
     pub frame_caller: u32,
     pub call_generator: u32,
-    padding: u32,
+    /// What was last read of PHP's globals. It holds while `known` isn't 0, since the request is then the same.
+    pub layout: u32,
+    pub request_time: u64,
+    pub start: Start,
 }
 
 /// A function has been called.

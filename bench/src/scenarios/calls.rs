@@ -32,39 +32,44 @@ pub fn run(bench: &Bench) -> Result<Table> {
     );
     let offset = bench.php.current_frame_offset()?;
     eprintln!("  PHP-Parser");
-    let parsers = [Script::parser(&bench.php, Extension::None)?, Script::parser(&bench.php, Extension::Xdebug)?];
-    add_costs(&mut table, "PHP-Parser", &measure(bench, [&parsers[0], &parsers[1]], offset, rounds)?);
+    let parser = (0..rounds).map(|round| measure(bench, |with| Script::parser(&bench.php, with), offset, round));
+    add_costs(&mut table, "PHP-Parser", &parser.collect::<Result<Vec<_>>>()?);
     eprintln!("  WordPress");
-    let pools = [bench.wordpress(1, Extension::None)?, bench.wordpress(1, Extension::Xdebug)?];
-    add_costs(&mut table, "WordPress", &measure(bench, [&pools[0], &pools[1]], offset, rounds)?);
+    let wordpress = (0..rounds).map(|round| measure(bench, |with| bench.wordpress(1, with), offset, round));
+    add_costs(&mut table, "WordPress", &wordpress.collect::<Result<Vec<_>>>()?);
     Ok(table)
 }
 
 /// `offset` is that of the watched word in `executor_globals`. Attaching and detaching lie outside the time.
-fn measure(bench: &Bench, [workload, with_xdebug]: [&dyn Workload; 2], offset: u64, rounds: u32) -> Result<Vec<Round>> {
+fn measure<W: Workload>(
+    bench: &Bench,
+    start: impl Fn(Extension) -> Result<W>,
+    offset: u64,
+    round: u32,
+) -> Result<Round> {
+    wait::check()?;
+    let seconds = |workload: &W| anyhow::Ok(workload.batch(None)?.as_secs_f64());
+    let xdebug = seconds(&start(Extension::Xdebug)?)?;
+    ensure!(bench.php.has_xdebug_profile()?, "Xdebug wrote no profile; run `apt-get install php-xdebug`");
+
+    let workload = start(Extension::None)?;
+    let plain = seconds(&workload)?;
     let pid = workload.target().runners()[0];
     let address = executor_globals(bench, pid)? + offset;
-    let seconds = |workload: &dyn Workload| anyhow::Ok(workload.batch(None)?.as_secs_f64());
     let counted = || {
         let tracer = Tracer::attach(&bench.phpbpf, "calls", pid, &[])?;
-        let seconds = seconds(workload)?;
+        let seconds = seconds(&workload)?;
         let trace = tracer.finish()?;
         ensure!(trace.exact, "calls were lost");
         Ok((seconds, trace.function_calls))
     };
     let bare = || {
         let watchpoint = BareWatchpoint::set(pid, address)?;
-        Ok((seconds(workload)?, watchpoint.hits()?))
+        Ok((seconds(&workload)?, watchpoint.hits()?))
     };
-    let round = |round| {
-        wait::check()?;
-        let ((counted, calls), (bare, hits)) = stats::pair(round, counted, bare)?;
-        ensure!(calls > 0 && hits >= calls, "the watchpoint fired {hits} times for {calls} calls");
-        Ok(Round { plain: seconds(workload)?, bare, counted, xdebug: seconds(with_xdebug)?, calls })
-    };
-    let rounds = (0..rounds).map(round).collect();
-    ensure!(bench.php.has_xdebug_profile()?, "Xdebug wrote no profile; run `apt-get install php-xdebug`");
-    rounds
+    let ((counted, calls), (bare, hits)) = stats::pair(round, counted, bare)?;
+    ensure!(calls > 0 && hits >= calls, "the watchpoint fired {hits} times for {calls} calls");
+    Ok(Round { plain, bare, counted, xdebug, calls })
 }
 
 fn executor_globals(bench: &Bench, pid: u32) -> Result<u64> {

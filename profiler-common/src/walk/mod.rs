@@ -12,6 +12,7 @@ mod skip;
 mod tests;
 mod trust;
 
+use bytemuck::{Pod, Zeroable};
 use skip::Part;
 pub use skip::outer_frames;
 pub use trust::Trust;
@@ -67,7 +68,7 @@ impl Function {
 }
 
 /// What the caller knows of the thread.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Start {
     /// `EG(current_execute_data)`.
@@ -101,6 +102,8 @@ pub struct Walk {
     running: bool,
     /// The last step has read a page of frames.
     pub is_window_new: bool,
+    /// Only a frame or two will be visited, so each is read by itself.
+    pub is_brief: bool,
     part: Part,
 
     /// The next generator to visit in a `yield from` chain, or 0.
@@ -132,6 +135,7 @@ impl Walk {
             opcode: StackHeader::NO_OPCODE,
             running: true,
             is_window_new: false,
+            is_brief: false,
             part: Part::Inner,
             skipped: 0,
             last_skipped: [0; skip::MAX_OUTER],
@@ -153,6 +157,7 @@ impl Walk {
         self.ending = Ending::Truncated;
         self.opcode = StackHeader::NO_OPCODE;
         self.running = true;
+        self.is_brief = false;
         self.part = Part::Inner;
         self.generator = 0;
         self.callee = 0;
@@ -239,12 +244,12 @@ impl Walk {
     fn load_frame(&mut self, host: &mut impl Host, frame: u64) -> Step<u32> {
         let end = frame.saturating_add(FRAME_HEAD);
         if frame < self.window_start || end > self.window_end {
-            self.window_start = frame & !(PAGE - 1);
+            self.window_start = if self.is_brief { frame } else { frame & !(PAGE - 1) };
             self.window_end = 0;
             let window = self.window.bytes_mut((end - self.window_start) as usize);
             require(frame.is_multiple_of(8) && host.read(self.window_start, window))?;
             self.window_end = end;
-            self.is_window_new = true;
+            self.is_window_new = !self.is_brief;
         }
         Ok(frame.wrapping_sub(self.window_start) as u32)
     }

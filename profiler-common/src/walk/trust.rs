@@ -3,8 +3,10 @@
 //! PHP reuses addresses at once: the next request's functions land where this one's were. So what is
 //! remembered of an address is keyed by an epoch, a number that changes whenever the memory might.
 
+use bytemuck::{Pod, Zeroable};
+
 /// An epoch of 0 means that nothing can be assumed.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Trust {
     /// Lasts until the process execs or ends.

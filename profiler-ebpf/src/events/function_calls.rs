@@ -16,7 +16,7 @@ use profiler_common::words::{Words, up_to};
 
 use crate::globals::status;
 use crate::kernel::current_ids;
-use crate::maps::{SAMPLE_SLOT, Scratch, VALUE_LAYOUTS, count, send, send_now};
+use crate::maps::{LAYOUTS, SAMPLE_SLOT, Scratch, VALUE_LAYOUTS, count, send, send_now};
 use crate::php_thread::PhpThread;
 use crate::user::{self, word};
 use crate::work::{WORK, Work};
@@ -24,6 +24,9 @@ use crate::{routes, stack, url};
 
 /// A gap that named arguments have left is looked for among this many.
 const ARGUMENTS: u32 = 64;
+/// While the caller is known, PHP's globals are read again once in this many calls. They may allow more to be remembered
+/// than they did. Under a watchpoint, every byte that is read is slow.
+const CALLS_PER_READING: u64 = 128;
 
 /// By tid. User space sets its size.
 #[map]
@@ -107,27 +110,52 @@ extern "C" fn follow_frame(tid: u32) -> u64 {
     if counted.follow(frame, head.u64(counted.frame_caller), info) { info.into() } else { NO_CALL }
 }
 
-/// Prepares for the walk. Returns 0 on failure, as the next two do.
+/// Prepares for the walk. Returns 0 on failure, as the next three do.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn begin_call(pid: u32, tid: u32) -> u32 {
     // SAFETY: the helper has no preconditions.
     let now = unsafe { bpf_ktime_get_ns() };
-    let Some(PhpThread { thread, status }) = PhpThread::current(SAMPLE_SLOT, Tag::Stack, pid, tid, now) else {
-        return 0;
-    };
-    let known = counted(tid).map_or(0, |counted| counted.known);
-    let has_url = known == 0 && status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
-    let Some((work, call)) = scratch() else { return 0 };
-    // The function has yet to run a line.
-    work.walk.start.is_opline_hidden = 1;
+    let Some((counted, (work, call))) = counted(tid).zip(scratch()) else { return 0 };
     call.tag = Tag::FunctionCall;
     call.pid = pid;
     call.tid = tid;
-    call.level = known.saturating_sub(1);
+    call.level = counted.known.saturating_sub(1);
     call.time = now;
+    call.has_url = false;
+    counted.calls += 1;
+    if counted.known == 0 || counted.calls.is_multiple_of(CALLS_PER_READING) {
+        return read_globals(pid, tid, now);
+    }
+    let Some(layout) = LAYOUTS.get(counted.layout) else { return 0 };
+    call.request_time = counted.request_time;
+    work.record.header.pid = pid;
+    work.layout = counted.layout;
+    work.walk.layout = *layout;
+    work.walk.start = counted.start;
+    let executor = counted.watched.wrapping_sub(layout.eg_frame.into());
+    work.walk.start.opline_before_exception = word(at(executor, layout.eg_opline_before_exception));
+    work.begin_at(counted.frame);
+    work.walk.is_brief = true;
+    1
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn read_globals(pid: u32, tid: u32, now: u64) -> u32 {
+    let Some(PhpThread { thread, status }) = PhpThread::current(SAMPLE_SLOT, Tag::Stack, pid, tid, now) else {
+        return 0;
+    };
+    let is_known = counted(tid).is_some_and(|counted| counted.known != 0);
+    let has_url = !is_known && status & status::IN_REQUEST != 0 && url::refresh(SAMPLE_SLOT, thread);
+    let Some((counted, (work, call))) = counted(tid).zip(scratch()) else { return 0 };
+    // The function has yet to run a line.
+    work.walk.start.is_opline_hidden = 1;
     call.request_time = work.record.header.request_time;
     call.has_url = has_url;
+    counted.layout = work.layout;
+    counted.request_time = call.request_time;
+    counted.start = work.walk.start;
     (status & status::CAN_WALK != 0 && work.walk.start.frame != 0).into()
 }
 

@@ -143,7 +143,7 @@ impl Source for TracingSource {
             log::info!("Code runs up to 30 times slower while its allocations are traced");
         }
         if self.options.counts_calls {
-            log::info!("Each function call takes about 10 µs longer while calls are counted");
+            log::info!("Each function call takes some 10 to 15 µs longer while calls are counted");
         }
         self.add_members(members, context);
         match self.refusal.take() {
