@@ -157,6 +157,18 @@ fn a_sampled_script_and_its_counts_give_the_time_of_one_call() {
 }
 
 #[test]
+fn a_wait_has_the_calls_of_the_function_that_waits() {
+    let naps = || Php::named("system").command("calls/naps.php");
+    let timed = Profile::of("-e wall -F 999", naps());
+    let counted = Profile::of("-e calls", naps());
+    let report = timed.json(&counted.files.path("out.pbpf").display().to_string());
+    let sleep = function(&report, "usleep [wait: sleep]");
+    assert_eq!(sleep["calls"], 100);
+    let own: f64 = timed.run.stdout.parse().unwrap();
+    assert!((4000.0..own * 1.1).contains(&number(&sleep["total_per_call"])), "not {own}: {sleep:#}");
+}
+
+#[test]
 fn a_few_counted_requests_are_scaled_to_the_many_that_were_timed() {
     let fpm = Fpm::start(&Php::named("system"), "");
     let capture = Capture::start(&format!("-F 999 --count-requests -p {}", fpm.pid()));

@@ -43,6 +43,16 @@ fn stock_wordpress_is_healthy_with_opcache_and_is_told_when_it_has_none() {
     assert_has(&text(&compiling, "--view findings"), "Where zend_extension=opcache");
 }
 
+/// Its REST API counts each post's revisions with a query.
+#[test]
+fn a_loop_of_wordpress_itself_is_no_finding() {
+    let wordpress = WordPress::start();
+    wordpress.publish(50);
+    let profile = profile(&wordpress.site.fpm, || wordpress.site.send("GET /wp-json/wp/v2/posts?per_page=50"));
+    assert!(number(&profile.json("--view io")["io"][0]["count"]) >= 50.0 * REQUESTS as f64);
+    assert!(!ids(&profile.json("--view findings")).contains(&"n-plus-one"));
+}
+
 #[test]
 fn each_costly_plugin_is_found_once_and_the_costliest_comes_first() {
     let wordpress = WordPress::start();

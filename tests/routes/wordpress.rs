@@ -10,7 +10,8 @@ use crate::support::{Capture, Scratch, Service, assert_has, command, run};
 
 pub struct WordPress {
     pub site: Site,
-    _parts: (Service, Scratch),
+    database: Service,
+    files: Scratch,
 }
 
 impl WordPress {
@@ -22,7 +23,13 @@ impl WordPress {
         run(command(php().words("php")).arg(root.join("install.php")).env("DB_SOCKET", database.socket())).ok();
         let site = Site::start(&root, &format!("env[DB_SOCKET] = {}", database.socket().display()));
         site.send("GET /");
-        Self { site, _parts: (database, files) }
+        Self { site, database, files }
+    }
+
+    pub fn publish(&self, posts: usize) {
+        let script = self.files.path("app/publish.php");
+        run(command(php().words("php")).arg(script).arg(posts.to_string()).env("DB_SOCKET", self.database.socket()))
+            .ok();
     }
 }
 

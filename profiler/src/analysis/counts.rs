@@ -59,14 +59,15 @@ impl Profile {
         self.counts.as_ref().map(|counts| &counts.counted).or((self.metric == Metric::Calls).then_some(self))
     }
 
-    /// For each function that was counted.
-    pub fn function_counts(&self) -> Option<HashMap<&Frame, FunctionCount>> {
-        let mut counts: HashMap<_, _> = (own_values(self.counted()?).into_iter())
+    /// For each function that was counted. A [named wait](Self::with_named_waits) has the calls of its function.
+    pub fn function_counts(&self) -> Option<HashMap<Frame, FunctionCount>> {
+        let mut counts: HashMap<_, _> = (self.calls_by_row(self.counted()?).into_iter())
             .map(|(frame, calls)| (frame, FunctionCount { calls, per_call: None }))
             .collect();
         if let Some(CallCounts { matched: Some(MatchedWork { time, calls }), .. }) = self.counts.as_deref() {
-            let parts = own_values(calls);
-            for cost in function_costs(time) {
+            let parts = self.calls_by_row(calls);
+            let time = time.with_named_waits();
+            for cost in function_costs(&time) {
                 let frame = &time.frames[cost.frame];
                 let Some((count, &parts)) = counts.get_mut(frame).zip(parts.get(frame)) else { continue };
                 let per_call =
@@ -75,6 +76,15 @@ impl Profile {
             }
         }
         Some(counts)
+    }
+
+    fn calls_by_row(&self, counted: &Self) -> HashMap<Frame, u64> {
+        let of_functions = own_values(counted);
+        let waits = self.weighted().filter_map(|(stack, _)| {
+            let (_, waiter, wait) = self.named_wait(stack)?;
+            Some((wait, *of_functions.get(waiter)?))
+        });
+        waits.chain(of_functions.iter().map(|(&frame, &calls)| (frame.clone(), calls))).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::model::{Frame, FrameKind, Profile, Text, Weight};
+use crate::model::{Frame, FrameKind, Profile, StackId, Text, Weight};
 
 /// The leaf of a thread that could run, and has no CPU to run on. It tells of the host, not of the code.
 pub const RUN_QUEUE: &str = "[wait: run queue]";
@@ -26,19 +26,21 @@ impl Profile {
         named.frames = self.frames.clone();
         named.stacks = self.stacks.clone();
         for (mut stack, weight) in self.weighted() {
-            let is_wait = |&(_, leaf): &(_, crate::model::Site)| self.frames[leaf.frame].kind == FrameKind::Wait;
-            if let Some((callers, leaf)) = self.stacks.pop(stack).filter(is_wait) {
-                let mut frames = self.stacks.leaf_first(callers).map(|site| &self.frames[site.frame]);
-                if let Some(waiter) = frames.find(|frame| !matches!(frame.kind, FrameKind::Native | FrameKind::Opcode))
-                {
-                    let frame =
-                        Frame::bare(FrameKind::Wait, format!("{} {}", waiter.name, self.frames[leaf.frame].name));
-                    stack = named.stacks.push(callers, named.frames.intern(frame).into());
-                }
+            if let Some((callers, _, wait)) = self.named_wait(stack) {
+                stack = named.stacks.push(callers, named.frames.intern(wait).into());
             }
             named.add(stack, weight);
         }
         Cow::Owned(named)
+    }
+
+    /// Of a stack that ends in a wait: the rest of it, the function that waits, and the wait with that function's name.
+    pub(super) fn named_wait(&self, stack: StackId) -> Option<(StackId, &Frame, Frame)> {
+        let (callers, leaf) = self.stacks.pop(stack)?;
+        let wait = Some(&self.frames[leaf.frame]).filter(|frame| frame.kind == FrameKind::Wait)?;
+        let mut frames = self.stacks.leaf_first(callers).map(|site| &self.frames[site.frame]);
+        let waiter = frames.find(|frame| !matches!(frame.kind, FrameKind::Native | FrameKind::Opcode))?;
+        Some((callers, waiter, Frame::bare(FrameKind::Wait, format!("{} {}", waiter.name, wait.name))))
     }
 
     /// The leaves that mark waits, such as `[wait: network]`, the costliest first.

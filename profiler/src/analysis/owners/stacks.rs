@@ -58,6 +58,12 @@ impl Owners {
         self.state(names, stack).is_own
     }
 
+    /// Whether WordPress, Drupal or MediaWiki does this of its own accord.
+    pub fn is_core(&mut self, names: &Dictionary, stack: StackId) -> bool {
+        let State { platform, owner, .. } = self.state(names, stack);
+        platform.is_some() && self.table[owner].kind == OwnerKind::Framework
+    }
+
     /// The innermost line of an application's or an add-on's, if that is the stack's owner.
     pub fn own_site(&mut self, names: &Dictionary, whole: StackId) -> Option<Site> {
         let owner = self.of(names, whole);

@@ -10,14 +10,14 @@ use crate::render::views::costs::FEW_SAMPLES;
 
 const COLUMNS: [Column; 2] = [Column::right(1, 10), Column::right(1, 10)];
 
-pub struct CountColumns<'a> {
-    functions: HashMap<&'a Frame, FunctionCount>,
+pub struct CountColumns {
+    functions: HashMap<Frame, FunctionCount>,
     has_times: bool,
 }
 
-impl<'a> CountColumns<'a> {
+impl CountColumns {
     /// `None` unless calls were counted beside the profile.
-    pub fn of(profile: &'a Profile) -> Option<Self> {
+    pub fn of(profile: &Profile) -> Option<Self> {
         let has_times = profile.counts.as_ref()?.matched.is_some();
         Some(Self { functions: profile.function_counts()?, has_times })
     }

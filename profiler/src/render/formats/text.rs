@@ -102,7 +102,7 @@ impl Page<'_> {
         writeln!(self.out, "{:indent$}and {}; --limit shows more", "", count(n as u64, &format!("other {noun}")))
     }
 
-    fn functions(&mut self, costs: &[FunctionCost], counts: Option<&CountColumns<'_>>) -> io::Result<()> {
+    fn functions(&mut self, costs: &[FunctionCost], counts: Option<&CountColumns>) -> io::Result<()> {
         let more = counts.map(CountColumns::header).unwrap_or_default();
         self.header(self.cost_names(), &more, if self.is_of_paths() { "Step" } else { "Function" })?;
         for cost in costs {

@@ -6,13 +6,16 @@ use crate::analysis::findings::evidence::Review;
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Finding, Place};
 use crate::analysis::origin::{is_dispatcher, is_hook_runner};
+use crate::analysis::owners::Owners;
 use crate::model::words::shortened;
 use crate::model::{CallKind, Frame, FrameKind, Metric, Site, StackId};
 
 pub fn n_plus_one(review: &mut Review<'_>) -> Vec<Finding> {
     let names = review.names;
+    let mut owners = Owners::default();
     let costs = |workload: &Workload| {
-        let keyed = workload.looped.of(Metric::Io).filter_map(|(stack, weight)| {
+        let mendable = workload.looped.of(Metric::Io).filter(|&(stack, _)| !owners.is_core(names, stack));
+        let keyed = mendable.filter_map(|(stack, weight)| {
             let site = looping_line(review, stack)?;
             Some(((names.stacks.pop(stack)?.1.frame, site.frame, site.line), stack, weight))
         });

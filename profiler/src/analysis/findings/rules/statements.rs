@@ -6,6 +6,7 @@ use super::STATEMENT_WIDTH;
 use crate::analysis::findings::evidence::{Review, Share};
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Basis, Finding};
+use crate::analysis::owners::Owners;
 use crate::analysis::traffic::Costs;
 use crate::model::words::{count, shortened};
 use crate::model::{CallKind, Frame, FrameId, Metric, SQLITE, StackId, Text, Unit, Weight};
@@ -19,7 +20,12 @@ const COSTLY_CONNECTING: (Duration, f64) = (Duration::from_millis(1), 0.2);
 
 pub fn repeated(review: &mut Review<'_>) -> Vec<Finding> {
     let mut found = Vec::new();
-    let costs = |workload: &Workload| by_statement(review, &workload.repeated);
+    let mut owners = Owners::default();
+    let costs = |workload: &Workload| {
+        let mut costs = by_statement(review, &workload.repeated);
+        costs.retain(|&(_, stack, _)| !owners.is_core(review.names, stack));
+        costs
+    };
     for (statement, impact) in review.gather(Accuracy::Measured, costs, |_, _| true) {
         let title = format!("A query is made again with the same values, {}", impact.how_often(impact.total().count));
         let text = shortened(&review.names.frames[statement].name, STATEMENT_WIDTH);
