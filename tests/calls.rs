@@ -158,7 +158,7 @@ fn a_sampled_script_and_its_counts_give_the_time_of_one_call() {
 
 #[test]
 fn a_wait_has_the_calls_of_the_function_that_waits() {
-    let naps = || Php::named("system").command("calls/naps.php");
+    let naps = || Php::named("system").script_words("calls/naps.php");
     let timed = Profile::of("-e wall -F 999", naps());
     let counted = Profile::of("-e calls", naps());
     let report = timed.json(&counted.files.path("out.pbpf").display().to_string());

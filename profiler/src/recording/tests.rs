@@ -5,8 +5,9 @@ use proptest::test_runner::{Config, RngSeed};
 use super::wire::{MAGIC, VERSION};
 use super::{Writer, read};
 use crate::model::{
-    Capture, CompletedRequest, Dictionary, Event, Failure, Frame, FrameKind, Loss, Method, Metric, Outcome, Process,
-    Request, RouteName, Routed, Sample, Saturation, Sink, Site, Text, Thread, Time,
+    Capture, CompletedRequest, CountedRun, CpuShortage, Dictionary, Event, Failure, Frame, FrameKind, Loss, Method,
+    Metric, OpcacheState, Outcome, Process, Request, RouteName, Routed, Sample, Saturation, ScriptEnd, Settings,
+    ShortageCause, Sink, Site, Text, Thread, Time,
 };
 
 /// A sample's time, pid, value, URL, request start and frames, and whether stacks are forgotten after it.
@@ -23,6 +24,14 @@ fn specs() -> impl Strategy<Value = Vec<Spec>> {
 fn spelled_out(names: &Dictionary, event: Event) -> String {
     match event {
         Event::Start(capture) => format!("{:?}", names.captures[capture]),
+        Event::Repeated(s) => format!("again {}", spelled_out(names, Event::Sample(s))),
+        Event::InLoop(site) => format!("{:?}", (&names.frames[site.frame], site.line)),
+        Event::Configured(process, settings) => format!("{:?}", (&names.processes[process], settings)),
+        Event::Counted(run) => format!("{:?}", (run.thread.tid, run.request.start, run.method)),
+        Event::ScriptEnded(end) => format!("{:?}", (end.thread.tid, end.request.start, end.end, end.peak)),
+        Event::ShortOfCpu(CpuShortage { start, end, cause: ShortageCause::Quota { process, quota, micros } }) => {
+            format!("{:?}", (start, end, &names.processes[process], quota, micros))
+        }
         Event::Sample(s) => {
             let sites = names.stacks.leaf_first(s.stack);
             let stack: Vec<_> = sites.map(|site| (&names.frames[site.frame], site.line)).collect();
@@ -124,6 +133,21 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
                 is_exact,
             };
             write(&mut writer, &names, Event::Completed(completed));
+        }
+        if value % 3 == 0 {
+            let Sample { thread, request, time: end, .. } = sample;
+            let settings = Settings { opcache: OpcacheState::from_repr(*pid as u8).unwrap(), has_xdebug: *forget };
+            let causes =
+                [ShortageCause::Host { cpus: *pid }, ShortageCause::Quota { process, quota: *pid, micros: *value }];
+            let shortages = causes.map(|cause| Event::ShortOfCpu(CpuShortage { start: request.start, end, cause }));
+            let loops = names.stacks.leaf_first(stack).map(Event::InLoop);
+            let others = [
+                Event::Repeated(sample),
+                Event::Configured(process, settings),
+                Event::Counted(CountedRun { thread, request, method: Method::new(b"GET") }),
+                Event::ScriptEnded(ScriptEnd { thread, request, end, peak: *value }),
+            ];
+            loops.chain(shortages).chain(others).for_each(|event| write(&mut writer, &names, event));
         }
         if *forget {
             names = Dictionary::default();
