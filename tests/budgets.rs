@@ -1,5 +1,7 @@
 //! `--fail-if`, and `diff --fail-above` on counts.
 
+use std::ffi::OsString;
+
 use crate::findings::site::{FaultySite, marked, php};
 use crate::support::{Capture, Finished, Profile, Scratch, Service, assert_has, phpbpf, run};
 
@@ -24,7 +26,7 @@ fn a_route_over_its_budget_is_named_with_its_figure_and_its_line() {
 
     let over = judge(&profile, "", &["queries > 59", "http > 0"]).exited(3);
     assert_has(&over.stderr, "Over budget (queries > 59): GET /n-plus-one made 60 queries, in request");
-    assert_has(&over.stderr, &format!("60 of that from ask ({})", marked("asks")));
+    assert_has(&over.stderr, &format!("60 of that from n_plus_one ({})", marked("loops")));
     assert_has(&over.stderr, "Within budget (http > 0)");
     assert_eq!(over.stdout, "");
     let id = over.stderr.split("in request ").nth(1).unwrap().lines().next().unwrap();
@@ -61,6 +63,7 @@ fn a_script_is_held_to_a_budget_as_it_is_recorded() {
     assert_has(&over.stderr, "suite.php made 21 queries 21 of that from test_orders (");
     record("", "queries > 20", "20").ok();
     record("", "queries > 0", "0").ok();
+    assert_has(&record("", "queries > 20", "0").exited(1).stderr, "no query at all was recorded");
     record("", "queries > 20", "21 7").exited(7);
 
     assert_has(&record("", "peak-heap > 20M", "21").exited(3).stderr, "had a peak heap of 21.");
@@ -92,12 +95,44 @@ fn the_gate_of_diff_fails_on_more_queries_or_more_calls() {
     };
     assert_has(
         &gate(&suite("-e io", 20), &suite("-e io", 23)).exited(3).stderr,
-        "in suite.php: queries per run, 20 to 23",
+        "in the command: queries per run, 20 to 23",
     );
     let [before, same, after] = [20, 20, 40].map(|count| suite("-e calls", count));
     assert_has(&gate(&before, &same).ok(), "No change.");
     gate(&after, &before).ok();
     let risen = gate(&before, &after).exited(3);
-    assert_has(&risen.stderr, "in suite.php: calls of PDO::query per run, 20 to 40");
+    assert_has(&risen.stderr, "in the command: calls of PDO::query per run, 20 to 40");
     assert_has(&risen.stdout, "20 40 +20 +100.0% PDO::query");
+}
+
+#[test]
+fn a_command_is_judged_on_the_sum_of_its_scripts_counts_and_not_on_its_servers_speed() {
+    let database = Service::mariadb();
+    let several = |flags, counts: &str| {
+        let script = format!(r#"for count in {counts}; do "$@" {} $count; done"#, database.port);
+        let shell = ["sh", "-c", &script, "sh"].map(OsString::from);
+        Profile::of(flags, shell.into_iter().chain(php().script_words("findings/suite.php")).collect::<Vec<_>>())
+    };
+    for flags in ["-e io", "-e wall -F 999"] {
+        let risen = gate(&several(flags, "2 3 10"), &several(flags, "2 3 60")).exited(3);
+        assert_has(&risen.stderr, "in the command: queries per run, 15 to 65");
+    }
+
+    let none = Profile::of("-e io", php().script_words("findings/suite.php"));
+    let some = several("-e io", "30");
+    assert_has(&gate(&none, &some).exited(3).stderr, "queries per run, 0 to 30");
+    gate(&some, &none).ok();
+    judge(&none, "", &["queries > 0"]).ok();
+
+    let [quick, slow] = [1, 10].map(|milliseconds| {
+        let dsn = format!("mysql:host=127.0.0.1;port={}", database.port);
+        let code = format!(
+            "$db = new PDO('{dsn}', 'root'); foreach (range(1, 40) as $_) $db->exec('DO SLEEP({milliseconds}e-3)');"
+        );
+        Profile::of(
+            "-e io",
+            php().words("php").into_iter().chain(["-r", &code].map(OsString::from)).collect::<Vec<_>>(),
+        )
+    });
+    gate(&quick, &slow).ok();
 }

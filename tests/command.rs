@@ -16,7 +16,10 @@ fn it_keeps_its_stdio() {
     let profile = capture.wait();
     assert_eq!(profile.run.stdout, "ready\ndone 1\n");
     let stderr: Vec<_> = profile.run.stderr.lines().collect();
-    assert!(matches!(stderr[..], [first, "complaint", _] if first.starts_with("Profiling ")), "{stderr:?}");
+    assert!(
+        matches!(stderr[..], [first, "complaint", .., last] if first.starts_with("Profiling ") && last.starts_with("Wrote ")),
+        "{stderr:?}"
+    );
     assert!(!profile.folded.with("work").is_empty());
 }
 

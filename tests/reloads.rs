@@ -86,5 +86,5 @@ fn events_that_are_missed_while_phpbpf_is_stopped_through_a_reload_are_a_loss() 
     });
     let profile = capture.stop();
     assert_eq!(profile.folded.total(), thrown);
-    assert_has(&profile.closing, "1 process not always watched for exceptions");
+    assert_has(&profile.closing, "1 process not always watched for the events that were asked for");
 }

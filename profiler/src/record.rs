@@ -32,15 +32,15 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
     let status = with_session(options, async |session| {
         // Reports are drawn from the recording at the end, so memory stays flat however long this runs.
         let has_reports = plan.uses_stdout() || !plan.paths().is_empty();
-        let replays = (has_reports || plan.judges_runs()) && !explains;
-        let mut spool = Spool::open(recording.as_deref(), replays)?;
+        let needs_replay = (has_reports || !plan.limits.is_empty()) && !explains;
+        let mut spool = Spool::open(recording.as_deref(), needs_replay)?;
         let summary = record(session, &mut spool, is_tracing).await?;
         // Where a failure to write has ended the capture, PHP may have been yet to come.
         if summary.is_empty() && !spool.has_failed() {
             session.require_php()?;
         }
         let mut outcomes = Outcomes::default();
-        let source = spool.finish(&mut outcomes);
+        let source = spool.finish(&mut outcomes).filter(|_| needs_replay || tells_findings);
         if let Some(path) = &snapshot {
             let taken = session.take_snapshot().context("no snapshot was taken: no script ran on a traced main thread");
             if let Some(taken) = outcomes.keep(taken) {
@@ -61,7 +61,7 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
         let reported = reported.unwrap_or_default();
         let found = reported.findings.iter().filter(|_| tells_findings);
         found.flat_map(findings::first_few).for_each(|line| log::info!("{line}"));
-        if summary.is_empty() {
+        if summary.is_empty() && reported.verdicts.is_empty() {
             log::warn!("no samples: {}", session.explain_silence());
         }
         match written.is_empty() {

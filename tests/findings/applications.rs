@@ -14,10 +14,19 @@ use crate::support::{Capture, Fpm, Php, Profile, Service, assert_has, run};
 const REQUESTS: usize = 20;
 
 fn profile(fpm: &Fpm, request: impl Fn()) -> Profile {
+    profile_with("-e wall", fpm, request)
+}
+
+fn profile_with(flags: &str, fpm: &Fpm, request: impl Fn()) -> Profile {
     (0..4).for_each(|_| request());
-    let capture = Capture::start(&format!("-e wall -F 499 -p {}", fpm.pid()));
+    let capture = Capture::start(&format!("{flags} -F 499 -p {}", fpm.pid()));
     (0..REQUESTS).for_each(|_| request());
     stop_after(capture, REQUESTS)
+}
+
+/// Other tests may be keeping the host busy.
+fn ids_of_site(report: &Value) -> Vec<&str> {
+    ids(report).into_iter().filter(|&id| id != "no-free-cpu").collect()
 }
 
 #[test]
@@ -25,18 +34,19 @@ fn stock_wordpress_is_healthy_with_opcache_and_is_told_when_it_has_none() {
     let database = Service::mariadb();
     let socket = database.socket();
     run(&mut php().command(&format!("heap/wordpress.php {} install", socket.display()))).ok();
-    let home = |php: Php| {
+    let home = |flags, php: Php| {
         let fpm = Fpm::start(&php, "");
-        profile(&fpm, || {
+        profile_with(flags, &fpm, || {
             drop(fpm.request(0, &php.script("heap/wordpress.php"), &format!("/?socket={}", socket.display())))
         })
     };
-    let healthy = home(php().opcache(true));
+    assert_eq!(ids_of_site(&home("-e wall", php().opcache(true)).json("--view findings")), [""; 0]);
+    let healthy = home("-e cpu,io", php().opcache(true));
     let report = healthy.json("--view findings");
     assert_eq!((&report["healthy"], &report["findings"]), (&json!(true), &json!([])));
     assert_has(&healthy.run.stderr, "No findings: what was recorded of 20 requests looks healthy.");
 
-    let compiling = home(php());
+    let compiling = home("-e cpu,io", php());
     let report = compiling.json("--view findings");
     assert_eq!(ids(&report), ["opcache-off"]);
     assert!(number(&report["findings"][0]["percent"]) > 40.0, "{report:#}");

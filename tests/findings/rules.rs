@@ -32,18 +32,29 @@ fn an_n_plus_one_has_the_line_that_loops_and_not_the_one_that_asks() {
     assert_has(found["title"].as_str().unwrap(), "60 times a request");
     assert_has(found["evidence"].as_str().unwrap(), &format!("from ask ({})", marked("asks")));
     assert_found(&site, "-e io", "/mapped?native", "n-plus-one", "maps");
+
+    let report = site.profile("-e io", "/commits?", 1).json("--view findings");
+    let about = |verb| {
+        let mut found = report["findings"].as_array().unwrap().iter();
+        found.find(|found| found["evidence"].as_str().unwrap().starts_with(verb))
+    };
+    assert_eq!(about("START"), None);
+    assert_has(about("COMMIT").unwrap()["fix"].as_str().unwrap(), "one transaction");
+    let select = about("SELECT").unwrap();
+    assert_eq!(select["place"], marked("retries"));
+    assert_has(
+        select["evidence"].as_str().unwrap(),
+        &format!("next loop out is at commits ({})", marked("takes turns")),
+    );
 }
 
 #[test]
-fn cache_calls_in_a_loop_are_an_n_plus_one_too() {
+fn cache_calls_in_a_loop_are_an_n_plus_one_too_or_with_one_key_a_repeat() {
     let redis = Service::redis();
-    assert_found(
-        &FaultySite::start(&php(), &format!("redis={}", redis.port), ""),
-        "-e wall",
-        "/cache?",
-        "n-plus-one",
-        "gets",
-    );
+    let site = FaultySite::start(&php(), &format!("redis={}", redis.port), "");
+    assert_found(&site, "-e wall", "/cache?", "n-plus-one", "gets");
+    let found = assert_found(&site, "-e wall", "/cache?same", "repeated-query", "gets");
+    assert_has(found["title"].as_str().unwrap(), "A cache call is made again with the same values, 59 times");
 }
 
 #[test]
@@ -54,7 +65,7 @@ fn a_query_is_repeated_only_if_its_values_are_the_same_and_nothing_was_written()
     ] {
         let site = FaultySite::on(&database, key);
         for uri in uris {
-            let found = assert_found(&site, "-e io", uri, "repeated-query", "asks");
+            let found = assert_found(&site, "-e io", uri, "repeated-query", "repeats");
             assert_has(found["title"].as_str().unwrap(), "7 times a request");
         }
     }
@@ -68,6 +79,9 @@ fn a_slow_statement_and_connecting_anew_are_found() {
     assert!(number(&slow["cost"]) >= 30_000.0, "{slow:#}");
     let connecting = assert_found(&site, "-e wall", "/connect?", "reconnecting", "connects");
     assert_has(connecting["fix"].as_str().unwrap(), "PDO::ATTR_PERSISTENT");
+    assert_found(&site, "-e wall", "/mysqli?", "reconnecting", "logs in");
+    // Here the helper is seen to send other statements too.
+    assert_found(&site, "-e wall", "/report?", "slow-statement", "is slow");
 }
 
 #[test]
@@ -76,6 +90,12 @@ fn http_calls_in_series_cost_all_but_the_longest() {
     let site = FaultySite::start(&php(), &format!("api={}", web.port), "");
     let found = assert_found(&site, "-e wall", "/series?", "http-in-series", "fetches");
     assert!(number(&found["cost"]) >= 60_000.0 && number(&found["percent"]) <= 67.0, "{found:#}");
+
+    let at_once = site.profile("-e wall", "/series?mended", 1);
+    let report = at_once.json("--view findings");
+    let slow = finding(&report, "slow-statement");
+    let waited = number(&at_once.json("--view requests")["routes"][0]["http"]["time"]);
+    assert!((number(&slow["total"]) / waited - 1.0).abs() < 0.001, "not {waited}: {slow:#}");
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub struct FaultySite {
 }
 
 pub fn php() -> Php {
-    with_extensions(Php::named("system"), "curl mysqlnd pdo pdo_mysql pdo_pgsql igbinary redis").opcache(true)
+    with_extensions(Php::named("system"), "curl mysqlnd mysqli pdo pdo_mysql pdo_pgsql igbinary redis").opcache(true)
 }
 
 /// The file and the line of the script that ends in `// marker`.

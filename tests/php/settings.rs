@@ -56,6 +56,22 @@ fn opcache_is_found_off_or_full_and_is_left_alone_when_it_is_fine() {
 }
 
 #[test]
+fn opcache_is_full_too_if_only_a_large_file_does_not_fit() {
+    let php = needs(&[Feature::Opcache, Feature::Dynamic]).on_loopback().opcache(true);
+    let server = start(&php.set("opcache.memory_consumption=8").set("opcache.interned_strings_buffer=1"));
+    let files = Scratch::default();
+    let uri = format!("/files?count=3&size=2600&in={}", files.dir().display());
+    assert_eq!(server.request("GET", &uri), "not full");
+    let capture = Capture::start(&format!("-e wall -p {}", server.process.pid()));
+    capture.process.wait_until("opcache to be found full", || {
+        assert_eq!(server.request("GET", &uri), "not full");
+        run(phpbpf("report --view findings").arg(capture.recording())).stdout.contains("opcache")
+    });
+    let profile = capture.stop();
+    assert_eq!(finding(&profile.json("--view findings"), "opcache-full")["place"], "opcache.memory_consumption");
+}
+
+#[test]
 fn a_request_is_held_against_the_memory_limit_that_it_has_set_itself() {
     let server = start(&needs(&[Feature::Dynamic]).on_loopback().set("memory_limit=16M"));
     let report = visit(&server, "/report?hold=13").0.json("--view findings");

@@ -37,7 +37,9 @@ pub struct Run {
     pub costs: Costs,
     /// The part of its calls to other servers that it had made before.
     pub repeats: Costs,
+    /// Its HTTP calls, and its connecting. Several of those can be under way at once.
     pub http_calls: Vec<Sample>,
+    pub connecting: Vec<Sample>,
 }
 
 /// What a run's capture followed, so that none of it means that there was none.
@@ -63,6 +65,7 @@ struct Open {
     costs: Costs,
     repeats: Costs,
     http_calls: Vec<Sample>,
+    connecting: Vec<Sample>,
     last: Time,
     /// Of a script, once it has ended.
     is_whole: bool,
@@ -150,7 +153,7 @@ impl RunMeter {
     }
 
     fn run(&self, work: Work, process: ProcessId, open: Open) -> Run {
-        let Open { costs, repeats, http_calls, is_whole, length, peak, .. } = open;
+        let Open { costs, repeats, http_calls, connecting, is_whole, length, peak, .. } = open;
         let recorded = Recorded {
             cpu: self.capture.rate != 0 || costs.of(Metric::Cpu).next().is_some(),
             waits: self.capture.marks_waits,
@@ -171,6 +174,7 @@ impl RunMeter {
             costs,
             repeats,
             http_calls,
+            connecting,
         }
     }
 }
@@ -179,9 +183,10 @@ impl Open {
     fn add(&mut self, names: &Dictionary, sample: Sample) {
         self.costs.add(sample.metric, sample.stack, Weight::of(&sample));
         self.last = self.last.max(sample.time);
-        let kind = || names.leaf(sample.stack)?.call_kind();
-        if sample.metric == Metric::Io && sample.count > 0 && kind() == Some(CallKind::Http) {
-            self.http_calls.push(sample);
+        match names.leaf(sample.stack).filter(|_| sample.metric == Metric::Io && sample.count > 0) {
+            Some(statement) if statement.call_kind() == Some(CallKind::Http) => self.http_calls.push(sample),
+            Some(statement) if statement.is_connecting() => self.connecting.push(sample),
+            _ => {}
         }
     }
 }

@@ -5,12 +5,19 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::model::{Frame, FrameKind, Profile, StackId, Text, Weight};
+use crate::model::{Dictionary, Frame, FrameKind, Profile, StackId, Text, Weight};
 
 /// The leaf of a thread that could run, and has no CPU to run on. It tells of the host, not of the code.
 pub const RUN_QUEUE: &str = "[wait: run queue]";
 /// A host is busy if this share of the time is spent waiting for a CPU.
 pub const BUSY_SHARE: f64 = 0.1;
+
+impl Dictionary {
+    /// Whether a stack ends in [`RUN_QUEUE`].
+    pub fn is_queued(&self, stack: StackId) -> bool {
+        self.leaf(stack).is_some_and(|leaf| &*leaf.name == RUN_QUEUE)
+    }
+}
 
 impl Profile {
     /// Each wait's leaf takes the name of the function that waits: `fread [wait: network]`.

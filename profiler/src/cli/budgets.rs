@@ -30,6 +30,9 @@ fn limit(text: &str) -> Result<Limit, String> {
             "give a measure, > and a limit, in quotes so that the shell leaves the > alone: 'queries > 20'".into()
         );
     };
+    if measure.replace("->", "").contains('>') {
+        return Err("give each budget a --fail-if of its own".to_owned());
+    }
     let most = most.trim();
     if most.starts_with('=') {
         return Err("use >, with the most that is allowed".to_owned());
@@ -85,6 +88,7 @@ mod tests {
         for (given, cause) in [
             ("queries", "in quotes"),
             ("calls:Cart->total", "in quotes"),
+            ("queries > 3 && http > 0", "of its own"),
             ("queries >= 5", "use >"),
             ("queries > 2.5", "whole number"),
             ("p95 > 300", "a unit"),

@@ -229,13 +229,15 @@ impl CaptureArgs {
             || self.count_requests
             || !self.request_function.is_empty()
             || matches!(purpose, Purpose::Record { needs_requests: true, .. });
+        // Under `-e io` alone, a script that makes no call leaves no other sign that it has run.
+        let needs_script_ends = matches!(purpose, Purpose::Record { needs_script_ends, .. } if needs_script_ends || events == [EventKind::Io]);
         Sampling {
             timing: if is_wall { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
             native: self.native || matches!(purpose, Purpose::Record { needs_native: true, .. }),
             io,
             exceptions: has(EventKind::Exception),
             collections: has(EventKind::Gc),
-            script_ends: !self.command.is_empty() && matches!(purpose, Purpose::Record { needs_script_ends: true, .. }),
+            script_ends: !self.command.is_empty() && needs_script_ends,
             counting: if needs_counts { Counting::Always } else { Counting::IfCheap },
             jobs: JobRules { functions: self.request_function.clone(), names: self.request_name.clone() },
             requests: self.requests,

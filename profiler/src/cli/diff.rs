@@ -67,6 +67,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         log::info!("Wrote {}: {per}{}", written.join(", "), diff::describe(&diff, diff.whole));
     }
     let Some(limit) = args.fail_above else { return Ok(ExitCode::SUCCESS) };
+    if !diff.compares_counts() && diff.sides.iter().any(|side| !side.counts.is_empty()) {
+        log::warn!("counts weren't judged, since no route or command has them in both files");
+    }
     let rises = diff.count_rises(limit);
     for rise in rises.iter().take(NAMED_RISES) {
         log::info!("A regression of over {limit}% {}", verdicts::count_rise(rise, &diff));

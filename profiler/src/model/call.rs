@@ -7,6 +7,8 @@ use super::{CallKind, Frame, FrameKind, Text};
 
 /// The peer of a statement whose time is drawn from samples, and whose count is unknown.
 pub const SQLITE: &str = "SQLite";
+pub const CONNECT: &str = "[connect]";
+pub const TLS_HANDSHAKE: &str = "[TLS handshake]";
 /// Ends the statement of a call that shared its connection with another at the same time.
 pub const MULTIPLEXED: &str = " [multiplexed]";
 
@@ -90,5 +92,15 @@ impl Frame {
     /// `None` unless it is a statement.
     pub fn call_kind(&self) -> Option<CallKind> {
         if let FrameKind::Statement(kind) = self.kind { Some(kind) } else { None }
+    }
+
+    /// Whether it is SQL that begins with this word.
+    pub fn is_sql(&self, verb: &str) -> bool {
+        let start = self.name.get(..verb.len());
+        self.call_kind() == Some(CallKind::Sql) && start.is_some_and(|start| start.eq_ignore_ascii_case(verb))
+    }
+
+    pub fn is_connecting(&self) -> bool {
+        [CONNECT, TLS_HANDSHAKE].contains(&&*self.name)
     }
 }

@@ -25,7 +25,7 @@ pub mod words;
 
 pub use access::{AccessEvent, AccessKind, Observation};
 pub use alloc::{AllocChange, AllocEvent, AllocTrace, EntryPoint};
-pub use call::{CallClass, CallTotal, MULTIPLEXED, SQLITE};
+pub use call::{CONNECT, CallClass, CallTotal, MULTIPLEXED, SQLITE, TLS_HANDSHAKE};
 pub use code_location::CodeLocation;
 pub use conditions::{CpuShortage, OpcacheState, Settings, ShortageCause};
 pub use dictionary::{Capture, CaptureId, Dictionary};

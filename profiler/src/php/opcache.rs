@@ -13,13 +13,16 @@ use crate::model::OpcacheState;
 /// Words of `zend_smm_shared_globals`.
 const SEGMENTS: usize = 0;
 const SEGMENT_COUNT: usize = 1;
+const FREE: usize = 2;
 const IS_EXHAUSTED: usize = 4;
 const ACCEL_GLOBALS: usize = 7;
 /// Since PHP 8.0: the JIT's buffer and its size. Without one, they are left uninitialised.
 const RESERVED: usize = 8;
 const RESERVED_SIZE: usize = 9;
 
-/// In `zend_accel_shared_globals`: how many keys its table has, and then how many fit.
+/// In `zend_accel_shared_globals`: how often a file had to be compiled.
+const MISSES: u32 = 8;
+/// There too: how many keys its table has, and then how many fit.
 const KEY_COUNTS: u32 = 64;
 
 /// `start_time` is at one of these in `zend_accel_shared_globals`. 7.4 and 8.4 each put a small number before it.
@@ -57,6 +60,27 @@ pub fn state(memory: &Memory, opcache: &Opcache) -> OpcacheState {
         Some([used, most]) if used >= most => OpcacheState::OutOfKeys,
         Some(_) => OpcacheState::OutOfMemory,
         None => OpcacheState::Fine,
+    }
+}
+
+/// How full it is at one moment. It says that it is full only when under 64 KB are left, and a large file needs more.
+#[derive(Clone, Copy)]
+pub struct Fill {
+    misses: u64,
+    free: u64,
+}
+
+impl Fill {
+    /// `None` while it has room for any likely file.
+    pub fn of(memory: &Memory, opcache: &Opcache) -> Option<Self> {
+        let free = memory.get::<u64>(opcache.start, 8 * FREE as u32)?;
+        let misses = memory.get(opcache.globals, MISSES)?;
+        (free < (opcache.size / 4).min(16 << 20)).then_some(Self { misses, free })
+    }
+
+    /// Whether it has compiled files again and again, and stored none.
+    pub fn has_turned_away_since(self, earlier: Self) -> bool {
+        self.free == earlier.free && self.misses.saturating_sub(earlier.misses) >= 5
     }
 }
 

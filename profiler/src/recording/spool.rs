@@ -89,7 +89,7 @@ impl Spool {
                 source = Some(file);
             }
         }
-        source.filter(|_| self.has_reports)
+        source
     }
 
     fn extend_copy(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -128,6 +128,7 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
     let mut calls = CallMeter::default();
     let mut runs = RunMeter::default();
     let mut counts = RunCounts::default();
+    let mut has_ended_script = false;
     let mut outside = Costs::default();
     let scanned = scan.run(&mut (), |names, event, origin| {
         if origin == EventOrigin::Trace {
@@ -144,6 +145,8 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
             meter.add(shaper.names(), shaped);
             calls.add(shaper.names(), shaped);
             runs.add(shaper.names(), shaped, &mut |run| counts.add(&run, shaper.names()));
+            counts.add_event(shaper.names(), shaped);
+            has_ended_script |= matches!(shaped, Event::ScriptEnded(_));
             if let Event::Sample(sample) = shaped
                 && sample.request.url.is_none()
             {
@@ -154,7 +157,8 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
     })?;
     let profile = sums.profile(&shaper, &scanned);
     let calls = calls.finish(shaper.names());
-    if profile.summary.is_empty() && calls.statements.is_empty() {
+    let made_no_call = has_ended_script && scanned.metric == Metric::Io;
+    if profile.summary.is_empty() && calls.statements.is_empty() && !made_no_call {
         bail!("{} has no samples to compare, or the filters keep none", input.name);
     }
     let traffic = meter.finish(scanned.metric);

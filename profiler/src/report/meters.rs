@@ -12,7 +12,7 @@ use crate::analysis::runs::RunMeter;
 use crate::analysis::select::TimeRange;
 use crate::analysis::traffic::{Traffic, TrafficMeter};
 use crate::analysis::waterfall::{Step, WaterfallMeter};
-use crate::model::{CaptureSummary, Dictionary, Event, Profile};
+use crate::model::{Dictionary, Event, Profile};
 use crate::render::views::requests::RequestsView;
 use crate::render::views::waterfall::WaterfallView;
 use crate::render::{Format, RenderOptions, View, views};
@@ -25,7 +25,7 @@ pub struct Meters {
     /// It feeds the next two.
     runs: Option<RunMeter>,
     findings: Option<FindingsMeter>,
-    budgets: Option<(BudgetMeter, CaptureSummary)>,
+    budgets: Option<BudgetMeter>,
     window: TimeRange,
 }
 
@@ -57,7 +57,7 @@ impl Meters {
             waterfall: (view == View::Waterfall).then(WaterfallMeter::default),
             runs: plan.judges_runs().then(RunMeter::default),
             findings: plan.needs_findings().then(FindingsMeter::default),
-            budgets: (!plan.limits.is_empty()).then(|| (BudgetMeter::new(&plan.limits), CaptureSummary::default())),
+            budgets: (!plan.limits.is_empty()).then(|| BudgetMeter::new(&plan.limits)),
             window,
         }
     }
@@ -85,15 +85,15 @@ impl Meters {
     fn judge(&mut self, names: &Dictionary, event: Event) {
         let Self { runs: Some(runs), findings, budgets, window, .. } = self else { return };
         runs.add(names, event, &mut |run| {
-            if let Some((budgets, _)) = budgets {
+            if let Some(budgets) = budgets {
                 budgets.add(&run, names);
             }
             if let Some(findings) = findings {
                 findings.add_run(run, names);
             }
         });
-        if let Some((_, summary)) = budgets {
-            summary.add_event(names, event);
+        if let Some(budgets) = budgets {
+            budgets.add_event(names, event);
         }
         if let Some(findings) = findings {
             findings.add(names, event, |time| window.clamp(time));
@@ -103,7 +103,7 @@ impl Meters {
     /// `names` is the shaped events'.
     pub fn finish(self, scanned: &ScanResult, peaks: &TracedPeaks, names: &Dictionary) -> Measured {
         let first_capture = names.captures.iter().map(|(_, capture)| capture.start).min().unwrap_or_default();
-        let verdicts = self.budgets.map(|(budgets, summary)| budgets.finish(peaks, &summary, &scanned.names));
+        let verdicts = self.budgets.map(|budgets| budgets.finish(peaks, &scanned.names));
         Measured {
             traffic: self.traffic.map(|traffic| traffic.finish(scanned.metric)),
             calls: self.calls.map(|calls| calls.finish(names)),

@@ -39,13 +39,32 @@ function mapped($mended) {
 function repeated($mended) {
     // The mended one asks as often. Its values differ, or a write comes between.
     for ($i = 0; $i < 8; $i++) {
-        customer($mended && $i < 4 ? $i : 7);
+        customer($mended && $i < 4 ? $i : 7); // repeats
         if ($mended && $i >= 3) ask('UPDATE customers SET name = ? WHERE id = 7', "secret $i");
     }
 }
 
 function slow($mended) {
-    ask('SELECT SLEEP(?)', $mended ? 0 : 0.03);
+    ask('SELECT SLEEP(?)', $mended ? 0 : 0.03); // is slow
+}
+
+function report($mended) {
+    customer(1);
+    slow($mended);
+}
+
+function retried($id) {
+    for ($try = 0; $try < 3; $try++) {
+        if (customer($id)) return; // retries
+    }
+}
+
+function commits() {
+    foreach (range(1, 60) as $id) {
+        database()->beginTransaction();
+        retried($id); // takes turns
+        database()->commit();
+    }
 }
 
 function series($mended) {
@@ -63,7 +82,7 @@ function cache($mended) {
     $redis = new Redis;
     $redis->pconnect('127.0.0.1', (int) $_GET['redis']);
     $redis->auth('secret-password');
-    $keys = array_map(fn ($id) => "user:$id", range(1, 60));
+    $keys = array_map(fn ($id) => isset($_GET['same']) ? 'user:7' : "user:$id", range(1, 60));
     if ($mended) return $redis->mget($keys);
     foreach ($keys as $key) $redis->get($key); // gets
 }
@@ -115,8 +134,8 @@ function exceptions($mended) {
     }
 }
 
-function spin($milliseconds) {
-    for ($end = hrtime(true) + $milliseconds * 1e6; hrtime(true) < $end;); // spins
+function spin($turns) {
+    for ($i = 0; $i < $turns; $i++); // spins
 }
 
 $mended = isset($_GET['mended']);
@@ -126,6 +145,9 @@ match (strtok($_SERVER['REQUEST_URI'], '?')) {
     '/mapped' => mapped($mended),
     '/repeated' => repeated($mended),
     '/slow' => slow($mended),
+    '/report' => report($mended),
+    '/commits' => commits(),
+    '/mysqli' => (new mysqli(($mended ? 'p:' : '') . '127.0.0.1', 'root', '', 'test', (int) $_GET['db']))->query('SELECT 1'), // logs in
     '/series' => series($mended),
     '/cache' => cache($mended),
     '/connect' => connect($mended),
@@ -133,7 +155,7 @@ match (strtok($_SERVER['REQUEST_URI'], '?')) {
     '/session' => session($mended),
     '/collector' => collector($mended),
     '/exceptions' => exceptions($mended),
-    '/function' => spin($mended ? 2 : 30),
-    '/package' => (require __DIR__ . '/vendor/acme/charts/draw.php')($mended ? 2 : 30), // draws
+    '/function' => spin($mended ? 1e4 : 2e7),
+    '/package' => (require __DIR__ . '/vendor/acme/charts/draw.php')($mended ? 1e4 : 2e7), // draws
     '/sleep' => usleep(50000),
 };

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use super::Measure;
-use crate::analysis::calls::{caller_of, is_library};
+use crate::analysis::calls::{Loops, caller_of, is_library};
 use crate::analysis::owners::Owners;
 use crate::analysis::place::SourceLine;
 use crate::analysis::runs::Run;
 use crate::analysis::traffic::{Costs, Lengths};
-use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::{CallTotal, Dictionary, Metric, RequestId, Site, StackId};
 
 #[derive(Default)]
@@ -81,15 +80,14 @@ impl Figures {
     }
 
     /// The line with the greatest part, and that part, for one run.
-    pub fn responsible(&self, measure: &Measure, names: &Dictionary) -> Option<(SourceLine, u64)> {
+    pub fn responsible(&self, measure: &Measure, loops: &Loops, names: &Dictionary) -> Option<(SourceLine, u64)> {
         let mut owners = Owners::default();
         let mut site_of = |stack| match measure {
-            Measure::Io(_) => caller_of(stack, names),
+            Measure::Io(_) => loops.line(stack, names),
             Measure::Calls(_) => calling_line(stack, names),
             _ => owners.own_site(names, stack).or_else(|| names.source_of(stack)),
         };
-        let is_queued = |stack| names.leaf(stack).is_some_and(|leaf| &*leaf.name == RUN_QUEUE);
-        let times = self.time.of_time().filter(|&(stack, _)| !is_queued(stack));
+        let times = self.time.of_time().filter(|&(stack, _)| !names.is_queued(stack));
         let parts = times.map(|(stack, weight)| (stack, weight.value / self.runs.max(1)));
         let parts = parts.chain(self.worst.parts.iter().copied());
         SourceLine::costliest(parts.filter_map(|(stack, part)| Some((site_of(stack)?, part))), names)

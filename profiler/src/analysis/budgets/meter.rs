@@ -5,12 +5,17 @@ use std::collections::BTreeMap;
 
 use super::figures::Figures;
 use super::{Limit, Measure, TracedPeaks};
+use crate::analysis::calls::Loops;
 use crate::analysis::place::SourceLine;
 use crate::analysis::runs::{Run, Work};
-use crate::model::{CallClass, CaptureSummary, Dictionary, Loss, RequestId};
+use crate::model::{CallClass, CallKind, CaptureSummary, Dictionary, Event, Loss, RequestId};
 
 /// Takes the runs of events that haven't been shaped.
-pub struct BudgetMeter(Vec<Account>);
+pub struct BudgetMeter {
+    accounts: Vec<Account>,
+    loops: Loops,
+    summary: CaptureSummary,
+}
 
 struct Account {
     limit: Limit,
@@ -41,11 +46,17 @@ impl BudgetMeter {
     pub fn new(limits: &[Limit]) -> Self {
         let account =
             |limit: &Limit| Account { limit: limit.clone(), whole: BTreeMap::new(), partial: BTreeMap::new() };
-        Self(limits.iter().map(account).collect())
+        let accounts = limits.iter().map(account).collect();
+        Self { accounts, loops: Loops::default(), summary: CaptureSummary::default() }
+    }
+
+    pub fn add_event(&mut self, names: &Dictionary, event: Event) {
+        self.loops.add(event);
+        self.summary.add_event(names, event);
     }
 
     pub fn add(&mut self, run: &Run, names: &Dictionary) {
-        for Account { limit, whole, partial } in &mut self.0 {
+        for Account { limit, whole, partial } in &mut self.accounts {
             // Counting calls distorts all else.
             if run.recorded.function_calls == matches!(limit.measure, Measure::Calls(_)) {
                 let by_work = if run.is_whole { whole } else { partial };
@@ -54,19 +65,19 @@ impl BudgetMeter {
         }
     }
 
-    pub fn finish(self, peaks: &TracedPeaks, summary: &CaptureSummary, names: &Dictionary) -> Vec<Verdict> {
-        self.0.iter().map(|account| account.judge(peaks, summary, names)).collect()
+    pub fn finish(self, peaks: &TracedPeaks, names: &Dictionary) -> Vec<Verdict> {
+        self.accounts.iter().map(|account| account.judge(peaks, &self, names)).collect()
     }
 }
 
 impl Account {
-    fn judge(&self, peaks: &TracedPeaks, summary: &CaptureSummary, names: &Dictionary) -> Verdict {
+    fn judge(&self, peaks: &TracedPeaks, meter: &BudgetMeter, names: &Dictionary) -> Verdict {
         let Limit { measure, most } = &self.limit;
         let traced = peaks.0.iter().filter(|_| *measure == Measure::PeakHeap);
         let whole: Vec<_> = self.whole.iter().chain(traced).collect();
         let figure = |(work, figures): (&Work, &Figures), is_lower_bound| {
             let value = figures.value(measure);
-            let responsible = if value > *most { figures.responsible(measure, names) } else { None };
+            let responsible = if value > *most { figures.responsible(measure, &meter.loops, names) } else { None };
             let request = figures.worst_request();
             Figure { work: work.clone(), value, runs: figures.runs, is_lower_bound, request, responsible }
         };
@@ -80,13 +91,19 @@ impl Account {
             part.value > *most && alike.all(|whole| is_of_worst && whole.value <= *most)
         };
         let partial: Vec<_> = self.partial.iter().map(|entry| figure(entry, true)).filter(is_news).collect();
-        let objection = self.objection(&whole, &figures, summary);
+        let objection = self.objection(&whole, &figures, &meter.summary, names);
         figures.extend(partial);
         figures.sort_by_key(|figure| Reverse(figure.value));
         Verdict { limit: self.limit.clone(), figures, objection }
     }
 
-    fn objection(&self, whole: &[(&Work, &Figures)], judged: &[Figure], summary: &CaptureSummary) -> Option<String> {
+    fn objection(
+        &self,
+        whole: &[(&Work, &Figures)],
+        judged: &[Figure],
+        summary: &CaptureSummary,
+        names: &Dictionary,
+    ) -> Option<String> {
         let measure = &self.limit.measure;
         let advice = measure.advice();
         let has_measure = match measure {
@@ -94,6 +111,7 @@ impl Account {
             Measure::Calls(_) => summary.function_calls().is_some() || !judged.is_empty(),
             _ => !judged.is_empty() || whole.is_empty(),
         };
+        let has_any_query = || names.frames.iter().any(|(_, frame)| frame.call_kind() == Some(CallKind::Sql));
         let unmeasured = whole.iter().find(|(_, figures)| figures.runs == 0);
         let loss = summary.losses.iter().find(|&(loss, _)| spoils(loss, measure));
         Some(match (measure, unmeasured) {
@@ -106,6 +124,15 @@ impl Account {
             }
             (Measure::Io(CallClass::Queries), _) if whole.iter().any(|(_, figures)| figures.has_uncounted) => {
                 "SQLite's queries aren't counted; use a measure such as calls:PDOStatement::execute".to_owned()
+            }
+            // SQLite shows only in samples, which quick queries can escape.
+            (Measure::Io(CallClass::Queries), _) if self.limit.most > 0 && !has_any_query() => {
+                "no query at all was recorded; if none is expected use 'queries > 0', and for SQLite use a measure \
+                 such as calls:PDOStatement::execute"
+                    .to_owned()
+            }
+            (Measure::PeakHeap, Some((work, _))) if work.is_script() => {
+                format!("{work} was killed or was still running, so its peak heap isn't known")
             }
             (Measure::Length(_) | Measure::PeakHeap, Some((work, _))) => {
                 format!("{measure} wasn't recorded for {work}; {advice}")

@@ -2,6 +2,7 @@
 
 mod caller;
 mod change;
+mod loops;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use foldhash::HashMap;
 
 pub use self::caller::{caller_of, is_library};
 pub use self::change::{StatementChange, statement_changes};
+pub use self::loops::Loops;
 use super::traffic::Lengths;
 use crate::model::{
     CallKind, CompletedRequest, Dictionary, Event, FrameId, Method, Metric, Profile, Request, RouteId, SQLITE, Sample,

@@ -168,6 +168,11 @@ impl Diff {
         self.sampling == [ErrorModel::Exact; 2]
     }
 
+    /// Whether any route or command has counts on both sides.
+    pub fn compares_counts(&self) -> bool {
+        self.sides[1].counts.overlaps(&self.sides[0].counts)
+    }
+
     /// The counts that have risen by over `percent` in a route or a script, the most telling first.
     pub fn count_rises(&self, percent: f64) -> Vec<CountRise> {
         self.sides[1].counts.rises_since(&self.sides[0].counts, percent)
@@ -178,8 +183,11 @@ impl Diff {
     /// A new function counts only through its callers, so that renaming one is no regression.
     pub fn regression(&self, percent: f64) -> Option<(Regression, Difference)> {
         let is_over = |change: Difference| change.significant && change.percent().is_some_and(|rise| rise > percent);
-        // Counts are judged route by route where they can be, since their sum follows the traffic.
-        if self.sides[1].profile.metric == Metric::Calls && self.sides[1].counts.overlaps(&self.sides[0].counts) {
+        // Counts are judged route by route where they can be, since their sum follows the traffic. How long a server took
+        // to answer one run of a command is much a matter of chance.
+        let metric = self.sides[1].profile.metric;
+        let is_of_commands = self.sides.iter().all(|side| side.profile.summary.captures.iter().all(|c| c.has_command));
+        if (metric == Metric::Calls || metric == Metric::Io && is_of_commands) && self.compares_counts() {
             return None;
         }
         // A route's requests can be too short for any of the earlier ones to have had a sample.

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::workload::{Origin, Workload};
 use super::{Accuracy, Basis, Cost, Finding, Place};
-use crate::analysis::calls::caller_of;
+use crate::analysis::calls::{Loops, caller_of};
 use crate::analysis::place::SourceLine;
 use crate::analysis::runs::{Run, Work};
 use crate::analysis::traffic::{FullPool, FullPools};
@@ -35,7 +35,7 @@ pub struct Evidence {
     pub workloads: Vec<Workload>,
     /// Of the captures.
     pub duration: Duration,
-    pub loops: HashSet<Site>,
+    pub loops: Loops,
     /// The worst that each process was seen to have.
     pub settings: HashMap<ProcessId, Settings>,
     pub full_pools: Vec<FullPool>,
@@ -54,7 +54,7 @@ impl FindingsMeter {
             Event::End { time, .. } => {
                 evidence.duration = evidence.duration.saturating_add(clamp(time).since(self.capture_start));
             }
-            Event::InLoop(site) => drop(evidence.loops.insert(site)),
+            Event::InLoop(_) => evidence.loops.add(event),
             Event::Configured(process, now) => {
                 let worst = evidence.settings.entry(process).or_default();
                 worst.opcache = worst.opcache.max(now.opcache);

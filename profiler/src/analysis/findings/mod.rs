@@ -3,6 +3,7 @@
 mod evidence;
 mod finding;
 mod rules;
+mod senders;
 mod workload;
 
 use std::cmp::Reverse;

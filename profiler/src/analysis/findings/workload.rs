@@ -27,6 +27,8 @@ pub struct Workload {
     pub looped: Costs,
     pub repeated: Costs,
     pub in_series: Costs,
+    /// By the stack of a call: the nanoseconds in which it ran beside one that began earlier, and so cost nothing more.
+    overlap: HashMap<StackId, u64>,
     /// By the stack of a call in `looped`: the most that any run has made of its like.
     pub most_turns: HashMap<StackId, u64>,
     /// How many runs were near `memory_limit`, and the peak and the limit of the nearest.
@@ -54,6 +56,7 @@ impl Workload {
             looped: Costs::default(),
             repeated: Costs::default(),
             in_series: Costs::default(),
+            overlap: HashMap::default(),
             most_turns: HashMap::default(),
             near_limit: 0,
             nearest: (0, 1),
@@ -69,7 +72,11 @@ impl Workload {
         self.processes.insert(run.process);
         self.costs.merge(&run.costs);
         self.add_loops(&run, names, origins);
-        self.add_series(&mut run.http_calls);
+        for calls in [&mut run.http_calls, &mut run.connecting] {
+            calls.sort_by_key(start);
+            self.add_overlap(calls);
+        }
+        self.add_series(&run.http_calls);
         let used = |(peak, limit): (u64, u64)| peak as f64 / limit as f64;
         if run.limit > 0 && used((run.peak, run.limit)) >= NEAR_LIMIT {
             self.near_limit += 1;
@@ -82,6 +89,21 @@ impl Workload {
     /// What a total is divided by, to give a figure on its [`Basis`].
     pub fn divisor(&self) -> u64 {
         if self.basis == Basis::Recording { 1 } else { self.runs.max(1) }
+    }
+
+    /// Its calls to other servers, with the time for which they kept it waiting.
+    pub fn waits_for_calls(&self) -> impl Iterator<Item = (StackId, Weight)> {
+        let calls = self.costs.of(Metric::Io);
+        calls.map(|(stack, weight)| (stack, weight.without(Weight { value: self.overlap_of(stack), count: 0 })))
+    }
+
+    /// Its waits for a CPU.
+    pub fn queued(&self, names: &Dictionary) -> impl Iterator<Item = (StackId, Weight)> {
+        self.costs.of_time().filter(|&(stack, _)| names.is_queued(stack))
+    }
+
+    pub fn overlap_of(&self, stack: StackId) -> u64 {
+        self.overlap.get(&stack).copied().unwrap_or(0)
     }
 
     fn add_loops(&mut self, run: &Run, names: &Dictionary, origins: &mut HashMap<StackId, Origin>) {
@@ -106,9 +128,18 @@ impl Workload {
         }
     }
 
-    fn add_series(&mut self, calls: &mut [Sample]) {
-        let start = |call: &Sample| call.time.0.saturating_sub(call.value / 1000);
-        calls.sort_by_key(start);
+    /// `calls` are in order of their starts, here and below.
+    fn add_overlap(&mut self, calls: &[Sample]) {
+        let mut covered = 0;
+        for call in calls {
+            let shared = call.time.0.min(covered).saturating_sub(start(call));
+            let sum = self.overlap.entry(call.stack).or_default();
+            *sum = sum.saturating_add(shared.saturating_mul(1000));
+            covered = covered.max(call.time.0);
+        }
+    }
+
+    fn add_series(&mut self, calls: &[Sample]) {
         // Of calls that overlap, only the one that ends last keeps the run waiting.
         let mut steps = Vec::<Sample>::new();
         for call in calls {
@@ -130,6 +161,11 @@ impl Origin {
         let statement = names.stacks.pop(stack).map(|(_, leaf)| leaf.frame);
         statement.zip(own_line).map_or(Self::Stack(stack), |(statement, site)| Self::Line(statement, site))
     }
+}
+
+/// In microseconds.
+fn start(call: &Sample) -> u64 {
+    call.time.0.saturating_sub(call.value / 1000)
 }
 
 /// Where its length wasn't measured, what its samples and calls add up to.

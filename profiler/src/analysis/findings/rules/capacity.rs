@@ -6,7 +6,6 @@ use std::time::Duration;
 use crate::analysis::findings::evidence::{Impact, LEAST_SHARE, Review, Share};
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Finding, Place};
-use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::words::{count, human_length, percent};
 use crate::model::{Metric, Process, StackId, Text, Unit, Weight};
 
@@ -95,8 +94,7 @@ fn throttling<'a>(review: &Review<'a>, inside: &[&'a Workload], stopped: Duratio
 }
 
 fn queued<'a>(review: &Review<'a>, workload: &'a Workload) -> Share<'a> {
-    let is_queued = |&(stack, _): &(StackId, _)| review.names.leaf(stack).is_some_and(|leaf| &*leaf.name == RUN_QUEUE);
-    Share::new(workload, workload.costs.of_time().filter(is_queued).collect())
+    Share::new(workload, workload.queued(review.names).collect())
 }
 
 pub fn workers(review: &mut Review<'_>) -> Vec<Finding> {

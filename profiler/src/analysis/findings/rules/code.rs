@@ -8,7 +8,6 @@ use crate::analysis::findings::evidence::{Impact, Review, Share};
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Finding};
 use crate::analysis::owners::{Owner, OwnerKind, Owners};
-use crate::analysis::waiting::RUN_QUEUE;
 use crate::model::words::percent;
 use crate::model::{FrameId, FrameKind, Metric, Site, StackId, Weight};
 
@@ -52,6 +51,7 @@ pub fn exceptions(review: &mut Review<'_>) -> Vec<Finding> {
     }
     review.explain(&impact);
     let class = throws.stacks().next().and_then(|(stack, _)| names.leaf(stack)).map_or("", |leaf| &leaf.name);
+    let class = class.trim_start_matches("[throw ").trim_end_matches(']');
     let title = format!("Exceptions are thrown {}", throws.how_often(throws.total().count));
     let evidence = format!("The commonest is {class}. The cost is the CPU time of throwing and catching.");
     let fix = "Test for the case first, or return a value for it; each exception builds a backtrace.";
@@ -64,15 +64,18 @@ const LONGEST_THROW: u64 = 200_000;
 pub fn large_shares(review: &mut Review<'_>) -> Vec<Finding> {
     let names = review.names;
     let mut owners = Owners::default();
-    let is_queued = |stack| names.leaf(stack).is_some_and(|leaf| &*leaf.name == RUN_QUEUE);
     let costs = |workload: &Workload| {
-        let samples = workload.costs.of_time().filter(|&(stack, _)| !is_queued(stack) && !review.is_explained(stack));
+        let samples =
+            workload.costs.of_time().filter(|&(stack, _)| !names.is_queued(stack) && !review.is_explained(stack));
         samples.filter_map(|(stack, weight)| Some((culprit(review, &mut owners, stack)?, stack, weight))).collect()
     };
     let is_large = |culprit: &Culprit, share: &Share<'_>| {
         let is_add_on = matches!(culprit, Culprit::Owner(owner) if owner.kind.is_add_on());
         let (least_share, least_time) = if is_add_on { ADD_ON } else { PACKAGE_OR_FUNCTION };
-        share.reaches(least_share, Accuracy::Sampled) && share.time() >= least_time
+        // On a host that is short of CPU, what uses that CPU is all the more worth knowing.
+        let queued = share.workload.queued(names).map(|(_, weight)| weight).sum::<Weight>().value;
+        let running = 1.0 - percent(queued, share.workload.time) / 100.0;
+        share.reaches(least_share * running, Accuracy::Sampled) && share.time() >= least_time
     };
     let faults = review.gather(Accuracy::Sampled, costs, is_large);
     let findings = faults.into_iter().map(|(culprit, impact)| {
@@ -99,6 +102,7 @@ pub fn large_shares(review: &mut Review<'_>) -> Vec<Finding> {
             impact.stacks().filter(|&(stack, _)| names.is_wait(stack)).map(|(_, weight)| weight).sum();
         let evidence = match percent(waiting.value, impact.total().value) {
             ..10.0 => "That is CPU time, with that of the built-ins and the framework that it calls.".to_owned(),
+            99.5.. => "All of that is waiting.".to_owned(),
             share => format!("{share:.0}% of that is waiting, and the rest is CPU time."),
         };
         impact.finding(id, title, place, evidence, fix)

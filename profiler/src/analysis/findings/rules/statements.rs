@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::STATEMENT_WIDTH;
 use crate::analysis::findings::evidence::{Review, Share};
+use crate::analysis::findings::senders::Senders;
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Basis, Finding};
 use crate::analysis::owners::Owners;
-use crate::analysis::traffic::Costs;
 use crate::model::words::{count, shortened};
-use crate::model::{CallKind, Frame, FrameId, Metric, SQLITE, StackId, Text, Unit, Weight};
+use crate::model::{CallKind, FrameId, Metric, SQLITE, StackId, Text, Unit, Weight};
 
 /// In nanoseconds: a statement is slow if its mean is this, over at least three calls; or ten times this, over any.
 const SLOW: u64 = 10_000_000;
@@ -20,18 +20,23 @@ const COSTLY_CONNECTING: (Duration, f64) = (Duration::from_millis(1), 0.2);
 
 pub fn repeated(review: &mut Review<'_>) -> Vec<Finding> {
     let mut found = Vec::new();
+    let senders = Senders::of(review);
     let mut owners = Owners::default();
     let costs = |workload: &Workload| {
-        let mut costs = by_statement(review, &workload.repeated);
+        let mut costs = by_statement(review, workload.repeated.of(Metric::Io));
         costs.retain(|&(_, stack, _)| !owners.is_core(review.names, stack));
         costs
     };
     for (statement, impact) in review.gather(Accuracy::Measured, costs, |_, _| true) {
-        let title = format!("A query is made again with the same values, {}", impact.how_often(impact.total().count));
-        let text = shortened(&review.names.frames[statement].name, STATEMENT_WIDTH);
+        let statement = &review.names.frames[statement];
+        let noun = if statement.call_kind() == Some(CallKind::Sql) { "query" } else { "cache call" };
+        let title = format!("A {noun} is made again with the same values, {}", impact.how_often(impact.total().count));
+        let text = shortened(&statement.name, STATEMENT_WIDTH);
         let evidence = format!("{text} had been answered already, with no write in between.");
+        let looping = |stack| review.evidence.loops.lines(stack, review.names).first().copied();
+        let place = review.line(&impact, |stack| looping(stack).or_else(|| senders.line(stack)));
         let fix = "Keep the first result for the rest of the request, in a variable or a property.";
-        found.push(impact.finding("repeated-query", title, review.caller(&impact), evidence, fix));
+        found.push(impact.finding("repeated-query", title, place, evidence, fix));
         review.explain_callers(&impact);
     }
     found
@@ -39,9 +44,10 @@ pub fn repeated(review: &mut Review<'_>) -> Vec<Finding> {
 
 pub fn slow(review: &mut Review<'_>) -> Vec<Finding> {
     let names = review.names;
+    let senders = Senders::of(review);
     let is_slow = |&statement: &FrameId, share: &Share<'_>| {
         let statement = &names.frames[statement];
-        let Weight { value, count } = share.total;
+        let Weight { value, count } = lengths(share);
         let is_slow = match value.checked_div(count) {
             Some(mean) => mean >= if count >= 3 { SLOW } else { 10 * SLOW },
             // SQLite's time is drawn from samples, and has no count.
@@ -52,7 +58,7 @@ pub fn slow(review: &mut Review<'_>) -> Vec<Finding> {
             && !BLOCKING.iter().any(|verb| statement.name.starts_with(verb))
     };
     let costs = |workload: &Workload| {
-        let mut costs = by_statement(review, &workload.costs);
+        let mut costs = by_statement(review, workload.waits_for_calls());
         costs.retain(|&(_, stack, _)| !review.is_explained(stack));
         costs
     };
@@ -66,14 +72,14 @@ pub fn slow(review: &mut Review<'_>) -> Vec<Finding> {
             Some(CallKind::Http) => ("HTTP call", "Cache its answer, or move it out of the request into a queue."),
             _ => ("cache call", "Fetch less with it, or look at that server's load and its slow log."),
         };
-        let total = impact.total();
+        let total: Weight = impact.shares.iter().map(lengths).sum();
         let text = shortened(&statement.name, STATEMENT_WIDTH);
         let evidence = match total.value.checked_div(total.count).map(|mean| Unit::Nanoseconds.human(mean)) {
             Some(mean) => format!("{text} took a mean of {mean}, over {}.", count(total.count, "call")),
             None => format!("{text} ran in SQLite."),
         };
-        let mut finding =
-            impact.finding("slow-statement", format!("One {noun} is slow"), review.caller(&impact), evidence, fix);
+        let place = review.line(&impact, |stack| senders.line(stack));
+        let mut finding = impact.finding("slow-statement", format!("One {noun} is slow"), place, evidence, fix);
         if let Some(cost) = finding.cost.as_mut().filter(|_| total.count == 0) {
             cost.accuracy = Accuracy::Sampled;
         }
@@ -83,12 +89,17 @@ pub fn slow(review: &mut Review<'_>) -> Vec<Finding> {
     found
 }
 
+/// The sum of the calls' own lengths, which is more than they cost if they overlap.
+fn lengths(share: &Share<'_>) -> Weight {
+    let overlaps = share.stacks.iter().map(|&(stack, _)| Weight { value: share.workload.overlap_of(stack), count: 0 });
+    overlaps.chain([share.total]).sum()
+}
+
 pub fn reconnecting(review: &mut Review<'_>) -> Vec<Finding> {
     let names = review.names;
-    let is_connecting = |statement: &&Frame| ["[connect]", "[TLS handshake]"].contains(&&*statement.name);
     let costs = |workload: &Workload| {
-        let peer = |stack| names.leaf(stack).filter(is_connecting).map(|statement| statement.file.clone());
-        workload.costs.of(Metric::Io).filter_map(|(stack, weight)| Some((peer(stack)?, stack, weight))).collect()
+        let peer = |stack| names.leaf(stack).filter(|step| step.is_connecting()).map(|step| step.file.clone());
+        workload.waits_for_calls().filter_map(|(stack, weight)| Some((peer(stack)?, stack, weight))).collect()
     };
     let is_habit = |_: &Text, share: &Share<'_>| {
         let Workload { basis, runs, .. } = *share.workload;
@@ -123,7 +134,10 @@ fn way_to_keep_open(function: &str) -> &'static str {
     way.map_or("Use the client's persistent connections, or a local proxy that keeps them open.", |&(_, way)| way)
 }
 
-fn by_statement(review: &Review<'_>, calls: &Costs) -> Vec<(FrameId, StackId, Weight)> {
+fn by_statement(
+    review: &Review<'_>,
+    calls: impl Iterator<Item = (StackId, Weight)>,
+) -> Vec<(FrameId, StackId, Weight)> {
     let statement = |stack| Some(review.names.stacks.pop(stack)?.1.frame);
-    calls.of(Metric::Io).filter_map(|(stack, weight)| Some((statement(stack)?, stack, weight))).collect()
+    calls.filter_map(|(stack, weight)| Some((statement(stack)?, stack, weight))).collect()
 }

@@ -14,8 +14,10 @@ use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::capture::source::{Context, Requirements, Source};
 use crate::linux::cpu_quota::CpuQuota;
+use crate::linux::memory::Memory;
 use crate::linux::process;
-use crate::model::{Event, ProcessId, Settings, Sink, Text, Time};
+use crate::model::{Event, OpcacheState, ProcessId, Settings, Sink, Text, Time};
+use crate::php::opcache::Fill;
 use crate::target::survey::TargetProcess;
 
 /// How long what has been read is taken to hold.
@@ -33,12 +35,15 @@ pub struct ConditionSource {
     /// Both are started afresh at each refresh.
     readings: HashMap<Group, Reading>,
     reported: HashMap<u32, Group>,
+    /// From the readings before that refresh.
+    earlier_fills: HashMap<Group, Fill>,
     refreshed: Option<Instant>,
     shortages: Shortages,
 }
 
 struct Reading {
     settings: Settings,
+    fill: Option<Fill>,
     quotas: Vec<CpuQuota>,
 }
 
@@ -85,7 +90,7 @@ impl Source for ConditionSource {
 impl ConditionSource {
     fn refresh(&mut self) {
         self.refreshed = Some(Instant::now());
-        self.readings.clear();
+        self.earlier_fills = self.readings.drain().filter_map(|(group, read)| Some((group, read.fill?))).collect();
         self.reported.clear();
     }
 
@@ -95,7 +100,12 @@ impl ConditionSource {
             let pool = context.decoder.names.processes[id].pool.clone();
             let group = (if pool.is_empty() { pid } else { process::parent_of(pid)? }, pool);
             if !self.readings.contains_key(&group) && self.readings.len() < most {
-                self.readings.insert(group.clone(), read(pid, context)?);
+                let mut reading = read(pid, !group.1.is_empty(), context)?;
+                let fills = reading.fill.zip(self.earlier_fills.get(&group));
+                if fills.is_some_and(|(now, &earlier)| now.has_turned_away_since(earlier)) {
+                    reading.settings.opcache = reading.settings.opcache.max(OpcacheState::OutOfMemory);
+                }
+                self.readings.insert(group.clone(), reading);
             }
             context.decoder.emit(Event::Configured(id, self.readings.get(&group)?.settings));
             self.reported.insert(pid, group);
@@ -104,12 +114,13 @@ impl ConditionSource {
     }
 }
 
-fn read(pid: u32, context: &mut Context) -> Option<Reading> {
-    // Until it has run a request, its extensions may not all be there.
-    let engine = context.tracker.engines.ready(pid).filter(|engine| engine.has(Engine::INSPECTED))?;
+fn read(pid: u32, is_in_pool: bool, context: &mut Context) -> Option<Reading> {
+    // Until it has run a request, its extensions may not all be there. A pool's master has loaded them.
+    let engine = context.tracker.engines.ready(pid).filter(|engine| is_in_pool || engine.has(Engine::INSPECTED))?;
     let member = TargetProcess::of(context.tracker.binaries.find(pid)?);
     let settings = member.settings(&engine)?;
-    Some(Reading { settings, quotas: CpuQuota::of(pid) })
+    let fill = Fill::of(&Memory::open(pid).ok()?, &engine.opcache).filter(|_| member.serves_requests());
+    Some(Reading { settings, fill, quotas: CpuQuota::of(pid) })
 }
 
 impl Decode for ConditionSource {

@@ -163,6 +163,7 @@ impl CallDecoder {
         {
             let text = Text::new(cache::pipeline(&open.statement.name, &text));
             open.statement = self.statements.frame(kind, text, peer, &mut decoder.losses);
+            open.is_repeat = self.repeats.is_repeat(open, raw, purpose);
             return decoder.calls.sent_more(sent.tid, sent.socket, sent.time, sent.length, true);
         }
         let mut call = Call {

@@ -10,10 +10,9 @@ use super::protocols::sql::{self, WireSize};
 use super::protocols::{dns, http};
 use crate::bpf::record::RawSend;
 use crate::capture::calls::{Call, Expected, Role};
-use crate::model::{CallKind, Text};
+use crate::model::{CONNECT, CallKind, TLS_HANDSHAKE, Text};
 use crate::php::drivers::Purpose;
 
-const CONNECT: &str = "[connect]";
 const MEMCACHED_PORT: u16 = 11211;
 
 pub enum Step {
@@ -51,7 +50,7 @@ impl Send<'_> {
                 return begin(CallKind::Other, dns::query(self.message(), sent.peer.is_datagram != 0), Role::Request);
             }
             Encryption::Handshake if self.is_connecting() => return Step::More(self.is_same_caller),
-            Encryption::Handshake => return begin(CallKind::Other, "[TLS handshake]", Role::Connect),
+            Encryption::Handshake => return begin(CallKind::Other, TLS_HANDSHAKE, Role::Connect),
             Encryption::Alert => return Step::Nothing,
             // A database takes no second statement before it has answered the first.
             _ if is_unanswered && self.open_kind() == Some(CallKind::Sql) => return Step::More(true),
@@ -114,6 +113,8 @@ impl Send<'_> {
         let is_setup = self.purpose == Purpose::Connect || is_curl && (is_encrypted || http::is_setup(self.message()));
         match self.open_kind() {
             _ if self.is_connecting() && is_setup => Step::More(true),
+            // mysqli logs in again over a persistent connection.
+            _ if is_setup && self.open.is_some_and(|open| &*open.statement.name == sql::RESET) => Step::More(true),
             _ if self.purpose == Purpose::Connect => begin(CallKind::Other, CONNECT, Role::Connect),
             // A request's body, or the upkeep of HTTP/2 or of TLS.
             Some(CallKind::Http) if self.is_answered() => Step::Nothing,

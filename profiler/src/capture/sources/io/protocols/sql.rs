@@ -8,6 +8,7 @@ use profiler_common::io::{Encryption, MAX_MESSAGE, Sent};
 use crate::analysis::masking::Dialect;
 
 pub const OTHER_COMMAND: &str = "[other command]";
+pub const RESET: &str = "[reset the connection]";
 pub const DEALLOCATE: &str = "[free a prepared statement]";
 /// A longer MySQL message is sent as several packets.
 const LONG_PACKET: usize = 0xff_ffff;
@@ -121,7 +122,7 @@ fn mysql(message: &[u8], sent: WireSize) -> Option<SqlCommand> {
         0x19 if length == 5 => SqlCommand::Unanswered,
         0x02 => SqlCommand::Other("[select a database]"),
         0x0e => SqlCommand::Other("[ping]"),
-        0x11 | 0x1f => SqlCommand::Other("[reset the connection]"),
+        0x11 | 0x1f => SqlCommand::Other(RESET),
         0x04..=0x0d => SqlCommand::Other(OTHER_COMMAND),
         _ => return None,
     })

@@ -1,0 +1,57 @@
+//! Which line of a stack is to answer for a call that is made many times.
+
+use foldhash::HashSet;
+
+use super::{caller_of, is_library};
+use crate::analysis::origin::{is_dispatcher, is_hook_runner};
+use crate::model::{Dictionary, Event, Frame, FrameKind, Site, StackId};
+
+/// The lines that a capture has seen to be inside a loop.
+#[derive(Default)]
+pub struct Loops(HashSet<Site>);
+
+impl Loops {
+    pub fn add(&mut self, event: Event) {
+        if let Event::InLoop(site) = event {
+            self.0.insert(site);
+        }
+    }
+
+    /// The first of [`Self::lines`], or else the line that made the call.
+    pub fn line(&self, stack: StackId, names: &Dictionary) -> Option<Site> {
+        self.lines(stack, names).first().copied().or_else(|| caller_of(stack, names))
+    }
+
+    /// Those of the application's that are in a loop, or that have a library loop for them, the innermost first.
+    pub fn lines(&self, stack: StackId, names: &Dictionary) -> Vec<Site> {
+        let mut lines = Vec::new();
+        let Some(caller) = caller_of(stack, names) else { return lines };
+        let is_in_framework = is_library(&names.frames[caller.frame]);
+        let mut is_looped_for = false;
+        for site in names.stacks.leaf_first(stack).skip_while(|&site| site != caller) {
+            let frame = &names.frames[site.frame];
+            let is_loop = self.0.contains(&site) || iterates(frame);
+            if is_dispatcher(frame) || is_hook_runner(frame) && is_in_framework {
+                break;
+            }
+            if frame.has_source() && (is_in_framework || !is_library(frame)) && (is_loop || is_looped_for) {
+                lines.push(site);
+                is_looped_for = false;
+            } else {
+                // A hook's loop is over its callbacks, and so isn't the one that repeats this.
+                is_looped_for |= is_loop && !is_hook_runner(frame);
+            }
+        }
+        lines
+    }
+}
+
+/// Whether it is a built-in that calls back for each element.
+fn iterates(frame: &Frame) -> bool {
+    let name = &*frame.name;
+    frame.kind == FrameKind::Internal
+        && (name.starts_with("array_")
+            || name.starts_with("iterator_")
+            || name.ends_with("sort")
+            || name.contains("_callback"))
+}
