@@ -49,7 +49,7 @@ fn stock_wordpress_is_healthy_with_opcache_and_is_told_when_it_has_none() {
     let compiling = home("-e cpu,io", php());
     let report = compiling.json("--view findings");
     assert_eq!(ids(&report), ["opcache-off"]);
-    assert!(number(&report["findings"][0]["percent"]) > 40.0, "{report:#}");
+    assert!(number(&report["findings"][0]["total"]) > 0.4 * number(&compiling.json("")["total"]), "{report:#}");
     assert_has(&text(&compiling, "--view findings"), "Where zend_extension=opcache");
 }
 

@@ -104,7 +104,7 @@ impl Fake {
         BASE + self.used - size
     }
 
-    pub fn set<T: bytemuck::Pod>(&mut self, base: u64, offset: u32, value: T) {
+    pub fn set<T: Pod>(&mut self, base: u64, offset: u32, value: T) {
         let at = (base - BASE) as usize + offset as usize;
         self.bytes[at..at + size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
     }
@@ -157,6 +157,7 @@ impl Fake {
             opcode: 1,
             running: false,
             is_window_new: false,
+            is_brief: false,
             part: Part::Middle,
             skipped: 1,
             last_skipped: [1; skip::MAX_OUTER],

@@ -6,7 +6,8 @@ import { withReport } from './browser.mjs';
 
 test('the page opens with its findings', () =>
   withReport('both.html', async (page) => {
-    assert.match(await page.locator('#findings').innerText(), /What to fix first.*work takes \d+% of the time.*opcache is off/s);
+    const findings = await page.locator('#findings').innerText();
+    assert.match(findings, /What to fix first.*work takes \d+% of the time.*opcache is off/s);
   }));
 
 test('a function has its calls beside its time, and they are a metric too', () =>

@@ -146,13 +146,15 @@ impl Account {
 
 /// Whether a loss can have made a measure seem lower than it was.
 fn spoils(loss: Loss, measure: &Measure) -> bool {
-    match (loss, measure) {
-        (Loss::UnwrittenTime | Loss::Unwritten | Loss::DamagedFile | Loss::Stalled | Loss::TableFull, _) => true,
-        (Loss::Socket, Measure::Io(_)) | (Loss::RingFull, Measure::Cpu) => true,
-        (Loss::FunctionCall | Loss::LetGo | Loss::Untraced | Loss::Unwatched, Measure::Calls(_)) => true,
-        (Loss::AllocCall | Loss::LetGo | Loss::Untraced | Loss::Request, Measure::PeakHeap) => true,
-        _ => false,
-    }
+    let own: &[Loss] = match measure {
+        Measure::Io(_) => &[Loss::Socket],
+        Measure::Cpu => &[Loss::RingFull],
+        Measure::Calls(_) => &[Loss::FunctionCall, Loss::LetGo, Loss::Untraced, Loss::Unwatched],
+        Measure::PeakHeap => &[Loss::AllocCall, Loss::LetGo, Loss::Untraced, Loss::Request],
+        Measure::Length(_) => &[],
+    };
+    let general = [Loss::UnwrittenTime, Loss::Unwritten, Loss::DamagedFile, Loss::Stalled, Loss::TableFull];
+    own.contains(&loss) || general.contains(&loss)
 }
 
 impl Verdict {

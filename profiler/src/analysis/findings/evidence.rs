@@ -17,6 +17,8 @@ use crate::model::{Dictionary, Event, Frame, ProcessId, Settings, ShortageCause,
 
 /// A cost matters if it is this share of a route's time.
 pub const LEAST_SHARE: f64 = 0.05;
+/// A statement in a sentence has at most this many characters.
+pub const STATEMENT_WIDTH: usize = 160;
 /// A cost that is drawn from fewer samples is not judged.
 const LEAST_SAMPLES: u64 = 10;
 

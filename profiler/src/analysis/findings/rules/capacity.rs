@@ -58,12 +58,12 @@ pub fn cpu(review: &mut Review<'_>) -> Vec<Finding> {
 }
 
 /// For each pool or container and each of its quotas: one of its processes, and for how long it was stopped.
-fn throttled_groups<'a>(review: &Review<'a>) -> BTreeMap<((&'a Text, &'a Text), u32), (&'a Process, Duration)> {
+fn throttled_groups<'a>(review: &Review<'a>) -> BTreeMap<([&'a Text; 2], u32), (&'a Process, Duration)> {
     let mut groups = BTreeMap::new();
     for (&(process, quota), &stopped) in &review.evidence.throttled {
         let process = &review.names.processes[process];
         let (_, total) =
-            groups.entry(((&process.container, &process.pool), quota)).or_insert((process, Duration::ZERO));
+            groups.entry(([&process.container, &process.pool], quota)).or_insert((process, Duration::ZERO));
         *total = total.saturating_add(stopped);
     }
     groups

@@ -1,7 +1,6 @@
 //! HTTP calls that are made one after another.
 
-use super::STATEMENT_WIDTH;
-use crate::analysis::findings::evidence::{Impact, Review, Share};
+use crate::analysis::findings::evidence::{Impact, Review, STATEMENT_WIDTH, Share};
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Finding};
 use crate::model::words::shortened;

@@ -1,7 +1,6 @@
 //! N+1: a statement that is sent once for each turn of a loop.
 
-use super::STATEMENT_WIDTH;
-use crate::analysis::findings::evidence::Review;
+use crate::analysis::findings::evidence::{Review, STATEMENT_WIDTH};
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Finding, Place};
 use crate::analysis::owners::Owners;

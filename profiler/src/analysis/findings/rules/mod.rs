@@ -30,6 +30,3 @@ pub const ALL: [fn(&mut Review<'_>) -> Vec<Finding>; 15] = [
     code::exceptions,
     code::large_shares,
 ];
-
-/// A statement in a sentence has at most this many characters.
-const STATEMENT_WIDTH: usize = 160;

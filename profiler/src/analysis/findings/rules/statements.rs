@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::STATEMENT_WIDTH;
-use crate::analysis::findings::evidence::{Review, Share};
+use crate::analysis::findings::evidence::{Review, STATEMENT_WIDTH, Share};
 use crate::analysis::findings::senders::Senders;
 use crate::analysis::findings::workload::Workload;
 use crate::analysis::findings::{Accuracy, Basis, Finding};
