@@ -37,7 +37,8 @@ impl Frame {
 pub fn is_dispatcher(frame: &Frame) -> bool {
     static DISPATCHER: LazyLock<Regex> = LazyLock::new(|| {
         let http = r"Kernel::(?:handle|terminate)$|^WP::main$|\\Pipeline::|^\{closure:.*/Pipeline\.php:|^Slim\\App::(?:run|handle|__invoke)$";
-        Regex::new(&format!(r"{http}|Application::run$|\\Worker::")).expect("the pattern is fixed")
+        Regex::new(&format!(r"{http}|Application::run$|\\Worker::|^PHPUnit\\Framework\\TestCase::run"))
+            .expect("the pattern is fixed")
     });
     DISPATCHER.is_match(&frame.name)
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{caller_of, is_library};
+use super::caller::{caller_of, is_library};
 use crate::analysis::origin::{is_dispatcher, is_hook_runner};
 use crate::model::{Dictionary, Event, Frame, FrameKind, Site, StackId};
 
@@ -54,4 +54,25 @@ fn iterates(frame: &Frame) -> bool {
             || name.starts_with("iterator_")
             || name.ends_with("sort")
             || name.contains("_callback"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Loops;
+    use crate::model::{Dictionary, Event, Frame, Site};
+
+    #[test]
+    fn a_librarys_loop_is_its_callers_unless_it_is_running_the_tests() {
+        for (library, expected) in
+            [(r"Lib\Set::each", "/app/run.php"), (r"PHPUnit\Framework\TestCase::runTest", "load")]
+        {
+            let mut names = Dictionary::default();
+            let frames = ["/app/run.php", &format!("{library} /app/vendor/a/b/c.php"), "load /app/load.php"];
+            let sites = frames.map(|text| Site::from(names.frames.intern(Frame::written(text))));
+            let stack = names.stacks.intern(sites);
+            let mut loops = Loops::default();
+            loops.add(Event::InLoop(sites[1]));
+            assert_eq!(&*names.frames[loops.line(stack, &names).unwrap().frame].name, expected);
+        }
+    }
 }
