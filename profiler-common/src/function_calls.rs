@@ -70,8 +70,10 @@ impl CountedThread {
     /// Takes in the current frame, and says whether it has just been called. `info` is its `This.u1.type_info`.
     #[inline(always)]
     pub fn follow(&mut self, frame: u64, caller: u64, info: u32) -> bool {
+        // opcache makes a blank frame current as it stores a script. A real outermost frame has `ZEND_CALL_TOP`.
+        let is_blank = caller == 0 && info == 0;
         // A generator's frame is made current before it is given its caller.
-        let is_call = frame != 0 && caller == self.frame && info & self.call_generator == 0;
+        let is_call = !is_blank && caller == self.frame && info & self.call_generator == 0;
         if caller == 0 && is_call {
             self.known = 0;
         } else if !is_call && frame != self.frame {
