@@ -21,7 +21,8 @@ pub fn read(php: &PhpProcess, engine: &Engine, serves_requests: bool) -> Option<
         _ if !serves_requests => OpcacheState::Fine,
         None => OpcacheState::NotLoaded,
         Some(value) if !is_on(&value) => OpcacheState::Disabled,
-        Some(_) => opcache::state(&memory, &engine.opcache),
+        // An inspection finds it only once a thread is known to have run PHP.
+        Some(_) => opcache::state(&memory, &opcache::find(php.pid, &memory, engine.opcache).ok()?.unwrap_or_default()),
     };
     // `XDEBUG_MODE` overrides the directive. In any mode but `off`, Xdebug takes over from the interpreter.
     let executes = php.variable("zend_execute_ex").map(|variable| memory.word(variable));
