@@ -153,6 +153,15 @@ extern "C" fn walk_step(slot: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
+pub extern "C" fn load_next_only(slot: u32) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some((walk, mut host)) = (unsafe { walker(slot) }) else { return 0 };
+    walk.load_next_only(&mut host);
+    1
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
 extern "C" fn look_ahead(slot: u32) -> u32 {
     // SAFETY: this function calls no other user of the map.
     let Some((walk, mut host)) = (unsafe { walker(slot) }) else { return 0 };

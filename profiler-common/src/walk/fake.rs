@@ -157,7 +157,6 @@ impl Fake {
             opcode: 1,
             running: false,
             is_window_new: false,
-            is_brief: true,
             part: Part::Middle,
             skipped: 1,
             last_skipped: [1; skip::MAX_OUTER],

@@ -102,8 +102,6 @@ pub struct Walk {
     running: bool,
     /// The last step has read a page of frames.
     pub is_window_new: bool,
-    /// Only a frame or two will be visited, so each is read by itself.
-    pub is_brief: bool,
     part: Part,
 
     /// The next generator to visit in a `yield from` chain, or 0.
@@ -135,7 +133,6 @@ impl Walk {
             opcode: StackHeader::NO_OPCODE,
             running: true,
             is_window_new: false,
-            is_brief: false,
             part: Part::Inner,
             skipped: 0,
             last_skipped: [0; skip::MAX_OUTER],
@@ -157,7 +154,6 @@ impl Walk {
         self.ending = Ending::Truncated;
         self.opcode = StackHeader::NO_OPCODE;
         self.running = true;
-        self.is_brief = false;
         self.part = Part::Inner;
         self.generator = 0;
         self.callee = 0;
@@ -169,6 +165,15 @@ impl Walk {
     #[inline(always)]
     pub fn last_frame(&self) -> u64 {
         self.callee
+    }
+
+    /// Reads the next frame by itself, for a walk that is too short to need the rest of its page.
+    #[inline(always)]
+    pub fn load_next_only(&mut self, host: &mut impl Host) {
+        let frame = self.start.frame;
+        let is_read = frame.is_multiple_of(8) && host.read(frame, self.window.bytes_mut(FRAME_HEAD as usize));
+        self.window_start = frame;
+        self.window_end = if is_read { frame.saturating_add(FRAME_HEAD) } else { 0 };
     }
 
     /// Visits one frame. It returns false, and sets [`Walk::ending`], when the walk is over.
@@ -244,12 +249,12 @@ impl Walk {
     fn load_frame(&mut self, host: &mut impl Host, frame: u64) -> Step<u32> {
         let end = frame.saturating_add(FRAME_HEAD);
         if frame < self.window_start || end > self.window_end {
-            self.window_start = if self.is_brief { frame } else { frame & !(PAGE - 1) };
+            self.window_start = frame & !(PAGE - 1);
             self.window_end = 0;
             let window = self.window.bytes_mut((end - self.window_start) as usize);
             require(frame.is_multiple_of(8) && host.read(self.window_start, window))?;
             self.window_end = end;
-            self.is_window_new = !self.is_brief;
+            self.is_window_new = true;
         }
         Ok(frame.wrapping_sub(self.window_start) as u32)
     }

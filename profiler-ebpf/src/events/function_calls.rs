@@ -42,7 +42,8 @@ fn on_frame_change(_: PerfEventContext) -> u32 {
     if info == NO_CALL {
         return 0;
     }
-    let is_sent = begin_call(pid, tid) != 0 && describe_call(info as u32) != 0 && send_function_call(tid) != 0;
+    let is_ready = begin_call(pid, tid) != 0 || read_globals(pid, tid) != 0;
+    let is_sent = is_ready && describe_call(info as u32) != 0 && send_function_call(tid) != 0;
     if !is_sent {
         count(Counter::FunctionCall, 1);
     }
@@ -110,7 +111,7 @@ extern "C" fn follow_frame(tid: u32) -> u64 {
     if counted.follow(frame, head.u64(counted.frame_caller), info) { info.into() } else { NO_CALL }
 }
 
-/// Prepares for the walk. Returns 0 on failure, as the next three do.
+/// Prepares for the walk, or returns 0 if PHP's globals have to be read for that.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn begin_call(pid: u32, tid: u32) -> u32 {
@@ -125,7 +126,7 @@ extern "C" fn begin_call(pid: u32, tid: u32) -> u32 {
     call.has_url = false;
     counted.calls += 1;
     if counted.known == 0 || counted.calls.is_multiple_of(CALLS_PER_READING) {
-        return read_globals(pid, tid, now);
+        return 0;
     }
     let Some(layout) = LAYOUTS.get(counted.layout) else { return 0 };
     call.request_time = counted.request_time;
@@ -136,13 +137,14 @@ extern "C" fn begin_call(pid: u32, tid: u32) -> u32 {
     let executor = counted.watched.wrapping_sub(layout.eg_frame.into());
     work.walk.start.opline_before_exception = word(at(executor, layout.eg_opline_before_exception));
     work.begin_at(counted.frame);
-    work.walk.is_brief = true;
     1
 }
 
+/// Returns 0 on failure, as [`describe_call`] and [`send_function_call`] do.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn read_globals(pid: u32, tid: u32, now: u64) -> u32 {
+extern "C" fn read_globals(pid: u32, tid: u32) -> u32 {
+    let Some(now) = scratch().map(|(_, call)| call.time) else { return 0 };
     let Some(PhpThread { thread, status }) = PhpThread::current(SAMPLE_SLOT, Tag::Stack, pid, tid, now) else {
         return 0;
     };
@@ -163,6 +165,7 @@ extern "C" fn read_globals(pid: u32, tid: u32, now: u64) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn describe_call(info: u32) -> u32 {
+    stack::load_next_only(SAMPLE_SLOT);
     if !stack::walk_one(SAMPLE_SLOT) {
         return 0;
     }
@@ -172,8 +175,11 @@ extern "C" fn describe_call(info: u32) -> u32 {
     if info & CALL_MAY_HAVE_GAPS != 0 && has_gap(work.layout, work.walk.last_frame()) != 0 {
         call.is_counted = false;
     }
-    let has_caller = work.walk.start.frame != 0;
-    (!has_caller || stack::walk_one(SAMPLE_SLOT)).into()
+    if work.walk.start.frame == 0 {
+        return 1;
+    }
+    stack::load_next_only(SAMPLE_SLOT);
+    stack::walk_one(SAMPLE_SLOT).into()
 }
 
 /// PHP makes a frame current while it works out the default of an argument that named ones have passed over.
