@@ -21,17 +21,15 @@ pub fn run(options: CaptureOptions, mut plan: Plan, snapshot: Option<PathBuf>) -
     if explains { plan.expect_snapshot() } else { plan.expect(&options.metrics()) }?;
     let recording = plan.take_recording();
     let is_tracing = matches!(options.mode, Mode::Trace(_));
-    // A recording that only goes down a pipe is given no copy just for this.
-    let has_source = plan.uses_stdout()
-        || !plan.paths().is_empty()
-        || recording.as_deref().is_some_and(|path| !file::is_stream(path));
+    let has_reports = plan.uses_stdout() || !plan.paths().is_empty();
+    // A recording that only goes down a pipe is given no copy just for its findings.
+    let has_source = has_reports || recording.as_deref().is_some_and(|path| !file::is_stream(path));
     let tells_findings = options.sampling().is_some() && has_source && !plan.prints_findings();
     plan.gives_findings = tells_findings;
     let mut verdict = ExitCode::SUCCESS;
 
     let status = with_session(options, async |session| {
         // Reports are drawn from the recording at the end, so memory stays flat however long this runs.
-        let has_reports = plan.uses_stdout() || !plan.paths().is_empty();
         let needs_replay = (has_reports || !plan.limits.is_empty()) && !explains;
         let mut spool = Spool::open(recording.as_deref(), needs_replay)?;
         let summary = record(session, &mut spool, is_tracing).await?;

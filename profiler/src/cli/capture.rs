@@ -230,7 +230,10 @@ impl CaptureArgs {
             || !self.request_function.is_empty()
             || matches!(purpose, Purpose::Record { needs_requests: true, .. });
         // Under `-e io` alone, a script that makes no call leaves no other sign that it has run.
-        let needs_script_ends = matches!(purpose, Purpose::Record { needs_script_ends, .. } if needs_script_ends || events == [EventKind::Io]);
+        let needs_script_ends = match purpose {
+            Purpose::Record { needs_script_ends, .. } => needs_script_ends || events == [EventKind::Io],
+            Purpose::Top | Purpose::Trace { .. } => false,
+        };
         Sampling {
             timing: if is_wall { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
             native: self.native || matches!(purpose, Purpose::Record { needs_native: true, .. }),
