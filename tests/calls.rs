@@ -185,7 +185,7 @@ fn a_few_counted_requests_are_scaled_to_the_many_that_were_timed() {
     assert_eq!(callgrind_calls(&text(&timed, &both))["item"], 400);
     let page = text(&timed, &format!("{} --format html", counted.files.path("out.pbpf").display()));
     timed.files.write("both.html", page);
-    crate::chromium::drive("calls.mjs", timed.files.dir());
+    crate::browsers::drive("calls.mjs", timed.files.dir());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::chromium;
+use crate::browsers;
 use crate::support::{Folded, Php, Process, Scratch, assert_has, phpbpf, run};
 
 /// An `Entry` and its note, in the allocator's bins.
@@ -150,7 +150,7 @@ fn private_data_shows_only_with_values() {
 }
 
 #[test]
-fn hostile_names_stay_inert_and_chromium_explores() {
+fn hostile_names_stay_inert_and_browsers_explore() {
     let heaps = Heaps::default();
     let favourite = heaps.take("a", "2000 hostile");
     let outputs = everything(&heaps, favourite, "--values");
@@ -161,7 +161,7 @@ fn hostile_names_stay_inert_and_chromium_explores() {
     assert_has(&outputs[2], r"Bad\xff\xe2\x80\xae");
     assert_has(&outputs[4], r"['\x00</script>");
     heaps.ok("report a.phpsnap --values -o heap.html -o heap.svg");
-    chromium::drive("heap.mjs", heaps.0.dir());
+    browsers::drive("heap.mjs", heaps.0.dir());
 }
 
 #[test]

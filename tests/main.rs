@@ -1,10 +1,10 @@
 //! End-to-end tests: the real binary, real BPF and real PHP. They need root; `cargo xtask test` sees to that.
 
 mod alloc;
+#[path = "reports/browsers.rs"]
+mod browsers;
 mod budgets;
 mod calls;
-#[path = "reports/chromium.rs"]
-mod chromium;
 mod command;
 mod doctor;
 mod dump;
@@ -30,6 +30,7 @@ mod routes;
 mod serve;
 mod servers;
 mod snapshot;
+mod source;
 pub mod support;
 mod targets;
 mod top;

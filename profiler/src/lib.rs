@@ -23,6 +23,7 @@ mod render;
 mod report;
 mod serve;
 mod snapshot;
+mod source;
 mod target;
 mod top;
 mod trace;

@@ -47,7 +47,7 @@ fn each_field_is_scaled_to_all_the_turns_of_its_class() {
 }
 
 #[test]
-fn chromium_shows_the_chart() {
+fn browsers_show_the_chart() {
     let scratch = scratch();
     scratch.ok("report a.pbpf -o a.html");
     browse("access.mjs", &scratch);

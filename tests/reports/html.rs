@@ -1,16 +1,18 @@
-//! The HTML report in Chromium. This writes the reports, and the scripts in `html/` drive them.
+//! The HTML report in browsers. This writes the reports, and the scripts in `html/` drive them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use serde_json::json;
 
-use crate::recordings::{Kind, PERIOD, Recording, Site, function};
+use crate::recordings::{Kind, PERIOD, Recording, Site, bare, function, script, sql};
 use crate::support::Scratch;
+
+const MARKUP: &str = "</script><img src=x onerror=alert(1)>\"'<!--{{data}}";
 
 #[track_caller]
 pub fn browse(script: &str, scratch: &Scratch) {
-    crate::chromium::drive(script, &scratch.path(""));
+    crate::browsers::drive(script, &scratch.path(""));
 }
 
 /// A seeded xorshift.
@@ -35,8 +37,7 @@ fn functions(count: usize) -> Vec<String> {
 }
 
 #[test]
-fn chromium_zooms_searches_and_shows_names_as_text() {
-    const MARKUP: &str = "</script><img src=x onerror=alert(1)>\"'<!--{{data}}";
+fn browsers_zoom_search_and_show_names_as_text() {
     let scratch = Scratch::new();
     let file = format!("/{MARKUP}");
     let root = function("__proto__", "", 0);
@@ -53,11 +54,92 @@ fn chromium_zooms_searches_and_shows_names_as_text() {
     }
     scratch.write("other.folded", "main;a 1200\nmain;b 34\n");
     scratch.ok("report other.folded -o other.html");
+    let page = scratch.read("shop.html");
+    let data = page.find(">H4sI").unwrap();
+    for (name, end) in [("style", 2000), ("script", data - 2000), ("data", data + 400)] {
+        scratch.write(&format!("cut-in-{name}.html"), &page.as_bytes()[..end]);
+    }
     browse("page.mjs", &scratch);
 }
 
+/// 4.32 s of a shop, whose costs html/path.mjs knows by heart. The later version has no sorting, one query for five and no old
+/// pages, and its UPDATE is slower.
+fn store(is_later: bool) -> Vec<u8> {
+    const CORE: Site<'_> = script("/www/wp-settings.php", 1);
+    const PLUGIN: &str = "/www/wp-content/plugins/shop/includes/a-directory-with-a-long-name/class-shop-pricing.php";
+    let layers: Vec<_> = (0..40).map(|n| format!("layer{n}")).collect();
+    let mut sorting = vec![CORE];
+    sorting.extend(layers.iter().map(|name| function(name, "/www/wp-includes/layers.php", 2)));
+    sorting.push(function("Shop\\Pricing::sort", PLUGIN, 30));
+    let prices = [CORE, function("shop_prices", PLUGIN, 12), bare(Kind::Internal, "mysqli_query")];
+    let rates = [CORE, function("shop_rates", PLUGIN, 50), bare(Kind::Internal, "curl_exec")];
+    let cart = [CORE, function("Cart::add", "/www/wp-content/plugins/cart/cart.php", 7)];
+    let render = [CORE, function("render", "/www/wp-includes/template.php", 9)];
+
+    let mut recording = Recording::with_calls();
+    for id in 1..=20 {
+        recording.request(10, "www", format!("/product/{id}")).samples(1, &render);
+        if is_later {
+            recording.call(1, &prices, sql("SELECT price FROM prices WHERE id IN (...)"));
+        } else {
+            recording.samples(2, &sorting);
+            for _ in 0..5 {
+                recording.call(1, &prices, sql("SELECT price FROM prices WHERE id = ?"));
+            }
+        }
+        recording
+            .call(id, &rates, (Kind::Http, b"GET rates.example/eur", b"rates.example:443", 0))
+            .served("GET", 1 << 20);
+    }
+    for id in 1..=10 {
+        recording.request(11, "www", format!("/product/{id}")).samples(3, &cart);
+        recording.call(if is_later { 6 } else { 2 }, &cart, sql("UPDATE carts SET total = ?")).served("POST", 2 << 20);
+        if !is_later {
+            let url = "/old/pages/that-have/rather-long/and-wordy/paths-which/must-never/be-cut/off";
+            recording.request(11, "www", url).samples(1, &render).served("GET", 1 << 20);
+        }
+    }
+    let markup = [CORE, function(MARKUP, "/www/markup.php", 1)];
+    recording
+        .request(11, "www", format!("/{MARKUP}"))
+        .samples(1, &markup)
+        .call(1, &markup, sql(MARKUP))
+        .served("GET", 1);
+    recording.finish()
+}
+
 #[test]
-fn chromium_agrees_with_plain_sums_over_the_samples() {
+fn browsers_go_from_the_findings_and_routes_to_the_line() {
+    let scratch = Scratch::new();
+    scratch.write("store.pbpf", store(false));
+    scratch.ok("report store.pbpf -o store.html");
+    browse("path.mjs", &scratch);
+}
+
+#[test]
+fn browsers_show_a_comparison_with_what_is_gone() {
+    let scratch = Scratch::new();
+    scratch.write("before.pbpf", store(false));
+    scratch.write("after.pbpf", store(true));
+    scratch.ok("diff before.pbpf after.pbpf -o diff.html -o diff.svg");
+    scratch.ok("diff before.pbpf before.pbpf -o same.html");
+    let snapshot = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/v1.phpsnap");
+    scratch.ok(&format!("diff {snapshot} {snapshot} -o snapshots.html"));
+    browse("comparison.mjs", &scratch);
+}
+
+#[test]
+fn browsers_search_the_svg_as_they_do_the_page() {
+    let scratch = Scratch::new();
+    scratch.write("store.pbpf", store(false));
+    scratch.ok("report store.pbpf -o store.svg");
+    scratch.write("narrow.folded", "main;wide 70000\nmain;other;wide 29998\nmain;other;rare;wide 1\nstray 1\n");
+    scratch.ok("report narrow.folded -o narrow.svg");
+    browse("svg.mjs", &scratch);
+}
+
+#[test]
+fn browsers_agree_with_plain_sums_over_the_samples() {
     let scratch = Scratch::new();
     let mut random = Random(1);
     let functions = functions(45);
@@ -87,7 +169,7 @@ fn chromium_agrees_with_plain_sums_over_the_samples() {
 }
 
 #[test]
-fn every_control_works_at_100_000_stacks() {
+fn every_control_works_at_100_000_stacks_and_requests() {
     let scratch = Scratch::new();
     let mut random = Random(1);
     let functions = functions(20_000);
@@ -102,17 +184,29 @@ fn every_control_works_at_100_000_stacks() {
             stacks.push(stack);
         }
     }
-    let mut recording = Recording::new();
-    for n in 0..300_000 {
-        if n % 20 == 0 {
-            recording.request(random.within(10..42) as u64, "www", format!("/p{}x.php", random.skewed(500)));
+    let sites_of = |stack: &[usize]| -> Vec<Site<'_>> {
+        stack.iter().map(|&f| function(&functions[f], "/app.php", f as u64 + 1)).collect()
+    };
+    let statements: Vec<_> = (0..5000).map(|n| format!("SELECT id, title, body FROM table{n} WHERE id = ?")).collect();
+    let mut recording = Recording::with_calls();
+    let mut own = HashMap::<&str, u64>::new();
+    let mut requests = HashMap::<String, u64>::new();
+    for n in 0..100_000 {
+        let url = format!("/p{}x.php", random.skewed(500));
+        recording.request(random.within(10..42) as u64, "www", &url);
+        *requests.entry(format!("GET {url}")).or_default() += 1;
+        for stack in [&stacks[n], &stacks[random.skewed(stacks.len())]] {
+            recording.samples(1, &sites_of(stack));
+            *own.entry(&functions[stack[stack.len() - 1]]).or_default() += PERIOD * 1000;
         }
-        let stack = stacks.get(n).unwrap_or_else(|| &stacks[random.skewed(stacks.len())]);
-        let sites: Vec<Site<'_>> = stack.iter().map(|&f| function(&functions[f], "/app.php", f as u64 + 1)).collect();
-        recording.samples(1, &sites);
+        let statement = if n < statements.len() { n } else { random.skewed(statements.len()) };
+        // The last request is the slowest.
+        let periods = if n == 99_999 { 100 } else { 1 };
+        recording.call(periods, &sites_of(&stacks[statement]), sql(&statements[statement])).served("GET", 1 << 20);
     }
+    scratch.write("expected.json", json!({ "own": own, "requests": requests }).to_string());
     println!("mean depth: {}", stacks.iter().map(Vec::len).sum::<usize>() / stacks.len());
     scratch.write("large.pbpf", recording.finish());
     scratch.ok("report large.pbpf -o large.html");
-    browse("speed.mjs", &scratch);
+    browse("large.mjs", &scratch);
 }

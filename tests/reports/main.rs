@@ -1,7 +1,7 @@
 //! `report` and `diff`, run as a user runs them. None of this needs privileges.
 
 mod access;
-mod chromium;
+mod browsers;
 mod damage;
 mod diff;
 mod fixtures;

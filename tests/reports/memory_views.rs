@@ -209,7 +209,7 @@ fn empty_short_and_absurd_traces_have_every_view() {
 }
 
 #[test]
-fn chromium_shows_the_charts_and_the_memory_tab() {
+fn browsers_show_the_charts_and_the_memory_tab() {
     let scratch = scratch();
     scratch.ok("report worker.pbpf -o worker.html");
     scratch.ok("report shop.pbpf -o shop.html");

@@ -16,6 +16,8 @@ pub enum Kind {
     Internal = 3,
     Opcode = 4,
     Wait = 6,
+    Sql = 7,
+    Http = 10,
 }
 
 /// A frame's kind, name and file, and the line that it is running.
@@ -31,6 +33,10 @@ pub const fn script(path: &str, line: u64) -> Site<'_> {
 
 pub const fn bare(kind: Kind, name: &str) -> Site<'_> {
     (kind, name.as_bytes(), b"", 0)
+}
+
+pub const fn sql(text: &str) -> Site<'_> {
+    (Kind::Sql, text.as_bytes(), b"db:3306", 0)
 }
 
 enum Field<'a> {
@@ -56,19 +62,25 @@ pub struct Recording {
 
 impl Recording {
     pub fn new() -> Self {
-        Self::start(0)
+        Self::start(&[])
     }
 
     /// As from `-e wall`.
     pub fn of_wall_time() -> Self {
-        Self::start(1)
+        Self::start(&[1])
     }
 
-    fn start(metric: u64) -> Self {
+    /// The same, with the calls to other servers.
+    pub fn with_calls() -> Self {
+        Self::start(&[1, 1])
+    }
+
+    /// With the optional fields, of which the first says that waits are marked.
+    fn start(flags: &[u64]) -> Self {
+        let metric = flags.first().copied().unwrap_or(0);
         let mut recording = Self { clock: START, metric, ..Self::default() };
-        let fields = [Number(START), Text(b"web1"), Text(b"the shop"), Number(1_000_000 / PERIOD), Number(metric)];
-        // The last field is optional.
-        recording.record(1, &fields[..4 + metric as usize]);
+        let fields = [Number(START), Text(b"web1"), Text(b"the shop"), Number(1_000_000 / PERIOD)];
+        recording.record(1, &Vec::from_iter(fields.into_iter().chain(flags.iter().map(|&flag| Number(flag)))));
         recording.outside_requests(1, "");
         recording
     }
@@ -160,6 +172,15 @@ impl Recording {
         let time = self.delta(START + self.now);
         self.record(8, &[Number(1), Number(n * PERIOD * 1000), Number(0), time, Number(stack), Number(n)]);
         self.clock = START + self.now;
+        self
+    }
+
+    /// A call to another server that lasts `n` periods, and the wait for it.
+    pub fn call(&mut self, n: u64, root_first: &[Site<'_>], statement: Site<'_>) -> &mut Self {
+        let sites = [root_first, &[statement]].concat();
+        self.wait(n, &sites, "[wait: network]");
+        let stack = self.stack(&sites);
+        self.record(8, &[Number(17), Number(n * PERIOD * 1000), Number(0), Number(0), Number(stack)]);
         self
     }
 

@@ -122,7 +122,7 @@ fn diff_divides_by_counted_requests_and_goes_by_route() {
 }
 
 #[test]
-fn chromium_opens_on_wall_time_and_has_a_requests_tab() {
+fn browsers_open_on_wall_time_and_list_the_routes() {
     let scratch = scratch();
     scratch.ok("report site.pbpf --view requests -o site.html");
     let core = script("/www/wp-settings.php", 1);

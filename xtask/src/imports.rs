@@ -19,7 +19,7 @@ const LAYERS: &[&[&str]] = &[
     &["doctor", "dump", "heap", "ps", "record", "serve", "top", "trace"],
     &["report"],
     &["render"],
-    &["recording"],
+    &["recording", "source"],
     &["capture"],
     &["snapshot"],
     &["native"],

@@ -73,6 +73,7 @@ pub const READERS: &[Need] = &[
     Program("ps2pdf", "ghostscript"),
     Program("google-pprof", "google-perftools"),
     Program("chromium", "chromium"),
+    Program("firefox-esr", "firefox-esr"),
     Program("node", "nodejs"),
     Program("npm", "npm"),
 ];

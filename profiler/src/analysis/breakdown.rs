@@ -46,7 +46,8 @@ pub struct OriginCost<'a> {
 pub fn origin_costs(profile: &Profile) -> Vec<OriginCost<'_>> {
     let mut origins = TableOf::default();
     let by_frame: Vec<_> = profile.frames.iter().map(|(_, frame)| origins.intern(frame.origin())).collect();
-    let sums = own_and_total(profile, origins.len(), |frame| by_frame[frame.index()].index());
+    let sums =
+        own_and_total(&profile.stacks, profile.weighted(), origins.len(), |frame| by_frame[frame.index()].index());
     let mut costs: Vec<_> =
         origins.iter().zip(sums).map(|((_, &origin), [own, total])| OriginCost { origin, own, total }).collect();
     // A label that is only ever a root, such as a group, is nobody's code.

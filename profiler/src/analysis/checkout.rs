@@ -24,7 +24,7 @@ fn main_script(profile: &Profile) -> Option<&str> {
 }
 
 /// Paths appear in the names of scripts, closures and anonymous classes too.
-pub fn relocated(profile: &Profile, old: &str, new: &str) -> Profile {
+pub fn relocated(frame: &Frame, (old, new): &(String, String)) -> Frame {
     let relocate = |text: &Text| Text::new(text.replace(old, new));
-    profile.mapped(|frame| Frame { name: relocate(&frame.name), file: relocate(&frame.file), ..*frame })
+    Frame { name: relocate(&frame.name), file: relocate(&frame.file), ..*frame }
 }

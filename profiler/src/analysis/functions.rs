@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use crate::model::{FrameId, Profile, StackId, Weight};
+use crate::model::{FrameId, Profile, StackId, Stacks, Weight};
 
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionCost {
@@ -17,7 +17,7 @@ pub struct FunctionCost {
 
 /// Every function that has a cost, the highest own cost first.
 pub fn function_costs(profile: &Profile) -> Vec<FunctionCost> {
-    let sums = own_and_total(profile, profile.frames.len(), FrameId::index);
+    let sums = own_and_total(&profile.stacks, profile.weighted(), profile.frames.len(), FrameId::index);
     let mut costs: Vec<_> =
         profile.frames.iter().zip(sums).map(|((frame, _), [own, total])| FunctionCost { frame, own, total }).collect();
     costs.retain(|cost| !cost.total.is_zero());
@@ -29,11 +29,16 @@ pub fn function_costs(profile: &Profile) -> Vec<FunctionCost> {
 }
 
 /// The own and the total cost of each of `count` groups of frames. A stack counts once in a group's total.
-pub(super) fn own_and_total(profile: &Profile, count: usize, group_of: impl Fn(FrameId) -> usize) -> Vec<[Weight; 2]> {
+pub(super) fn own_and_total(
+    stacks: &Stacks,
+    weighted: impl Iterator<Item = (StackId, Weight)>,
+    count: usize,
+    group_of: impl Fn(FrameId) -> usize,
+) -> Vec<[Weight; 2]> {
     let mut sums = vec![[Weight::default(); 2]; count];
     let mut counted_for = vec![StackId::EMPTY; count];
-    for (stack, weight) in profile.weighted() {
-        for (depth, site) in profile.stacks.leaf_first(stack).enumerate() {
+    for (stack, weight) in weighted {
+        for (depth, site) in stacks.leaf_first(stack).enumerate() {
             let group = group_of(site.frame);
             let [own, total] = &mut sums[group];
             if depth == 0 {

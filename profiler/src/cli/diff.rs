@@ -18,16 +18,17 @@ Examples:
   phpbpf diff before.pbpf after.pbpf                   Prove that a change helped
   phpbpf diff before.pbpf after.pbpf --fail-above 10%  Fail a build that is slower";
 
-/// Show what changed between two profiles or heap snapshots, as a table or a flamegraph
+/// Show what changed between two profiles or heap snapshots, as a table, a page or a flamegraph
 #[derive(Debug, clap::Args)]
 #[group(id = "diff")]
 #[command(after_help = AFTER_HELP)]
 #[command(
-    mut_arg("output", narrowed("Write to FILE, which ends in .svg, .txt or .json; `-` is text on stdout. Repeatable")),
-    mut_arg("format", narrowed("The format of a single output, whatever its extension: flamegraph, text or json")),
+    mut_arg("output", narrowed("Write to FILE, which ends in .html, .svg, .txt or .json; `-` is text on stdout. Repeatable")),
+    mut_arg("format", narrowed("The format of a single output, whatever its extension: html, flamegraph, text or json")),
     mut_arg("view", narrowed("What text and JSON show: functions or requests; for snapshots, retainers or classes")),
     mut_arg("limit", narrowed("Rows in a text table [default: 30]")),
-    mut_arg("object", |arg| arg.hide(true))
+    mut_arg("object", |arg| arg.hide(true)),
+    mut_arg("source", |arg| arg.hide(true))
 )]
 pub struct Args {
     /// The baseline: anything that `report` reads
@@ -54,7 +55,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .contains(&args.output.view())
     {
         return Err(UsageError(
-            "diff has only the functions, requests and io views, or retainers and classes for snapshots; for call paths, use `-o diff.svg`".to_owned(),
+            "diff has only the functions, requests and io views, or retainers and classes for snapshots; for call paths, use `-o diff.html`".to_owned(),
         )
         .into());
     }

@@ -28,6 +28,10 @@ pub struct OutputArgs {
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
 
+    /// Put the code of each function into the HTML report, from this checkout. Repeatable
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
+
     #[command(flatten)]
     pub shaping: ShapingArgs,
 }
@@ -70,6 +74,6 @@ impl OutputArgs {
             View::Access => Some(Metric::Accesses),
             _ => None,
         });
-        Ok(Plan::new(paths, self.format, query, options)?)
+        Ok(Plan::new(paths, self.format, query, options)?.with_source(&self.source)?)
     }
 }

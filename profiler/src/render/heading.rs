@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::analysis::waiting::BUSY_SHARE;
 use crate::model::words::count;
 use crate::model::{Capture, CaptureSummary, Metric, Profile, Text, Unit};
 
@@ -45,6 +46,17 @@ pub fn summary(profile: &Profile) -> String {
     });
     let facts: Vec<_> = start.into_iter().chain(total).chain(basis(&profile.summary, profile.metric)).collect();
     if facts.is_empty() { profile.summary.to_string() } else { format!("{}: {}", facts.join(", "), profile.summary) }
+}
+
+/// A warning, if the times depend much on what else the host was running.
+pub fn busy_host(profile: &Profile) -> Option<String> {
+    let queued = profile.run_queue_share();
+    let percent = queued * 100.0;
+    (queued >= BUSY_SHARE).then(|| {
+        format!(
+            "The host was short of CPU: {percent:.0}% of all this time, counted as waiting, was spent waiting for one."
+        )
+    })
 }
 
 /// How a memory metric was arrived at, unless it is the exact figure of one trace.

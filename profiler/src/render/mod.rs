@@ -6,6 +6,7 @@ mod heading;
 pub mod html;
 mod json;
 mod renderer;
+mod script;
 pub mod sheet;
 pub mod table;
 pub mod views;
@@ -13,16 +14,19 @@ pub mod views;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
+use foldhash::HashMap;
 use strum::{Display, EnumString, VariantNames};
 
 pub use self::format::Format;
 pub use self::renderer::Renderer;
 use crate::analysis::allocations::behaviour::AllocResults;
+use crate::analysis::by_route::RouteKey;
 use crate::analysis::findings::Findings;
 use crate::analysis::owners::OwnerCosts;
 use crate::model::{AllocSummary, Dictionary, Profile, Sink};
 use crate::recording;
 use crate::snapshot::retention::Digest;
+use crate::source::Checkout;
 
 /// What the text and JSON formats show. The views of [`views::memory`] are also charts, in place of the flamegraph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
@@ -103,28 +107,31 @@ impl RenderOptions {
 
 pub type Out = BufWriter<File>;
 
+/// What a report has worked out beside the events that a [`Stream`] takes.
+pub struct Results<'a> {
+    pub profile: &'a Profile,
+    /// From traces of an allocator or from watchpoints, if there were any.
+    pub alloc: Option<(&'a AllocSummary, &'a AllocResults)>,
+    /// Shaped events don't show these.
+    pub owners: Option<&'a OwnerCosts>,
+    pub owners_by_route: &'a HashMap<RouteKey, OwnerCosts>,
+    pub findings: Option<&'a Findings>,
+    /// Of the snapshot that the events were drawn from.
+    pub digest: Option<&'a Digest>,
+    pub checkouts: &'a [Checkout],
+    /// The shaping flags have taken frames out, so a frame may not be the caller of the next.
+    pub hides_frames: bool,
+    pub options: &'a RenderOptions,
+}
+
 /// A format that is made from events, not from their sums.
 pub trait Stream: Sink {
-    /// Takes what was learnt from traces of an allocator or from watchpoints, after the last event.
-    fn learn(&mut self, _alloc: &AllocSummary, _results: &AllocResults) {}
-
-    /// Takes the owners' costs, which shaped events don't show.
-    fn learn_owners(&mut self, _owners: &OwnerCosts) {}
-
-    fn learn_findings(&mut self, _findings: &Findings) {}
-
-    /// Takes the profile that the report is of, if calls were counted beside it.
-    fn learn_counts(&mut self, _profile: &Profile) {}
-
-    /// Takes what else is known of the snapshot that the events were drawn from.
-    fn explore(&mut self, _digest: &Digest) {}
-
     /// Writes what remains, and flushes.
-    fn finish(self: Box<Self>, names: &Dictionary) -> io::Result<()>;
+    fn finish(self: Box<Self>, names: &Dictionary, results: &Results<'_>) -> io::Result<()>;
 }
 
 impl<W: Write> Stream for recording::Writer<W> {
-    fn finish(mut self: Box<Self>, _: &Dictionary) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &Dictionary, _: &Results<'_>) -> io::Result<()> {
         self.flush()
     }
 }

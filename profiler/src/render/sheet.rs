@@ -2,24 +2,30 @@
 
 use std::io::{self, Write};
 
-use serde::Serialize;
-
 use super::heading;
 use super::table::{Column, fitted};
-use crate::analysis::waiting::BUSY_SHARE;
 use crate::model::Profile;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Sheet {
     pub notes: Vec<String>,
     pub tables: Vec<Table>,
 }
 
 /// Every column but the last holds figures.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Table {
     pub header: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn insert_column(&mut self, index: usize, heading: &'static str, cells: impl Iterator<Item = String>) {
+        self.header.insert(index, heading);
+        for (row, cell) in self.rows.iter_mut().zip(cells) {
+            row.insert(index, cell);
+        }
+    }
 }
 
 impl Sheet {
@@ -28,13 +34,8 @@ impl Sheet {
         if !is_brief {
             writeln!(out, "{title}\n{}\n", heading::summary(profile))?;
         }
-        let queued = profile.run_queue_share();
-        if queued >= BUSY_SHARE {
-            let percent = queued * 100.0;
-            writeln!(
-                out,
-                "The host was short of CPU: {percent:.0}% of all this time, counted as waiting, was spent waiting for one."
-            )?;
+        if let Some(note) = heading::busy_host(profile) {
+            writeln!(out, "{note}")?;
         }
         self.write(out)
     }

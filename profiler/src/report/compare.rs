@@ -19,8 +19,8 @@ use crate::output::file;
 use crate::output::messages::is_closed_pipe;
 use crate::output::outcomes::Outcomes;
 use crate::recording::import;
-use crate::render::views::{diff, snapshot};
-use crate::render::{RenderOptions, View};
+use crate::render::views::{diff, diff_flamegraph, snapshot};
+use crate::render::{Format, RenderOptions, View, html};
 use crate::snapshot::retention::Digest;
 use crate::usage::UsageError;
 
@@ -43,11 +43,15 @@ impl Files {
 impl Plan {
     /// Writes what changed from the first input to the second.
     pub fn compare(self, paths: [&Path; 2], per: Option<Per>) -> anyhow::Result<Diff> {
+        if !self.checkouts.is_empty() {
+            return Err(UsageError("a comparison shows no code; give --source to `report`".to_owned()).into());
+        }
         let inputs = [self.open_side(paths[0])?, self.open_side(paths[1])?];
-        let mut outputs = Vec::new();
-        for (path, format) in self.files_first() {
-            let cause = || UsageError(format!("{format} can't show a comparison; use flamegraph, text or json"));
-            outputs.push((path, format, diff::writer(format).ok_or_else(cause)?));
+        let outputs = self.files_first();
+        let can_compare = |format| matches!(format, Format::Html | Format::Flamegraph | Format::Text | Format::Json);
+        if let Some((_, format)) = outputs.iter().find(|&&(_, format)| !can_compare(format)) {
+            let cause = format!("{format} can't show a comparison; use html, flamegraph, text or json");
+            return Err(UsageError(cause).into());
         }
 
         let digests = self.digests(&inputs, per)?;
@@ -80,12 +84,15 @@ impl Plan {
         let options = RenderOptions { reversed: self.query.reversed(), ..self.options };
         let of_snapshots = self.snapshot_options();
         let mut outcomes = Outcomes::default();
-        for (path, format, write) in outputs {
+        for (path, format) in outputs {
             let fill = |out: &mut dyn Write| match &digests {
                 Some(digests) if format.shows(of_snapshots.view) && of_snapshots.view.is_of_snapshot() => {
                     snapshot::diff::write(&diff, digests, format, &of_snapshots, out)
                 }
-                _ => write(&diff, &options, out),
+                _ if format == Format::Html => html::write_comparison(&diff, digests.as_ref(), &options, out),
+                _ if format == Format::Flamegraph => diff_flamegraph::write(&diff, &options, out),
+                _ if format == Format::Json => diff::data(&diff, out),
+                _ => diff::text(&diff, &options, out),
             };
             match file::write(path, self.mode(format, digests.is_some()), fill) {
                 // The verdict still has to reach the exit status.

@@ -36,6 +36,9 @@ impl Plan {
                 "--fail-if judges requests and scripts, and a snapshot has none; give a recording".to_owned(),
             );
         }
+        if !self.checkouts.is_empty() {
+            return refuse("--source shows what each line of code costs, and needs a recording".to_owned());
+        }
         if query.selection.needs_times() || shape.opcodes {
             let flags = "--from, --to, --since, --until, --slower-than and --opcodes";
             return refuse(format!("a snapshot is one moment's data; leave out {flags}"));

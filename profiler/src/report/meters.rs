@@ -2,12 +2,15 @@
 
 use std::io::{self, Write};
 
+use foldhash::HashMap;
+
 use super::Plan;
 use super::query::ScanResult;
 use crate::analysis::budgets::{BudgetMeter, TracedPeaks, Verdict};
+use crate::analysis::by_route::RouteKey;
 use crate::analysis::calls::{CallMeter, Calls};
 use crate::analysis::findings::{Findings, FindingsMeter};
-use crate::analysis::owners::{OwnerCosts, OwnerMeter};
+use crate::analysis::owners::{OwnerCosts, OwnerMeter, RouteOwnerMeter};
 use crate::analysis::runs::RunMeter;
 use crate::analysis::select::TimeRange;
 use crate::analysis::traffic::{Traffic, TrafficMeter};
@@ -21,6 +24,7 @@ pub struct Meters {
     traffic: Option<TrafficMeter>,
     calls: Option<CallMeter>,
     owners: Option<OwnerMeter>,
+    owners_by_route: Option<RouteOwnerMeter>,
     waterfall: Option<WaterfallMeter>,
     /// It feeds the next two.
     runs: Option<RunMeter>,
@@ -33,6 +37,7 @@ pub struct Measured {
     traffic: Option<Traffic>,
     calls: Option<Calls>,
     pub owners: Option<OwnerCosts>,
+    pub owners_by_route: HashMap<RouteKey, OwnerCosts>,
     steps: Vec<Step>,
     pub findings: Option<Findings>,
     pub verdicts: Vec<Verdict>,
@@ -54,6 +59,7 @@ impl Meters {
             traffic: traffic.map(TrafficMeter::with_slowest),
             calls: (view == View::Io).then(CallMeter::default),
             owners: (view == View::Owners || has(Format::Html)).then(OwnerMeter::default),
+            owners_by_route: has(Format::Html).then(RouteOwnerMeter::default),
             waterfall: (view == View::Waterfall).then(WaterfallMeter::default),
             runs: plan.judges_runs().then(RunMeter::default),
             findings: plan.needs_findings().then(FindingsMeter::default),
@@ -73,6 +79,9 @@ impl Meters {
         }
         if let (Some(owners), Event::Sample(sample)) = (&mut self.owners, &unshaped) {
             owners.add(sample);
+        }
+        if let Some(owners) = &mut self.owners_by_route {
+            owners.add(source, unshaped);
         }
         if let Some(waterfall) = &mut self.waterfall {
             waterfall.add(shaped);
@@ -108,6 +117,8 @@ impl Meters {
             traffic: self.traffic.map(|traffic| traffic.finish(scanned.metric)),
             calls: self.calls.map(|calls| calls.finish(names)),
             owners: self.owners.map(|owners| owners.finish(&scanned.names, scanned.metric)),
+            owners_by_route: (self.owners_by_route.map(|owners| owners.finish(&scanned.names, scanned.metric)))
+                .unwrap_or_default(),
             steps: self.waterfall.map(|waterfall| waterfall.finish(names, first_capture)).unwrap_or_default(),
             findings: self.findings.map(|findings| findings.finish(&scanned.names)),
             verdicts: verdicts.unwrap_or_default(),
@@ -134,7 +145,7 @@ impl Measured {
         }
         match (options.view, &self.traffic, &self.calls, &self.owners) {
             (View::Requests, Some(traffic), ..) => {
-                RequestsView { traffic, metric: profile.metric, names }.write(format, profile, options, out)
+                RequestsView::new(traffic, profile.metric, names).write(format, profile, options, out)
             }
             (View::Slowest, Some(traffic), ..) => views::slowest::write(traffic, format, profile, options, out),
             (View::Waterfall, Some(traffic), ..) => {

@@ -11,6 +11,7 @@ use crate::analysis::runtime::has_native_frames;
 use crate::model::{Metric, Profile};
 use crate::output::file;
 use crate::render::{Format, RenderOptions, View};
+use crate::source::Checkout;
 use crate::usage::UsageError;
 
 #[derive(Debug)]
@@ -22,6 +23,8 @@ pub struct Plan {
     pub limits: Vec<Limit>,
     /// The caller wants the findings, whatever the outputs.
     pub gives_findings: bool,
+    /// Those of `--source`.
+    pub(super) checkouts: Vec<Checkout>,
 }
 
 impl Plan {
@@ -76,7 +79,16 @@ impl Plan {
     }
 
     pub(super) fn unchecked(outputs: Vec<(PathBuf, Format)>, query: Query, options: RenderOptions) -> Self {
-        Self { outputs, query, options, limits: Vec::new(), gives_findings: false }
+        Self { outputs, query, options, limits: Vec::new(), gives_findings: false, checkouts: Vec::new() }
+    }
+
+    /// The HTML report is to have the code that is in these directories.
+    pub fn with_source(self, directories: &[PathBuf]) -> Result<Self, UsageError> {
+        if !directories.is_empty() && !self.has(Format::Html) {
+            return Err(UsageError("--source puts code into the HTML report; add `-o report.html`".to_owned()));
+        }
+        let checkouts = directories.iter().map(|directory| Checkout::open(directory)).collect::<Result<_, _>>()?;
+        Ok(Self { checkouts, ..self })
     }
 
     /// Fails now if the reports could not be drawn from a capture of these metrics, the default first.
@@ -210,7 +222,8 @@ impl Plan {
     pub(super) fn mode(&self, format: Format, is_of_snapshot: bool) -> u32 {
         let lists_requests = matches!(format, Format::Text | Format::Json)
             && matches!(self.options.view, View::Slowest | View::Waterfall);
-        if format.holds_paths(is_of_snapshot) || lists_requests || self.query.values {
+        let has_source = format == Format::Html && !self.checkouts.is_empty();
+        if format.holds_paths(is_of_snapshot) || lists_requests || has_source || self.query.values {
             file::PRIVATE
         } else {
             file::PUBLIC

@@ -17,7 +17,7 @@ use crate::output::file::{self, Commit};
 use crate::output::messages::is_closed_pipe;
 use crate::output::outcomes::Outcomes;
 use crate::render::views::memory::MemoryView;
-use crate::render::{Format, RenderOptions, Renderer, Stream};
+use crate::render::{Format, RenderOptions, Renderer, Results, Stream};
 use crate::snapshot::retention::Digest;
 use crate::usage::UsageError;
 
@@ -144,18 +144,21 @@ impl Plan {
         let mut profile = sums.profile(&shaper, &scanned);
         let counts = counted.map(|counted| counts::beside(scanned.metric, counted, &self.query, inputs));
         profile.counts = counts.transpose()?.map(Box::new);
-        for mut stream in streams {
+        let has_alloc = scanned.alloc.traces > 0 || !results.accesses.classes.is_empty();
+        let beside = Results {
+            profile: &profile,
+            alloc: has_alloc.then_some((&scanned.alloc, &results)),
+            owners: measured.owners.as_ref(),
+            owners_by_route: &measured.owners_by_route,
+            findings: measured.findings.as_ref(),
+            digest,
+            checkouts: &self.checkouts,
+            hides_frames: !shape.show.is_empty() || !shape.hide.is_empty(),
+            options: &self.options,
+        };
+        for stream in streams {
             let path = stream.path;
-            if scanned.alloc.traces > 0 || !results.accesses.classes.is_empty() {
-                stream.stream.learn(&scanned.alloc, &results);
-            }
-            measured.owners.iter().for_each(|owners| stream.stream.learn_owners(owners));
-            measured.findings.iter().for_each(|findings| stream.stream.learn_findings(findings));
-            if profile.counts.is_some() {
-                stream.stream.learn_counts(&profile);
-            }
-            digest.inspect(|digest| stream.stream.explore(digest));
-            outcomes.add(path, stream.finish(shaper.names()).with_context(|| file::cannot_write(path)));
+            outcomes.add(path, stream.finish(shaper.names(), &beside).with_context(|| file::cannot_write(path)));
         }
         self.check_frames(&profile)?;
         // So can the shaper's tables.
@@ -251,8 +254,8 @@ impl Streaming<'_> {
         }
     }
 
-    fn finish(self, names: &Dictionary) -> io::Result<()> {
-        self.stream.finish(self.shaper.as_ref().map_or(names, Shaper::names))?;
+    fn finish(self, names: &Dictionary, results: &Results<'_>) -> io::Result<()> {
+        self.stream.finish(self.shaper.as_ref().map_or(names, Shaper::names), results)?;
         self.commit.finish()
     }
 }

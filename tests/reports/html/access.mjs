@@ -11,5 +11,5 @@ test('it has one chart that decodes, and the fields', () =>
     const chart = page.locator('#memory img');
     assert.equal(await chart.evaluate((image) => image.decode().then(() => image.naturalWidth)), 1000);
     const row = page.locator('[aria-label=Accesses] tbody tr').nth(2);
-    assert.deepEqual(await row.locator('td').allTextContents(), ['56', '32', '48', '0', '-', '10', '1', '$seldom']);
+    assert.deepEqual(await row.locator('td').allTextContents(), ['$seldom', '56', '32', '48', '0', '-', '10', '1']);
   }));

@@ -1,27 +1,43 @@
-// Opens a report in Chromium, and reads it as a person would.
+// Opens a report in a browser, and reads it as a person would.
 
 import assert from 'node:assert/strict';
 import { after } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { chromium } from 'playwright-core';
+import { chromium, firefox } from 'playwright-core';
 
 const ROW_HEIGHT = 20;
 
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ['--disable-gpu'] });
+const executablePath = process.env.BROWSER;
+// The channel is the one for a stock Firefox, as opposed to Playwright's own build.
+const browser = await (executablePath.includes('firefox')
+  ? firefox.launch({ executablePath, channel: 'moz-firefox' })
+  : chromium.launch({ executablePath, args: ['--disable-gpu'] }));
 after(() => browser.close());
 
+export const NARROW = { viewport: { width: 700, height: 900 } };
+
+export function addressOf(name) {
+  return `${pathToFileURL(process.env.REPORTS).href.replace(/\/$/, '')}/${name}`;
+}
+
+export function loaded(page) {
+  return page.locator('#notice', { hasText: 'Loading' }).waitFor({ state: 'hidden' });
+}
+
 /** Runs `use` on a report, and fails if the page logged, threw, opened a dialog or fetched anything. */
-export async function withReport(name, use, options = {}) {
-  const url = pathToFileURL(`${process.env.REPORTS}/${name}`).href;
+export async function withReport(name, use, { isCut = false, ...options } = {}) {
+  const url = addressOf(name);
+  const isOwn = (other) => other.startsWith('data:') || other.split(/[#?]/)[0] === url.split(/[#?]/)[0];
   const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
   const trouble = [];
-  page.on('console', (message) => trouble.push(`console: ${message.text()}`));
-  page.on('pageerror', (error) => trouble.push(`exception: ${error}`));
+  // A browser refuses a style sheet or a script that is cut, and says so.
+  page.on('console', (message) => isCut || trouble.push(`console: ${message.text()}`));
+  page.on('pageerror', (error) => isCut || trouble.push(`exception: ${error}`));
   page.on('dialog', (dialog) => trouble.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-  page.on('request', (request) => request.url() === url || trouble.push(`request: ${request.url()}`));
+  page.on('request', (request) => isOwn(request.url()) || trouble.push(`request: ${request.url()}`));
   try {
     await page.goto(url);
-    await page.locator('#notice', { hasText: 'Loading' }).waitFor({ state: 'hidden' });
+    if (!isCut) await loaded(page);
     assert.deepEqual(trouble, []);
     await use(page);
     assert.deepEqual(trouble, []);
@@ -93,4 +109,49 @@ export async function choose(page, menu, text) {
 
 export async function press(page, ...keys) {
   for (const key of keys) await page.keyboard.press(key);
+}
+
+/** The name and the figures of each row of a section's tables, as they read on the screen. */
+export function cells(page, selector) {
+  return page.locator(`${selector} tbody tr:visible`).evaluateAll((all) =>
+    all.map((row) => {
+      const figures = [...row.querySelectorAll('td + td:not(.drawing)')];
+      return [row.querySelector('.name'), ...figures].map((cell) => cell.innerText);
+    }),
+  );
+}
+
+export const section = (title) => `main:not([hidden]) [aria-label="${title}"]`;
+
+export function openTab(page, name) {
+  return page.locator('#tabs').getByRole('button', { name, exact: true }).click();
+}
+
+/** Whether the middle of an element is in the window, with nothing over it. */
+export function isInView(page, selector) {
+  return page.locator(selector).first().evaluate((target) => {
+    const { x, y, width, height } = target.getClientRects()[0];
+    return target.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+  });
+}
+
+/** The names of the boxes that can be seen at some share of the graph's width, from the top down. */
+export async function boxesInView(page, across) {
+  const { x, y, width, height } = await page.locator('#flame').boundingBox();
+  const names = [];
+  for (let down = ROW_HEIGHT / 2; down < height; down += ROW_HEIGHT) {
+    if (y + down < 0 || y + down >= page.viewportSize().height) continue;
+    await page.mouse.move(x + (width - 15) * across, y + down);
+    names.push(...(await page.locator('#tooltip:visible .title').allTextContents()));
+  }
+  return names;
+}
+
+/** Goes back or forward, and waits until the page has heard of it. */
+export function travel(page, steps) {
+  return page.evaluate((by) => {
+    const arrived = new Promise((resolve) => addEventListener('popstate', () => resolve(), { once: true }));
+    history.go(by);
+    return arrived;
+  }, steps);
 }

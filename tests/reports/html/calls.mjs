@@ -11,7 +11,7 @@ test('the page opens with its findings', () =>
   }));
 
 test('a function has its calls beside its time, and they are a metric too', () =>
-  withReport('both.html', async (page) => {
+  withReport('both.html#tab=flamegraph', async (page) => {
     const row = page.locator('#function-rows tr', { hasText: 'work' }).first();
     assert.match(await row.locator('td.calls').textContent(), /^40 × [\d.]+ (µs|ms)$/);
     await page.locator('#metric').selectOption({ label: 'Function calls' });

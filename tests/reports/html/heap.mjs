@@ -12,7 +12,7 @@ test('it opens on the findings, and each tab has its figures', () =>
     assert.match(await page.locator('[aria-label=Findings] p').first().innerText(), /^Audit::\$seen holds 2\.1 MiB/);
     assert.equal(await page.locator('#flame').isVisible(), false);
     await page.getByRole('button', { name: 'Classes' }).click();
-    assert.match(await page.locator('#classes tbody tr:visible').first().innerText(), /2000\s+Entry/);
+    assert.match(await page.locator('#classes tbody tr:visible').first().innerText(), /^Entry\s.*\s2,000$/s);
     await page.getByRole('button', { name: 'Flamegraph' }).click();
     assert.match(await page.locator('#total').textContent(), /Retained memory/);
     assert.deepEqual(await pointAt(page, 3, 0.5), ['Entry->note', 1999 * 1024, 1999 * 1024]);
@@ -46,3 +46,11 @@ test('names are text', async () => {
   });
   await withReport('heap.svg', async (page) => assert.equal(await page.locator('parsererror, img').count(), 0));
 });
+
+test('the retainers sort among their siblings', () =>
+  withReport('heap.html#tab=retainers', async (page) => {
+    const outermost = async () => (await rows(page, '#retainer-rows tr[aria-level="1"]')).map(([, size]) => size);
+    const largestFirst = await outermost();
+    await page.click('#retainers th[data-column=total]');
+    assert.deepEqual(await outermost(), largestFirst.toReversed());
+  }));

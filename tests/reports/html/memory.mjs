@@ -2,23 +2,23 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { withReport } from './browser.mjs';
+import { NARROW, cells, isInView, section, withReport } from './browser.mjs';
 
-test('the Memory tab has three charts that decode, and the leak', () =>
+test('a trace that leaks opens on its leak, which leads to the line', () =>
   withReport('worker.html', async (page) => {
-    assert.match(await page.locator('#total').textContent(), /Live memory/);
-    await page.getByRole('button', { name: 'Memory', exact: true }).click();
     assert.equal(await page.locator('#flame').isVisible(), false);
     const widths = await page
       .locator('#memory img')
       .evaluateAll((images) => Promise.all(images.map((image) => image.decode().then(() => image.naturalWidth))));
     assert.deepEqual(widths, [1000, 1000, 1000]);
-    const leak = page.locator('[aria-label=Leaks] tbody tr').first();
-    assert.equal(await leak.locator('td').last().textContent(), 'audit<T> (/app/lib.php:2)');
+    assert.equal((await cells(page, section('Leaks')))[0][0], 'audit<T> (/app/lib.php:2)');
+    assert(await isInView(page, `${section('Leaks')} tbody .name`));
+    assert.doesNotMatch(await page.locator('#report').innerText(), /(?<![\d.-])\d{4}(?![\d-])|\d{5}/);
 
-    await page.getByRole('button', { name: 'Stacks' }).click();
-    assert.equal(await page.locator('#flame').isVisible(), true);
-  }));
+    await page.click(`${section('Leaks')} tbody tr`);
+    assert.match(await page.locator('#total').textContent(), /Live memory/);
+    assert.equal(await page.locator('#place').innerText(), '/app/lib.php:2 Copy');
+  }, NARROW));
 
 test('a CPU profile has no Memory tab', () =>
   withReport('shop.html', async (page) => assert.equal(await page.locator('#show-memory').isVisible(), false)));

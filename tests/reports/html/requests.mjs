@@ -2,27 +2,36 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { withReport } from './browser.mjs';
+import { cells, choose, openTab, section, withReport } from './browser.mjs';
 
-test('it opens on wall time, counts each sample once, and lists routes', () =>
+test('it opens on the routes, in wall time, and counts each sample once', () =>
   withReport('site.html', async (page) => {
-    assert.match(await page.locator('#total').textContent(), /5\.70 s.*Wall time/);
     assert.match(await page.locator('#facts').textContent(), /Samples\s*570\s*Requests\s*60/);
-    const urls = await page.locator('#url option').allTextContents();
-    assert.deepEqual(urls.slice(1).sort(), ['/export · 3.00 s', '/order/{n} · 2.70 s']);
+    assert.deepEqual((await cells(page, section('Routes'))).map((row) => row.slice(0, 3)), [
+      ['GET /order/{n}', '43.9%', '20'],
+      ['POST /order/{n}', '3.5%', '40'],
+      ['/export', '52.6%', '≥1'],
+    ]);
+    const menu = ['All routes', '/export · 3.00 s', '/order/{n} (GET) · 2.50 s', '/order/{n} (POST) · 200.0 ms'];
+    assert.deepEqual(await page.locator('#route option').allTextContents(), menu);
+    const tabs = await page.locator('#tabs button:visible').allTextContents();
+    assert.deepEqual(tabs, ['Overview', 'Flamegraph', 'Requests']);
 
-    assert.equal(await page.locator('#show-memory').isVisible(), false);
-    await page.getByRole('button', { name: 'Requests' }).click();
-    assert.equal(await page.locator('#flame').isVisible(), false);
-    const cells = await page.locator('#requests tbody tr').first().locator('td').allTextContents();
-    assert.deepEqual([cells[0], cells.at(-1)], ['20', 'GET /order/{n}']);
-    assert.match(await page.locator('#requests').textContent(), /Slowest requests.*≥3\.00 s/s);
-    assert.equal(await page.getByRole('button', { name: 'Owners' }).isVisible(), false);
+    await openTab(page, 'Flamegraph');
+    assert.match(await page.locator('#total').textContent(), /5\.70 s.*Wall time/);
+    await choose(page, '#metric', 'CPU time');
+    const byCpu = ['All routes', '/order/{n} (GET) · 400.0 ms', '/order/{n} (POST) · 200.0 ms', '/export · 0 µs'];
+    assert.deepEqual(await page.locator('#route option').allTextContents(), byCpu);
+
+    await openTab(page, 'Requests');
+    const [[name, , length]] = await cells(page, '#requests');
+    assert.deepEqual([name, length], ['/export', '≥3.00 s']);
+    await page.click('#requests tbody tr');
+    assert.deepEqual(await cells(page, '#waterfall'), [['PHP, in fread [wait: lock]', '0 µs', '3.00 s']]);
   }));
 
 test('code that has several owners has a tab for them', () =>
   withReport('plugin.html', async (page) => {
-    await page.getByRole('button', { name: 'Owners' }).click();
-    const cells = await page.locator('#owners tbody tr').first().locator('td').allTextContents();
-    assert.deepEqual([cells[0], cells.at(-1)], ['75.0%', 'plugin shop: shop_init']);
+    await openTab(page, 'Owners');
+    assert.deepEqual((await cells(page, '#owners'))[0].slice(0, 2), ['plugin shop: shop_init', '75.0%']);
   }));

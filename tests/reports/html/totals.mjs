@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { amounts, choose, dragRange, pointAt, rows, withReport } from './browser.mjs';
+import { amounts, choose, dragRange, pointAt, press, rows, withReport } from './browser.mjs';
 
 /** Each has a time in microseconds, a metric, a pid, a URL, a value, and root-first names and lines. */
 const SAMPLES = JSON.parse(readFileSync(`${process.env.REPORTS}/samples.json`, 'utf8'));
@@ -49,6 +49,7 @@ async function checkDetails(page, samples, name) {
     assert.deepEqual(Object.fromEntries(await rows(page, `#${id} li`)), sumsBy(holding, keyOf), id);
   }
   await page.fill('#search', '');
+  await press(page, 'Escape', 'Escape');
 }
 
 /** The first two boxes at the left edge, both ways up. */
@@ -75,8 +76,8 @@ async function check(page, samples) {
   await checkGraph(page, samples);
 }
 
-test('every figure follows the metric, range, process and URL', () =>
-  withReport('random.html', async (page) => {
+test('every figure follows the metric, range, process and route', () =>
+  withReport('random.html#tab=flamegraph', async (page) => {
     await check(page, SAMPLES.filter(({ metric }) => metric === 'wall'));
 
     await choose(page, '#metric', 'CPU time');
@@ -92,6 +93,6 @@ test('every figure follows the metric, range, process and URL', () =>
     samples = samples.filter(({ pid }) => pid === 11);
     await check(page, samples);
 
-    await choose(page, '#url', '/p0x.php ');
+    await choose(page, '#route', '/p0x.php ');
     await check(page, samples.filter(({ url }) => url === '/p0x.php'));
   }));

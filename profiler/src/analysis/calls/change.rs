@@ -1,4 +1,4 @@
-//! The statements that are new in the second of two captures, or that run more often there.
+//! What has become of each statement from one capture to another.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,10 @@ use crate::model::{CallKind, Text};
 
 /// A smaller rise isn't shown.
 const LEAST_RISE: f64 = 1.1;
+/// A statement has become slower if it has this many calls on each side, its mean has grown by this factor, and its
+/// faster calls are slower than the slower ones were.
+const LEAST_CALLS: u64 = 5;
+const LEAST_SLOWING: f64 = 1.5;
 
 pub struct StatementChange<'a> {
     /// Of the second capture. If it went to several peers, this is the costliest.
@@ -19,6 +23,23 @@ pub struct StatementChange<'a> {
     pub counts: [f64; 2],
     /// Those of the second capture, on that route. The one whose calls have risen most is first.
     pub callers: Vec<&'a Caller>,
+}
+
+/// A statement that runs more or less often, or that takes more or less time.
+pub struct StatementDifference<'a> {
+    /// Before, then after, as the counts are. A side that never ran it has none.
+    pub rows: [Option<&'a StatementRow>; 2],
+    /// These three are as in a [`StatementChange`]. The caller is of the side that ran it more.
+    pub route: Option<&'a str>,
+    pub counts: [f64; 2],
+    pub caller: Option<&'a Caller>,
+}
+
+impl StatementDifference<'_> {
+    /// Of those calls together, in nanoseconds.
+    pub fn times(&self) -> [f64; 2] {
+        [0, 1].map(|side| self.counts[side] * self.rows[side].and_then(StatementRow::mean).unwrap_or(0) as f64)
+    }
 }
 
 /// One text, over all its peers: an address can differ from one capture to the next.
@@ -63,6 +84,47 @@ pub fn statement_changes(sides: [&'_ Calls; 2], exposures: [f64; 2]) -> Vec<Stat
     }
     changes.sort_by(|a, b| rise(b.counts).total_cmp(&rise(a.counts)));
     changes
+}
+
+/// The greatest change in time first.
+pub fn statement_differences(sides: [&'_ Calls; 2], exposures: [f64; 2]) -> Vec<StatementDifference<'_>> {
+    let merged = sides.map(merge);
+    let rows_of = |key| merged.each_ref().map(|side| side.get(&key).map(|sum| sum.row));
+    let risen = statement_changes(sides, exposures);
+    let mut fallen = statement_changes([sides[1], sides[0]], [exposures[1], exposures[0]]);
+    for change in &mut fallen {
+        change.counts.reverse();
+    }
+    let mut found = BTreeMap::new();
+    for StatementChange { row, route, counts, callers, .. } in risen.into_iter().chain(fallen) {
+        let key = (row.kind, &row.text);
+        let caller = callers.first().copied();
+        found.entry(key).or_insert(StatementDifference { rows: rows_of(key), route, counts, caller });
+    }
+    for (&key, new) in &merged[1] {
+        let Some(old) = merged[0].get(&key) else { continue };
+        if !is_slower(old.row, new.row) && !is_slower(new.row, old.row) {
+            continue;
+        }
+        let shared = new.by_route.iter().filter(|(route, _)| old.by_route.contains_key(**route));
+        let route = shared.max_by_key(|(_, repeats)| repeats.calls).map(|(&route, _)| route);
+        let counts = [0, 1].map(|side| {
+            let sum = [old, new][side];
+            route.map_or(sum.count as f64, |route| mean(sum.by_route[route], sides[side].requests[route]).0)
+        });
+        let caller = new.callers.get(&route).and_then(|callers| callers.first()).copied();
+        found.entry(key).or_insert(StatementDifference { rows: rows_of(key), route, counts, caller });
+    }
+    let mut differences: Vec<_> = found.into_values().collect();
+    differences.sort_by(|a, b| rise(b.times()).abs().total_cmp(&rise(a.times()).abs()));
+    differences
+}
+
+fn is_slower(before: &StatementRow, after: &StatementRow) -> bool {
+    let [old, new] = [before, after].map(|row| row.mean().unwrap_or(0) as f64);
+    before.total.count.min(after.total.count) >= LEAST_CALLS
+        && new > LEAST_SLOWING * old
+        && after.lengths.percentile(25) > before.lengths.percentile(75)
 }
 
 fn rise([before, after]: [f64; 2]) -> f64 {

@@ -6,7 +6,7 @@ mod mix;
 use foldhash::HashMap;
 use strum::{Display, EnumString, VariantNames};
 
-use super::calls::{Calls, StatementChange, statement_changes};
+use super::calls::{Calls, StatementChange, StatementDifference, statement_changes, statement_differences};
 use super::checkout::{moved_directory, relocated};
 use super::functions::function_costs;
 use super::noise::{Difference, ErrorModel, SignificanceTest};
@@ -85,6 +85,8 @@ pub struct Diff {
     pub notes: Vec<String>,
     /// The sides' profiles at one mix of routes, where routes were counted.
     mixed: Option<[Profile; 2]>,
+    /// The directory of the first side that stands for one of the second's, and that one.
+    pub moved: Option<(String, String)>,
     /// These two go with [`Self::profiles`].
     pub exposures: [f64; 2],
     pub sampling: [ErrorModel; 2],
@@ -119,9 +121,10 @@ impl Diff {
             sampling = both.each_ref().map(|side| side.sampling);
             mixed = Some(both.map(|side| side.profile));
         }
-        if let Some((old, new)) = moved_directory(&sides[0].profile, &sides[1].profile) {
+        let moved = moved_directory(&sides[0].profile, &sides[1].profile);
+        if let Some(directories @ (old, new)) = &moved {
             let before = mixed.as_mut().map_or(&mut sides[0].profile, |[before, _]| before);
-            *before = relocated(before, &old, &new);
+            *before = before.mapped(|frame| relocated(frame, directories));
             notes.push(format!("Files under {old} are matched with those under {new}."));
         }
 
@@ -142,7 +145,7 @@ impl Diff {
             .map(|(name, [own, total])| FunctionChange { name, own: test.change(own), total: test.change(total) })
             .collect();
         functions.sort_by(|a, b| b.own.delta().abs().total_cmp(&a.own.delta().abs()).then(a.name.cmp(&b.name)));
-        Ok(Self { sides, per, notes, mixed, exposures, sampling, whole: test.change(wholes), functions })
+        Ok(Self { sides, per, notes, mixed, moved, exposures, sampling, whole: test.change(wholes), functions })
     }
 
     /// The stacks that the overall cost and the functions' are drawn from.
@@ -159,8 +162,17 @@ impl Diff {
     }
 
     pub fn statements(&self) -> Vec<StatementChange<'_>> {
-        let exposures = self.sides.each_ref().map(|side| side.exposure(self.per).unwrap_or(1.0));
-        statement_changes(self.sides.each_ref().map(|side| &side.calls), exposures)
+        statement_changes(self.sides.each_ref().map(|side| &side.calls), self.own_exposures())
+    }
+
+    /// With those that have become rarer, slower or faster.
+    pub fn all_statements(&self) -> Vec<StatementDifference<'_>> {
+        statement_differences(self.sides.each_ref().map(|side| &side.calls), self.own_exposures())
+    }
+
+    /// Of each side as it came, at its own mix of routes.
+    fn own_exposures(&self) -> [f64; 2] {
+        self.sides.each_ref().map(|side| side.exposure(self.per).unwrap_or(1.0))
     }
 
     /// Whether neither side has any sampling noise.

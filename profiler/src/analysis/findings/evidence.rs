@@ -13,7 +13,7 @@ use crate::analysis::place::SourceLine;
 use crate::analysis::runs::{Run, Work};
 use crate::analysis::traffic::{FullPool, FullPools};
 use crate::model::words::mean_count;
-use crate::model::{Dictionary, Event, Frame, ProcessId, Settings, ShortageCause, Site, StackId, Time, Weight};
+use crate::model::{Dictionary, Event, Frame, Metric, ProcessId, Settings, ShortageCause, Site, StackId, Time, Weight};
 
 /// A cost matters if it is this share of a route's time.
 pub const LEAST_SHARE: f64 = 0.05;
@@ -269,6 +269,7 @@ impl<'a> Impact<'a> {
         let routes = self.shares.iter().map(|share| share.workload.work.clone()).collect();
         // No sample may have fallen in what a setting costs.
         let cost = Some(self.cost()).filter(|cost| cost.total > 0);
-        Finding { id, title, cost, routes, place, evidence, fix: fix.to_owned() }
+        let metric = (self.accuracy == Accuracy::Measured).then_some(Metric::Io);
+        Finding { id, title, cost, routes, place, metric, evidence, fix: fix.to_owned() }
     }
 }

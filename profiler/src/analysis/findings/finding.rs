@@ -6,6 +6,7 @@ use strum::Display;
 
 use crate::analysis::place::SourceLine;
 use crate::analysis::runs::Work;
+use crate::model::Metric;
 use crate::model::words::percent;
 
 pub struct Finding {
@@ -17,6 +18,8 @@ pub struct Finding {
     /// The one that it costs most first.
     pub routes: Vec<Work>,
     pub place: Place,
+    /// That of its cost, unless that is sampled time.
+    pub metric: Option<Metric>,
     /// What was seen, and what to do about it, each in a sentence or two.
     pub evidence: String,
     pub fix: String,

@@ -7,13 +7,19 @@ use foldhash::HashMap;
 
 use super::classify::Owner;
 use super::stacks::{OwnerId, Owners};
-use crate::model::{CallClass, CallTotal, Dictionary, FrameId, Metric, SQLITE, Sample, StackId, Text, Weight};
+use crate::analysis::by_route::{OpenRequests, RouteKey};
+use crate::analysis::traffic::Costs;
+use crate::model::{CallClass, CallTotal, Dictionary, Event, Frame, FrameId, Metric, SQLITE, Sample, Weight};
 
 /// Takes samples that haven't been shaped, since a frame that is hidden still has an owner.
 #[derive(Default)]
-pub struct OwnerMeter {
-    owners: Owners,
-    sums: HashMap<(Metric, StackId), Weight>,
+pub struct OwnerMeter(Costs);
+
+/// As an [`OwnerMeter`], for each route.
+#[derive(Default)]
+pub struct RouteOwnerMeter {
+    open: OpenRequests<Costs>,
+    sums: HashMap<RouteKey, Costs>,
 }
 
 pub struct OwnerCosts {
@@ -28,21 +34,47 @@ pub struct OwnerRow {
     pub costs: BTreeMap<Metric, Weight>,
     pub calls: BTreeMap<CallClass, CallTotal>,
     /// Its own function under which most of its cost lies.
-    pub hottest: Option<Text>,
+    pub hottest: Option<Frame>,
 }
 
 impl OwnerMeter {
     pub fn add(&mut self, sample: &Sample) {
-        *self.sums.entry((sample.metric, sample.stack)).or_default() += Weight::of(sample);
+        self.0.add(sample.metric, sample.stack, Weight::of(sample));
     }
 
     /// Ranks the owners by `ranking`.
-    pub fn finish(mut self, names: &Dictionary, ranking: Metric) -> OwnerCosts {
+    pub fn finish(self, names: &Dictionary, ranking: Metric) -> OwnerCosts {
+        OwnerCosts::of(&self.0, &mut Owners::default(), names, ranking)
+    }
+}
+
+impl RouteOwnerMeter {
+    pub fn add(&mut self, names: &Dictionary, event: Event) {
+        let gather = |costs: &mut Costs| {
+            if let Event::Sample(sample) = &event {
+                costs.add(sample.metric, sample.stack, Weight::of(sample));
+            }
+        };
+        if let Event::Sample(sample) = &event
+            && let Some(key) = RouteKey::at_once(sample)
+        {
+            return gather(self.sums.entry(key).or_default());
+        }
+        self.open.add(names, event, gather, |key, costs| self.sums.entry(key).or_default().merge(&costs));
+    }
+
+    pub fn finish(self, names: &Dictionary, ranking: Metric) -> HashMap<RouteKey, OwnerCosts> {
+        let mut owners = Owners::default();
+        self.sums.into_iter().map(|(key, costs)| (key, OwnerCosts::of(&costs, &mut owners, names, ranking))).collect()
+    }
+}
+
+impl OwnerCosts {
+    fn of(costs: &Costs, owners: &mut Owners, names: &Dictionary, ranking: Metric) -> Self {
         let mut rows = HashMap::<OwnerId, (OwnerRow, BTreeMap<FrameId, u64>)>::default();
-        for (&(metric, stack), &weight) in &self.sums {
-            let id = self.owners.of(names, stack);
-            let (row, functions) =
-                rows.entry(id).or_insert_with(|| (OwnerRow::of(&self.owners.table[id]), BTreeMap::new()));
+        for (metric, stack, weight) in costs.iter() {
+            let id = owners.of(names, stack);
+            let (row, functions) = rows.entry(id).or_insert_with(|| (OwnerRow::of(&owners.table[id]), BTreeMap::new()));
             *row.costs.entry(metric).or_default() += weight;
             let leaf = names.leaf(stack).filter(|_| metric == Metric::Io);
             if let Some(class) = leaf.and_then(|statement| statement.call_kind()?.class()) {
@@ -54,7 +86,7 @@ impl OwnerMeter {
                 });
             }
             if metric == ranking
-                && let Some(site) = self.owners.own_site(names, stack)
+                && let Some(site) = owners.own_site(names, stack)
             {
                 let cost = functions.entry(site.frame).or_default();
                 *cost = cost.saturating_add(weight.value);
@@ -62,11 +94,11 @@ impl OwnerMeter {
         }
         let with_hottest = |(row, functions): (OwnerRow, BTreeMap<FrameId, u64>)| {
             let hottest = functions.into_iter().max_by_key(|&(_, cost)| cost);
-            OwnerRow { hottest: hottest.map(|(frame, _)| names.frames[frame].name.clone()), ..row }
+            OwnerRow { hottest: hottest.map(|(frame, _)| names.frames[frame].clone()), ..row }
         };
         let mut rows: Vec<_> = rows.into_values().map(with_hottest).collect();
         rows.sort_by_cached_key(|row| (Reverse(row.cost(ranking).value), row.owner.clone()));
-        OwnerCosts { rows, metrics: self.sums.keys().map(|&(metric, _)| metric).collect(), ranking }
+        Self { rows, metrics: costs.iter().map(|(metric, ..)| metric).collect(), ranking }
     }
 }
 

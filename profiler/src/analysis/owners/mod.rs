@@ -7,5 +7,5 @@ mod stacks;
 mod tests;
 
 pub use classify::{Owner, OwnerKind};
-pub use meter::{OwnerCosts, OwnerMeter, OwnerRow};
+pub use meter::{OwnerCosts, OwnerMeter, OwnerRow, RouteOwnerMeter};
 pub use stacks::{OwnerId, Owners};

@@ -85,5 +85,8 @@ fn an_applications_costliest_code_can_be_in_its_front_controller() {
             count: 1,
         });
     }
-    assert_eq!(meter.finish(&names, Metric::Cpu).rows[0].hottest.as_deref(), Some("/www/index.php"));
+    assert_eq!(
+        meter.finish(&names, Metric::Cpu).rows[0].hottest.as_ref().map(|function| &*function.name),
+        Some("/www/index.php")
+    );
 }

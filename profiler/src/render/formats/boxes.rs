@@ -1,32 +1,39 @@
 //! Draws a call tree as an SVG, for the plain flamegraph and the differential one.
 //!
-//! inferno lays out the boxes and supplies the script that zooms and searches. It can colour only by
-//! name and label only with a bare count, so each box's colour and tooltip are replaced afterwards.
+//! inferno lays out the boxes and supplies the script that zooms. It can colour only by name and label only with a bare
+//! count, so it is given a number for each box, and its output is then rewritten.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use foldhash::HashMap;
 use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Options};
 
-use super::folded;
+use super::folded::FoldedPath;
+use super::restyle::{Restyling, Style, restyle};
 use crate::analysis::tree::{CallTree, Node};
+use crate::render::script;
 
 /// A box narrower than one part in this many is left out, and its width stays with its caller.
 const RESOLUTION: u64 = 10_000;
 const MAX_DEPTH: usize = 2048;
-/// More than fits in the widest box. The tooltip has the whole name.
-const MAX_LABEL: usize = 400;
 const BOX_HEIGHT: usize = 16;
 /// Stands for the outermost frames that are too narrow to draw.
-const NARROW: &str = "[narrow]";
+const NARROW: &str = "[too narrow to draw]";
+const NARROW_COLOUR: Rgb = [230, 230, 230];
+/// Where the list begins, beneath the subtitle, and the height of each of its lines.
+const LIST_TOP: usize = 76;
+const LINE_HEIGHT: usize = 16;
+
+const SEARCH: [&str; 2] = [include_str!("../html/js/query.js"), include_str!("../html/js/svg-search.js")];
 
 pub type Rgb = [u8; 3];
 
 pub struct Page<'a> {
     pub title: String,
     pub subtitle: String,
+    /// Lines of text above the graph, each after a square of its colour.
+    pub list: Vec<(Option<Rgb>, String)>,
     pub legend: &'a [(&'a str, Rgb)],
 }
 
@@ -51,7 +58,7 @@ pub fn draw<const N: usize>(
     let nodes: Vec<_> = tree.walk(visible, |node| node.name()).collect();
     // inferno and its script add widths up, which must not overflow or lose digits.
     let shift = total.ilog2().saturating_sub(44);
-    let (lines, places) = lay_out(&nodes, |node| node.total[N - 1].value >> shift);
+    let lines = lay_out(&nodes, |node| node.total[N - 1].value >> shift);
 
     let mut options = Options::default();
     options.title.clone_from(&page.title);
@@ -64,70 +71,67 @@ pub fn draw<const N: usize>(
     options.flame_chart = true;
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), &mut svg)?;
-    let svg = String::from_utf8_lossy(&svg);
 
-    // Text is escaped, so each `<g><title>` is a box. The root is the lowest.
-    let mut parts = svg.trim_end().strip_suffix("</svg>").unwrap_or(&svg).split("<g><title>");
-    out.write_all(parts.next().unwrap_or_default().as_bytes())?;
-    let floor = parts.clone().filter_map(|part| number(part.split_once("</title>")?.1, " y=\"")).max().unwrap_or(0);
-    for part in parts {
-        let restyled = part.split_once("</title>").and_then(|(_, shapes)| {
-            let depth = (floor - number(shapes, " y=\"")?) as usize / BOX_HEIGHT;
-            let node = places.get(&(number(shapes, " fg:x=\"")?, depth))?;
-            let (before, fill) = shapes.split_once(" fill=\"")?;
+    let style_of = |number: usize| match nodes.get(number) {
+        Some(node) => {
             let Look { colour, detail } = look(node);
-            let after = fill.split_once('"')?.1;
-            let tooltip = escape(&format!("{} ({detail})", node.name()));
-            Some(format!("{tooltip}</title>{before} fill=\"{}\"{after}", css(colour)))
-        });
-        match restyled {
-            Some(part) => write!(out, "<g><title>{part}")?,
-            // The stand-in has done its job by taking up room.
-            None => out.write_all(part.split_once("</g>").unwrap_or_default().1.as_bytes())?,
+            let file = node.frame.map_or("", |frame| &frame.file);
+            Style { name: node.name(), file, detail, fill: css(colour) }
         }
-    }
-    writeln!(out, "{}</svg>", legend(page.legend))
+        None => Style { name: NARROW, file: "", detail: "each under 0.01%".to_owned(), fill: css(NARROW_COLOUR) },
+    };
+    let is_costly = |node: &Node<'_, N>| node.total[N - 1].value > 0;
+    let is_whole = tree.walk(is_costly, |_| ()).nth(nodes.len()).is_none();
+    let search = script::join(&SEARCH);
+    let ending = format!(
+        "{}{}<style>#search {{ opacity: 1; fill: rgb(60,65,200); text-decoration: underline; }}</style>\
+         <script id=\"search-script\" data-whole=\"{is_whole}\"><![CDATA[{{\n{search}}}]]></script>",
+        list(&page.list),
+        legend(page.legend),
+    );
+    let room = if page.list.is_empty() { 0 } else { (page.list.len() + 1) * LINE_HEIGHT };
+    restyle(&svg, &Restyling { style_of: &style_of, room, ending }, out)
 }
 
-type Places<'t, 'a, const N: usize> = HashMap<(u64, usize), &'t Node<'a, N>>;
-
-/// Folded lines from left to right, and the node that they put at each offset and depth.
-fn lay_out<'t, 'a, const N: usize>(
-    depth_first: &[&'t Node<'a, N>],
-    width: impl Fn(&Node<'a, N>) -> u64,
-) -> (Vec<String>, Places<'t, 'a, N>) {
+/// Folded lines from left to right, in which each frame is its position in `depth_first`.
+fn lay_out<const N: usize>(depth_first: &[&Node<'_, N>], width: impl Fn(&Node<'_, N>) -> u64) -> Vec<String> {
     let mut lines = Vec::new();
-    let mut places = Places::default();
-    let mut path = folded::FoldedPath::default();
+    let mut path = FoldedPath::default();
     // The label and right edge of each box that has begun and not ended, the root's aside.
     let mut open: Vec<(String, u64)> = Vec::new();
     let mut x = 0;
-    for node in depth_first.iter().map(Some).chain([None]) {
-        let depth = node.map_or(0, |node| node.depth);
-        while open.len() >= depth.max(1) {
-            let Some((label, edge)) = open.pop() else { break };
+    for (number, node) in depth_first.iter().map(Some).chain([None]).enumerate().skip(1) {
+        let depth = node.map_or(1, |node| node.depth);
+        while open.len() >= depth
+            && let Some((label, edge)) = open.pop()
+        {
             if edge > x {
                 lines.push(format!("{} {}", path.enter(open.len() + 1, &label), edge - x));
                 x = edge;
             }
         }
-        let Some(&node) = node else { break };
-        places.insert((x, depth), node);
-        if depth > 0 {
-            let label = folded::escape(&node.name()[..node.name().floor_char_boundary(MAX_LABEL)]);
+        if let Some(node) = node {
+            let label = number.to_string();
             path.enter(depth, &label);
             open.push((label, x + width(node)));
         }
     }
     // inferno's root is as wide as its callees, so those too narrow to draw need a stand-in.
     if let Some(rest) = depth_first.first().and_then(|root| width(root).checked_sub(x)).filter(|&rest| rest > 0) {
-        lines.push(format!("{NARROW} {rest}"));
+        lines.push(format!("{} {rest}", depth_first.len()));
     }
-    (lines, places)
+    lines
 }
 
-fn number(element: &str, attribute: &str) -> Option<u64> {
-    element.split_once(attribute)?.1.split_once('"')?.0.parse().ok()
+fn list(lines: &[(Option<Rgb>, String)]) -> String {
+    let mut svg = String::new();
+    for (index, (colour, text)) in lines.iter().enumerate() {
+        let y = LIST_TOP + index * LINE_HEIGHT;
+        let square = colour.map(|colour| format!(r#"<tspan fill="{}">■</tspan>"#, css(colour))).unwrap_or_default();
+        let _ =
+            write!(svg, r#"<text class="change" x="10" y="{y}" xml:space="preserve">{square}{}</text>"#, escape(text));
+    }
+    svg
 }
 
 fn legend(entries: &[(&str, Rgb)]) -> String {
@@ -140,11 +144,12 @@ fn legend(entries: &[(&str, Rgb)]) -> String {
 
 /// inferno takes an empty profile for an error.
 fn draw_nothing(page: &Page<'_>, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="90" font-family="monospace">"#)?;
+    let height = 90 + page.list.len() * LINE_HEIGHT;
+    write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="{height}" font-family="monospace">"#)?;
     for (y, text) in [(24, &*page.title), (48, &page.subtitle), (72, "There is nothing to draw.")] {
         write!(out, r#"<text x="50%" y="{y}" text-anchor="middle">{}</text>"#, escape(text))?;
     }
-    writeln!(out, "</svg>")
+    writeln!(out, r#"<g transform="translate(0 {LINE_HEIGHT})">{}</g></svg>"#, list(&page.list))
 }
 
 fn css([r, g, b]: Rgb) -> String {

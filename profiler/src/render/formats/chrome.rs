@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use crate::model::{Dictionary, Event, FrameId, Metric, Request, Sample, Sink, Thread, Unit};
-use crate::render::{Out, Stream};
+use crate::render::{Out, Results, Stream};
 
 /// How long a sample is drawn, in nanoseconds, when neither its value nor its neighbour says.
 const DEFAULT_LENGTH: u64 = 1_000_000;
@@ -143,7 +143,7 @@ impl Sink for ChromeTrace {
 }
 
 impl Stream for ChromeTrace {
-    fn finish(mut self: Box<Self>, _: &Dictionary) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &Dictionary, _: &Results<'_>) -> io::Result<()> {
         self.out.out.write_all(b"\n]}\n")?;
         self.out.out.flush()
     }

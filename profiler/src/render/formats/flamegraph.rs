@@ -42,7 +42,12 @@ pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) ->
         Look { colour: node.frame.map_or(LABEL, colour), detail }
     };
     let title = heading::title(profile) + if options.reversed.is_some() { ", callees first" } else { "" };
-    boxes::draw(&tree, &Page { title, subtitle: heading::summary(profile), legend: &LEGEND }, look, out)
+    boxes::draw(
+        &tree,
+        &Page { title, subtitle: heading::summary(profile), list: Vec::new(), legend: &LEGEND },
+        look,
+        out,
+    )
 }
 
 fn colour(frame: &Frame) -> Rgb {

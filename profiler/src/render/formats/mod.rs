@@ -11,6 +11,7 @@ pub mod json;
 pub mod memprof;
 pub mod phpspy;
 pub mod pprof;
+mod restyle;
 pub mod speedscope;
 pub mod text;
 pub mod trace;

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use crate::model::{Dictionary, Event, Frame, FrameKind, Sample, Sink, Time, Weight};
-use crate::render::Stream;
+use crate::render::{Results, Stream};
 
 /// A line of a folded file is written once for each sample that it counts, up to this many in all.
 const MAX_REPEATS: u64 = 10_000_000;
@@ -74,7 +74,7 @@ impl<W: Write> Sink for Traces<W> {
 }
 
 impl<W: Write> Stream for Traces<W> {
-    fn finish(mut self: Box<Self>, _: &Dictionary) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &Dictionary, _: &Results<'_>) -> io::Result<()> {
         self.out.flush()
     }
 }

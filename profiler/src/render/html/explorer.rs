@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::sections::PageSection;
+use super::tables::PageSection;
 use crate::render::sheet::Sheet;
 use crate::render::views::snapshot::{self, retainers};
 use crate::snapshot::retention::Digest;
@@ -37,11 +37,10 @@ impl Explorer {
         let taken = &digest.taken;
         let notes = snapshot::cause(taken).into_iter().chain(snapshot::findings(digest)).collect();
         let mut summary = vec![
-            PageSection::plain("Findings", Sheet { notes, tables: vec![snapshot::stack(digest, None)] }),
-            PageSection::plain("Totals", snapshot::figures(digest)),
+            PageSection::of("Findings", Sheet { notes, tables: vec![snapshot::stack(digest, None)] }),
+            PageSection::of("Totals", snapshot::figures(digest)),
         ];
-        summary
-            .extend((!digest.cycles.is_empty()).then(|| PageSection::plain("Cycles", snapshot::cycles(digest, ROWS))));
+        summary.extend((!digest.cycles.is_empty()).then(|| PageSection::of("Cycles", snapshot::cycles(digest, ROWS))));
         let rows = digest.retainers.iter().map(|retainer| Row {
             parent: retainer.parent,
             depth: retainer.depth,
@@ -55,7 +54,7 @@ impl Explorer {
             facts: vec![("PHP", taken.process.php_version.to_string()), ("Explained", snapshot::explained(digest))],
             warnings: snapshot::warnings(digest).into_iter().map(|warning| format!("Warning: {warning}.")).collect(),
             summary,
-            classes: vec![PageSection::plain("Classes", snapshot::classes(digest, usize::MAX))],
+            classes: vec![PageSection::of("Classes", snapshot::classes(digest, usize::MAX))],
             whole: digest.whole(),
             retainers: rows.collect(),
         }

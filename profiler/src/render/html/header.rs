@@ -3,18 +3,29 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::explorer::Explorer;
+use crate::analysis::diff::Diff;
 use crate::model::words::count;
 use crate::model::{Capture, CaptureSummary};
+use crate::render::views::diff;
+use crate::render::{Results, heading};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct PageHeader {
     subject: String,
-    pub facts: Vec<(&'static str, String)>,
-    pub warnings: Vec<String>,
+    facts: Vec<(&'static str, String)>,
+    warnings: Vec<String>,
+    notes: Vec<String>,
 }
 
 impl PageHeader {
-    pub fn new(summary: &CaptureSummary) -> Self {
+    /// `route` is given if all the requests are to one.
+    pub fn new(
+        summary: &CaptureSummary,
+        results: &Results<'_>,
+        route: Option<&str>,
+        explorer: Option<&Explorer>,
+    ) -> Self {
         let start = (summary.captures.iter().map(|capture| capture.start.0).filter(|&start| start != 0).min())
             .and_then(|start| Timestamp::from_microsecond(start.try_into().ok()?).ok());
         let rate = |capture: &Capture| if capture.rate == 0 { String::new() } else { format!("{} Hz", capture.rate) };
@@ -22,6 +33,7 @@ impl PageHeader {
         let has_samples = samples > 0 || summary.function_calls().is_none();
         let traced = summary.alloc.requests.max(if summary.completed == 0 { summary.counted } else { 0 });
         let facts = [
+            ("Route", route.map(str::to_owned)),
             ("Host", distinct(summary, "host", |capture| capture.host.to_string())),
             (
                 if summary.is_snapshot() { "Taken" } else { "Started" },
@@ -42,11 +54,28 @@ impl PageHeader {
             summary.cut.then(|| "The recording was cut short; this is what survived.".to_owned()),
             summary.alloc.drift().map(|drift| drift + "."),
             (!summary.losses.is_empty()).then(|| format!("{}.", summary.losses)),
+            heading::busy_host(results.profile),
         ];
-        Self {
+        let mut header = Self {
             subject: distinct(summary, "source", |capture| capture.subject.to_string()).unwrap_or("Profile".to_owned()),
             facts: facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
             warnings: warnings.into_iter().flatten().collect(),
+            notes: Vec::new(),
+        };
+        if let Some(explorer) = explorer {
+            header.facts.extend_from_slice(&explorer.facts);
+            header.warnings.extend_from_slice(&explorer.warnings);
+        }
+        header
+    }
+
+    pub fn of_comparison(diff: &Diff) -> Self {
+        let sides = ["Before", "After"].into_iter().zip(&diff.sides);
+        Self {
+            subject: diff::title(diff),
+            facts: sides.map(|(label, side)| (label, diff::summary(diff, side))).collect(),
+            warnings: Vec::new(),
+            notes: diff.notes.clone(),
         }
     }
 }

@@ -8,39 +8,49 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use super::data::Data;
+use crate::render::script;
 
 const MARKUP: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 
-const MODULES: [&str; 20] = [
+const MODULES: &[&str] = &[
+    include_str!("js/address.js"),
     include_str!("js/app.js"),
     include_str!("js/costs.js"),
     include_str!("js/data.js"),
     include_str!("js/details.js"),
     include_str!("js/dom.js"),
     include_str!("js/findings.js"),
+    include_str!("js/flame.js"),
     include_str!("js/flame-paint.js"),
     include_str!("js/flame-tree.js"),
-    include_str!("js/flame.js"),
     include_str!("js/format.js"),
     include_str!("js/header.js"),
+    include_str!("js/links.js"),
+    include_str!("js/menus.js"),
+    include_str!("js/overview.js"),
+    include_str!("js/query.js"),
     include_str!("js/retainers.js"),
-    include_str!("js/search.js"),
+    include_str!("js/sheet-table.js"),
     include_str!("js/sheets.js"),
     include_str!("js/sites.js"),
+    include_str!("js/source.js"),
+    include_str!("js/stacks.js"),
     include_str!("js/switches.js"),
     include_str!("js/table.js"),
+    include_str!("js/tabs.js"),
     include_str!("js/theme.js"),
     include_str!("js/timeline.js"),
     include_str!("js/tooltip.js"),
+    include_str!("js/waterfall.js"),
+    // It runs as it loads, so it comes last.
+    include_str!("js/main.js"),
 ];
-/// It runs as it loads, so it comes last.
-const MAIN: &str = include_str!("js/main.js");
 
 pub fn write(data: &Data<'_>, out: &mut dyn Write) -> io::Result<()> {
     // A browser hashes text after turning CRLF into LF, and a checkout may have either.
     let style = STYLE.replace('\r', "");
-    let script = script();
+    let script = script::join(MODULES);
     let policy = format!(
         "default-src 'none'; script-src '{}'; style-src '{}'; img-src data:; base-uri 'none'; form-action 'none'; \
          require-trusted-types-for 'script'",
@@ -50,14 +60,6 @@ pub fn write(data: &Data<'_>, out: &mut dyn Write) -> io::Result<()> {
     let page = (MARKUP.replace("{{policy}}", &policy).replace("{{style}}", &style).replace("{{script}}", &script))
         .replace("{{data}}", &pack(data)?);
     out.write_all(page.as_bytes())
-}
-
-/// The modules as one, since an inline module can import no other. So each import takes one line,
-/// and top-level names are unique across files.
-fn script() -> String {
-    let lines = MODULES.iter().chain([&MAIN]).flat_map(|module| module.lines());
-    let lines = lines.filter(|line| !line.starts_with("import "));
-    lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect()
 }
 
 fn hash(text: &str) -> String {

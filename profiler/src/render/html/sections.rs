@@ -1,77 +1,97 @@
-//! The Memory, Requests, Calls and Owners tabs: each view's sentences and tables, and its chart as an image.
+//! The tabs of calls, of owners and of memory.
 
-use serde::Serialize;
-
-use crate::analysis::allocations::behaviour::AllocResults;
-use crate::analysis::calls::Calls;
-use crate::analysis::findings::Findings;
+use super::sites::SortedFrames;
+use super::tables::{FunctionLink, Link, PageRow, PageSection, PageTable};
+use crate::analysis::calls::{Caller, Calls, StatementRow};
 use crate::analysis::owners::{OwnerCosts, OwnerKind};
-use crate::model::CaptureSummary;
-use crate::render::sheet::Sheet;
-use crate::render::views::findings::{self, FindingText};
+use crate::model::words::count;
+use crate::model::{CaptureSummary, Metric};
+use crate::render::views::io::{self, StatementColumns};
 use crate::render::views::memory::VIEWS;
-use crate::render::views::requests::{self, RequestsView};
-use crate::render::views::{io, owners, slowest};
-use crate::render::{DEFAULT_ROWS, View};
+use crate::render::views::owners;
+use crate::render::{DEFAULT_ROWS, Results, View};
 
-const ROUTES: usize = 100;
-pub const SLOWEST: usize = 30;
-const STATEMENTS: usize = 200;
-
-#[derive(Debug, Serialize)]
-pub struct PageSection {
-    title: &'static str,
-    /// An SVG, or nothing.
-    chart: String,
-    #[serde(flatten)]
-    sheet: Sheet,
-}
-
-#[derive(Serialize)]
-pub struct PageFindings {
-    found: Vec<FindingText>,
-    notes: Vec<String>,
-}
-
-impl PageSection {
-    pub fn plain(title: &'static str, sheet: Sheet) -> Self {
-        Self { title, chart: String::new(), sheet }
+/// `limit` statements at most, and one row for the rest.
+pub fn calls(calls: &Calls, limit: usize, frames: &SortedFrames<'_>) -> Vec<PageSection> {
+    if calls.statements.is_empty() {
+        return Vec::new();
     }
-}
-
-pub fn requests(requests: &RequestsView<'_>) -> Vec<PageSection> {
-    let traffic = requests.traffic;
-    let routes = (!traffic.is_empty()).then(|| PageSection::plain(requests::TITLE, requests.sheet(ROUTES)));
-    let single = (!traffic.slowest.is_empty())
-        .then(|| PageSection::plain(slowest::TITLE, slowest::sheet(traffic, SLOWEST, slowest::route)));
-    routes.into_iter().chain(single).collect()
+    let columns = StatementColumns::of(calls);
+    let to_caller = |caller: &Caller| {
+        FunctionLink::to_line(frames, (&caller.function, &caller.file, caller.line), Metric::Io).map(Link::Function)
+    };
+    let row = |row: &StatementRow| {
+        let link = frames.find(&row.text, &row.peer).map(|frame| Link::Statement { frame });
+        let peer = io::peer(row, calls).map(|peer| (format!("at {peer}"), None));
+        let callers = io::callers(row).into_iter().map(|(text, caller)| (text, caller.and_then(to_caller)));
+        PageRow {
+            name: link.is_none().then(|| row.text.to_string()),
+            cells: columns.figures(row),
+            link,
+            details: peer.into_iter().chain(callers).collect(),
+            ..PageRow::default()
+        }
+    };
+    let (shown, others) = calls.statements.split_at(limit.min(calls.statements.len()));
+    let rest = columns.rest(others).map(|cells| PageRow { is_rest: true, ..PageRow::of(cells) });
+    let statements = PageTable {
+        header: [vec!["Statement"], columns.header()].concat(),
+        rows: shown.iter().map(row).chain(rest).collect(),
+        preview: vec!["Count", "Total"],
+    };
+    let left_out = (!others.is_empty()).then(|| {
+        let all = count(calls.statements.len() as u64, "statement");
+        format!("These are the {limit} costliest of {all}; `--limit` lists more.")
+    });
+    vec![PageSection {
+        title: "Queries and calls",
+        notes: Vec::from_iter(left_out),
+        tables: vec![io::services(calls, DEFAULT_ROWS).into(), statements],
+        footnotes: io::notes(calls),
+        ..PageSection::default()
+    }]
 }
 
 /// A script that is all the application's needs no tab to say so.
-pub fn owners(costs: &OwnerCosts) -> Vec<PageSection> {
-    let is_shared = costs.rows.iter().any(|row| !matches!(row.owner.kind, OwnerKind::Application | OwnerKind::Php));
-    is_shared.then(|| PageSection::plain(owners::TITLE, owners::sheet(costs, ROUTES))).into_iter().collect()
+pub fn are_several(costs: &OwnerCosts) -> bool {
+    costs.rows.iter().any(|row| !matches!(row.owner.kind, OwnerKind::Application | OwnerKind::Php))
 }
 
-/// A profile with too little in it, or of anything but time, has nothing to say.
-pub fn findings(all: &Findings) -> Option<PageFindings> {
-    let found: Vec<_> = all.found.iter().take(DEFAULT_ROWS).map(findings::text).collect();
-    (all.is_conclusive || !found.is_empty()).then(|| PageFindings { found, notes: findings::notes(all) })
+pub fn owners(costs: Option<&OwnerCosts>, limit: usize, frames: &SortedFrames<'_>) -> Vec<PageSection> {
+    let Some(costs) = costs else { return Vec::new() };
+    let mut section = PageSection::of(owners::TITLE, owners::sheet(costs, limit));
+    section.footnotes = std::mem::take(&mut section.notes);
+    for table in &mut section.tables {
+        table.preview = vec!["Share"];
+        for (index, shown) in table.rows.iter_mut().enumerate() {
+            let function = costs.rows[..limit.min(costs.rows.len())].get(index).map(|row| row.hottest.as_ref());
+            shown.is_rest = function.is_none();
+            let place = function.flatten().map(|function| (&*function.name, &*function.file, 0));
+            shown.link =
+                place.and_then(|place| FunctionLink::to_line(frames, place, costs.ranking)).map(Link::Function);
+        }
+    }
+    vec![section]
 }
 
-pub fn calls(calls: &Calls) -> Vec<PageSection> {
-    let section = || PageSection::plain(io::TITLE, io::sheet(calls, STATEMENTS, usize::MAX));
-    (!calls.statements.is_empty()).then(section).into_iter().collect()
-}
-
-pub fn memory(summary: &CaptureSummary, results: &AllocResults) -> Vec<PageSection> {
+pub fn memory(summary: &CaptureSummary, results: &Results<'_>, frames: &SortedFrames<'_>) -> Vec<PageSection> {
+    let Some((_, alloc)) = results.alloc else { return Vec::new() };
     let has_data = |view: View| {
-        if view.needs_alloc_trace() { summary.alloc.traces > 0 } else { !results.accesses.classes.is_empty() }
+        if view.needs_alloc_trace() { summary.alloc.traces > 0 } else { !alloc.accesses.classes.is_empty() }
     };
-    let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| PageSection {
-        title: view.title,
-        chart: (view.chart)(&[], results),
-        sheet: (view.sheet)(summary, results, DEFAULT_ROWS),
+    let rows = DEFAULT_ROWS.max(results.options.limit.unwrap_or(0));
+    let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| {
+        let mut section = PageSection::of(view.title, (view.sheet)(summary, alloc, rows));
+        section.chart = (view.chart)(&[], alloc);
+        section.tables_first = usize::from(view.view == View::Leaks);
+        // Each table of leaks has a row for each of the first ones.
+        for table in section.tables.iter_mut().filter(|_| view.view == View::Leaks) {
+            for (row, leak) in table.rows.iter_mut().zip(&alloc.leaks.lines) {
+                let link = FunctionLink::to_line(frames, (&leak.function, &leak.file, leak.line), Metric::Live);
+                row.link = link.map(Link::Function);
+            }
+        }
+        section
     });
     sections.collect()
 }

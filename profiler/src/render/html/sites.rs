@@ -1,5 +1,6 @@
 //! The stacks and frames that have a cost, renumbered for the page.
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::analysis::origin::CodeOrigin;
@@ -14,21 +15,48 @@ pub struct SortedFrames<'a> {
     origin: Vec<u8>,
     #[serde(skip)]
     pub frames: Vec<&'a Frame>,
+    /// Those of each name.
+    #[serde(skip)]
+    numbers: HashMap<&'a str, Vec<u32>>,
 }
 
 /// The tree of stacks in preorder, where depth alone gives the shape. The root has frame -1.
 #[derive(Default, Serialize)]
 pub struct SiteTree {
-    depth: Vec<u32>,
-    frame: Vec<i64>,
-    line: Vec<u32>,
+    pub depth: Vec<u32>,
+    pub frame: Vec<i64>,
+    pub line: Vec<u32>,
 }
 
+#[derive(Default, Serialize)]
 pub struct Numbered<'a> {
     pub frames: SortedFrames<'a>,
     pub sites: SiteTree,
     /// Each stack's position in `sites`, by [`StackId::index`].
-    pub positions: Vec<u32>,
+    #[serde(skip)]
+    positions: Vec<u32>,
+}
+
+impl Numbered<'_> {
+    /// Of a stack that has a cost, or whose callees have.
+    pub fn position(&self, stack: StackId) -> u32 {
+        self.positions[stack.index()]
+    }
+}
+
+impl SortedFrames<'_> {
+    /// `None` for a frame that has no cost, or that shaping has hidden.
+    pub fn number_of(&self, frame: &Frame) -> Option<u32> {
+        self.named(&frame.name).find(|&number| self.frames[number as usize] == frame)
+    }
+
+    pub fn find(&self, name: &str, file: &str) -> Option<u32> {
+        self.named(name).find(|&number| self.file[number as usize] == file)
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = u32> {
+        self.numbers.get(name).into_iter().flatten().copied()
+    }
 }
 
 pub fn number(names: &Dictionary, costly: impl Iterator<Item = StackId>) -> Numbered<'_> {
@@ -73,6 +101,7 @@ fn number_frames(names: &Dictionary, used: impl Iterator<Item = FrameId>) -> (So
     for id in ids {
         let frame = &names.frames[id];
         numbers[id.index()] = frames.name.len() as u32;
+        frames.numbers.entry(&frame.name).or_default().push(numbers[id.index()]);
         frames.name.push(&frame.name);
         frames.file.push(&frame.file);
         frames.line.push(frame.line);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::choices::{ChoiceSlot, Choices};
-use crate::model::{Metric, ProcessId, RouteId, Sample, StackId, Time};
+use crate::model::{Metric, ProcessId, Sample, StackId, Time};
 
 /// In microseconds. Narrower bars would show the beat of the sampling clock and not the program.
 const NARROWEST: u64 = 50_000;
@@ -22,16 +22,15 @@ pub struct SumKey {
     pub metric: Metric,
     pub stack: StackId,
     pub process: ChoiceSlot,
-    pub url: ChoiceSlot,
+    pub route: ChoiceSlot,
     /// Counted from the start of the first capture, which a merged one may precede.
     pub bucket: Option<i64>,
 }
 
 #[derive(Debug, Default)]
 pub struct PageSums {
-    pub values: HashMap<SumKey, u64>,
+    values: HashMap<SumKey, u64>,
     pub processes: Choices<ProcessId>,
-    pub urls: Choices<Option<RouteId>>,
     pub metrics: BTreeSet<Metric>,
     /// The first and last buckets that have a sample.
     pub span: Option<(i64, i64)>,
@@ -46,21 +45,21 @@ impl PageSums {
     }
 
     /// A long wait is spread over the time that it took, or the timeline would show a spike at its end.
-    pub fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, sample: &Sample, route: ChoiceSlot) {
         self.metrics.insert(sample.metric);
         let periods = sample.periods();
         let step = periods.div_ceil(MOST_PARTS);
         for first in (0..periods).step_by(step as usize) {
-            self.add_part(&sample.part(first..first.saturating_add(step).min(periods)));
+            self.add_part(&sample.part(first..first.saturating_add(step).min(periods)), route);
         }
     }
 
-    fn add_part(&mut self, sample: &Sample) {
+    fn add_part(&mut self, sample: &Sample, route: ChoiceSlot) {
         let key = SumKey {
             metric: sample.metric,
             stack: sample.stack,
             process: self.processes.slot(sample.thread.process),
-            url: self.urls.slot(sample.request.route),
+            route,
             bucket: (sample.time.0 != 0 && !sample.metric.distorts_time()).then(|| self.bucket_of(sample.time)),
         };
         self.add_value(key, sample.value);
@@ -70,6 +69,13 @@ impl PageSums {
         if let Some((first, last)) = self.span.filter(|(first, last)| last - first >= limit) {
             self.widen((1..i64::BITS).find(|times| (last >> times) - (first >> times) < limit).unwrap_or(1));
         }
+    }
+
+    /// By metric first. The order of a hash map must not reach the output, through rounding or otherwise.
+    pub fn sorted(&self) -> Vec<(SumKey, u64)> {
+        let mut values: Vec<_> = self.values.iter().map(|(&key, &value)| (key, value)).collect();
+        values.sort_unstable_by_key(|(key, _)| (key.metric, key.stack, key.process, key.route, key.bucket));
+        values
     }
 
     /// Of a bucket, in microseconds.
@@ -110,15 +116,18 @@ mod tests {
         for time in times {
             let thread = Thread::new(Id::at(0), 0);
             let request = Request::default();
-            sums.add(&Sample {
-                time: Time(time),
-                thread,
-                request,
-                stack: StackId::EMPTY,
-                metric: Metric::Cpu,
-                value: 1,
-                count: 1,
-            });
+            sums.add(
+                &Sample {
+                    time: Time(time),
+                    thread,
+                    request,
+                    stack: StackId::EMPTY,
+                    metric: Metric::Cpu,
+                    value: 1,
+                    count: 1,
+                },
+                0,
+            );
         }
         sums
     }

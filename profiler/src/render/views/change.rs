@@ -17,6 +17,10 @@ pub fn relative(change: Difference) -> String {
     change.percent().map_or_else(|| "new".to_owned(), |percent| format!("{percent:+.1}%"))
 }
 
+pub fn relative_or_gone(change: Difference) -> String {
+    if change.after == 0.0 && change.before > 0.0 { "gone".to_owned() } else { relative(change) }
+}
+
 pub fn change_data(unit: Unit, change: Difference) -> Value {
     let printed = |cost: f64| if unit == Unit::Nanoseconds { cost / 1000.0 } else { cost };
     let before = printed(change.before);

@@ -31,10 +31,11 @@ impl CostColumns {
         }
     }
 
+    /// With no full stop.
     pub fn calls_note(&self) -> Option<&'static str> {
         (!self.classes.is_empty()).then(|| match self.classes.iter().any(|(_, sum)| sum.has_uncounted) {
-            true => "Calls are measured, but SQLite's time (~) is an estimate, with no count; `--view io` lists them.",
-            false => "Queries and other calls are measured; `--view io` lists them.",
+            true => "Calls are measured, but SQLite's time (~) is an estimate, with no count",
+            false => "Queries and other calls are measured",
         })
     }
 

@@ -1,4 +1,4 @@
-//! A comparison as a table, as data, and as a differential flamegraph.
+//! A comparison as a table and as data.
 
 use std::io::{self, Write};
 
@@ -6,43 +6,26 @@ use serde_json::{Value, json};
 
 use super::change::{amount, change_data, relative, signed};
 use super::{diff_routes, diff_statements};
-use crate::analysis::diff::{Diff, FunctionChange, Per};
-use crate::analysis::noise::{Difference, SignificanceTest};
-use crate::analysis::tree::{CallTree, Node};
+use crate::analysis::diff::{Diff, FunctionChange, Per, Side};
+use crate::analysis::noise::Difference;
 use crate::model::Unit;
 use crate::model::words::count;
-use crate::render::formats::boxes::{self, Look, Page, Rgb};
 use crate::render::formats::json;
 use crate::render::json::JsonObject;
 use crate::render::table::{self, Column};
-use crate::render::{DEFAULT_ROWS, Format, RenderOptions, View, heading};
+use crate::render::{DEFAULT_ROWS, RenderOptions, View, heading};
 
 /// How many of the changes inside the noise the table shows.
-const NOISY_ROWS: usize = 5;
+pub const NOISY_ROWS: usize = 5;
 /// Before, after, the change as an amount and as a share, and the name.
 const COLUMNS: [Column; 5] =
     [Column::right(0, 10), Column::right(1, 10), Column::right(1, 11), Column::right(1, 8), Column::left(2, 0)];
-const SLOWER: Rgb = [235, 85, 75];
-const FASTER: Rgb = [80, 150, 235];
-const NOISE: Rgb = [215, 215, 215];
 
-type Writer = fn(&Diff, &RenderOptions, &mut dyn Write) -> io::Result<()>;
-
-/// `None` for a format that can't show a comparison.
-pub fn writer(format: Format) -> Option<Writer> {
-    match format {
-        Format::Text => Some(text),
-        Format::Json => Some(data),
-        Format::Flamegraph => Some(flamegraph),
-        _ => None,
-    }
-}
-
-fn unit(diff: &Diff) -> Unit {
+pub fn unit(diff: &Diff) -> Unit {
     diff.sides[1].profile.metric.unit()
 }
 
-pub(super) fn title(diff: &Diff) -> String {
+pub fn title(diff: &Diff) -> String {
     let [before, after] = &diff.sides;
     let per = if after.profile.summary.is_snapshot() { String::new() } else { format!(" per {}", diff.per) };
     format!("{}{per}, from {} to {}", after.profile.metric.title(), before.name, after.name)
@@ -55,14 +38,30 @@ pub fn describe(diff: &Diff, change: Difference) -> String {
     format!("{before} to {after}, {}{noise}", relative(change))
 }
 
-fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
+/// What one side covers.
+pub fn summary(diff: &Diff, side: &Side) -> String {
+    let requests = side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.distorts_time());
+    // The summary has the number of those that were seen whole.
+    let requests = requests.filter(|&n| n != side.profile.summary.completed);
+    let requests = requests.map(|n| format!("; {} began", count(n, "request"))).unwrap_or_default();
+    format!("{}{requests}", heading::summary(&side.profile))
+}
+
+/// The changes that `keep` picks and their functions' names, the largest first.
+pub fn largest(
+    functions: &[FunctionChange],
+    keep: fn(&FunctionChange) -> Option<Difference>,
+) -> Vec<(&str, Difference)> {
+    let mut rows: Vec<_> = functions.iter().filter_map(|f| Some((&*f.name, keep(f)?))).collect();
+    rows.retain(|(_, change)| change.delta() != 0.0);
+    rows.sort_by(|(_, a), (_, b)| b.delta().abs().total_cmp(&a.delta().abs()));
+    rows
+}
+
+pub fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", title(diff))?;
     for (label, side) in ["Before", "After "].iter().zip(&diff.sides) {
-        let requests = side.requests.ok().filter(|_| diff.per == Per::Request && !side.profile.metric.distorts_time());
-        // The summary has the number of those that were seen whole.
-        let requests = requests.filter(|&n| n != side.profile.summary.completed);
-        let requests = requests.map(|n| format!("; {} began", count(n, "request"))).unwrap_or_default();
-        writeln!(out, "{label}  {}{requests}", heading::summary(&side.profile))?;
+        writeln!(out, "{label}  {}", summary(diff, side))?;
     }
     diff.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
     writeln!(out, "\nOverall: {}", describe(diff, diff.whole))?;
@@ -87,16 +86,14 @@ fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result
         return if routes.is_empty() { writeln!(out, "No route has counted requests in both files.") } else { Ok(()) };
     }
 
-    let rows = |keep: fn(&FunctionChange) -> Option<Difference>| {
-        let mut rows: Vec<_> = diff.functions.iter().filter_map(|f| Some((&*f.name, keep(f)?))).collect();
-        rows.retain(|(_, change)| change.delta() != 0.0);
-        rows.sort_by(|(_, a), (_, b)| b.delta().abs().total_cmp(&a.delta().abs()));
-        rows
-    };
     for (heading, rows, limit) in [
-        ("Self cost", rows(|f| f.own.significant.then_some(f.own)), limit),
-        ("Total cost, callees included", rows(|f| f.total.significant.then_some(f.total)), limit),
-        ("Self cost, within sampling noise", rows(|f| (!f.own.significant).then_some(f.own)), limit.min(NOISY_ROWS)),
+        ("Self cost", largest(&diff.functions, |f| f.own.significant.then_some(f.own)), limit),
+        ("Total cost, callees included", largest(&diff.functions, |f| f.total.significant.then_some(f.total)), limit),
+        (
+            "Self cost, within sampling noise",
+            largest(&diff.functions, |f| (!f.own.significant).then_some(f.own)),
+            limit.min(NOISY_ROWS),
+        ),
     ] {
         if rows.is_empty() {
             continue;
@@ -114,7 +111,7 @@ fn text(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result
     Ok(())
 }
 
-fn data(diff: &Diff, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
+pub fn data(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let change = |change| change_data(unit(diff), change);
     let mut object = JsonObject::begin(out)?;
     object.field("metric", diff.sides[1].profile.metric.to_string())?;
@@ -137,36 +134,4 @@ fn data(diff: &Diff, _: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
         functions.map(|f| json!({ "name": f.name, "self": change(f.own), "total": change(f.total) })),
     )?;
     object.end()
-}
-
-/// Widths are the costs after. A box is coloured if its cost, callees included, has changed.
-fn flamegraph(diff: &Diff, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
-    let profiles = diff.profiles();
-    let reversed = options.reversed.map(|groups| profiles.map(|profile| profile.reversed(groups)));
-    let tree = CallTree::new(reversed.as_ref().map_or(profiles, <[_; 2]>::each_ref));
-    let test = SignificanceTest::new(
-        diff.exposures,
-        diff.sampling,
-        tree.root().total,
-        tree.walk(|_| true, |_| ()).map(|node| node.total),
-    );
-    let look = |node: &Node<'_, 2>| {
-        let change = if node.depth == 0 { diff.whole } else { test.change(node.total) };
-        Look { colour: colour(change), detail: describe(diff, change) }
-    };
-    let grey = if diff.is_exact() { "unchanged" } else { "within sampling noise" };
-    let legend = [("costlier", SLOWER), ("cheaper", FASTER), (grey, NOISE)];
-    let page =
-        Page { title: title(diff), subtitle: format!("Overall: {}", describe(diff, diff.whole)), legend: &legend };
-    boxes::draw(&tree, &page, look, out)
-}
-
-/// Pale for a slight change, and full from 50% on.
-fn colour(change: Difference) -> Rgb {
-    if !change.significant {
-        return NOISE;
-    }
-    let strength = 0.35 + 0.65 * change.percent().map_or(1.0, |percent| (percent.abs() / 50.0).min(1.0));
-    let full = if change.delta() > 0.0 { SLOWER } else { FASTER };
-    full.map(|channel| (255.0 - f64::from(255 - channel) * strength) as u8)
 }

@@ -20,9 +20,9 @@ const FIRST: usize = 3;
 /// A finding in words, for a terminal and for the HTML report.
 #[derive(Serialize)]
 pub struct FindingText {
-    title: String,
+    pub title: String,
     /// Each has a label.
-    rows: Vec<(&'static str, String)>,
+    pub rows: Vec<(&'static str, String)>,
 }
 
 /// `format` is text or JSON.

@@ -24,43 +24,83 @@ pub fn write(calls: &Calls, format: Format, options: &RenderOptions, out: &mut d
     if format == Format::Json {
         return data(calls, &title, out);
     }
-    let sheet = sheet(calls, options.rows(), TEXT_WIDTH);
+    let sheet = sheet(calls, options.rows());
     sheet.write_titled(&title, &calls.profile, options.brief.is_some(), out)
 }
 
-/// A table has `limit` statements at most, each of at most `width` characters, and one row for the rest.
-pub fn sheet(calls: &Calls, limit: usize, width: usize) -> Sheet {
+/// A table has `limit` statements at most, and one row for the rest.
+fn sheet(calls: &Calls, limit: usize) -> Sheet {
+    let columns = StatementColumns::of(calls);
+    let (shown, others) = calls.statements.split_at(limit.min(calls.statements.len()));
+    let mut rows = Vec::new();
+    for row in shown {
+        rows.push([columns.figures(row), vec![statement_name(row, calls, TEXT_WIDTH)]].concat());
+        let blank = vec![String::new(); columns.header().len()];
+        rows.extend(callers(row).into_iter().map(|(text, _)| [&blank[..], &[format!("  {text}")]].concat()));
+    }
+    rows.extend(columns.rest(others));
+    let header = [columns.header(), vec!["Statement, and its callers"]].concat();
+    Sheet { notes: notes(calls), tables: vec![services(calls, limit.max(DEFAULT_ROWS)), Table { header, rows }] }
+}
+
+/// `limit` of them at most, and one row for the rest.
+pub fn services(calls: &Calls, limit: usize) -> Table {
     let whole = calls.profile.total().value;
     let service = |service: &Service| {
         let share = format!("{:.1}%", percent(service.total.value, whole));
         let [count, time] = totals(service.total, service.is_counted());
         vec![count, time, share, service_name(service)]
     };
-    let has_requests = calls.statements.iter().any(|row| row.repeats().is_some());
-    let mut header = vec!["Count", "Per request", "Total", "Mean", "p95", "Slowest", "Statement, and its callers"];
-    let (shown, others) = calls.statements.split_at(limit.min(calls.statements.len()));
-    let mut rows: Vec<_> = shown.iter().flat_map(|row| statement_rows(row, calls, width)).collect();
-    if !others.is_empty() {
-        let total = others.iter().map(|row| row.total).sum();
-        rows.push(partial_row(totals(total, true), format!("[{}]", count(others.len() as u64, "other statement"))));
-    }
-    if !has_requests {
-        header.remove(1);
-        rows.iter_mut().for_each(|row| drop(row.remove(1)));
-    }
-    let (shown, others) = calls.services.split_at(limit.max(DEFAULT_ROWS).min(calls.services.len()));
-    let mut services: Vec<_> = shown.iter().map(service).collect();
+    let (shown, others) = calls.services.split_at(limit.min(calls.services.len()));
+    let mut rows: Vec<_> = shown.iter().map(service).collect();
     if !others.is_empty() {
         let peer = Text::new(format!("[{}]", count(others.len() as u64, "other service")));
         let total = others.iter().map(|other| other.total).sum();
-        services.push(service(&Service { kind: CallKind::Other, peer, total }));
+        rows.push(service(&Service { kind: CallKind::Other, peer, total }));
     }
-    let tables =
-        vec![Table { header: vec!["Count", "Total", "Share", "Service"], rows: services }, Table { header, rows }];
-    Sheet { notes: notes(calls), tables }
+    Table { header: vec!["Count", "Total", "Share", "Service"], rows }
 }
 
-fn notes(calls: &Calls) -> Vec<String> {
+/// The figures of a table of statements.
+pub struct StatementColumns {
+    has_requests: bool,
+}
+
+impl StatementColumns {
+    pub fn of(calls: &Calls) -> Self {
+        Self { has_requests: calls.statements.iter().any(|row| row.repeats().is_some()) }
+    }
+
+    pub fn header(&self) -> Vec<&'static str> {
+        self.kept(["Count", "Per request", "Total", "Mean", "p95", "Slowest"])
+    }
+
+    pub fn figures(&self, row: &StatementRow) -> Vec<String> {
+        let repeats =
+            row.repeats().map_or("-".to_owned(), |repeats| mean_count(repeats.calls as f64 / repeats.requests as f64));
+        let [calls, total] = totals(row.total, row.is_counted());
+        let slowest = row.p95().map(|_| row.slowest);
+        self.kept([calls, repeats, total, time_cell(row.mean()), time_cell(row.p95()), time_cell(slowest)])
+    }
+
+    /// One row for these, with its name, if there are any.
+    pub fn rest(&self, others: &[StatementRow]) -> Option<Vec<String>> {
+        let [calls, total] = totals(others.iter().map(|row| row.total).sum(), true);
+        let mut row = self.kept([calls, String::new(), total, String::new(), String::new(), String::new()]);
+        row.push(format!("[{}]", count(others.len() as u64, "other statement")));
+        (!others.is_empty()).then_some(row)
+    }
+
+    fn kept<T>(&self, all: [T; 6]) -> Vec<T> {
+        let mut cells = Vec::from(all);
+        if !self.has_requests {
+            cells.remove(1);
+        }
+        cells
+    }
+}
+
+pub fn notes(calls: &Calls) -> Vec<String> {
     let has = |test: fn(&StatementRow) -> bool| calls.statements.iter().any(test);
     let notes = [
         (calls.statements.is_empty(), "No call to another server was seen."),
@@ -105,23 +145,10 @@ pub fn time_cell(time: Option<u64>) -> String {
     time.map_or("-".to_owned(), |time| Unit::Nanoseconds.human(time))
 }
 
-fn partial_row([count, time]: [String; 2], name: String) -> Vec<String> {
-    let mut row = vec![String::new(); 7];
-    row[0] = count;
-    row[2] = time;
-    row[6] = name;
-    row
-}
-
-fn statement_rows(row: &StatementRow, calls: &Calls, width: usize) -> Vec<Vec<String>> {
-    let repeats =
-        row.repeats().map_or("-".to_owned(), |repeats| mean_count(repeats.calls as f64 / repeats.requests as f64));
-    let [count_cell, total] = totals(row.total, row.is_counted());
-    let slowest = row.p95().map(|_| row.slowest);
-    let name = statement_name(row, calls, width);
-    let mut rows =
-        vec![vec![count_cell, repeats, total, time_cell(row.mean()), time_cell(row.p95()), time_cell(slowest), name]];
+/// A line of text for each of the commonest, and one for the rest.
+pub fn callers(row: &StatementRow) -> Vec<(String, Option<&Caller>)> {
     let shown = if row.callers.len() == CALLERS + 1 { CALLERS + 1 } else { CALLERS };
+    let mut lines = Vec::new();
     for caller in row.callers.iter().take(shown) {
         let share = match (row.callers.len(), row.total.count) {
             (1, _) => String::new(),
@@ -129,20 +156,25 @@ fn statement_rows(row: &StatementRow, calls: &Calls, width: usize) -> Vec<Vec<St
             _ if caller.total.count == 0 => "prepared ".to_owned(),
             _ => format!("{} ", caller.total.count),
         };
-        rows.push(partial_row(Default::default(), format!("  {share}from {}", place(caller))));
+        lines.push((format!("{share}from {}", place(caller)), Some(caller)));
     }
     if let Some(rest) = row.callers.len().checked_sub(shown).filter(|&rest| rest > 0) {
-        rows.push(partial_row(Default::default(), format!("  and from {}", count(rest as u64, "other line"))));
+        lines.push((format!("and from {}", count(rest as u64, "other line")), None));
     }
-    rows
+    lines
 }
 
-/// With its peer, where its text doesn't tell it apart.
+/// With its [`peer`].
 pub fn statement_name(row: &StatementRow, calls: &Calls, width: usize) -> String {
-    let has_twin = || calls.statements.iter().any(|other| other.text == row.text && other.peer != row.peer);
-    let needs_peer = row.text != row.peer && !row.peer.is_empty() && (row.kind == CallKind::Other || has_twin());
     let text = shortened(&row.text, width);
-    if needs_peer { format!("{text} at {}", row.peer) } else { text }
+    peer(row, calls).map_or_else(|| text.clone(), |peer| format!("{text} at {peer}"))
+}
+
+/// A statement's peer, where its text doesn't tell it apart.
+pub fn peer<'a>(row: &'a StatementRow, calls: &Calls) -> Option<&'a Text> {
+    let has_twin = || calls.statements.iter().any(|other| other.text == row.text && other.peer != row.peer);
+    let is_needed = row.text != row.peer && !row.peer.is_empty() && (row.kind == CallKind::Other || has_twin());
+    is_needed.then_some(&row.peer)
 }
 
 /// "App\Shop::cart (/app/Shop.php:12)". Scripts and closures have only their place.

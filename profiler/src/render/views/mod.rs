@@ -3,6 +3,7 @@
 pub mod change;
 pub mod costs;
 pub mod diff;
+pub mod diff_flamegraph;
 mod diff_routes;
 mod diff_statements;
 pub mod findings;

@@ -48,7 +48,7 @@ pub fn sheet(owners: &OwnerCosts, limit: usize) -> Sheet {
     };
     let (shown, others) = rows.split_at(limit.min(rows.len()));
     let named = |row: &OwnerRow| match &row.hottest {
-        Some(function) => format!("{}: {function}", row.owner),
+        Some(function) => format!("{}: {}", row.owner, function.name),
         None => row.owner.to_string(),
     };
     let mut table: Vec<_> = shown.iter().map(|row| cells(std::slice::from_ref(row), named(row))).collect();
@@ -80,7 +80,7 @@ fn data(row: &OwnerRow, owners: &OwnerCosts) -> Value {
         "kind": row.owner.kind.to_string(),
         "total": owners.ranking.unit().printed(row.cost(owners.ranking).value),
         "costs": costs_data(&owners.metrics, |metric| row.cost(metric), |_, _| {}),
-        "function": row.hottest.as_deref(),
+        "function": row.hottest.as_ref().map(|function| &*function.name),
     });
     add_call_counts(&mut data, &owners.metrics, |class| calls(std::slice::from_ref(row), class));
     data

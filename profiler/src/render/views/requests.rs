@@ -21,7 +21,9 @@ use crate::render::{Format, RenderOptions, View, heading};
 
 pub const NO_REQUESTS: &str =
     "No requests were seen, or the filters keep none. For a worker of your own, record with --request-function.";
-pub const TITLE: &str = "Requests";
+const TITLE: &str = "Requests";
+pub const REFUSALS: [&str; 3] = ["Count", "Share", "Answered with an error, or died"];
+const TO_CALLS: &str = "; `--view io` lists them";
 /// Text shows this many frames of a hottest path, of which this many are kept for its end. JSON has all.
 const PATH_FRAMES: usize = 4;
 const END_FRAMES: usize = 2;
@@ -35,10 +37,38 @@ pub struct RequestsView<'a> {
     pub traffic: &'a Traffic,
     /// Ranks the routes, and picks their hottest paths.
     pub metric: Metric,
-    pub names: &'a Dictionary,
+    names: &'a Dictionary,
+    columns: CostColumns,
 }
 
-impl RequestsView<'_> {
+/// The rows of each table.
+pub struct RouteRows {
+    /// Up to the response, and after it.
+    pub whole: Vec<Row>,
+    pub after: Vec<Row>,
+    pub partial: Vec<Row>,
+}
+
+impl RouteRows {
+    pub fn new(whole: &[Row], partial: &[Row]) -> Self {
+        let (whole, after): (Vec<_>, Vec<_>) = whole.iter().map(Row::split).unzip();
+        let after = after.into_iter().flatten().filter(|row| row.lengths.percentile(100) >= SLIGHT_WORK).collect();
+        Self { whole, after, partial: partial.to_vec() }
+    }
+
+    pub fn groups(&self) -> [&[Row]; 3] {
+        [&self.whole, &self.after, &self.partial]
+    }
+}
+
+impl<'a> RequestsView<'a> {
+    pub fn new(traffic: &'a Traffic, metric: Metric, names: &'a Dictionary) -> Self {
+        let rows = traffic.whole.iter().chain(&traffic.partial);
+        let totals = rows.flat_map(|row| [&row.calls, &row.after_response.calls]);
+        let columns = CostColumns::new(&traffic.metrics, |class| sum_of(totals.clone(), class));
+        Self { traffic, metric, names, columns }
+    }
+
     /// `format` is text or JSON.
     pub fn write(
         &self,
@@ -56,71 +86,76 @@ impl RequestsView<'_> {
     }
 
     /// A table has `limit` routes at most, and one row for the rest.
-    pub fn sheet(&self, limit: usize) -> Sheet {
-        let whole = limited(&self.traffic.whole, limit);
-        let partial = limited(&self.traffic.partial, limit);
-        let (whole, after): (Vec<_>, Vec<_>) = whole.iter().map(Row::split).unzip();
-        let after: Vec<_> =
-            after.into_iter().flatten().filter(|row| row.lengths.percentile(100) >= SLIGHT_WORK).collect();
+    fn sheet(&self, limit: usize) -> Sheet {
+        let rows = RouteRows::new(&limited(&self.traffic.whole, limit), &limited(&self.traffic.partial, limit));
+        let mut owners = Owners::default();
+        let groups = rows.groups().into_iter().zip(["", " (after the response)", " (not seen whole)"]);
+        let all = groups.flat_map(|(rows, remark)| rows.iter().map(move |row| (row, remark)));
+        let paths = all.filter_map(|(row, remark)| {
+            let (share, path) = self.path(row, &mut owners)?;
+            Some(vec![share, format!("{}{remark}: {path}", row.name())])
+        });
+        let tables = vec![
+            self.whole_table(&Vec::from_iter(&rows.whole)),
+            Table { header: REFUSALS.into(), rows: rows.whole.iter().flat_map(refusals).collect() },
+            self.after_table(&Vec::from_iter(&rows.after)),
+            self.partial_table(&Vec::from_iter(&rows.partial)),
+            Table { header: vec!["Share", "Hottest path"], rows: paths.collect() },
+        ];
+        Sheet { notes: self.notes(TO_CALLS), tables }
+    }
+
+    pub fn whole_table(&self, rows: &[&Row]) -> Table {
+        let has_errors = rows.iter().any(|row| row.errors() > 0);
+        let has_peaks = rows.iter().any(|row| row.peak > 0);
+        let mut table = self.counted_table(rows, "Route, with costs a request");
+        if has_errors {
+            table.insert_column(1, "Errors", rows.iter().map(|row| row.errors().to_string()));
+        }
+        if has_peaks {
+            let peak = |row: &&Row| if row.peak == 0 { "-".to_owned() } else { Unit::Bytes.human(row.peak) };
+            table.insert_column(table.header.len() - 1, "Peak heap", rows.iter().map(peak));
+        }
+        table
+    }
+
+    pub fn after_table(&self, rows: &[&Row]) -> Table {
+        self.counted_table(rows, "After the response, with costs a request")
+    }
+
+    pub fn partial_table(&self, rows: &[&Row]) -> Table {
+        let cells = |row: &&Row| {
+            let count = if row.is_uncounted { "-".to_owned() } else { format!("≥{}", row.count()) };
+            let longest = Some(row.lengths.percentile(100)).filter(|&longest| longest > 0);
+            let longest = longest.map_or("-".to_owned(), |longest| format!("≥{}", Unit::Nanoseconds.human(longest)));
+            [vec![count, longest], self.costs(row, 1), vec![row.name()]].concat()
+        };
+        let header =
+            [&["Count", "Longest"], &self.columns.header()[..], &["Not seen whole, with costs in all"]].concat();
+        Table { header, rows: rows.iter().map(cells).collect() }
+    }
+
+    fn counted_table(&self, rows: &[&Row], subject: &'static str) -> Table {
         let (count_mark, length_mark) = match self.traffic.counts {
             CountAccuracy::Exact => ("", ""),
             CountAccuracy::AtLeast => ("≥", "~"),
             CountAccuracy::Inferred => ("~", "~"),
         };
-        let columns = self.columns();
-        let costs = |row: &Row, requests| {
-            columns.cells(|metric| row.costs.total(metric), |class| row.calls.of(class), requests)
-        };
-        let figures = |row: &Row| {
+        let cells = |row: &&Row| {
             let length = |percent| format!("{length_mark}{}", Unit::Nanoseconds.human(row.lengths.percentile(percent)));
-            [vec![format!("{count_mark}{}", row.count()), length(50), length(95)], costs(row, row.count())].concat()
+            let counted = vec![format!("{count_mark}{}", row.count()), length(50), length(95)];
+            [counted, self.costs(row, row.count()), vec![row.name()]].concat()
         };
-        let has_errors = whole.iter().any(|row| row.errors() > 0);
-        let has_peaks = whole.iter().any(|row| row.peak > 0);
-        let whole_rows = whole.iter().map(|row| {
-            let mut cells = figures(row);
-            cells.splice(1..1, has_errors.then(|| row.errors().to_string()));
-            cells.extend(has_peaks.then(|| if row.peak == 0 { "-".to_owned() } else { Unit::Bytes.human(row.peak) }));
-            [cells, vec![row.name()]].concat()
-        });
-        let after_rows = after.iter().map(|row| [figures(row), vec![row.name()]].concat());
-        let partial_rows = partial.iter().map(|row| {
-            let count = if row.is_uncounted { "-".to_owned() } else { format!("≥{}", row.count()) };
-            let longest = Some(row.lengths.percentile(100)).filter(|&longest| longest > 0);
-            let longest = longest.map_or("-".to_owned(), |longest| format!("≥{}", Unit::Nanoseconds.human(longest)));
-            [vec![count, longest], costs(row, 1), vec![row.name()]].concat()
-        });
-        let mut owners = Owners::default();
-        let rows = [(&whole[..], ""), (&after, " (after the response)"), (&partial, " (not seen whole)")];
-        let rows = rows.into_iter().flat_map(|(rows, remark)| rows.iter().map(move |row| (row, remark)));
-        let paths =
-            rows.filter(|(row, _)| !is_rest(row)).filter_map(|(row, remark)| self.path(row, remark, &mut owners));
-
-        let costs = columns.header();
-        let mut header = [&["Count", "p50", "p95"], &costs[..]].concat();
-        header.splice(1..1, has_errors.then_some("Errors"));
-        header.extend(has_peaks.then_some("Peak heap").into_iter().chain(["Route, with costs a request"]));
-        let tables = vec![
-            Table { header, rows: whole_rows.collect() },
-            Table {
-                header: vec!["Count", "Share", "Answered with an error, or died"],
-                rows: whole.iter().flat_map(refusals).collect(),
-            },
-            Table {
-                header: [&["Count", "p50", "p95"], &costs[..], &["After the response, with costs a request"]].concat(),
-                rows: after_rows.collect(),
-            },
-            Table {
-                header: [&["Count", "Longest"], &costs[..], &["Not seen whole, with costs in all"]].concat(),
-                rows: partial_rows.collect(),
-            },
-            Table { header: vec!["Share", "Hottest path"], rows: paths.collect() },
-        ];
-        Sheet { notes: self.notes(), tables }
+        let header = [&["Count", "p50", "p95"], &self.columns.header()[..], &[subject]].concat();
+        Table { header, rows: rows.iter().map(cells).collect() }
     }
 
-    /// What is exact, and what is not.
-    fn notes(&self) -> Vec<String> {
+    fn costs(&self, row: &Row, requests: u64) -> Vec<String> {
+        self.columns.cells(|metric| row.costs.total(metric), |class| row.calls.of(class), requests)
+    }
+
+    /// What is exact, and what is not. `to_calls` ends the sentence on calls.
+    pub fn notes(&self, to_calls: &str) -> Vec<String> {
         let Traffic { whole, partial, counts, .. } = self.traffic;
         if self.traffic.is_empty() {
             return vec![NO_REQUESTS.to_owned()];
@@ -139,24 +174,22 @@ impl RequestsView<'_> {
             "Requests not seen whole were uncounted, or under way at the start or end; samples give lower bounds (≥).",
         );
         let waits = (!self.traffic.metrics.contains(&Metric::Wait)).then_some("Record with `-e wall` to see waiting.");
-        let calls = self.columns().calls_note();
-        let notes = [counted, Some(&sampled), calls, unseen, waits].into_iter().flatten().map(str::to_owned);
+        let calls = self.columns.calls_note().map(|note| format!("{note}{to_calls}."));
+        let notes = [counted, Some(&sampled), calls.as_deref(), unseen, waits].into_iter().flatten().map(str::to_owned);
         notes.chain(self.traffic.full_pools.iter().map(full_pool_note)).collect()
     }
 
-    fn columns(&self) -> CostColumns {
-        let rows = self.traffic.whole.iter().chain(&self.traffic.partial);
-        let totals = rows.flat_map(|row| [&row.calls, &row.after_response.calls]);
-        CostColumns::new(&self.traffic.metrics, |class| sum_of(totals.clone(), class))
-    }
-
-    fn path(&self, row: &Row, remark: &str, owners: &mut Owners) -> Option<Vec<String>> {
+    /// A route's hottest path, after its share of the route's cost.
+    pub fn path(&self, row: &Row, owners: &mut Owners) -> Option<(String, String)> {
+        if is_rest(row) {
+            return None;
+        }
         let path = row.costs.hottest_path(self.metric, self.names, owners);
         let total = row.costs.total(self.metric);
         let share = format!("{}{:.0}%", doubt(self.metric, total), percent(path.cost, total.value));
         let owner = path.owner.iter().filter(|owner| owner.kind.is_add_on()).map(|owner| format!("[{owner}] "));
-        let text = format!("{}{remark}: {}{}", row.name(), owner.collect::<String>(), shortened(&path));
-        (!path.frames.is_empty()).then(|| vec![share, text])
+        let text = format!("{}{}", owner.collect::<String>(), shortened(&path));
+        (!path.frames.is_empty()).then_some((share, text))
     }
 
     fn data(&self, title: &str, profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
@@ -167,7 +200,7 @@ impl RequestsView<'_> {
             CountAccuracy::Inferred => "inferred",
         };
         object.field("counts", counts)?;
-        object.field("notes", self.notes())?;
+        object.field("notes", self.notes(TO_CALLS))?;
         let length = |row: &Row, percent| json!(Unit::Nanoseconds.printed(row.lengths.percentile(percent)));
         let mut owners = Owners::default();
         let mut with_lengths = |row: &Row| {
@@ -219,7 +252,7 @@ impl RequestsView<'_> {
 }
 
 /// A row for each way in which a route's requests went wrong, a client's errors included.
-fn refusals(row: &Row) -> impl Iterator<Item = Vec<String>> {
+pub fn refusals(row: &Row) -> impl Iterator<Item = Vec<String>> {
     let wrong = row.outcomes.iter().filter(|(outcome, _)| outcome.is_error() || outcome.status >= Some(400));
     wrong.map(|(outcome, &count)| {
         vec![count.to_string(), format!("{:.0}%", percent(count, row.count())), format!("{}: {outcome}", row.name())]
@@ -273,8 +306,13 @@ fn limited(rows: &[Row], limit: usize) -> Cow<'_, [Row]> {
     let Some((shown, others)) = rows.split_at_checked(limit).filter(|(_, others)| others.len() > 1) else {
         return Cow::Borrowed(rows);
     };
+    shown.iter().cloned().chain([rest(&Vec::from_iter(others))]).collect()
+}
+
+/// One row for several routes.
+pub fn rest(others: &[&Row]) -> Row {
     let name = Text::new(format!("[{}]", count(others.len() as u64, "other route")));
     let mut rest = Row { route: Route { name, ..Route::default() }, ..Row::default() };
     others.iter().for_each(|row| rest.merge(row));
-    shown.iter().cloned().chain([rest]).collect()
+    rest
 }

@@ -1,5 +1,6 @@
 //! `--view slowest`: single requests, the longest first.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
@@ -10,8 +11,8 @@ use super::costs::{
 use super::requests::NO_REQUESTS;
 use crate::analysis::route::without_secrets;
 use crate::analysis::traffic::{SingleRequest, Traffic};
-use crate::model::Profile;
 use crate::model::words::human_length;
+use crate::model::{Metric, Profile};
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 use crate::render::{Format, RenderOptions, View, heading};
@@ -28,7 +29,7 @@ pub fn write(
 ) -> io::Result<()> {
     let title = heading::title_of(TITLE, &profile.summary);
     if format != Format::Json {
-        let sheet = sheet(traffic, options.rows(), route_and_path);
+        let sheet = sheet(traffic, options.rows());
         return sheet.write_titled(&title, profile, options.brief.is_some(), out);
     }
     let mut object = JsonObject::of_view(View::Slowest, &title, profile, out)?;
@@ -38,30 +39,39 @@ pub fn write(
     object.end()
 }
 
-pub fn sheet(traffic: &Traffic, limit: usize, name: fn(&SingleRequest) -> String) -> Sheet {
+fn sheet(traffic: &Traffic, limit: usize) -> Sheet {
     let shown = &traffic.slowest[..limit.min(traffic.slowest.len())];
-    let columns = CostColumns::new(&traffic.metrics, |class| sum_of(shown.iter().map(|one| &one.calls), class));
-    let row = |request: &SingleRequest| {
+    Sheet { notes: notes(traffic), tables: vec![table(&Vec::from_iter(shown), &traffic.metrics)] }
+}
+
+pub fn table(shown: &[&SingleRequest], metrics: &BTreeSet<Metric>) -> Table {
+    let columns = CostColumns::new(metrics, |class| sum_of(shown.iter().map(|one| &one.calls), class));
+    let row = |request: &&SingleRequest| {
         let costs = columns.cells(|metric| request.cost(metric), |class| request.calls.of(class), 1);
         let start = [request.id.to_string(), time_of_day(request.start), length(request), request.outcome.to_string()];
-        [&start[..], &costs, &[name(request)]].concat()
+        [&start[..], &costs, &[route_and_path(request)]].concat()
     };
     let header = [&["Id", "Start, UTC", "Length", "Status"][..], &columns.header(), &["Request"]].concat();
-    Sheet { notes: notes(traffic), tables: vec![Table { header, rows: shown.iter().map(row).collect() }] }
+    Table { header, rows: shown.iter().map(row).collect() }
 }
 
 fn notes(traffic: &Traffic) -> Vec<String> {
     if traffic.slowest.is_empty() {
         return vec![NO_REQUESTS.to_owned()];
     }
-    let mut notes = vec![
-        "`--view waterfall --request ID` shows one of these in time order, and `--request ID` narrows any other report.".to_owned(),
-        format!("Lengths and calls are measured. Costs are estimates from samples; ? marks a cost with under {FEW_SAMPLES}."),
-    ];
-    if traffic.slowest.iter().any(|request| !request.is_whole) {
+    let hint = "`--view waterfall --request ID` shows one of these in time order, and `--request ID` narrows any other report.";
+    let pools = traffic.full_pools.iter().map(full_pool_note);
+    [hint.to_owned()].into_iter().chain(accuracy(&Vec::from_iter(&traffic.slowest))).chain(pools).collect()
+}
+
+/// What is exact, and what is not.
+pub fn accuracy(requests: &[&SingleRequest]) -> Vec<String> {
+    let mut notes = vec![format!(
+        "Lengths and calls are measured. Costs are estimates from samples; ? marks a cost with under {FEW_SAMPLES}."
+    )];
+    if requests.iter().any(|request| !request.is_whole) {
         notes.push("A request that wasn't seen from start to end has a lower bound (≥), and no status.".to_owned());
     }
-    notes.extend(traffic.full_pools.iter().map(full_pool_note));
     notes
 }
 

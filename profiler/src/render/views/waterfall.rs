@@ -1,5 +1,6 @@
 //! `--view waterfall`: one request in time order.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
@@ -31,6 +32,25 @@ pub struct WaterfallView<'a> {
     pub names: &'a Dictionary,
 }
 
+/// A step, or several short ones in a row. Times are in microseconds.
+pub struct StepRow<'a> {
+    pub first: &'a Step,
+    pub steps: usize,
+    pub end: u64,
+    pub length: u64,
+}
+
+impl StepRow<'_> {
+    /// A statement is cut to `width` characters.
+    pub fn describe(&self, width: usize) -> String {
+        if self.steps > 1 {
+            format!("[{}]", count(self.steps as u64, "short step"))
+        } else {
+            describe(self.first, width)
+        }
+    }
+}
+
 impl WaterfallView<'_> {
     /// `format` is text or JSON.
     pub fn write(
@@ -58,7 +78,26 @@ impl WaterfallView<'_> {
 
     /// The `limit` longest steps have rows of their own.
     fn sheet(&self, limit: usize) -> Sheet {
-        let end = self.steps.iter().map(|step| step.span.end).max().unwrap_or(0).max(1);
+        let end = self.end();
+        let mut rows = Vec::new();
+        for row in self.rows(limit) {
+            let bar = bar(&row, end);
+            let text = row.describe(TEXT_WIDTH);
+            rows.push(vec![human(row.first.span.start), human(row.length), bar, text]);
+            let caller = self.caller(&row).map(|caller| format!("  from {caller}"));
+            rows.extend(caller.map(|caller| vec![String::new(), String::new(), String::new(), caller]));
+        }
+        Sheet { notes: self.notes(), tables: vec![Table { header: vec!["Start", "Length", "When", "Step"], rows }] }
+    }
+
+    /// Of the last step.
+    pub fn end(&self) -> u64 {
+        self.steps.iter().map(|step| step.span.end).max().unwrap_or(0).max(1)
+    }
+
+    /// The `limit` longest steps have rows of their own.
+    pub fn rows(&self, limit: usize) -> Vec<StepRow<'_>> {
+        let end = self.end();
         let is_slight = |step: &&Step| step.kind == StepKind::Php && step.samples == 0 && step.length < end / SHORT_GAP;
         let steps: Vec<_> = self.steps.iter().filter(|step| !is_slight(step)).collect();
         let mut lengths: Vec<_> = steps.iter().map(|step| step.length).collect();
@@ -67,22 +106,17 @@ impl WaterfallView<'_> {
             step.kind != StepKind::Response
                 && lengths.iter().rev().nth(limit).is_some_and(|&longest| step.length <= longest)
         };
-        let mut rows = Vec::new();
-        for run in steps.chunk_by(|a, b| is_short(a) && is_short(b)) {
-            let [first, ..] = run else { continue };
-            let length = run.iter().map(|step| step.length).sum();
-            let last = run.iter().map(|step| step.span.end).max().unwrap_or(0);
-            let figures =
-                |text| vec![human(first.span.start), human(length), bar(first, last, end, run.len() > 1), text];
-            if run.len() > 1 {
-                rows.push(figures(format!("[{}]", count(run.len() as u64, "short step"))));
-                continue;
-            }
-            rows.push(figures(describe(first)));
-            let caller = self.caller(first).map(|caller| format!("  from {caller}"));
-            rows.extend(caller.map(|caller| vec![String::new(), String::new(), String::new(), caller]));
-        }
-        Sheet { notes: self.notes(), tables: vec![Table { header: vec!["Start", "Length", "When", "Step"], rows }] }
+        let runs = steps.chunk_by(|a, b| is_short(a) && is_short(b));
+        let rows = runs.filter_map(|run| {
+            let end = run.iter().map(|step| step.span.end).max()?;
+            Some(StepRow {
+                first: run.first()?,
+                steps: run.len(),
+                end,
+                length: run.iter().map(|step| step.length).sum(),
+            })
+        });
+        rows.collect()
     }
 
     fn notes(&self) -> Vec<String> {
@@ -97,22 +131,14 @@ impl WaterfallView<'_> {
                 status.unwrap_or_default()
             )
         });
-        let method = match self.traffic.metrics.contains(&Metric::Io) {
-            true => {
-                "Calls and the time between them are measured. What PHP did in that time is an estimate from samples."
-            }
-            false => {
-                "What PHP did is an estimate from samples. Record with `-e wall` to see its queries and its waits."
-            }
-        };
-        subject.into_iter().chain([method.to_owned()]).collect()
+        subject.into_iter().chain([method(&self.traffic.metrics).to_owned()]).collect()
     }
 
     /// Unless the step's own text says as much.
-    fn caller(&self, step: &Step) -> Option<String> {
-        let site = step.caller?;
+    pub fn caller(&self, row: &StepRow<'_>) -> Option<String> {
+        let site = row.first.caller.filter(|_| row.steps == 1)?;
         let frame = &self.names.frames[site.frame];
-        (frame.name != step.text && !is_hook_runner(frame)).then(|| place_of(&frame.name, &frame.file, site.line))
+        (frame.name != row.first.text && !is_hook_runner(frame)).then(|| place_of(&frame.name, &frame.file, site.line))
     }
 
     fn step_data(&self, step: &Step) -> Value {
@@ -136,12 +162,20 @@ impl WaterfallView<'_> {
     }
 }
 
+/// What is exact, and what is not.
+pub fn method(metrics: &BTreeSet<Metric>) -> &'static str {
+    match metrics.contains(&Metric::Io) {
+        true => "Calls and the time between them are measured. What PHP did in that time is an estimate from samples.",
+        false => "What PHP did is an estimate from samples. Record with `-e wall` to see its queries and its waits.",
+    }
+}
+
 fn human(microseconds: u64) -> String {
     Unit::Nanoseconds.human(microseconds.saturating_mul(1000))
 }
 
-fn describe(step: &Step) -> String {
-    let text = shortened(&step.text, TEXT_WIDTH);
+fn describe(step: &Step, width: usize) -> String {
+    let text = shortened(&step.text, width);
     let times = if step.count > 1 { format!("×{} ", step.count) } else { String::new() };
     match step.kind {
         StepKind::Call(_) if step.count == 0 => format!("more of {text}"),
@@ -161,11 +195,11 @@ fn describe(step: &Step) -> String {
     }
 }
 
-/// From the step's start to `last`, on a scale that ends at `end`. It is shaded where other steps share that time.
-fn bar(step: &Step, last: u64, end: u64, is_several: bool) -> String {
+/// On a scale that ends at `end`. It is shaded where other steps share that time.
+fn bar(row: &StepRow<'_>, end: u64) -> String {
     let column = |time: u64| (u128::from(time) * u128::from(BAR_WIDTH) / u128::from(end)) as u64;
-    let from = column(step.span.start).min(BAR_WIDTH - 1);
-    let filled = from..column(last).max(from + 1);
-    let mark = if is_several || step.count > 1 { '░' } else { '█' };
+    let from = column(row.first.span.start).min(BAR_WIDTH - 1);
+    let filled = from..column(row.end).max(from + 1);
+    let mark = if row.steps > 1 || row.first.count > 1 { '░' } else { '█' };
     (0..BAR_WIDTH).map(|at| if filled.contains(&at) { mark } else { '·' }).collect()
 }

@@ -116,6 +116,7 @@ pub fn workers(review: &mut Review<'_>) -> Vec<Finding> {
             cost: None,
             routes: served.iter().map(|workload| workload.work.clone()).collect(),
             place: Place::Other("pm.max_children".to_owned()),
+            metric: None,
             evidence: format!(
                 "With {workers} busy, it had none free for {}. A request that came then waited where PHP can't see it.",
                 percent_of(full.time, duration)
@@ -134,6 +135,7 @@ pub fn memory(review: &mut Review<'_>) -> Vec<Finding> {
         cost: None,
         routes: vec![work.clone()],
         place: Place::Other("memory_limit".to_owned()),
+        metric: None,
         evidence: format!(
             "{near_limit} of {} came near it. The nearest used {} of {}.",
             count(*runs, "request"),

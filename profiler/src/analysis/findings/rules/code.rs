@@ -29,7 +29,8 @@ pub fn collector(review: &mut Review<'_>) -> Vec<Finding> {
     let title = format!("The cycle collector runs {}", impact.how_often(impact.total().count));
     let evidence = "It runs whenever many objects or arrays may be part of a cycle, and visits all that they hold.";
     let fix = "Break the cycles, or call gc_disable() before code that builds many objects and gc_enable() after.";
-    vec![impact.finding("cycle-collector", title, review.caller(&impact), evidence.to_owned(), fix)]
+    let finding = impact.finding("cycle-collector", title, review.caller(&impact), evidence.to_owned(), fix);
+    vec![Finding { metric: Some(Metric::Gc), ..finding }]
 }
 
 pub fn exceptions(review: &mut Review<'_>) -> Vec<Finding> {

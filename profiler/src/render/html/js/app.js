@@ -1,183 +1,156 @@
-/** @import { Filter } from './costs.js' */
-/** @import { Data, Metric } from './data.js' */
-import { Costs } from './costs.js';
-import { showDetails } from './details.js';
+/** @import { View } from './address.js' */
+/** @import { Costs } from './costs.js' */
+/** @import { Data } from './data.js' */
+import { currentView, follow, navigate, watchAddress } from './address.js';
+import { CostCache } from './costs.js';
+import { placeOf } from './data.js';
 import { byId, onKey } from './dom.js';
-import { showFindings } from './findings.js';
-import { Flame } from './flame.js';
-import { showAbout, showMatched, showTotals } from './header.js';
-import { showExplorer } from './retainers.js';
-import { findFrames } from './search.js';
-import { showSheets, showTabs } from './sheets.js';
-import { Sites } from './sites.js';
-import { Switch } from './switches.js';
-import { FunctionTable } from './table.js';
+import { showAbout } from './header.js';
+import { Menus, filterOf } from './menus.js';
+import { overviewOf } from './overview.js';
+import { parseQuery } from './query.js';
+import { RetainerTree, nameForSnapshot } from './retainers.js';
+import { notePanel, refill, showSections } from './sheets.js';
+import { StacksTab } from './stacks.js';
+import { Tabs } from './tabs.js';
 import { Theme } from './theme.js';
-import { Timeline } from './timeline.js';
+import { hideTooltip } from './tooltip.js';
+import { waterfallOf } from './waterfall.js';
 
-/** @type {Metric} */
-const NO_SAMPLES = {
-  title: 'Samples',
-  name: 'samples',
-  unit: 'count',
-  site: [],
-  process: [],
-  url: [],
-  bucket: [],
-  value: [],
+const UNLISTED = 'These routes have only a flamegraph here. `--limit` lists more routes, and `--on-route` picks one.';
+/** @type {Record<string, string>} What a tab says where the route has nothing for it. */
+const NOTHING = {
+  requests: 'No request was timed here.',
+  calls: 'No call to another server was seen here.',
+  owners: 'No cost was seen here.',
 };
 
-/** Holds what the reader has chosen, and keeps every view in step with it. */
+/** Shows whatever view the address has. */
 export class App {
-  #search = byId('search', HTMLInputElement);
-  #reverse = byId('reverse', HTMLButtonElement);
+  #filter = byId('filter', HTMLInputElement);
   #help = byId('help', HTMLDialogElement);
-  /** @type {Uint8Array | null} */
-  #found = null;
-  /** @type {Record<string, () => void>} */
-  #tabKeys = {};
-  #selected = -1;
-  #reversed = false;
+  #theme = new Theme(() => this.#stacks?.paint());
+  #data;
+  #costs;
+  #tabs;
+  #menus;
+  #retainers;
+  /** @type {StacksTab | null} It is made when it is first shown. */
+  #stacks = null;
+  #tab = '';
 
   /** @param {Data} data */
   constructor(data) {
-    this.data = data;
-    this.sites = new Sites(data);
-    /** @type {Filter} */
-    this.filter = { metric: data.metrics[0] ?? NO_SAMPLES, process: -1, url: -1, range: null };
-    this.costs = new Costs(data, this.sites, this.filter);
+    this.#data = data;
+    this.#costs = new CostCache(data);
+    this.#tabs = new Tabs(data);
+    this.#menus = new Menus(data);
+    this.#retainers = data.explorer && new RetainerTree(data.explorer);
 
-    this.theme = new Theme(() => {
-      this.flame.paint();
-      this.timeline.paint();
-    });
-    this.flame = new Flame(data.frames, this.theme, this.costs, (frame) => this.#select(frame));
-    this.table = new FunctionTable(data.frames, this.costs, (frame) => this.#select(frame));
-    this.timeline = new Timeline(data.buckets, this.theme, this.costs, (range) => this.#narrow({ range }));
-    const titles = data.metrics.map(({ title }) => title);
-    this.metrics = new Switch('metric', null, titles, (index) => this.#narrow({ metric: data.metrics[index] }));
-    this.processes = new Switch('process', 'All processes', data.processes, (process) => this.#narrow({ process }));
-    this.urls = new Switch('url', 'All URLs', data.urls, (url) => this.#narrow({ url }));
-
-    this.#search.addEventListener('input', () => this.#find());
-    this.#reverse.addEventListener('click', () => this.#turnOver());
-    byId('theme', HTMLElement).addEventListener('click', () => this.theme.toggle());
+    this.#filter.addEventListener('input', () => navigate({ filter: this.#filter.value || undefined }, 'filter'));
+    byId('all-routes', HTMLElement).addEventListener('click', () => follow({ route: undefined }));
+    byId('theme', HTMLElement).addEventListener('click', () => this.#theme.toggle());
     byId('show-help', HTMLElement).addEventListener('click', () => this.#help.showModal());
     document.addEventListener('keydown', (event) => this.#key(event));
   }
 
   start() {
-    showAbout(this.data.about);
-    const { findings, requests, calls, owners, memory, explorer } = this.data;
-    if (findings) showFindings(findings);
-    const first = explorer ? showExplorer(explorer) : [];
-    this.#tabKeys = showTabs([...first, 'stacks', ...showSheets({ requests, calls, owners, memory })]);
-    this.#showCosts();
-    this.#select(this.table.first);
-  }
-
-  /** @param {Partial<Filter>} change */
-  #narrow(change) {
-    Object.assign(this.filter, change);
-    this.costs = new Costs(this.data, this.sites, this.filter);
-    this.#showCosts();
-    if (this.costs.functionTotal[this.#selected] > 0) this.#showDetails();
-    else this.#select(this.table.first);
-  }
-
-  #showCosts() {
-    const { costs } = this;
-    showTotals(this.filter.metric, costs);
-    showMatched(costs, this.#found);
-    this.processes.showCosts(costs.byProcess, costs.unit);
-    this.urls.showCosts(costs.byUrl, costs.unit);
-    this.timeline.show(costs);
-    this.flame.show(costs, this.#reversed);
-    this.table.showCalls(this.#calls(), this.filter.metric.name === 'calls');
-    this.table.show(costs, this.#found);
-  }
-
-  /** Those that were counted beside the metric. They may be of other processes, and have no times. */
-  #calls() {
-    const { data, filter } = this;
-    const metric = data.metrics.find(({ name }) => name === 'calls');
-    if (!metric || metric === filter.metric || filter.process >= 0 || filter.range) return null;
-    const isWhole = filter.url < 0 && filter.metric === data.metrics[0];
-    const counts = new Costs(data, this.sites, { ...filter, metric }).functionOwn;
-    return { counts, times: isWhole ? data.callTimes : {} };
-  }
-
-  #showDetails() {
-    const headings = this.data.explorer ? ['Held by', 'Holds'] : ['Callers', 'Callees'];
-    showDetails(this.data.frames, this.costs, this.#selected, (frame) => this.#select(frame), headings);
-  }
-
-  /** @param {number} frame */
-  #select(frame) {
-    this.#selected = frame;
-    this.flame.mark(this.#found, frame);
-    this.table.select(frame);
-    this.#showDetails();
-  }
-
-  #find() {
-    try {
-      this.#found = findFrames(this.data.frames, this.#search.value);
-    } catch (error) {
-      if (!(error instanceof SyntaxError)) throw error;
-      byId('matched', HTMLElement).textContent = 'Not a regular expression';
-      return;
+    showAbout(this.#data.about);
+    if (this.#data.explorer) nameForSnapshot();
+    if (this.#data.all.graph) {
+      byId('report', HTMLElement).classList.add('comparison');
+      byId('metric-label', HTMLElement).textContent = 'Widths';
     }
-    showMatched(this.costs, this.#found);
-    this.flame.mark(this.#found, this.#selected);
-    this.table.show(this.costs, this.#found);
+    watchAddress(() => this.#show());
+    this.#show();
   }
 
-  #clearSearch() {
-    this.#search.value = '';
-    this.#find();
+  #show() {
+    const data = this.#data;
+    const view = currentView();
+    const tab = this.#tabs.show(view.tab);
+    const isNewTab = tab !== this.#tab;
+    const isGraph = tab === 'flamegraph';
+    this.#tab = tab;
+    hideTooltip();
+    // The other tabs follow only the route, and the request.
+    const shown = isGraph ? view : { route: view.route, request: tab === 'requests' ? view.request : undefined };
+    const costs = this.#costs.of(filterOf(data, shown));
+    this.#menus.show(shown, costs, tab);
+    byId('total', HTMLElement).hidden = !isGraph;
+    this.#filter.hidden = isGraph;
+    if (this.#filter.value !== (view.filter ?? '')) this.#filter.value = view.filter ?? '';
+    byId('filter-status', HTMLElement).textContent = isGraph ? '' : parseQuery(view.filter ?? '').fault;
+
+    if (isGraph) {
+      this.#stacks ??= new StacksTab(data, this.#costs, this.#theme, costs);
+      this.#stacks.show(view, costs);
+    } else if (tab === 'retainers') {
+      this.#retainers?.show(view.filter ?? '');
+      if (isNewTab) this.#retainers?.focus();
+    } else {
+      this.#showSheets(tab, view, costs);
+    }
   }
 
-  #turnOver() {
-    this.#reversed = !this.#reversed;
-    this.#reverse.ariaPressed = String(this.#reversed);
-    this.flame.resetZoom();
-    this.flame.show(this.costs, this.#reversed);
+  /**
+   * @param {string} tab
+   * @param {View} view
+   * @param {Costs} costs
+   */
+  #showSheets(tab, view, costs) {
+    const data = this.#data;
+    const container = byId(tab, HTMLElement);
+    const { scope, request } = placeOf(data, view);
+    const query = view.filter ?? '';
+    const { requests, calls, owners } = scope ?? {};
+    const { summary, classes } = data.explorer ?? {};
+    const sections = Object.entries({ summary, classes, requests, calls, owners, memory: data.memory });
+    const [, own] = sections.find(([name]) => name === tab) ?? [];
+    if (tab === 'requests' && request) {
+      refill(container, [request, query], () => waterfallOf(data, request, view.request ?? '', query));
+    } else if (tab === 'overview' && scope) {
+      refill(container, [scope, query], () => overviewOf(data, scope, costs, view));
+    } else if (own?.length) {
+      showSections(container, own, data.frames, query);
+    } else {
+      refill(container, [scope], () => [notePanel(scope ? NOTHING[tab] : UNLISTED)]);
+    }
   }
 
   /** @param {KeyboardEvent} event */
   #key(event) {
+    const { target } = event;
     if (this.#help.open) return;
-    if (event.target === this.#search) {
-      onKey(event, {
-        Enter: () => {
-          this.table.focus();
-          this.#select(this.table.first);
-        },
-        Escape: () => {
-          this.#clearSearch();
-          this.#search.blur();
-        },
-      });
-      return;
+    // What is typed into a box or a menu is theirs.
+    if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) {
+      const keys = target === this.#filter ? this.#filterKeys() : {};
+      return onKey(event, { ...keys, Escape: () => this.#leave(target) });
     }
+    const ofSheets = { '/': () => this.#filter.focus(), Escape: () => navigate({ filter: undefined }) };
     onKey(event, {
-      ...this.#tabKeys,
-      '/': () => {
-        if (!byId('retainers', HTMLElement).hidden) return byId('retainer-filter', HTMLElement).focus();
-        this.#search.focus();
-        this.#search.select();
-      },
+      ...this.#tabs.keys,
+      ...(this.#tab === 'flamegraph' ? this.#stacks?.keys : ofSheets),
       '?': () => this.#help.showModal(),
-      Escape: () => (this.#search.value ? this.#clearSearch() : this.flame.resetZoom()),
-      d: () => this.theme.toggle(),
-      f: () => this.table.focus(),
-      g: () => this.flame.focus(),
-      m: () => this.metrics.focus(),
-      p: () => this.processes.focus(),
-      r: () => this.#turnOver(),
-      t: () => this.timeline.focus(),
-      u: () => this.urls.focus(),
+      d: () => this.#theme.toggle(),
+      m: () => this.#menus.metrics.focus(),
+      p: () => this.#menus.processes.focus(),
+      u: () => this.#menus.routes.focus(),
     });
+  }
+
+  /** @param {HTMLElement} control */
+  #leave(control) {
+    if (control === this.#filter) navigate({ filter: undefined });
+    control.blur();
+  }
+
+  #filterKeys() {
+    const toFirstRow = () => {
+      if (this.#tab === 'retainers') return this.#retainers?.focus();
+      const link = byId(this.#tab, HTMLElement).querySelector('tbody a');
+      if (link instanceof HTMLElement) link.focus();
+    };
+    return { Enter: toFirstRow, ArrowDown: toFirstRow };
   }
 }

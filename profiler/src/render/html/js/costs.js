@@ -1,6 +1,6 @@
 /** @import { Data, Metric } from './data.js' */
-/** @import { Sites } from './sites.js' */
 import { ORIGINS } from './data.js';
+import { Sites } from './sites.js';
 
 /**
  * @typedef {[first: number, last: number]} BucketRange Both ends are included.
@@ -8,7 +8,7 @@ import { ORIGINS } from './data.js';
  * @typedef {object} Filter
  * @property {Metric} metric
  * @property {number} process -1 for all.
- * @property {number} url -1 for all.
+ * @property {number} route -1 for all.
  * @property {BucketRange | null} range
  */
 
@@ -21,12 +21,13 @@ export class Costs {
    */
   constructor(data, sites, filter) {
     this.sites = sites;
+    this.filter = filter;
     this.unit = filter.metric.unit;
     /** By site. */
     this.own = new Float64Array(sites.count);
     // Each control shows what choosing would give, so its sums ignore its own part of the filter.
     this.byProcess = new Float64Array(data.processes.length);
-    this.byUrl = new Float64Array(data.urls.length);
+    this.byRoute = new Float64Array(data.routes.length);
     /** By bucket, then by the origin of the running frame. */
     this.byTime = new Float64Array(data.buckets.count * ORIGINS.length);
     this.#select(data, filter);
@@ -48,15 +49,16 @@ export class Costs {
    * @param {Filter} filter
    */
   #select({ frames }, filter) {
-    const { site, process, url, bucket, value } = filter.metric;
+    const { site, process, route, bucket, value } = filter.metric;
+    if (!process || !route || !bucket) return value.forEach((cost, i) => (this.own[site[i]] += cost));
     const [first, last] = filter.range ?? [-1, Infinity];
     for (let i = 0; i < value.length; i++) {
       const inProcess = filter.process < 0 || process[i] === filter.process;
-      const inUrl = filter.url < 0 || url[i] === filter.url;
+      const inRoute = filter.route < 0 || route[i] === filter.route;
       const inRange = bucket[i] >= first && bucket[i] <= last;
-      if (inUrl && inRange) this.byProcess[process[i]] += value[i];
-      if (inProcess && inRange) this.byUrl[url[i]] += value[i];
-      if (!inProcess || !inUrl) continue;
+      if (inRoute && inRange) this.byProcess[process[i]] += value[i];
+      if (inProcess && inRange) this.byRoute[route[i]] += value[i];
+      if (!inProcess || !inRoute) continue;
       if (inRange) this.own[site[i]] += value[i];
       if (bucket[i] < 0) continue;
       const origin = site[i] ? frames.origin[this.sites.frame[site[i]]] : ORIGINS.length - 1;
@@ -124,5 +126,29 @@ export class Costs {
       if (call.site === site) add(split.ownLines, line[site], value);
     }
     return split;
+  }
+}
+
+/** Keeps the last few `Costs`, since most steps change no filter. */
+export class CostCache {
+  #data;
+  #sites;
+  /** @type {Costs[]} */
+  #kept = [];
+
+  /** @param {Data} data */
+  constructor(data) {
+    this.#data = data;
+    this.#sites = new Sites(data);
+  }
+
+  /** @param {Filter} filter */
+  of(filter) {
+    /** @param {Costs} costs */
+    const isSame = ({ filter: { metric, process, route, range } }) =>
+      metric === filter.metric && `${[process, route, range]}` === `${[filter.process, filter.route, filter.range]}`;
+    const costs = this.#kept.find(isSame) ?? new Costs(this.#data, this.#sites, filter);
+    this.#kept = [costs, ...this.#kept.filter((other) => other !== costs)].slice(0, 3);
+    return costs;
   }
 }

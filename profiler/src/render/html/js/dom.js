@@ -2,7 +2,7 @@
 
 /** @import { Frames, Unit } from './data.js' */
 import { ORIGINS } from './data.js';
-import { human } from './format.js';
+import { groupedCounts, human } from './format.js';
 
 /**
  * An element of page.html.
@@ -36,6 +36,52 @@ export function element(tag, properties, ...children) {
  */
 export function amount(value, unit) {
   return element('data', { value: String(value) }, human(value, unit));
+}
+
+/**
+ * One of phpbpf's own sentences, in which backticks mark a flag.
+ * @param {string} text
+ */
+export function sentence(text) {
+  return groupedCounts(text)
+    .split('`')
+    .map((part, index) => (index % 2 ? element('code', {}, part) : part));
+}
+
+/**
+ * A `file:line`, and a button that copies it.
+ * @param {string} location
+ * @param {Node | string} shown
+ */
+export function withCopy(location, shown = location) {
+  const button = element('button', { className: 'copy', title: `Copy ${location}` }, 'Copy');
+  button.addEventListener('click', (event) => {
+    event.stopPropagation();
+    // The newer `navigator.clipboard` is missing from a page that is served without TLS.
+    const put = (/** @type {ClipboardEvent} */ copying) => {
+      copying.clipboardData?.setData('text/plain', location);
+      copying.preventDefault();
+      button.textContent = 'Copied';
+    };
+    document.addEventListener('copy', put, { once: true });
+    document.execCommand('copy');
+    document.removeEventListener('copy', put);
+  });
+  button.addEventListener('blur', () => (button.textContent = 'Copy'));
+  return [shown, ' ', button];
+}
+
+/**
+ * @param {string} color The name of one in the style sheet.
+ * @param {(Node | string)[]} meaning
+ */
+export function legendEntry(color, ...meaning) {
+  return element('li', {}, element('span', { className: `swatch ${color}` }), ...meaning);
+}
+
+/** @param {[name: string, value: string][]} facts */
+export function factItems(facts) {
+  return facts.map(([name, value]) => element('div', {}, element('dt', {}, name), element('dd', {}, value)));
 }
 
 /** @param {number} origin */

@@ -20,6 +20,8 @@ const LABEL_PADDING = 5;
  * @property {Uint8Array | null} found By frame.
  * @property {number} selected A frame, or -1.
  * @property {Box | null} cursor
+ * @property {string} rootName
+ * @property {((box: Box) => string) | null} colorOf In place of the colour of its origin.
  */
 
 /**
@@ -37,7 +39,8 @@ export function spanOf(box, top, width) {
  * @param {HTMLCanvasElement} canvas
  * @param {Scene} scene
  */
-export function paintFlame(canvas, { frames, colors, rows, top, scroll, found, selected, cursor }) {
+export function paintFlame(canvas, scene) {
+  const { frames, colors, rows, top, scroll, found, selected, cursor, rootName, colorOf } = scene;
   const context = freshContext(canvas);
   const { clientWidth, clientHeight } = canvas;
   const letter = context.measureText('m').width;
@@ -50,7 +53,7 @@ export function paintFlame(canvas, { frames, colors, rows, top, scroll, found, s
     const shades = colors.origins[box.parent ? frames.origin[box.frame] : ORIGINS.length - 1];
 
     context.globalAlpha = faded ? 0.25 : 1;
-    context.fillStyle = shades[found ? 0 : (box.frame + 1) % shades.length];
+    context.fillStyle = colorOf?.(box) ?? shades[found ? 0 : (box.frame + 1) % shades.length];
     if (width < 8) {
       context.fillRect(x, y, width, ROW_HEIGHT - 1);
     } else {
@@ -63,10 +66,11 @@ export function paintFlame(canvas, { frames, colors, rows, top, scroll, found, s
     const room = Math.floor((width - 2 * LABEL_PADDING) / letter);
     if (room >= 3) {
       context.fillStyle = faded ? colors.muted : colors.text;
-      context.fillText(fit(box.parent ? frames.name[box.frame] : 'all', room), x + LABEL_PADDING, y + ROW_HEIGHT / 2);
+      const name = box.parent ? frames.name[box.frame] : rootName;
+      context.fillText(fit(name, room), x + LABEL_PADDING, y + ROW_HEIGHT / 2);
     }
     if (box === cursor || (box.parent && box.frame === selected)) {
-      const line = box === cursor ? 2.5 : 1;
+      const line = box === cursor ? 2.5 : 1.5;
       context.lineWidth = line;
       context.strokeStyle = box === cursor ? colors.accent : colors.text;
       context.strokeRect(x + line / 2, y + line / 2, Math.max(0, width - line), ROW_HEIGHT - 1 - line);

@@ -8,11 +8,11 @@
  * @param {Unit} unit
  */
 export function human(value, unit) {
-  if (unit === 'count') return value.toLocaleString('en');
+  if (unit === 'count') return value.toLocaleString('en', { maximumFractionDigits: 2 });
   if (unit === 'bytes') {
     if (value >= 2 ** 30) return `${(value / 2 ** 30).toFixed(2)} GiB`;
     if (value >= 2 ** 20) return `${(value / 2 ** 20).toFixed(1)} MiB`;
-    return value >= 1024 ? `${(value / 1024).toFixed(1)} KiB` : `${value} B`;
+    return value >= 1024 ? `${(value / 1024).toFixed(1)} KiB` : `${Math.round(value).toLocaleString('en')} B`;
   }
   if (value >= 1e9) return `${(value / 1e9).toFixed(2)} s`;
   return value >= 1e6 ? `${(value / 1e6).toFixed(1)} ms` : `${(value / 1e3).toFixed(0)} µs`;
@@ -49,4 +49,43 @@ export function shortName(name) {
   const separator = name.includes('/') ? '/' : '\\';
   const rest = name.slice(name.lastIndexOf(separator) + 1) || name;
   return name.startsWith('{closure:') && rest !== name ? `{closure:${rest}` : rest;
+}
+
+/**
+ * A figure as a terminal has it, with separators in its large numbers.
+ * @param {string} figure
+ */
+export function grouped(figure) {
+  return figure.replace(/(?<![\d.:])\d{4,}(?![\d:]|\.\d+ \S)/g, (digits) => BigInt(digits).toLocaleString('en'));
+}
+
+/**
+ * The same for a sentence, in which only a number before a word is a count.
+ * @param {string} sentence
+ */
+export function groupedCounts(sentence) {
+  return sentence.replace(/(?<=^|[\s[(×])(?<!\b(?:pid|line) )\d{4,}(?= [a-z]{2})|(?<=^×)\d{4,}/g, grouped);
+}
+
+/** @type {Record<string, number>} */
+const UNIT_SIZES = { ms: 1e3, s: 1e6, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
+
+/**
+ * What a figure is sorted by: its first number, in the smallest unit. NaN if it is no number.
+ * @param {string} figure
+ */
+export function magnitude(figure) {
+  if (figure === 'new') return Infinity;
+  if (figure === 'gone') return -100;
+  const [, number, unit] = /^[≥~?]*([+-]?[\d.]+)(?![\d.:])(?: ([A-Za-z]+))?/.exec(figure) ?? [];
+  return Number(number) * (UNIT_SIZES[unit] ?? 1);
+}
+
+/**
+ * Without its middle, since the end of a query says more than its list of columns does.
+ * @param {string} text
+ * @param {number} width
+ */
+export function shortened(text, width) {
+  return text.length <= width ? text : `${text.slice(0, width / 3)}…${text.slice(-Math.floor((2 * width) / 3))}`;
 }

@@ -1,46 +1,24 @@
-// What was recorded, and what the current selection adds up to.
+// What was recorded.
 
-/** @import { Costs } from './costs.js' */
-/** @import { About, Metric } from './data.js' */
-import { ORIGINS } from './data.js';
-import { amount, byId, element, swatch } from './dom.js';
-import { share } from './format.js';
+/** @import { About } from './data.js' */
+import { byId, element, factItems, sentence } from './dom.js';
+import { grouped, groupedCounts } from './format.js';
+
+/** These name something, so their digits are no count. */
+const NAMING_FACTS = ['Route', 'Host'];
 
 /** @param {About} about */
-export function showAbout({ subject, facts, warnings }) {
+export function showAbout({ subject, facts, warnings, notes }) {
   document.title = `${subject} · phpbpf`;
   byId('subject', HTMLElement).textContent = subject;
-  byId('facts', HTMLElement).replaceChildren(
-    ...facts.map(([name, value]) => element('div', {}, element('dt', {}, name), element('dd', {}, value))),
+  /** @type {(fact: [string, string]) => [string, string]} */
+  const readable = ([name, value]) => {
+    if (NAMING_FACTS.includes(name)) return [name, value];
+    return [name, /^\d+$/.test(value) ? grouped(value) : groupedCounts(value)];
+  };
+  byId('facts', HTMLElement).replaceChildren(...factItems(facts.map(readable)));
+  byId('warnings', HTMLElement).replaceChildren(
+    ...warnings.map((warning) => element('li', {}, ...sentence(warning))),
+    ...notes.map((note) => element('li', { className: 'remark' }, ...sentence(note))),
   );
-  byId('warnings', HTMLElement).replaceChildren(...warnings.map((warning) => element('li', {}, warning)));
-}
-
-/**
- * @param {Metric} metric
- * @param {Costs} costs
- */
-export function showTotals(metric, { sum, unit, byOrigin }) {
-  const whole = metric.value.reduce((a, b) => a + b, 0);
-  const kept = sum === whole ? [] : [`${share(sum, whole)} of all`];
-  const note = [metric.title, ...(metric.basis ?? []), ...kept].join(', ');
-  byId('total', HTMLElement).replaceChildren(amount(sum, unit), ' ', element('span', { className: 'muted' }, note));
-  byId('legend', HTMLElement).replaceChildren(
-    ...ORIGINS.map(({ title }, origin) => {
-      const part = byOrigin[origin] ? share(byOrigin[origin], sum) : '';
-      return element('li', {}, swatch(origin), title, ' ', element('span', { className: 'muted' }, part));
-    }),
-  );
-}
-
-/**
- * @param {Costs} costs
- * @param {Uint8Array | null} found
- */
-export function showMatched(costs, found) {
-  const status = byId('matched', HTMLElement);
-  if (!found) return status.replaceChildren();
-  const value = costs.holding(found);
-  if (value === 0) return status.replaceChildren('No match');
-  status.replaceChildren(amount(value, costs.unit), ` · ${share(value, costs.sum)} matched`);
 }

@@ -1,34 +1,31 @@
 // The tabs of a heap snapshot.
 
 /** @import { Explorer } from './data.js' */
+import { navigate, sortBy, sortOf } from './address.js';
 import { amount, byId, clamp, element, onKey, withBar } from './dom.js';
-import { share } from './format.js';
-import { showSheets } from './sheets.js';
+import { groupedCounts, share } from './format.js';
+import { parseQuery } from './query.js';
 
 /** Paths with at least this share of the heap are in view at first. */
 const OPENING_SHARE = 0.05;
 /** A path shows this many of its children at a time. */
 const CHILDREN_AT_ONCE = 50;
 const MOST_MATCHES = 200;
+/** The table's name in the address. */
+const RETAINERS = 'retainers';
 
-/**
- * Fills a snapshot's tabs, and returns their names.
- * @param {Explorer} explorer
- */
-export function showExplorer(explorer) {
-  showSheets({ summary: explorer.summary, classes: explorer.classes });
-  new RetainerTree(explorer);
-  byId('show-stacks', HTMLElement).textContent = 'Flamegraph';
+/** Gives the flamegraph's tab the words of a snapshot. */
+export function nameForSnapshot() {
   byId('name-heading', HTMLElement).textContent = 'Step';
   byId('search', HTMLInputElement).placeholder = 'Search steps  /';
   byId('retainer-keys', HTMLElement).hidden = false;
-  return ['summary', 'retainers', 'classes'];
 }
 
 /** The tree of paths, which opens a level at a time. */
-class RetainerTree {
+export class RetainerTree {
   #body = byId('retainer-rows', HTMLTableSectionElement);
-  #filter = byId('retainer-filter', HTMLInputElement);
+  #headings = [...byId('retainers', HTMLElement).querySelectorAll('th')];
+  #query = '';
   #paths;
   #whole;
   /** @type {Map<number | null, number[]>} */
@@ -44,6 +41,8 @@ class RetainerTree {
    */
   #rows = [];
   #current = 0;
+  /** @type {(a: number, b: number) => number} */
+  #compare = (a, b) => a - b;
 
   /** @param {Explorer} explorer */
   constructor({ retainers, whole }) {
@@ -56,19 +55,33 @@ class RetainerTree {
       if (total >= whole * OPENING_SHARE) this.#open.set(parent, CHILDREN_AT_ONCE);
     });
     this.#body.addEventListener('keydown', (event) => this.#key(event));
-    this.#filter.addEventListener('input', () => this.#draw());
-    this.#filter.addEventListener('keydown', (event) => {
-      onKey(event, { Enter: () => this.#goTo(0), ArrowDown: () => this.#goTo(0), Escape: () => this.#clear() });
-      // The page's one-letter keys would take what is typed here.
-      event.stopPropagation();
-    });
+    for (const heading of this.#headings) {
+      const column = heading.dataset.column ?? '';
+      heading.addEventListener('click', () => {
+        sortBy(RETAINERS, column, heading.ariaSort ? heading.ariaSort === 'ascending' : column !== 'path');
+      });
+    }
+  }
+
+  /** @param {string} query */
+  show(query) {
+    const { column, isDescending } = sortOf(RETAINERS) ?? { column: 'total', isDescending: true };
+    for (const heading of this.#headings) {
+      heading.ariaSort = heading.dataset.column === column ? (isDescending ? 'descending' : 'ascending') : null;
+    }
+    const size = column === 'retained' ? column : 'total';
+    this.#compare = (a, b) => {
+      const [x, y] = (isDescending ? [b, a] : [a, b]).map((id) => this.#paths[id]);
+      return (column === 'path' ? x.path.localeCompare(y.path, 'en') : x[size] - y[size]) || a - b;
+    };
+    for (const siblings of this.#children.values()) siblings.sort(this.#compare);
+    if (query !== this.#query) this.#current = 0;
+    this.#query = query;
     this.#draw();
   }
 
-  #clear() {
-    this.#filter.value = '';
-    this.#draw();
-    this.#goTo(0);
+  focus() {
+    this.#goTo(this.#current);
   }
 
   /** @param {number | null} parent */
@@ -83,15 +96,15 @@ class RetainerTree {
   }
 
   #draw() {
-    const wanted = this.#filter.value.trim().toLowerCase();
+    const { matches } = parseQuery(this.#query);
     this.#rows = [];
     let status = '';
-    if (wanted) {
+    if (matches) {
       const ids = [...this.#paths.keys()].filter((id) => {
-        const { path, description } = this.#paths[id];
-        return `${path} ${description}`.toLowerCase().includes(wanted);
+        const { path, description, lines } = this.#paths[id];
+        return matches(path, '') || matches(description, lines.join(' '));
       });
-      ids.sort((a, b) => this.#paths[b].total - this.#paths[a].total);
+      ids.sort(this.#compare);
       this.#rows = ids.slice(0, MOST_MATCHES).map((id) => ({ id, more: 0 }));
       status = `${this.#rows.length} of ${ids.length.toLocaleString('en')} matching paths`;
     } else {
@@ -99,7 +112,7 @@ class RetainerTree {
     }
     byId('retainers-matched', HTMLElement).textContent = status;
     this.#current = clamp(this.#current, 0, this.#rows.length - 1);
-    this.#body.replaceChildren(...this.#rows.map((_, index) => this.#row(index, wanted !== '')));
+    this.#body.replaceChildren(...this.#rows.map((_, index) => this.#row(index, matches !== null)));
   }
 
   /**
@@ -118,7 +131,7 @@ class RetainerTree {
       ? [element('span', { className: 'more' }, `${more.toLocaleString('en')} more`)]
       : [
           element('span', { className: 'name' }, path),
-          element('span', { className: 'source' }, description),
+          element('span', { className: 'source' }, groupedCounts(description)),
           ...lines.map((line) => element('div', { className: 'source' }, line)),
         ];
     const branch = element('div', { className: 'branch' }, ...label);
@@ -127,6 +140,7 @@ class RetainerTree {
       'tr',
       {
         tabIndex: index === this.#current ? 0 : -1,
+        className: more || isFlat || this.#children.has(id) ? 'leads' : '',
         ariaLevel: String(depth + 1),
         ariaExpanded: !more && !isFlat && this.#children.has(id) ? String(this.#open.has(id)) : null,
         onclick: () => this.#toggle(index),
@@ -143,7 +157,7 @@ class RetainerTree {
    */
   #toggle(index) {
     const { id, more } = this.#rows[index];
-    if (more || this.#filter.value.trim()) this.#reveal(id);
+    if (more || this.#query) this.#reveal(id);
     else if (!this.#open.delete(id)) this.#open.set(id, CHILDREN_AT_ONCE);
     this.#draw();
     this.#goToPath(id);
@@ -151,7 +165,7 @@ class RetainerTree {
 
   /** @param {number} id */
   #reveal(id) {
-    this.#filter.value = '';
+    navigate({ filter: undefined });
     for (let child = /** @type {number | null} */ (id); child !== null; child = this.#paths[child].parent) {
       const { parent } = this.#paths[child];
       const place = this.#children.get(parent)?.indexOf(child) ?? 0;

@@ -1,66 +1,78 @@
-// Tabs, and those that are sheets. Their figures are made by phpbpf, so the menus of the Stacks tab don't narrow them.
+// Sections: a title, sentences, tables and a chart.
 
-/** @import { Section, Table } from './data.js' */
-import { byId, element } from './dom.js';
+/** @import { Frames, Section } from './data.js' */
+import { currentView } from './address.js';
+import { TIME_PARTS } from './data.js';
+import { element, legendEntry, sentence } from './dom.js';
+import { parseQuery } from './query.js';
+import { sheetTable } from './sheet-table.js';
+
+const FIRST_ROWS = 50;
+
+/** @type {WeakMap<Element, unknown[]>} What each container was last filled for. */
+const filledFor = new WeakMap();
 
 /**
- * Fills the tabs that have sections, and returns their names.
- * @param {Record<string, Section[]>} tabs
+ * Fills a container, unless it already shows the same. A heading that has just sorted its table keeps the focus.
+ * @param {HTMLElement} container
+ * @param {unknown[]} inputs All that the content depends on, beside the sorting.
+ * @param {() => Node[]} content
  */
-export function showSheets(tabs) {
-  const names = Object.keys(tabs).filter((name) => tabs[name].length > 0);
-  for (const name of names) byId(name, HTMLElement).replaceChildren(...tabs[name].map(sheetSection));
-  return names;
+export function refill(container, inputs, content) {
+  const wanted = [...inputs, currentView().sort];
+  const shown = filledFor.get(container);
+  if (shown?.length === wanted.length && wanted.every((input, index) => input === shown[index])) return;
+  filledFor.set(container, wanted);
+  const focused = document.activeElement;
+  const sorts = focused instanceof HTMLElement && container.contains(focused) ? focused.dataset.sorts : undefined;
+  container.replaceChildren(...content());
+  const headings = sorts ? [...container.querySelectorAll('button')] : [];
+  headings.find((button) => button.dataset.sorts === sorts)?.focus({ preventScroll: true });
 }
 
 /**
- * Offers these tabs, opens the first, and returns what each digit's key does.
- * @param {string[]} names
+ * @param {HTMLElement} container
+ * @param {Section[]} sections
+ * @param {Frames} frames
+ * @param {string} query
+ * @param {number} firstRows Of each table.
  */
-export function showTabs(names) {
-  /** @param {string} chosen */
-  const open = (chosen) => {
-    for (const name of names) {
-      byId(name, HTMLElement).hidden = name !== chosen;
-      byId(`show-${name}`, HTMLElement).ariaPressed = String(name === chosen);
-    }
-    /** @type {HTMLElement | null} */
-    const row = byId(chosen, HTMLElement).querySelector('[role=treegrid] [tabindex="0"]');
-    row?.focus();
-  };
-  byId('tabs', HTMLElement).hidden = names.length < 2;
-  for (const name of names) {
-    byId(`show-${name}`, HTMLElement).hidden = false;
-    byId(`show-${name}`, HTMLElement).addEventListener('click', () => open(name));
-  }
-  open(names[0]);
-  return Object.fromEntries(names.map((name, index) => [String(index + 1), () => open(name)]));
+export function showSections(container, sections, frames, query, firstRows = FIRST_ROWS) {
+  const content = () => sections.map((section) => sheetSection(section, frames, query, firstRows));
+  refill(container, [sections, query], content);
 }
 
-/** @param {Section} section */
-function sheetSection({ title, notes, chart, tables }) {
+/**
+ * @param {Section} section
+ * @param {Frames} frames
+ * @param {string} query
+ * @param {number} firstRows
+ */
+export function sheetSection({ title, notes, chart, tables, tablesFirst, footnotes }, frames, query, firstRows) {
+  const { matches } = parseQuery(query);
   const src = `data:image/svg+xml,${encodeURIComponent(chart)}`;
+  const bars = tables.flatMap(({ rows }) => rows.map(({ bar }) => bar ?? []));
+  const parts = TIME_PARTS.filter((_, index) => bars.some((bar) => bar[index] > 0));
+  const legend = element('ul', { className: 'legend' }, ...parts.map((part) => legendEntry(part.key, part.title)));
+  const shown = tables
+    .filter(({ rows }) => rows.length > 0)
+    .map((table) => sheetTable(table, { frames, matches, firstRows }));
   return element(
     'section',
     { className: 'panel', ariaLabel: title },
-    element('h2', {}, title),
-    ...notes.map((note) => element('p', {}, note)),
-    ...(chart ? [element('img', { src, alt: `${title}; the tables below have the figures` })] : []),
-    ...tables.filter(({ rows }) => rows.length > 0).map(sheetTable),
+    element('div', { className: 'heading' }, element('h2', {}, title), legend),
+    ...notes.map((note) => element('p', {}, ...sentence(note))),
+    ...shown.slice(0, tablesFirst),
+    ...(chart ? [element('img', { src, alt: `${title}; the tables have the figures` })] : []),
+    ...shown.slice(tablesFirst),
+    ...(footnotes.length > 0 ? [element('p', { className: 'footnote' }, ...sentence(footnotes.join(' ')))] : []),
   );
 }
 
-/** @param {Table} table */
-function sheetTable({ header, rows }) {
-  const head = element('thead', {}, element('tr', {}, ...header.map((cell) => element('th', {}, cell))));
-  const body = rows.map((row) => element('tr', {}, ...row.map(memoryCell)));
-  return element('div', { className: 'sheet' }, element('table', {}, head, element('tbody', {}, ...body)));
-}
-
 /**
- * A bar drawn in characters would outshine the chart above it.
- * @param {string} cell
+ * A panel that only says something.
+ * @param {string} text
  */
-function memoryCell(cell) {
-  return element('td', { className: /[█░]/.test(cell) ? 'muted' : '' }, cell);
+export function notePanel(text) {
+  return element('section', { className: 'panel' }, element('p', { className: 'muted' }, ...sentence(text)));
 }

@@ -34,4 +34,32 @@ export class Sites {
       openUntil[this.frame[site]] = this.end[site];
     }
   }
+
+  /**
+   * The sites from this one up to the root, without the root.
+   * @param {number} leaf
+   */
+  stack(leaf) {
+    const stack = [];
+    for (let site = leaf; site > 0; site = this.parent[site]) stack.push(site);
+    return stack;
+  }
+
+  /**
+   * The costliest of the stacks that have a wanted site, with its leaf first. It is empty if none has a cost.
+   * @param {Float64Array} own By site.
+   * @param {(site: number) => boolean} isWanted
+   */
+  costliestStack(own, isWanted) {
+    let best = 0;
+    let cost = 0;
+    let wantedUntil = 0;
+    for (let site = 1; site < this.count; site++) {
+      if (site >= wantedUntil && isWanted(site)) wantedUntil = this.end[site];
+      if (site >= wantedUntil || own[site] <= cost) continue;
+      best = site;
+      cost = own[site];
+    }
+    return this.stack(best);
+  }
 }

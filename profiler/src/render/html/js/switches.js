@@ -1,35 +1,34 @@
-/** @import { Unit } from './data.js' */
 import { byId, element } from './dom.js';
-import { human } from './format.js';
+
+/** @typedef {{value: string, label: string}} Choice */
 
 /** A menu that is hidden where there is nothing to choose between. */
 export class Switch {
   #select;
-  #labels;
-  #options;
+  #shown = '';
 
   /**
    * @param {string} id
-   * @param {string | null} all The label of a first choice, -1, that keeps everything.
-   * @param {string[]} labels
-   * @param {(choice: number) => void} onChange
+   * @param {(value: string | undefined) => void} onChange It is given nothing for a choice whose value is empty.
    */
-  constructor(id, all, labels, onChange) {
+  constructor(id, onChange) {
     this.#select = byId(id, HTMLSelectElement);
-    this.#labels = labels;
-    this.#options = labels.map((label, index) => element('option', { value: String(index) }, label));
-    this.#select.replaceChildren(...(all ? [element('option', { value: '-1' }, all)] : []), ...this.#options);
-    this.#select.addEventListener('change', () => onChange(Number(this.#select.value)));
-    for (const label of this.#select.labels) label.hidden = labels.length < 2;
+    this.#select.addEventListener('change', () => onChange(this.#select.value || undefined));
   }
 
   /**
-   * Says beside each choice what it costs.
-   * @param {Float64Array} values
-   * @param {Unit} unit
+   * @param {Choice[]} choices
+   * @param {string} chosen
    */
-  showCosts(values, unit) {
-    this.#options.forEach((option, i) => (option.textContent = `${this.#labels[i]} · ${human(values[i], unit)}`));
+  show(choices, chosen) {
+    // New options would make the browser forget what is being typed.
+    const shown = JSON.stringify(choices);
+    if (shown !== this.#shown) {
+      this.#select.replaceChildren(...choices.map(({ value, label }) => element('option', { value }, label)));
+    }
+    this.#shown = shown;
+    this.#select.value = chosen;
+    for (const label of this.#select.labels) label.hidden = choices.length < 2;
   }
 
   focus() {

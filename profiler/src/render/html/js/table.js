@@ -1,10 +1,13 @@
 /** @import { Costs } from './costs.js' */
 /** @import { Frames } from './data.js' */
+import { sortBy, sortOf } from './address.js';
 import { sourceOf } from './data.js';
 import { amount, byId, clamp, element, frameLabel, onKey, withBar } from './dom.js';
 import { share } from './format.js';
 
 const PAGE_ROWS = 20;
+/** The table's name in the address. */
+const FUNCTIONS = 'functions';
 
 /** @typedef {{counts: Float64Array, times: Record<number, string>}} Calls Both are by frame. */
 
@@ -21,7 +24,9 @@ export class FunctionTable {
   #order = [];
   /** @type {Calls | null} */
   #calls = null;
-  #column = 'own';
+  /** @type {Uint8Array | null} */
+  #found = null;
+  #column = '';
   #descending = true;
   #page = 0;
   #selected = -1;
@@ -29,23 +34,32 @@ export class FunctionTable {
   /**
    * @param {Frames} frames
    * @param {Costs} costs
-   * @param {(frame: number) => void} onSelect
+   * @param {(frame: number, gesture?: string) => void} onSelect
    */
   constructor(frames, costs, onSelect) {
     this.#frames = frames;
     this.#costs = costs;
     this.#onSelect = onSelect;
-    this.#previous.addEventListener('click', () => this.#turnTo(this.#page - 1));
-    this.#next.addEventListener('click', () => this.#turnTo(this.#page + 1));
+    /** @param {number} by */
+    const turn = (by) => () => {
+      this.#turnTo(this.#page + by);
+      byId('function-list', HTMLElement).scrollTop = 0;
+    };
+    this.#previous.addEventListener('click', turn(-1));
+    this.#next.addEventListener('click', turn(1));
     this.#body.addEventListener('keydown', (event) => this.#key(event));
     for (const heading of this.#headings) {
       const column = heading.dataset.column ?? '';
       heading.addEventListener('click', () => {
-        this.#descending = column === this.#column ? !this.#descending : column !== 'name';
-        this.#column = column;
-        this.#sort();
+        sortBy(FUNCTIONS, column, column === this.#column ? !this.#descending : column !== 'name');
       });
     }
+  }
+
+  /** Of its functions, the one with the highest own cost, or -1. */
+  get costliest() {
+    const own = this.#costs.functionOwn;
+    return this.#order.reduce((best, frame) => (own[frame] > own[best] ? frame : best), this.first);
   }
 
   /** The function in the first row, or -1. */
@@ -56,34 +70,28 @@ export class FunctionTable {
   /**
    * @param {Costs} costs
    * @param {Uint8Array | null} found
-   */
-  show(costs, found) {
-    this.#costs = costs;
-    this.#order = [];
-    costs.functionTotal.forEach((total, frame) => {
-      if (total > 0 && (!found || found[frame])) this.#order.push(frame);
-    });
-    this.#sort();
-  }
-
-  /**
-   * Takes effect at the next `show`.
    * @param {Calls | null} calls
-   * @param {boolean} isOfCalls The costs are calls themselves.
+   * @param {number} selected
    */
-  showCalls(calls, isOfCalls) {
+  show(costs, found, calls, selected) {
+    const sort = sortOf(FUNCTIONS);
+    const columns = ['own', 'total', 'name', ...(calls ? ['calls'] : [])];
+    const usual = { column: 'own', isDescending: true };
+    const { column, isDescending } = sort && columns.includes(sort.column) ? sort : usual;
+    const isSorted = column === this.#column && isDescending === this.#descending;
     this.#calls = calls;
+    this.#selected = selected;
     byId('calls-heading', HTMLElement).hidden = !calls;
-    byId('own-heading', HTMLElement).textContent = isOfCalls ? 'Calls' : 'Own';
-    if (!calls && this.#column === 'calls') this.#column = 'own';
-  }
-
-  /** @param {number} frame */
-  select(frame) {
-    this.#selected = frame;
+    byId('own-heading', HTMLElement).textContent = costs.filter.metric.name === 'calls' ? 'Calls' : 'Own';
+    if (!isSorted || costs !== this.#costs || found !== this.#found) {
+      this.#costs = costs;
+      this.#found = found;
+      this.#column = column;
+      this.#descending = isDescending;
+      this.#sort();
+    }
     // Only the table's own keys turn the page: a click elsewhere should leave the costliest in view.
-    const index = this.#body.contains(document.activeElement) ? this.#order.indexOf(frame) : -1;
-    this.#turnTo(index < 0 ? this.#page : Math.floor(index / PAGE_ROWS));
+    this.#turnTo(this.#page);
   }
 
   focus() {
@@ -100,13 +108,14 @@ export class FunctionTable {
       own: (a, b) => own[a] - own[b] || total[a] - total[b] || b - a,
       total: (a, b) => total[a] - total[b] || own[a] - own[b] || b - a,
     };
+    this.#order = [...total.keys()].filter((frame) => total[frame] > 0 && (!this.#found || this.#found[frame]));
     this.#order.sort(ascending[this.#column]);
     if (this.#descending) this.#order.reverse();
     for (const heading of this.#headings) {
       const direction = this.#descending ? 'descending' : 'ascending';
       heading.ariaSort = heading.dataset.column === this.#column ? direction : null;
     }
-    this.#turnTo(0);
+    this.#page = 0;
   }
 
   /** @param {number} page */
@@ -161,7 +170,11 @@ export class FunctionTable {
     if (!(event.target instanceof HTMLTableRowElement)) return;
     const index = this.#page * PAGE_ROWS + event.target.sectionRowIndex;
     /** @param {number} by */
-    const move = (by) => () => this.#onSelect(this.#order[clamp(index + by, 0, this.#order.length - 1)]);
+    const move = (by) => () => {
+      const next = clamp(index + by, 0, this.#order.length - 1);
+      this.#onSelect(this.#order[next], 'keys');
+      this.#turnTo(Math.floor(next / PAGE_ROWS));
+    };
     onKey(event, {
       Enter: move(0),
       ArrowUp: move(-1),

@@ -34,11 +34,16 @@ function readColors() {
     probe.style.color = value;
     return getComputedStyle(probe).color;
   };
+  /** @param {string} key */
+  const strengths = (key) =>
+    [45, 70, 100].map((part) => resolve(`color-mix(in srgb, var(--${key}) ${part}%, var(--panel))`));
   const colors = {
     /** A few shades of each origin, so that neighbours can be told apart. */
     origins: ORIGINS.map(({ key }) =>
       [100, 91, 82].map((part) => resolve(`color-mix(in srgb, var(--${key}) ${part}%, var(--panel))`)),
     ),
+    costlier: strengths('costlier'),
+    cheaper: strengths('cheaper'),
     text: resolve('var(--text)'),
     muted: resolve('var(--muted)'),
     line: resolve('var(--line)'),

@@ -1,6 +1,7 @@
 /** @import { BucketRange, Costs } from './costs.js' */
 /** @import { Buckets } from './data.js' */
 /** @import { Theme } from './theme.js' */
+import { navigate } from './address.js';
 import { ORIGINS } from './data.js';
 import { amount, byId, clamp, element, freshContext, onKey } from './dom.js';
 import { elapsed } from './format.js';
@@ -16,7 +17,6 @@ export class Timeline {
   #buckets;
   #theme;
   #costs;
-  #onRange;
   /** @type {{anchor: number, head: number} | null} The head is the end that moves. */
   #selection = null;
   #dragging = false;
@@ -25,14 +25,11 @@ export class Timeline {
    * @param {Buckets} buckets
    * @param {Theme} theme
    * @param {Costs} costs
-   * @param {(range: BucketRange | null) => void} onRange
    */
-  constructor(buckets, theme, costs, onRange) {
+  constructor(buckets, theme, costs) {
     this.#buckets = buckets;
     this.#theme = theme;
     this.#costs = costs;
-    this.#onRange = onRange;
-    byId('time', HTMLElement).hidden = buckets.count < 2;
 
     const canvas = this.#canvas;
     new ResizeObserver(() => this.paint()).observe(canvas);
@@ -50,7 +47,7 @@ export class Timeline {
     // The sums wait for the end of the drag, so that the drag is smooth at any size.
     for (const type of ['pointerup', 'pointercancel']) {
       canvas.addEventListener(type, () => {
-        if (this.#dragging) this.#onRange(this.#range());
+        if (this.#dragging) this.#choose();
         this.#dragging = false;
       });
     }
@@ -62,7 +59,10 @@ export class Timeline {
 
   /** @param {Costs} costs */
   show(costs) {
+    const { range, metric } = costs.filter;
     this.#costs = costs;
+    if (`${range}` !== `${this.#range()}`) this.#selection = range && { anchor: range[0], head: range[1] };
+    byId('time', HTMLElement).hidden = this.#buckets.count < 2 || !metric.bucket;
     this.paint();
   }
 
@@ -182,7 +182,7 @@ export class Timeline {
         const shift = clamp(by, -Math.min(anchor, head), last - Math.max(anchor, head));
         this.#selection = { anchor: anchor + shift, head: head + shift };
       }
-      this.#onRange(this.#range());
+      this.#choose('range');
     };
     onKey(event, {
       ArrowLeft: () => move(-1),
@@ -195,6 +195,11 @@ export class Timeline {
 
   #reset() {
     this.#selection = null;
-    this.#onRange(null);
+    this.#choose();
+  }
+
+  /** @param {string} [gesture] */
+  #choose(gesture) {
+    navigate({ range: this.#range()?.join('-') }, gesture);
   }
 }

@@ -18,6 +18,9 @@ export function showTooltip(x, y, content) {
   tip.style.translate = `${left}px ${fitsBelow ? y + TOOLTIP_GAP : y - TOOLTIP_GAP - tip.offsetHeight}px`;
 }
 
+// What it describes has moved.
+document.addEventListener('scroll', hideTooltip, { capture: true });
+
 export function hideTooltip() {
   byId('tooltip', HTMLElement).hidden = true;
 }

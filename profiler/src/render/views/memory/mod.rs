@@ -11,7 +11,7 @@ pub use view::MemoryView;
 
 use crate::render::View;
 
-pub const VIEWS: [MemoryView; 4] = [timeline::VIEW, leaks::VIEW, lifetimes::VIEW, access::VIEW];
+pub const VIEWS: [MemoryView; 4] = [leaks::VIEW, timeline::VIEW, lifetimes::VIEW, access::VIEW];
 
 impl MemoryView {
     pub fn of(view: View) -> Option<Self> {

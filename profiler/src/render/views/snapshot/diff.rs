@@ -38,14 +38,7 @@ pub fn write(
     options: &RenderOptions,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let paths = changes(digests, |digest| {
-        let list = &digest.retainers;
-        let parent = |path: &Retainer| path.parent.map(|parent| &*list[parent].path);
-        list.iter().map(|path| (&*path.path, parent(path), [path.total, path.own.value, path.count])).collect()
-    });
-    let classes = changes(digests, |digest| {
-        digest.classes.iter().map(|class| (&*class.name, None, [class.retained, class.own, class.count])).collect()
-    });
+    let [paths, classes] = paths_and_classes(digests);
     if format == Format::Json {
         let mut object = JsonObject::begin(out)?;
         object.field("metric", "retained")?;
@@ -66,20 +59,42 @@ pub fn write(
         warnings(digest).iter().try_for_each(|warning| writeln!(out, "        Warning: {warning}."))?;
     }
     writeln!(out, "\nOverall: {}", describe(diff, diff.whole))?;
+    sheet_of(&paths, &classes, options.view, options.limit.unwrap_or(DEFAULT_ROWS / 2)).write(out)
+}
+
+/// Of both the paths and the classes.
+pub fn sheet(digests: &[Digest; 2], limit: usize) -> Sheet {
+    let [paths, classes] = paths_and_classes(digests);
+    sheet_of(&paths, &classes, View::Summary, limit)
+}
+
+fn paths_and_classes(digests: &[Digest; 2]) -> [Vec<Change<'_>>; 2] {
+    let paths = changes(digests, |digest| {
+        let list = &digest.retainers;
+        let parent = |path: &Retainer| path.parent.map(|parent| &*list[parent].path);
+        list.iter().map(|path| (&*path.path, parent(path), [path.total, path.own.value, path.count])).collect()
+    });
+    let classes = changes(digests, |digest| {
+        digest.classes.iter().map(|class| (&*class.name, None, [class.retained, class.own, class.count])).collect()
+    });
+    [paths, classes]
+}
+
+fn sheet_of(paths: &[Change<'_>], classes: &[Change<'_>], shown: View, limit: usize) -> Sheet {
     let mut sheet = Sheet::default();
     if paths.is_empty() && classes.is_empty() {
         sheet.notes.push("No change.".to_owned());
     }
     for (view, changes, counted, subject) in [
-        (View::Retainers, &telling(&paths), "Values", "Path"),
-        (View::Classes, &classes, "Objects", "Class, with all it retains"),
+        (View::Retainers, &telling(paths)[..], "Values", "Path"),
+        (View::Classes, classes, "Objects", "Class, with all it retains"),
     ] {
-        if [View::Summary, view].contains(&options.view) {
+        if [View::Summary, view].contains(&shown) {
             let header = ["Before", "After", "Change", counted, subject];
-            sheet.tables.push(table(&header, changes, options.limit.unwrap_or(DEFAULT_ROWS / 2), row));
+            sheet.tables.push(table(&header, changes, limit, row));
         }
     }
-    sheet.write(out)
+    sheet
 }
 
 /// Without the paths that only lead to a change further down.

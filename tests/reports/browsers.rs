@@ -1,4 +1,4 @@
-//! Runs one of the scripts in `html/`, which drive Chromium.
+//! Runs one of the scripts in `html/`, in Chromium and then in Firefox.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,8 @@ fn succeed(command: &mut Command) {
 /// The directory of the scripts, with their one dependency installed.
 static SCRIPTS: LazyLock<PathBuf> = LazyLock::new(|| {
     let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/reports/html");
-    if !scripts.join("node_modules/.package-lock.json").exists() {
+    let modified = |name| scripts.join(name).metadata().and_then(|file| file.modified()).ok();
+    if modified("node_modules/.package-lock.json") < modified("package-lock.json") {
         succeed(Command::new(tool("npm", "npm")).args(["ci", "--no-audit", "--no-fund"]).current_dir(&scripts));
     }
     scripts
@@ -30,7 +31,9 @@ static SCRIPTS: LazyLock<PathBuf> = LazyLock::new(|| {
 /// The script finds its files in `reports`.
 #[track_caller]
 pub fn drive(script: &str, reports: &Path) {
-    let mut node = Command::new(tool("node", "nodejs"));
-    node.arg("--test-reporter=spec").arg(SCRIPTS.join(script));
-    succeed(node.env("CHROMIUM", tool("chromium", "chromium")).env("REPORTS", reports));
+    for browser in ["chromium", "firefox-esr"] {
+        let mut node = Command::new(tool("node", "nodejs"));
+        node.arg("--test-reporter=spec").arg(SCRIPTS.join(script));
+        succeed(node.env("BROWSER", tool(browser, browser)).env("REPORTS", reports));
+    }
 }

@@ -1,0 +1,56 @@
+// From what a row or a finding leads to, to the view that shows it.
+
+/** @import { View } from './address.js' */
+/** @import { Frames, Link } from './data.js' */
+
+/** @type {View} Nothing narrows the flamegraph but its route. */
+export const WHOLE_GRAPH = {
+  request: undefined,
+  metric: undefined,
+  process: undefined,
+  range: undefined,
+  search: undefined,
+  filter: undefined,
+  reverse: undefined,
+  zoom: undefined,
+  rzoom: undefined,
+  select: undefined,
+  line: undefined,
+};
+
+/**
+ * A frame in the address: its name, and after a tab its place among those of that name. No name has a tab in it.
+ * @param {Frames} frames
+ * @param {number} frame
+ */
+export function frameToken({ name }, frame) {
+  let earlier = 0;
+  for (let other = name.indexOf(name[frame]); other < frame; other = name.indexOf(name[frame], other + 1)) earlier++;
+  return earlier ? `${name[frame]}\t${earlier}` : name[frame];
+}
+
+/**
+ * -1 if there is none.
+ * @param {Frames} frames
+ * @param {string | undefined} token
+ */
+export function frameOfToken({ name }, token) {
+  const [wanted, earlier = '0'] = token?.split('\t') ?? [];
+  let frame = name.indexOf(wanted);
+  for (let left = Number(earlier); left > 0 && frame >= 0; left--) frame = name.indexOf(wanted, frame + 1);
+  return frame;
+}
+
+/**
+ * @param {Frames} frames
+ * @param {Link} link
+ * @returns {View}
+ */
+export function viewOfLink(frames, link) {
+  if (link.to === 'route') return { ...WHOLE_GRAPH, tab: 'overview', route: link.route };
+  if (link.to === 'request') return { ...WHOLE_GRAPH, tab: 'requests', request: link.request };
+  const selection = { ...WHOLE_GRAPH, tab: 'flamegraph', select: frameToken(frames, link.frame) };
+  if (link.to === 'statement') return { ...selection, metric: 'io', reverse: '1', rzoom: String(link.frame) };
+  const { line, metric, route, request } = link;
+  return { ...selection, line: line ? String(line) : undefined, metric, request, ...(route ? { route } : {}) };
+}

@@ -1,0 +1,2 @@
+<?php
+putenv('DB_PASSWORD=' . strtolower('HUNTER2'));
