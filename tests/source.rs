@@ -70,7 +70,10 @@ fn a_function_has_the_lines_that_php_gives_it_and_nothing_else_is_embedded() {
     assert_eq!([page.span("basket.php:52}"), page.span("basket.php:55}")], [[52, 54], [55, 57]]);
 
     let text = page.data.to_string();
-    assert!(!text.contains("unseen code") && !text.contains("HUNTER2"));
+    assert!(["unseen code", "HUNTER2", "top secret", "old secret", "1234567"].iter().all(|part| !text.contains(part)));
+    assert_has(&page.code("basket.php").to_string(), r#"[61,"$key = '…'; …"],[62,"$basket = new Basket();"]"#);
+    assert_has(&page.code("basket.php").to_string(), "require __DIR__ . '/config.php';");
+    assert_has(&page.warnings, "The page has code from 1 file");
     assert_has(page.code("config.php").as_str().unwrap(), "may hold passwords");
     assert_eq!(fs::metadata(profile.files.path("page.html")).unwrap().permissions().mode() & 0o777, 0o600);
 
@@ -103,7 +106,7 @@ fn each_kind_of_edit_that_would_misplace_a_cost_is_noticed() {
     let call = "            $sum += price($item);\n";
     for (edited, cause) in [
         (
-            code.replace("function price", "\nfunction price").replace("\n\n$basket =", "\n$basket ="),
+            code.replace("function price", "\nfunction price").replace("\n\n$key =", "\n$key ="),
             "isn't declared on line",
         ),
         (code.replace("function total", "function amount"), "Basket::total isn't declared on line 30"),
@@ -112,6 +115,7 @@ fn each_kind_of_edit_that_would_misplace_a_cost_is_noticed() {
             code.replace(call, "            $sum++;\n").replace("$sum = 0;", "$sum = price(0);"),
             "line 35 doesn't call price",
         ),
+        (code.replace("=> abs(", "=> round("), "doesn't call abs"),
         (code.replace("$sum = 0;", "}"), "line 35 isn't in Basket::total"),
     ] {
         let page = page_with(&profile, edited, "");

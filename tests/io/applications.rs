@@ -6,9 +6,9 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::expected::{assert_private, number, row, rows, with_extensions};
-use crate::html_data;
 use crate::requests::{route, stop_after};
 use crate::support::{Capture, Fpm, Php, Profile, Service, assert_has, phpbpf, run};
+use crate::{browsers, html_data};
 
 const REQUESTS: usize = 4;
 const CUSTOMER: &str = "select * from `customers` where `customers`.`id` = ? limit ?";
@@ -114,6 +114,8 @@ fn an_n_plus_one_in_eloquent_shows_with_its_line_in_every_view() {
         html_data::unpack(&text("report out.pbpf --format html"))
             .contains(&format!("from Shop::orders ({}", source.display()))
     );
+    text(&format!("report out.pbpf -o shop.html --source {}", source.parent().unwrap().display()));
+    browsers::drive("application.mjs", lazy.files.dir());
     let diff = text(&format!("diff {} out.pbpf", eager.files.path("out.pbpf").display()));
     assert_has(&diff, &format!("new 100 {CUSTOMER} in each GET /orders, from Shop::orders"));
     assert_has(&text("diff out.pbpf out.pbpf --view io"), "No statement is new");

@@ -96,7 +96,8 @@ fn store(is_later: bool) -> Vec<u8> {
         recording.call(if is_later { 6 } else { 2 }, &cart, sql("UPDATE carts SET total = ?")).served("POST", 2 << 20);
         if !is_later {
             let url = "/old/pages/that-have/rather-long/and-wordy/paths-which/must-never/be-cut/off";
-            recording.request(11, "www", url).samples(1, &render).served("GET", 1 << 20);
+            recording.request(11, "www", url).samples(1, &render).status(if id == 7 { 500 } else { 200 });
+            recording.served("GET", 1 << 20);
         }
     }
     let markup = [CORE, function(MARKUP, "/www/markup.php", 1)];
@@ -113,6 +114,7 @@ fn browsers_go_from_the_findings_and_routes_to_the_line() {
     let scratch = Scratch::new();
     scratch.write("store.pbpf", store(false));
     scratch.ok("report store.pbpf -o store.html");
+    scratch.ok("report store.pbpf -o paths.html --paths --lines");
     browse("path.mjs", &scratch);
 }
 

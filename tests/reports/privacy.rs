@@ -72,6 +72,8 @@ fn a_file_with_whole_paths_or_values_is_private() {
         assert_has(&scratch.read(output), SECRETS[0]);
     }
     assert_eq!(mode_of(&scratch, "report site.pbpf", "a.pbpf"), 0o600);
+    assert_eq!(mode_of(&scratch, "report site.pbpf --paths", "a.html"), 0o600);
+    scratch.refuses("report site.pbpf --paths", 2, "add `-o report.html`");
 
     scratch.write("v1.phpsnap", include_bytes!("../fixtures/v1.phpsnap"));
     for (line, output, mode) in [

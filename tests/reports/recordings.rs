@@ -184,6 +184,12 @@ impl Recording {
         self
     }
 
+    /// Of the request that ends next.
+    pub fn status(&mut self, status: u64) -> &mut Self {
+        self.record(19, &[Number(status), Number(0)]);
+        self
+    }
+
     /// The request ends now.
     pub fn served(&mut self, method: &str, peak: u64) -> &mut Self {
         let length = Number(2 * (self.now - self.request_start));

@@ -28,6 +28,7 @@ Examples:
     mut_arg("view", narrowed("What text and JSON show: functions or requests; for snapshots, retainers or classes")),
     mut_arg("limit", narrowed("Rows in a text table [default: 30]")),
     mut_arg("object", |arg| arg.hide(true)),
+    mut_arg("paths", |arg| arg.hide(true)),
     mut_arg("source", |arg| arg.hide(true))
 )]
 pub struct Args {

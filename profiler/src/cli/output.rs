@@ -32,6 +32,10 @@ pub struct OutputArgs {
     #[arg(long, value_name = "DIR")]
     source: Vec<PathBuf>,
 
+    /// Put the paths of requests into the HTML report, beside their routes
+    #[arg(long)]
+    paths: bool,
+
     #[command(flatten)]
     pub shaping: ShapingArgs,
 }
@@ -66,6 +70,7 @@ impl OutputArgs {
             view: self.view(),
             is_view_named: self.named_view().is_some(),
             limit: self.limit,
+            paths: self.paths,
             ..RenderOptions::default()
         };
         let mut query = self.shaping.query()?;

@@ -74,6 +74,11 @@ impl Outcome {
     pub fn is_error(self) -> bool {
         self.failure.is_some() || self.status.is_some_and(|status| status >= 500)
     }
+
+    /// An error, a client's included.
+    pub fn is_refusal(self) -> bool {
+        self.is_error() || self.status >= Some(400)
+    }
 }
 
 /// "200", "500, fatal error" or "killed"; "-" where nothing is known.

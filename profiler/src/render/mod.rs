@@ -96,6 +96,8 @@ pub struct RenderOptions {
     pub brief: Option<usize>,
     /// How many rows a table in text has at most.
     pub limit: Option<usize>,
+    /// The HTML report has the paths of its requests.
+    pub paths: bool,
 }
 
 impl RenderOptions {

@@ -43,8 +43,9 @@ impl Files {
 impl Plan {
     /// Writes what changed from the first input to the second.
     pub fn compare(self, paths: [&Path; 2], per: Option<Per>) -> anyhow::Result<Diff> {
-        if !self.checkouts.is_empty() {
-            return Err(UsageError("a comparison shows no code; give --source to `report`".to_owned()).into());
+        if !self.checkouts.is_empty() || self.options.paths {
+            let cause = "a comparison shows no code and no paths; give --source and --paths to `report`";
+            return Err(UsageError(cause.to_owned()).into());
         }
         let inputs = [self.open_side(paths[0])?, self.open_side(paths[1])?];
         let outputs = self.files_first();

@@ -64,6 +64,9 @@ impl Plan {
             };
             return Err(UsageError(format!("--view {view} needs a {formats} output; add `-o -`")));
         }
+        if options.paths && outputs.iter().all(|&(_, format)| format != Format::Html) {
+            return Err(UsageError("--paths puts paths into the HTML report; add `-o report.html`".to_owned()));
+        }
         if view == View::Waterfall && query.selection.request.is_none() {
             let fix = "add `--request ID` with an id from `--view slowest`, or `--request slowest`";
             return Err(UsageError(format!("--view waterfall shows one request; {fix}")));
@@ -222,8 +225,8 @@ impl Plan {
     pub(super) fn mode(&self, format: Format, is_of_snapshot: bool) -> u32 {
         let lists_requests = matches!(format, Format::Text | Format::Json)
             && matches!(self.options.view, View::Slowest | View::Waterfall);
-        let has_source = format == Format::Html && !self.checkouts.is_empty();
-        if format.holds_paths(is_of_snapshot) || lists_requests || has_source || self.query.values {
+        let is_private_page = format == Format::Html && (self.options.paths || !self.checkouts.is_empty());
+        if format.holds_paths(is_of_snapshot) || lists_requests || is_private_page || self.query.values {
             file::PRIVATE
         } else {
             file::PUBLIC

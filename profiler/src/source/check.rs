@@ -2,21 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::file::{Declaration, SourceFile, Token};
 use super::tokens::TokenKind;
 use crate::model::{Frame, FrameKind};
 
-/// PHP calls these methods with no line naming them, as it does those that begin with `__` or `offset`.
-const IMPLICIT: [&str; 8] = ["count", "current", "getIterator", "key", "next", "rewind", "valid", "loadClass"];
+/// PHP calls these with no line naming them.
+static IMPLICIT: LazyLock<Regex> = LazyLock::new(|| {
+    let methods = "__|offset|(?:count|current|getIterator|key|next|rewind|valid|loadClass)$";
+    Regex::new(&format!("^(?:{methods}|spl_autoload|shell_exec$|exit$|.*handler$)")).expect("the pattern is fixed")
+});
 /// A statement with one of these can run a function that it doesn't name.
 const INDIRECT: [&str; 6] = ["call_user_func", "call_user_func_array", "foreach", "yield", "new", "eval"];
+/// In tokens.
+const LONGEST_STATEMENT: usize = 1000;
 
 /// What a profile says of a function or a script.
 pub struct Ran<'a> {
     pub frame: &'a Frame,
-    /// Its lines that ran, and the names of the functions that each is known to have called.
-    pub lines: BTreeMap<u32, BTreeSet<&'a str>>,
+    /// Its lines that ran, and the functions that each is known to have called.
+    pub lines: BTreeMap<u32, BTreeSet<Callee<'a>>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Callee<'a> {
+    pub name: &'a str,
+    pub is_built_in: bool,
 }
 
 impl Ran<'_> {
@@ -47,10 +61,8 @@ impl Ran<'_> {
                 return Some(format!("line {line} has no code"));
             }
             let body = declaration.map_or(&file.tokens[..], |declaration| &file.tokens[declaration.tokens.clone()]);
-            let mut callees = callees.iter().filter_map(|callee| own_name(callee));
-            callees
-                .find(|callee| has_moved(file, body, line, callee))
-                .map(|callee| format!("line {line} doesn't call {callee}"))
+            let missing = callees.iter().find(|callee| is_missing(file, body, line, callee))?;
+            Some(format!("line {line} doesn't call {}", missing.name))
         })
     }
 
@@ -73,12 +85,8 @@ impl Ran<'_> {
             _ => false,
         };
         // A class can give a trait's method another name.
-        let is_alias = |_: &&Declaration| file.tokens.iter().any(|token| file.is_word(token, "trait"));
-        on_line
-            .clone()
-            .filter(is_it)
-            .max_by_key(|function| *function.lines.end())
-            .or_else(|| on_line.take(1).find(is_alias))
+        let alias = on_line.clone().find(|function| function.is_in_trait);
+        on_line.filter(is_it).max_by_key(|function| *function.lines.end()).or(alias)
     }
 }
 
@@ -92,18 +100,10 @@ fn is_in_function(file: &SourceFile, line: u32) -> bool {
     file.functions.iter().any(|function| *function.lines.start() < line && line < *function.lines.end())
 }
 
-/// Whether the body calls a function, but the statement on this line surely doesn't.
-fn has_moved(file: &SourceFile, body: &[Token], line: u32, callee: &str) -> bool {
-    if callee.starts_with("__") || callee.starts_with("offset") || IMPLICIT.contains(&callee) {
-        return false;
-    }
-    let is_border =
-        |token: &Token| matches!(token.kind, TokenKind::Semicolon | TokenKind::OpenBrace | TokenKind::CloseBrace);
-    let on_line = file.tokens_on(line);
-    let start = file.tokens[..on_line.start].iter().rposition(is_border).map_or(0, |border| border + 1);
-    let rest = &file.tokens[on_line.end.saturating_sub(1)..];
-    let end = on_line.end.saturating_sub(1) + rest.iter().position(is_border).unwrap_or(rest.len());
-    let statement = &file.tokens[start..end.max(start)];
+/// Whether the statement on a line surely doesn't call a function.
+fn is_missing(file: &SourceFile, body: &[Token], line: u32, Callee { name, is_built_in }: &Callee<'_>) -> bool {
+    let Some(callee) = own_name(name).filter(|callee| !IMPLICIT.is_match(callee)) else { return false };
+    let Some(statement) = statement_on(file, line) else { return false };
 
     let names_it = |token: &Token| {
         let text = file.text(token);
@@ -112,12 +112,37 @@ fn has_moved(file: &SourceFile, body: &[Token], line: u32, callee: &str) -> bool
     };
     // What a closure's braces cut in two may have its call in the other half.
     let is_cut = statement.iter().filter(|token| !is_border(token)).map(Token::nesting).sum::<i64>() != 0;
-    let is_indirect = statement.windows(3).any(|three| three.iter().all(|token| file.text(token) == b"."))
+    let spells = |tokens: &[Token], letters: &[u8]| tokens.iter().map(|token| file.text(token)).eq(letters.chunks(1));
+    let is_indirect = statement.windows(3).any(|three| spells(three, b"..."))
         || statement.iter().any(|token| INDIRECT.iter().any(|word| file.is_word(token, word)))
-        || statement.windows(2).any(|pair| pair[1].kind == TokenKind::OpenParenthesis && is_value(&pair[0]));
+        || statement
+            .windows(2)
+            .any(|pair| spells(pair, b"|>") || pair[1].kind == TokenKind::OpenParenthesis && is_value(&pair[0]));
+    if statement.iter().any(names_it) || is_cut || is_indirect {
+        return false;
+    }
+    // PHP runs the user's functions unasked, as autoloaders and handlers, but a built-in only if the code names it.
+    if *is_built_in && !name.contains("::") {
+        let is_renamed = |pair: &[Token]| file.is_word(&pair[0], callee) && file.is_word(&pair[1], "as");
+        return !file.tokens.windows(2).any(is_renamed);
+    }
     let is_called = |pair: &[Token]| pair[1].kind == TokenKind::OpenParenthesis && file.is_word(&pair[0], callee);
     // The first two may be the function's own name.
-    !statement.iter().any(names_it) && !is_cut && !is_indirect && body.windows(2).skip(2).any(is_called)
+    body.windows(2).skip(2).any(is_called)
+}
+
+/// With any other that shares the line. `None` for one that is too long to look through for each of its calls.
+fn statement_on(file: &SourceFile, line: u32) -> Option<&[Token]> {
+    let on_line = Some(file.tokens_on(line)).filter(|on_line| (1..LONGEST_STATEMENT).contains(&on_line.len()))?;
+    let before = file.tokens[..on_line.start].iter().rev().take_while(|token| !is_border(token));
+    let after = file.tokens[on_line.end - 1..].iter().take_while(|token| !is_border(token));
+    let start = on_line.start - before.take(LONGEST_STATEMENT).count();
+    let end = on_line.end - 1 + after.take(LONGEST_STATEMENT).count();
+    file.tokens.get(start..end).filter(|statement| statement.len() < LONGEST_STATEMENT)
+}
+
+fn is_border(token: &Token) -> bool {
+    matches!(token.kind, TokenKind::Semicolon | TokenKind::OpenBrace | TokenKind::CloseBrace)
 }
 
 fn is_value(token: &Token) -> bool {

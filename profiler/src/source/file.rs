@@ -8,6 +8,9 @@ use crate::model::words::shortened;
 
 /// In characters.
 const LONGEST_LINE: usize = 400;
+const INCLUDES: [&str; 4] = ["include", "include_once", "require", "require_once"];
+/// Stands for what an outline leaves out.
+const GAP: &[u8] = "…".as_bytes();
 
 pub struct SourceFile {
     code: Vec<u8>,
@@ -29,6 +32,7 @@ pub struct Declaration {
     pub tokens: Range<usize>,
     /// From the word `function` or `fn`, which is where PHP takes it to begin.
     pub lines: RangeInclusive<u32>,
+    pub is_in_trait: bool,
 }
 
 impl SourceFile {
@@ -54,10 +58,42 @@ impl SourceFile {
 
     /// They count from 1.
     pub fn line(&self, number: u32) -> Option<Text> {
+        Some(printable(&self.code[self.span_of(number)?]))
+    }
+
+    /// A line of top-level code, with no comment, no function and no string but the path of an `include`. Passwords and
+    /// keys are kept there, and a function may never have run.
+    pub fn outline(&self, number: u32) -> Option<Text> {
+        let line = self.span_of(number)?;
+        let on_line = self.tokens_on(number);
+        let includes = |token: &Token| INCLUDES.iter().any(|word| self.is_word(token, word));
+        let mut kept = Vec::new();
+        let mut end = line.start;
+        let mut is_path = false;
+        for (index, token) in on_line.clone().zip(&self.tokens[on_line]).take(LONGEST_LINE) {
+            let gap = self.code.get(end..token.span.start).unwrap_or_default();
+            kept.extend(gap.iter().take_while(|byte| byte.is_ascii_whitespace()));
+            end = token.span.end;
+            is_path = includes(token) || is_path && token.kind != TokenKind::Semicolon;
+            let text = self.text(token);
+            match token.kind {
+                _ if self.functions.iter().any(|function| function.tokens.contains(&index)) => {
+                    kept.truncate(kept.trim_ascii_end().strip_suffix(GAP).map_or(kept.len(), <[u8]>::len));
+                    kept.extend(GAP);
+                }
+                TokenKind::Literal if text == b"<?" || is_path && token.lines.start() == token.lines.end() => {
+                    kept.extend(text)
+                }
+                TokenKind::Literal => kept.extend([b"'", GAP, b"'"].concat()),
+                _ => kept.extend(text),
+            }
+        }
+        Some(printable(&kept))
+    }
+
+    fn span_of(&self, number: u32) -> Option<Range<usize>> {
         let start = *self.line_starts.get((number as usize).checked_sub(1)?)?;
-        let end = self.line_starts.get(number as usize).copied().unwrap_or(self.code.len());
-        let parts: Vec<_> = self.code[start..end].trim_ascii_end().split(|&byte| byte == b'\t').collect();
-        Some(Text::new(shortened(&Text::new(parts.join(&b"    "[..])), LONGEST_LINE)))
+        Some(start..self.line_starts.get(number as usize).copied().unwrap_or(self.code.len()))
     }
 
     pub fn text(&self, token: &Token) -> &[u8] {
@@ -80,8 +116,16 @@ impl SourceFile {
         // Of those that have begun and not ended: each one's position, its depth in brackets, and whether it is an `fn`.
         let mut open = Vec::<(usize, i64, bool)>::new();
         let mut depth = 0;
+        let mut trait_depth = None;
         for (index, token) in self.tokens.iter().enumerate() {
             depth += token.nesting();
+            if self.is_word(token, "trait")
+                && self.tokens.get(index + 1).is_some_and(|name| name.kind == TokenKind::Word)
+            {
+                trait_depth = Some(depth);
+            } else if token.kind == TokenKind::CloseBrace && trait_depth == Some(depth) {
+                trait_depth = None;
+            }
             let ends = |&mut (_, own_depth, is_arrow): &mut (usize, i64, bool)| match token.kind {
                 _ if depth != own_depth => depth < own_depth,
                 TokenKind::Semicolon => true,
@@ -96,7 +140,7 @@ impl SourceFile {
             }
             if let Some(declaration) = self.declaration_at(index) {
                 open.push((functions.len(), depth, self.is_word(token, "fn")));
-                functions.push(declaration);
+                functions.push(Declaration { is_in_trait: trait_depth.is_some(), ..declaration });
             }
         }
         functions
@@ -114,9 +158,15 @@ impl SourceFile {
         let (position, first) = next.next().filter(|_| !is_member)?;
         let name = (first.kind == TokenKind::Word).then_some(position);
         let opening = if name.is_some() { next.next()?.1 } else { first };
-        let declaration = Declaration { name, tokens: index..index + 1, lines: token.lines.clone() };
+        let declaration =
+            Declaration { name, tokens: index..index + 1, lines: token.lines.clone(), is_in_trait: false };
         (opening.kind == TokenKind::OpenParenthesis).then_some(declaration)
     }
+}
+
+fn printable(line: &[u8]) -> Text {
+    let parts: Vec<_> = line.trim_ascii_end().split(|&byte| byte == b'\t').collect();
+    Text::new(shortened(&Text::new(parts.join(&b"    "[..])), LONGEST_LINE))
 }
 
 impl Token {

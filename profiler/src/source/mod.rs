@@ -15,10 +15,11 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
-pub use self::check::Ran;
+pub use self::check::{Callee, Ran};
 pub use self::checkout::Checkout;
 use self::checkout::Files;
 use self::file::SourceFile;
+use crate::analysis::origin::CodeOrigin;
 use crate::model::words::count;
 use crate::model::{FrameKind, Text};
 
@@ -28,10 +29,9 @@ const CONTEXT: u32 = 3;
 /// In bytes, over all functions.
 const MOST_CODE: usize = 8 << 20;
 
-/// Files whose top-level code tends to hold passwords and keys.
+/// Files that tend to hold passwords and keys.
 static SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
-    let names =
-        r"(?:^|/)(?:(?:wp-|local[._-]?)?config|(?:local)?settings|\.?env|secrets?|credentials|parameters)\b[^/]*$";
+    let names = r"(?:^|/)(?:(?:wp-|local[._-]?)?config|(?:local)?settings|\.?env|secrets?|credentials|parameters)(?:[._-][^/]*)?$";
     Regex::new(&format!(r"(?i){names}|/(?:config|etc|secrets)/|/configuration\.php$")).expect("the pattern is fixed")
 });
 
@@ -75,11 +75,16 @@ pub fn excerpts(checkouts: &[Checkout], ran: &[Ran<'_>]) -> Vec<Excerpt> {
             "--source differs from what ran in {files}, such as {first}; check out the commit that was recorded"
         );
     }
+    let embedded = found.values().filter(|excerpts| excerpts.as_slice().iter().any(Result::is_ok)).count();
+    if embedded > 0 {
+        log::info!("The page has code from {}; share it as you would those.", count(embedded as u64, "file"));
+    }
     ran.iter().filter_map(|one| found.get_mut(&*one.frame.file)?.next()).collect()
 }
 
 fn excerpt(ran: &Ran<'_>, file: &SourceFile) -> Excerpt {
-    if ran.frame.kind == FrameKind::Script && SETTINGS.is_match(&ran.frame.file) {
+    let is_of_package = matches!(ran.frame.origin(), CodeOrigin::Package(_));
+    if !is_of_package && SETTINGS.is_match(&ran.frame.file) {
         return Err("This file may hold passwords, so its code is left out.".to_owned());
     }
     let around = |line: u32, bounds: &RangeInclusive<u32>| {
@@ -93,5 +98,6 @@ fn excerpt(ran: &Ran<'_>, file: &SourceFile) -> Excerpt {
     if numbers.is_empty() {
         return Err("The profile doesn't say which of its lines ran.".to_owned());
     }
-    Ok(numbers.into_iter().filter_map(|number| Some((number, file.line(number)?))).collect())
+    let text = if ran.frame.kind == FrameKind::Script { SourceFile::outline } else { SourceFile::line };
+    Ok(numbers.into_iter().filter_map(|number| Some((number, text(file, number)?))).collect())
 }

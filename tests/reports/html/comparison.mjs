@@ -47,6 +47,10 @@ test('a route has a graph of its own, in which only what has changed is coloured
     const last = [await pointAt(page, 2, 0.88), await hue(0.88), await pointAt(page, 2, 0.96), await hue(0.96)];
     same(last, [['render', 10 * MS, 10 * MS], 'grey', ['shop_prices', 50 * MS, 10 * MS], 'blue']);
     same(await named(page, 'Functions', SORT), [SORT, '20.0 ms', '0 µs', '-20.0 ms', 'gone']);
+    assert.match(await page.innerText('#total'), /^Per request, 185\.0 ms to 125\.0 ms/);
+    const statements = await page.innerText(section('Queries and calls'));
+    assert.match(statements, /In each GET \/product\/\{n\}: 5 × 10\.0 ms before, no call after/);
+    assert.doesNotMatch(statements, /UPDATE/);
   }));
 
 test('no change is said in words', async () => {

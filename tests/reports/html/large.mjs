@@ -3,7 +3,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync, statSync } from 'node:fs';
 import { test } from 'node:test';
-import { amounts, cells, choose, clickAt, dragRange, openTab, pointAt, press, rows, section, withReport } from './browser.mjs';
+import { amounts, cells, choose, clickAt, dragRange, openTab, pointAt, press } from './browser.mjs';
+import { rows, section, withReport } from './browser.mjs';
 
 const RUNS = Number(process.env.PHPBPF_TEST_RUNS ?? 1);
 const GRAPH = 'large.html#tab=flamegraph';

@@ -19,11 +19,11 @@ const row = (page, title, text) => page.locator(`${section(title)} tbody tr`, { 
 
 test('it opens on the findings, the routes and where their time goes', () =>
   withReport('store.html', async (page) => {
-    assert.match(await page.locator('#findings').innerText(), /One HTTP call is slow 105.0 ms a request/);
+    assert.match(await page.locator('#findings').innerText(), /One HTTP call is slow on GET \/product\/\{n\} 105.0 ms/);
     assert(await isInView(page, `${section('Routes')} tbody .name`));
     const [get, post] = await cells(page, section('Routes'));
     const calls = ['5 in 50.0 ms', '1 in 105.0 ms'];
-    same(get.toSpliced(3, 2), ['GET /product/{n}', '85.6%', '20', '30.0 ms', '155.0 ms', ...calls, '1.0 MiB']);
+    same(get.toSpliced(3, 3), ['GET /product/{n}', '85.6%', '20', '30.0 ms', '155.0 ms', ...calls, '1.0 MiB']);
     same(post.slice(0, 3), ['POST /product/{n}', '11.6%', '10']);
 
     const shares = await row(page, 'Routes', 'GET /product').evaluate((tr) => {
@@ -113,9 +113,27 @@ test('a query leads to its stack, and its caller to the line, which can be copie
 
 test('a finding leads to its stack', () =>
   withReport('store.html', async (page) => {
-    await page.locator('#findings summary', { hasText: 'query is slow 50.0 ms' }).getByRole('link').click();
+    await page.locator('#findings summary', { hasText: '50.0 ms a request' }).getByRole('link').click();
     same([await page.innerText('#place'), await page.inputValue('#route')], [`${PLUGIN}:12 Copy`, 'GET /product/{n}']);
     same((await stack(page)).slice(0, 3), [PRICE, 'mysqli_query', 'shop_prices']);
+  }));
+
+test('an error leads to a request that had it, however fast that was', () =>
+  withReport('store.html', async (page) => {
+    await row(page, 'Routes', ': 500').click();
+    assert.match(await page.innerText('#waterfall .facts'), /Length\s+10\.0 ms\s+Status\s+500/);
+  }));
+
+test('with --paths a request has its path, and under --lines a finding still leads to its line', () =>
+  withReport('paths.html', async (page) => {
+    same((await names(page, section('Slowest requests')))[0], 'GET /product/{n} (/product/20)');
+    await page.locator('#findings summary').first().getByRole('link').click();
+    same(await page.textContent('#details h2'), `shop_rates (${PLUGIN}:50)`);
+  }));
+
+test('the overview filters all the rows of a table, and not only those that it shows', () =>
+  withReport('store.html#filter=POST', async (page) => {
+    same(await names(page, section('Slowest requests')), Array(5).fill('POST /product/{n}'));
   }));
 
 test('a search brings its box into view, however deep or narrow', () =>
@@ -134,8 +152,8 @@ test('a search brings its box into view, however deep or narrow', () =>
 test('every table sorts by every column, and a row looks clickable only if it is', () =>
   withReport('store.html', async (page) => {
     await page.click(`${section('Routes')} th button:text-is("p95")`);
-    const long = (await names(page, section('Routes'))).find((name) => name.includes('/old/'));
-    same((await names(page, section('Routes'))).at(-1), long);
+    const [long, failure] = (await names(page, section('Routes'))).slice(-2);
+    same(failure, `${long}: 500`);
     await page.click(`${section('Routes')} th button:text-is("p95")`);
     same((await names(page, section('Routes')))[0], long);
     await openTab(page, 'Queries and calls');
@@ -212,7 +230,7 @@ test('keys act on the tab that is open, and typing in a menu stays there', () =>
     const before = await background();
     await press(page, 'r', 'g');
     await page.keyboard.type('/wordy');
-    same([(await names(page, section('Routes'))).length, await background()], [1, before]);
+    same([(await names(page, section('Routes'))).length, await background()], [2, before]);
 
     await press(page, 'Escape', '2');
     same([await page.getAttribute('#reverse', 'aria-pressed'), await page.inputValue('#search')], ['false', '']);

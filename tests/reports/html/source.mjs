@@ -32,8 +32,14 @@ test('a function has its code beside it, with the cost of each line', () =>
     assert.deepEqual((await page.locator('#stack .name').allTextContents()).slice(0, 2), ['tax', 'Basket::total']);
   }));
 
+test('a built-in has the line that calls it', () =>
+  withReport(selecting('same', 'array_sum'), async (page) => {
+    assert.match(await page.innerText('#details h3'), /^Called from Basket::show/);
+    assert.match(await page.innerText('#code'), /echo array_sum\(/);
+  }));
+
 test('a file that differs has no code, says why, and still has its lines to copy', () =>
   withReport(selecting('other', 'Basket::total'), async (page) => {
     assert.match(await page.innerText('#no-code'), /doesn't match what ran: \S+ isn't declared on line \d+/);
-    assert.deepEqual([await page.locator('#code').count(), await page.locator('#lines .copy').count()], [0, 2]);
+    assert.deepEqual([await page.locator('#code').count(), await page.locator('#lines .copy').count()], [0, 3]);
   }));

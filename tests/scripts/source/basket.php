@@ -58,6 +58,7 @@ class Basket
     }
 }
 
+$key = 'top secret'; function unseen() { return 1234567; } // old secret
 $basket = new Basket();
 echo $basket->total();
 $basket->show();

@@ -2,6 +2,7 @@
 
 mod caller;
 mod change;
+mod difference;
 mod loops;
 
 use std::cmp::Reverse;
@@ -11,7 +12,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 pub use self::caller::{caller_of, is_library};
-pub use self::change::{StatementChange, StatementDifference, statement_changes, statement_differences};
+pub use self::change::{StatementChange, statement_changes};
+pub use self::difference::StatementComparison;
 pub use self::loops::Loops;
 use super::traffic::Lengths;
 use crate::model::{

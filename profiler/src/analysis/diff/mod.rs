@@ -6,7 +6,7 @@ mod mix;
 use foldhash::HashMap;
 use strum::{Display, EnumString, VariantNames};
 
-use super::calls::{Calls, StatementChange, StatementDifference, statement_changes, statement_differences};
+use super::calls::{Calls, StatementChange, StatementComparison, statement_changes};
 use super::checkout::{moved_directory, relocated};
 use super::functions::function_costs;
 use super::noise::{Difference, ErrorModel, SignificanceTest};
@@ -166,8 +166,8 @@ impl Diff {
     }
 
     /// With those that have become rarer, slower or faster.
-    pub fn all_statements(&self) -> Vec<StatementDifference<'_>> {
-        statement_differences(self.sides.each_ref().map(|side| &side.calls), self.own_exposures())
+    pub fn all_statements(&self) -> StatementComparison<'_> {
+        StatementComparison::new(self.sides.each_ref().map(|side| &side.calls), self.own_exposures())
     }
 
     /// Of each side as it came, at its own mix of routes.

@@ -34,6 +34,7 @@ Examples:
 #[command(after_help = AFTER_HELP)]
 #[command(
     mut_args = hide_time_flags,
+    mut_arg("paths", |arg| arg.hide(true)),
     mut_arg("source", |arg| arg.hide(true)),
     mut_arg("output", narrowed("Write to FILE, in the format of its extension, such as .phpsnap (a snapshot), .html, .svg, .txt or .json; `-` is text on stdout. Repeatable")),
     mut_arg("view", narrowed("What text and JSON show: summary, classes, retainers, cycles, graph, functions or tree [default: summary]"))

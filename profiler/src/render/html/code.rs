@@ -9,7 +9,7 @@ use super::sites::Numbered;
 use crate::analysis::functions::function_costs;
 use crate::model::FrameKind;
 use crate::render::Results;
-use crate::source::{self, Ran};
+use crate::source::{self, Callee, Ran};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -52,7 +52,11 @@ fn what_ran<'a>(Numbered { frames, sites, .. }: &Numbered<'a>, hides_frames: boo
         let callee = frames.frames[frame as usize];
         let is_call = !hides_frames && matches!(callee.kind, FrameKind::Function | FrameKind::Internal);
         if let Some(&(caller, calling_line)) = path.last().filter(|&&(_, line)| is_call && line != 0) {
-            ran[caller].lines.entry(calling_line).or_default().insert(&callee.name);
+            ran[caller]
+                .lines
+                .entry(calling_line)
+                .or_default()
+                .insert(Callee { name: &callee.name, is_built_in: callee.kind == FrameKind::Internal });
         }
         if line != 0 {
             ran[frame as usize].lines.entry(line).or_default();

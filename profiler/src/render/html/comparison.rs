@@ -8,7 +8,7 @@ use super::header::PageHeader;
 use super::page;
 use super::sites::{self, Numbered, SortedFrames};
 use super::tables::{FunctionLink, Link, PageRow, PageSection, PageTable};
-use crate::analysis::calls::StatementDifference;
+use crate::analysis::calls::StatementComparison;
 use crate::analysis::diff::{Diff, FunctionChange};
 use crate::analysis::noise::Difference;
 use crate::analysis::path_changes::{PathChanges, Paths};
@@ -18,7 +18,7 @@ use crate::model::words::{count, mean_count};
 use crate::render::RenderOptions;
 use crate::render::views::change::{amount, relative_or_gone, signed};
 use crate::render::views::diff::{self, NOISY_ROWS, largest};
-use crate::render::views::io::{place, time_cell};
+use crate::render::views::io::place;
 use crate::render::views::snapshot;
 use crate::snapshot::retention::Digest;
 
@@ -33,7 +33,7 @@ struct Comparison<'a> {
     unit: Unit,
     limit: usize,
     routes: &'a [RouteChange<'a>],
-    statements: Vec<StatementDifference<'a>>,
+    statements: StatementComparison<'a>,
     numbered: &'a Numbered<'a>,
 }
 
@@ -76,9 +76,9 @@ impl Comparison<'_> {
             sums.title = title.to_owned();
             sums
         });
-        let basis = if route.is_some() { " a request" } else { "" };
+        let basis = if route.is_some() { "Per request, " } else { "" };
         let graph = DifferentialGraph {
-            overall: format!("{}{basis}", diff::describe(self.diff, changes.whole)),
+            overall: format!("{basis}{}", diff::describe(self.diff, changes.whole)),
             sides,
             significant: changes.significant.iter().map(|&stack| self.numbered.position(stack)).collect(),
             is_exact: self.diff.is_exact(),
@@ -159,7 +159,7 @@ impl Comparison<'_> {
 
     fn function_table(&self, heading: &'static str, changes: &[(&str, Difference)]) -> Vec<PageTable> {
         let row = |&(name, change): &(&str, Difference)| PageRow {
-            link: to_function(&self.numbered.frames, name, change, None),
+            link: to_function(&self.numbered.frames, name, change).map(Link::Function),
             ..self.row(name, change)
         };
         self.table(heading, changes.iter().map(row).collect(), "function")
@@ -167,34 +167,29 @@ impl Comparison<'_> {
 
     fn statements(&self, only: Option<&RouteChange<'_>>) -> PageSection {
         let only = only.map(|route| route.rows[1].name());
-        let kept = self.statements.iter().filter(|one| only.is_none() || one.route == only.as_deref());
-        let rows = kept.filter_map(|one| {
+        let rows = self.statements.differences(only.as_deref()).into_iter().map(|one| {
             let [before, after] = one.times();
             let change = Difference { before, after, significant: true };
-            let text = &one.rows[1].or(one.rows[0])?.text;
-            let basis = one.route.map_or("in all".to_owned(), |route| format!("in each {route}"));
-            let [old, new] = one.counts.map(mean_count);
-            let [was, is] = one.rows.map(|row| time_cell(row.and_then(|row| row.mean())));
-            let each =
-                if one.rows.iter().all(Option::is_some) { format!("; one from {was} to {is}") } else { String::new() };
-            let mut details = vec![(format!("From {old} to {new} calls {basis}{each}"), None)];
+            let basis = one.route.map_or("In all".to_owned(), |route| format!("In each {route}"));
+            let [old, new] = [0, 1].map(|side| match one.means[side] {
+                Some(mean) => format!("{} × {}", mean_count(one.counts[side]), Unit::Nanoseconds.human(mean)),
+                None => "no call".to_owned(),
+            });
+            let mut details = vec![(format!("{basis}: {old} before, {new} after"), None)];
             details.extend(one.caller.map(|caller| (format!("from {}", place(caller)), None)));
-            let graphed = self.routes.iter().take(GRAPHS).map(|route| route.rows[1].name());
-            let route = graphed.into_iter().find(|route| Some(&**route) == one.route);
-            let link =
-                one.caller.and_then(|caller| to_function(&self.numbered.frames, &caller.function, change, route));
-            Some(PageRow {
-                name: Some(text.to_string()),
-                cells: cells(Unit::Nanoseconds, change),
-                link,
-                details,
-                ..PageRow::default()
-            })
+            let mut graphed = self.routes.iter().take(GRAPHS).map(|route| route.rows[1].name());
+            let route = graphed.find(|route| Some(&**route) == one.route);
+            let link = one.caller.and_then(|caller| {
+                let link = to_function(&self.numbered.frames, &caller.function, change)?;
+                Some(Link::Function(FunctionLink { line: caller.line, route, ..link }))
+            });
+            let cells = cells(Unit::Nanoseconds, change);
+            PageRow { name: Some(one.text.to_string()), cells, link, details, ..PageRow::default() }
         });
         let tables = self.table("Statement, with the time of its calls", rows.collect(), "statement");
         let were_recorded = self.diff.sides.iter().all(|side| side.calls.were_recorded());
         let verdict = "No statement is new or gone, or has changed in count or in speed.";
-        let notes = Vec::from_iter((were_recorded && only.is_none() && tables.is_empty()).then(|| verdict.to_owned()));
+        let notes = Vec::from_iter((were_recorded && tables.is_empty()).then(|| verdict.to_owned()));
         PageSection { title: "Queries and calls", notes, tables, ..PageSection::default() }
     }
 
@@ -221,12 +216,7 @@ fn cells(unit: Unit, change: Difference) -> Vec<String> {
 }
 
 /// On the side where it costs more, since it may have no box on the other.
-fn to_function(frames: &SortedFrames<'_>, name: &str, change: Difference, route: Option<String>) -> Option<Link> {
+fn to_function(frames: &SortedFrames<'_>, name: &str, change: Difference) -> Option<FunctionLink> {
     let side = if change.delta() < 0.0 { "before" } else { "after" };
-    Some(Link::Function(FunctionLink {
-        frame: frames.named(name).next()?,
-        line: 0,
-        metric: Some(side.to_owned()),
-        route,
-    }))
+    Some(FunctionLink { frame: frames.named(name).next()?, line: 0, metric: Some(side.to_owned()), route: None })
 }

@@ -9,9 +9,9 @@ use super::columns::{Buckets, Columns, Sums};
 use super::explorer::Explorer;
 use super::findings::PageFindings;
 use super::header::PageHeader;
-use super::requests::Waterfalls;
 use super::sites::Numbered;
 use super::tables::PageSection;
+use super::waterfalls::Waterfalls;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -19,11 +19,11 @@ pub struct PageHeader {
 }
 
 impl PageHeader {
-    /// `route` is given if all the requests are to one.
+    /// `route` is given if all the requests are to one. `paths` are those of traced requests.
     pub fn new(
         summary: &CaptureSummary,
         results: &Results<'_>,
-        route: Option<&str>,
+        (route, paths): (Option<&str>, Vec<String>),
         explorer: Option<&Explorer>,
     ) -> Self {
         let start = (summary.captures.iter().map(|capture| capture.start.0).filter(|&start| start != 0).min())
@@ -34,6 +34,7 @@ impl PageHeader {
         let traced = summary.alloc.requests.max(if summary.completed == 0 { summary.counted } else { 0 });
         let facts = [
             ("Route", route.map(str::to_owned)),
+            ("Path", listing(paths, "path")),
             ("Host", distinct(summary, "host", |capture| capture.host.to_string())),
             (
                 if summary.is_snapshot() { "Taken" } else { "Started" },
@@ -82,7 +83,10 @@ impl PageHeader {
 
 /// The values that the captures have for a field, or their number where they are many.
 fn distinct(summary: &CaptureSummary, noun: &str, field: impl Fn(&Capture) -> String) -> Option<String> {
-    let mut values: Vec<_> = summary.captures.iter().map(field).filter(|value| !value.is_empty()).collect();
+    listing(summary.captures.iter().map(field).filter(|value| !value.is_empty()).collect(), noun)
+}
+
+fn listing(mut values: Vec<String>, noun: &str) -> Option<String> {
     values.sort_unstable();
     values.dedup();
     match values.len() {

@@ -9,6 +9,7 @@ mod data;
 mod explorer;
 mod findings;
 mod header;
+mod kept;
 mod page;
 mod report;
 mod requests;
@@ -18,6 +19,7 @@ mod sections;
 mod sites;
 mod sums;
 mod tables;
+mod waterfalls;
 
 pub use comparison::write as write_comparison;
 pub use report::stream;

@@ -1,21 +1,23 @@
 //! The page of a profile: takes its events, and puts the page's data together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use super::columns::{self, Buckets};
 use super::data::{Data, PageRoute, Scope};
 use super::explorer::Explorer;
 use super::header::PageHeader;
-use super::requests::{LongestRequests, PageRequests};
+use super::kept::KeptRequests;
+use super::requests::PageRequests;
 use super::route_tables::RouteTables;
 use super::routes::{RouteMenu, RouteMeters};
 use super::sums::PageSums;
 use super::{code, findings, page, sections, sites};
 use crate::analysis::by_route::{OpenRequests, RouteKey};
 use crate::analysis::calls::CallMeter;
+use crate::analysis::route::without_secrets;
 use crate::analysis::traffic::TrafficMeter;
-use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile, Sink, Time};
+use crate::model::{CaptureSummary, Dictionary, Event, Metric, Profile, Sink, Time, UrlId};
 use crate::render::formats::call_counts::time_of_call;
 use crate::render::{Out, Results, Stream};
 
@@ -37,7 +39,9 @@ struct HtmlReport {
     traffic: TrafficMeter,
     calls: CallMeter,
     routes: RouteMeters,
-    longest: LongestRequests,
+    kept: KeptRequests,
+    /// Those of the requests whose allocations were traced.
+    traced_urls: BTreeSet<UrlId>,
 }
 
 pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> {
@@ -51,7 +55,8 @@ pub fn stream(out: Out, opening: Option<Metric>) -> io::Result<Box<dyn Stream>> 
         traffic: TrafficMeter::default(),
         calls: CallMeter::default(),
         routes: RouteMeters::default(),
-        longest: LongestRequests::default(),
+        kept: KeptRequests::default(),
+        traced_urls: BTreeSet::new(),
     }))
 }
 
@@ -68,9 +73,13 @@ impl Sink for HtmlReport {
         if let Event::Start(capture) = event {
             self.capture_start = names.captures[capture].start;
             self.sums.start_at(self.capture_start);
+        } else if let Event::Sample(sample) = event
+            && sample.metric.needs_alloc_trace()
+        {
+            self.traced_urls.extend(sample.request.url);
         }
 
-        let Self { open, sums, routes, longest, capture_start, .. } = self;
+        let Self { open, sums, routes, kept, capture_start, .. } = self;
         let mut add = |key, events: &[Event]| {
             let slot = routes.add(names, key, events);
             for event in events {
@@ -90,7 +99,7 @@ impl Sink for HtmlReport {
             names,
             event,
             |events| events.push(event),
-            |key, events| longest.add(add(key, &events), events, *capture_start),
+            |key, events| kept.add(add(key, &events), events, *capture_start),
         );
         Ok(())
     }
@@ -98,7 +107,7 @@ impl Sink for HtmlReport {
 
 impl Stream for HtmlReport {
     fn finish(self: Box<Self>, names: &Dictionary, results: &Results<'_>) -> io::Result<()> {
-        let Self { mut out, mut summary, opening, sums, traffic, calls, mut routes, longest, .. } = *self;
+        let Self { mut out, mut summary, opening, sums, traffic, calls, mut routes, kept, traced_urls, .. } = *self;
         let most = |rows: usize| rows.max(results.options.limit.unwrap_or(0));
         if let Some((alloc, _)) = results.alloc {
             summary.alloc = alloc.clone();
@@ -116,13 +125,13 @@ impl Stream for HtmlReport {
             most(ROUTES),
             names,
         );
-        let route_tables = RouteTables::new(&traffic, metric, &menu, names);
-        let requests = PageRequests::new(longest, &menu, &traffic, &numbered, names);
+        let requests = PageRequests::new(kept, &menu, results.options.paths, &traffic, &numbered, names);
+        let route_tables = RouteTables::new(&traffic, metric, &menu, &requests, names);
         let frames = &numbered.frames;
 
         let all = Scope {
             overview: route_tables.all(),
-            requests: requests.slowest(None),
+            requests: requests.sections(None),
             calls: sections::calls(&calls.finish(names), most(STATEMENTS), frames),
             owners: sections::owners(
                 results.owners.filter(|owners| sections::are_several(owners)),
@@ -136,7 +145,7 @@ impl Stream for HtmlReport {
             let owners = results.owners_by_route.get(&route.key).filter(|_| !all.owners.is_empty());
             let scope = Scope {
                 overview: route_tables.of(route),
-                requests: requests.slowest(Some(route.slot)),
+                requests: requests.sections(Some(route.slot)),
                 calls: sections::calls(&calls, most(STATEMENTS_OF_ROUTE), frames),
                 owners: sections::owners(owners, most(OWNERS), frames),
                 graph: None,
@@ -147,8 +156,10 @@ impl Stream for HtmlReport {
         let page_routes = listed.chain(rest).collect();
 
         let explorer = results.digest.map(Explorer::new);
+        let paths = traced_urls.into_iter().filter(|_| results.options.paths);
+        let paths = paths.map(|url| without_secrets(&names.urls[url]).to_string()).collect();
         let data = Data {
-            about: PageHeader::new(&summary, results, menu.only_route(), explorer.as_ref()),
+            about: PageHeader::new(&summary, results, (menu.only_route(), paths), explorer.as_ref()),
             buckets: Buckets::of(&sums),
             metrics: columns::by_metric(&sums, &values, &numbered, [&processes, &menu.menu], opening, &summary),
             processes: processes.labels,
@@ -157,7 +168,7 @@ impl Stream for HtmlReport {
             memory: sections::memory(&summary, results, frames),
             has_leaks: results.alloc.is_some_and(|(_, alloc)| !alloc.leaks.lines.is_empty()),
             findings: results.findings.and_then(|found| findings::of(found, metric, &menu, frames)),
-            requests: requests.finish(),
+            requests: requests.waterfalls,
             call_times: call_times(results.profile, frames),
             code: code::excerpts(&numbered, results),
             explorer,

@@ -1,5 +1,6 @@
 //! The overview's tables of routes.
 
+use super::requests::PageRequests;
 use super::routes::{ListedRoute, RouteMenu};
 use super::tables::{Link, PageSection, PageTable};
 use crate::analysis::owners::Owners;
@@ -15,6 +16,7 @@ const SUBJECTS: [&str; 3] = ["Route", "After the response", "Not seen whole, wit
 pub struct RouteTables<'a> {
     view: RequestsView<'a>,
     menu: &'a RouteMenu,
+    requests: &'a PageRequests<'a>,
     /// Of the listed routes, and then one row for the others.
     rows: RouteRows,
     /// Each row's hottest path, in the order of `whole`, `after` and `partial`.
@@ -25,7 +27,13 @@ pub struct RouteTables<'a> {
 }
 
 impl<'a> RouteTables<'a> {
-    pub fn new(traffic: &'a Traffic, metric: Metric, menu: &'a RouteMenu, names: &'a Dictionary) -> Self {
+    pub fn new(
+        traffic: &'a Traffic,
+        metric: Metric,
+        menu: &'a RouteMenu,
+        requests: &'a PageRequests<'a>,
+        names: &'a Dictionary,
+    ) -> Self {
         let [whole, partial] = [(&traffic.whole, false), (&traffic.partial, true)].map(|(rows, is_partial)| {
             let (listed, others): (Vec<_>, Vec<_>) =
                 rows.iter().partition(|row| menu.of_row(&row.name(), is_partial).is_some());
@@ -40,7 +48,7 @@ impl<'a> RouteTables<'a> {
         let all = || rows.groups().into_iter().flatten();
         let total = all().fold(0, |sum, row| row.costs.total(metric).value.saturating_add(sum));
         let longest = all().map(|row| parts(row).into_iter().fold(0, u64::saturating_add)).max().unwrap_or(0);
-        Self { view, menu, rows, paths, total, longest }
+        Self { view, menu, requests, rows, paths, total, longest }
     }
 
     pub fn all(&self) -> Vec<PageSection> {
@@ -65,24 +73,21 @@ impl<'a> RouteTables<'a> {
                 |row: &Row| only.is_none_or(|only| only.key.is_partial == is_partial && only.row_name == row.name());
             let (rows, paths): (Vec<_>, Vec<_>) =
                 all.iter().zip(&self.paths[group]).filter(|(row, _)| is_kept(row)).unzip();
-            let link = |row: &Row| {
-                let route = self.menu.of_row(&row.name(), is_partial).filter(|_| only.is_none())?;
-                Some(Link::Route { route: route.name.clone() })
-            };
             let mut table = make(&self.view, &rows);
             let share = |row: &&Row| format!("{:.1}%", percent(row.costs.total(self.view.metric).value, self.total));
             table.insert_column(0, "Share", rows.iter().map(share));
             let mut table = PageTable::from(table);
             table.header[0] = SUBJECTS[group];
             for ((shown, row), path) in table.rows.iter_mut().zip(&rows).zip(paths) {
-                shown.link = link(row);
-                shown.is_rest = only.is_none() && shown.link.is_none();
+                let route = self.menu.of_row(&row.name(), is_partial);
+                shown.link = route.filter(|_| only.is_none()).map(|route| Link::Route { route: route.name.clone() });
+                shown.is_rest = route.is_none();
                 shown.details.extend(path.clone().map(|path| (path, None)));
                 shown.bar = parts(row).map(|part| part as f32 / self.longest.max(1) as f32).into();
             }
             tables.push(table);
             if group == 0 {
-                tables.push(errors(&rows, link));
+                tables.push(self.errors(&rows));
             }
         }
         tables.retain(|table| !table.rows.is_empty());
@@ -93,14 +98,18 @@ impl<'a> RouteTables<'a> {
         let section = PageSection { title, notes, tables, footnotes, ..PageSection::default() };
         Vec::from_iter((!section.tables.is_empty()).then_some(section))
     }
-}
 
-fn errors(rows: &[&Row], link: impl Fn(&Row) -> Option<Link>) -> PageTable {
-    let refusals = rows.iter().flat_map(|row| requests::refusals(row).map(|cells| (cells, link(row))));
-    let (rows, links): (_, Vec<_>) = refusals.unzip();
-    let mut table = PageTable::from(Table { header: requests::REFUSALS.into(), rows });
-    table.rows.iter_mut().zip(links).for_each(|(row, link)| row.link = link);
-    table
+    fn errors(&self, rows: &[&Row]) -> PageTable {
+        let refusals = rows.iter().flat_map(|row| {
+            let route = self.menu.of_row(&row.name(), false);
+            let link = move |outcome| self.requests.link_to_failure(route?.slot, outcome);
+            requests::refusals(row).map(move |(outcome, cells)| (cells, link(outcome)))
+        });
+        let (rows, links): (_, Vec<_>) = refusals.unzip();
+        let mut table = PageTable::from(Table { header: requests::REFUSALS.into(), rows });
+        table.rows.iter_mut().zip(links).for_each(|(row, link)| row.link = link);
+        table
+    }
 }
 
 /// Where a route's time goes, in the order of `TIME_PARTS` in js/data.js.
@@ -111,10 +120,7 @@ fn parts(row: &Row) -> [u64; 5] {
     let [queries, cache, http] = calls.map(|calls| if calls.has_uncounted { 0 } else { calls.time });
     let in_calls = queries.saturating_add(cache).saturating_add(http);
     // Sending a call and reading its answer take CPU time, which mustn't be drawn twice.
-    let cpu = cost(Metric::Cpu).saturating_sub(if cost(Metric::Wall) > 0 {
-        in_calls.saturating_sub(cost(Metric::Wait))
-    } else {
-        0
-    });
+    let on_cpu = if cost(Metric::Wall) > 0 { in_calls.saturating_sub(cost(Metric::Wait)) } else { 0 };
+    let cpu = cost(Metric::Cpu).saturating_sub(on_cpu);
     [cpu, queries, cache, http, cost(Metric::Wait).saturating_sub(in_calls)]
 }

@@ -91,6 +91,11 @@ pub fn memory(summary: &CaptureSummary, results: &Results<'_>, frames: &SortedFr
                 row.link = link.map(Link::Function);
             }
         }
+        for row in section.tables.iter_mut().filter(|_| view.view == View::Timeline).flat_map(|table| &mut table.rows) {
+            let frame = row.name.as_deref().and_then(|name| frames.named(name).next());
+            let metric = Some(Metric::Allocated.to_string());
+            row.link = frame.map(|frame| Link::Function(FunctionLink { frame, metric, ..FunctionLink::default() }));
+        }
         section
     });
     sections.collect()

@@ -54,6 +54,15 @@ impl SortedFrames<'_> {
         self.named(name).find(|&number| self.file[number as usize] == file)
     }
 
+    /// Under `--lines`, where each line of a function is a frame. Line 0 stands for any.
+    pub fn find_line(&self, name: &str, file: &str, line: u32) -> Option<u32> {
+        if line != 0 {
+            return self.find(&format!("{name} ({file}:{line})"), file);
+        }
+        let start = format!("{name} ({file}:");
+        (0..).zip(&self.name).find(|(_, name)| name.starts_with(&start)).map(|(number, _)| number)
+    }
+
     pub fn named(&self, name: &str) -> impl Iterator<Item = u32> {
         self.numbers.get(name).into_iter().flatten().copied()
     }

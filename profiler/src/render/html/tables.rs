@@ -72,7 +72,12 @@ pub struct FunctionLink {
 impl FunctionLink {
     /// `None` if the flamegraph has no such function.
     pub fn to_line(frames: &SortedFrames<'_>, (name, file, line): (&str, &str, u32), metric: Metric) -> Option<Self> {
-        Some(Self { frame: frames.find(name, file)?, line, metric: Some(metric.to_string()), route: None })
+        Some(Self {
+            frame: frames.find(name, file).or_else(|| frames.find_line(name, file, line))?,
+            line,
+            metric: Some(metric.to_string()),
+            route: None,
+        })
     }
 }
 

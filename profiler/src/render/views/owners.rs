@@ -62,7 +62,7 @@ pub fn sheet(owners: &OwnerCosts, limit: usize) -> Sheet {
 fn notes(owners: &OwnerCosts) -> Vec<String> {
     let rule = "An owner pays for the framework's functions that it calls, and not for another owner that it sets off.";
     let sampled =
-        format!("Costs are in all. Times are estimates from samples; ? marks a cost with under {FEW_SAMPLES}.");
+        format!("Costs are in all. Times are estimates from samples; ? marks a cost with under {FEW_SAMPLES} samples.");
     [rule.to_owned()].into_iter().chain(owners.ranking.is_sampled().then_some(sampled)).collect()
 }
 

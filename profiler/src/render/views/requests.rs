@@ -14,7 +14,7 @@ use crate::analysis::owners::Owners;
 use crate::analysis::route::OTHER_ROUTES;
 use crate::analysis::traffic::{CountAccuracy, HottestPath, Row, Traffic};
 use crate::model::words::{count, percent};
-use crate::model::{CallClass, CallTotal, Dictionary, Metric, Profile, Route, Text, Unit};
+use crate::model::{CallClass, CallTotal, Dictionary, Metric, Outcome, Profile, Route, Text, Unit};
 use crate::render::json::JsonObject;
 use crate::render::sheet::{Sheet, Table};
 use crate::render::{Format, RenderOptions, View, heading};
@@ -97,7 +97,10 @@ impl<'a> RequestsView<'a> {
         });
         let tables = vec![
             self.whole_table(&Vec::from_iter(&rows.whole)),
-            Table { header: REFUSALS.into(), rows: rows.whole.iter().flat_map(refusals).collect() },
+            Table {
+                header: REFUSALS.into(),
+                rows: rows.whole.iter().flat_map(refusals).map(|(_, cells)| cells).collect(),
+            },
             self.after_table(&Vec::from_iter(&rows.after)),
             self.partial_table(&Vec::from_iter(&rows.partial)),
             Table { header: vec!["Share", "Hottest path"], rows: paths.collect() },
@@ -169,7 +172,8 @@ impl<'a> RequestsView<'a> {
                 "Counts and lengths are estimates (~): two calls with no sample or wait between them count as one."
             }
         });
-        let sampled = format!("Costs and paths are estimates from samples; ? marks a cost with under {FEW_SAMPLES}.");
+        let sampled =
+            format!("Costs and paths are estimates from samples; ? marks a cost with under {FEW_SAMPLES} samples.");
         let unseen = (!partial.is_empty()).then_some(
             "Requests not seen whole were uncounted, or under way at the start or end; samples give lower bounds (≥).",
         );
@@ -252,10 +256,10 @@ impl<'a> RequestsView<'a> {
 }
 
 /// A row for each way in which a route's requests went wrong, a client's errors included.
-pub fn refusals(row: &Row) -> impl Iterator<Item = Vec<String>> {
-    let wrong = row.outcomes.iter().filter(|(outcome, _)| outcome.is_error() || outcome.status >= Some(400));
-    wrong.map(|(outcome, &count)| {
-        vec![count.to_string(), format!("{:.0}%", percent(count, row.count())), format!("{}: {outcome}", row.name())]
+pub fn refusals(row: &Row) -> impl Iterator<Item = (Outcome, Vec<String>)> {
+    row.outcomes.iter().filter(|(outcome, _)| outcome.is_refusal()).map(|(&outcome, &count)| {
+        let share = format!("{:.0}%", percent(count, row.count()));
+        (outcome, vec![count.to_string(), share, format!("{}: {outcome}", row.name())])
     })
 }
 

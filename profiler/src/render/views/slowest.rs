@@ -67,7 +67,7 @@ fn notes(traffic: &Traffic) -> Vec<String> {
 /// What is exact, and what is not.
 pub fn accuracy(requests: &[&SingleRequest]) -> Vec<String> {
     let mut notes = vec![format!(
-        "Lengths and calls are measured. Costs are estimates from samples; ? marks a cost with under {FEW_SAMPLES}."
+        "Lengths and calls are measured. Costs are estimates from samples; ? marks a cost with under {FEW_SAMPLES} samples."
     )];
     if requests.iter().any(|request| !request.is_whole) {
         notes.push("A request that wasn't seen from start to end has a lower bound (≥), and no status.".to_owned());

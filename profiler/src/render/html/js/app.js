@@ -80,7 +80,10 @@ export class App {
     byId('total', HTMLElement).hidden = !isGraph;
     this.#filter.hidden = isGraph;
     if (this.#filter.value !== (view.filter ?? '')) this.#filter.value = view.filter ?? '';
-    byId('filter-status', HTMLElement).textContent = isGraph ? '' : parseQuery(view.filter ?? '').fault;
+    const { route, request } = placeOf(data, view);
+    const unknown = view.request && !request ? 'request' : view.route && route < 0 ? 'route' : '';
+    const fault = isGraph ? '' : parseQuery(view.filter ?? '').fault;
+    byId('filter-status', HTMLElement).textContent = unknown ? `This page has no such ${unknown}.` : fault;
 
     if (isGraph) {
       this.#stacks ??= new StacksTab(data, this.#costs, this.#theme, costs);

@@ -11,6 +11,8 @@ import { centreLine, sourceListing } from './source.js';
 
 const FIRST_ENTRIES = 6;
 const MORE_ENTRIES = 50;
+/** The lines on each side of a call. */
+const CALL_CONTEXT = 2;
 
 /**
  * @typedef {object} Selected
@@ -39,6 +41,8 @@ export function showDetails(selection) {
   const { frames } = data;
   const { callers, callees, lines, ownLines } = costs.around(frame);
   const [above, below] = data.explorer ? ['Held by', 'Holds'] : ['Callers', 'Callees'];
+  const hasLines = !data.explorer && !sides;
+  const stack = hasLines ? costs.sites.costliestStack(costs.own, (site) => isSelected(selection, site)) : [];
   const side = sides ? `, ${costs.filter.metric.name}` : '';
   /** @type {(other: number, value: number) => Node} */
   const call = (other, value) =>
@@ -54,8 +58,8 @@ export function showDetails(selection) {
     element('h2', { className: 'title' }, ...frameLabel(frames, frame)),
     element('div', { id: 'place', className: 'source' }, ...(hasSource(frames, frame) ? withCopy(place) : [place])),
     element('dl', {}, figure(selection, 'Own', 'functionOwn'), figure(selection, 'Total', 'functionTotal')),
-    ...(hasSource(frames, frame) && !sides ? linesOf(selection, lines, ownLines) : []),
-    ...(data.explorer || sides ? [] : stackOf(selection)),
+    ...(hasSource(frames, frame) && !sides ? linesOf(selection, lines, ownLines) : callingCode(selection, stack)),
+    ...(hasLines ? stackOf(selection, stack) : []),
     ...ranking('callers', above + side, callers, call),
     ...ranking('callees', below + side, callees, call),
   );
@@ -113,7 +117,9 @@ function linesOf(selection, lines, ownLines) {
   const code = data.code?.[frame];
   if (Array.isArray(code)) {
     const lineCosts = { lines, ownLines, total: costs.functionTotal[frame], unit };
-    return [element('h3', {}, 'Code'), sourceListing(code, lineCosts, marked, (line) => onSelect(frame, '', line))];
+    const isTopLevel = data.frames.name[frame].startsWith(data.frames.file[frame]);
+    const heading = element('h3', {}, isTopLevel ? 'Code, without its strings, comments and functions' : 'Code');
+    return [heading, sourceListing(code, lineCosts, marked, (line) => onSelect(frame, '', line))];
   }
   const file = data.frames.file[frame];
   /** @type {(line: number, value: number) => Node} */
@@ -132,18 +138,44 @@ function linesOf(selection, lines, ownLines) {
 }
 
 /**
- * The costliest stack that has the function, at the selected line if there is one.
+ * Whether a site is of the function, at the selected line if there is one.
  * @param {Selected} selection
+ * @param {number} site
  */
-function stackOf(selection) {
-  const { data, costs, frame, line } = selection;
+function isSelected({ costs: { sites }, frame, line }, site) {
+  return sites.frame[site] === frame && (!line || sites.line[site] === line);
+}
+
+/**
+ * For what has no code of its own, such as a built-in or a statement: the line that calls it on a stack.
+ * @param {Selected} selection
+ * @param {number[]} stack
+ */
+function callingCode(selection, stack) {
+  const { data, costs, onSelect } = selection;
+  const { sites, unit } = costs;
+  const callers = stack.slice(stack.findIndex((site) => isSelected(selection, site)));
+  const site = callers.find((caller) => hasSource(data.frames, sites.frame[caller])) ?? 0;
+  const frame = sites.frame[site];
+  const marked = sites.line[site];
+  const code = data.code?.[frame];
+  if (!Array.isArray(code) || !marked) return [];
+  const lineCosts = { ...costs.around(frame), total: costs.functionTotal[frame], unit };
+  const near = code.filter(([number]) => Math.abs(number - marked) <= CALL_CONTEXT);
+  const listing = sourceListing(near, lineCosts, marked, (line) => onSelect(frame, '', line));
+  return [element('h3', {}, `Called from ${data.frames.name[frame]}, with the costs of its lines`), listing];
+}
+
+/**
+ * @param {Selected} selection
+ * @param {number[]} stack The costliest that has the selection.
+ */
+function stackOf(selection, stack) {
+  const { data, costs, frame } = selection;
   const { frames } = data;
   const { sites } = costs;
-  /** @param {number} site */
-  const isSelected = (site) => sites.frame[site] === frame && (!line || sites.line[site] === line);
-  const stack = sites.costliestStack(costs.own, isSelected);
   if (stack.length === 0) return [element('p', { className: 'muted' }, 'It has no cost in what is selected.')];
-  const own = stack.find(isSelected);
+  const own = stack.find((site) => isSelected(selection, site));
   /** @param {number} site */
   const entry = (site) => {
     const other = sites.frame[site];

@@ -33,10 +33,14 @@ export function findingsPanel({ found, notes }, frames, route) {
 function findingEntry({ title, rows, routes, location, link }, frames, open) {
   const change = link && viewOfLink(frames, link);
   const cost = rows.find(([label]) => label === 'Cost')?.[1] ?? '';
+  // A share is of the time of the finding's own routes.
+  const [scope, names] = rows.find(([label]) => label.startsWith('Route')) ?? [];
+  const on = scope === 'Routes' ? ' on several routes' : names ? ` on ${names}` : '';
   const heading = [
     element('strong', {}, groupedCounts(title)),
+    on,
     ' ',
-    element('span', { className: 'muted' }, cost),
+    element('span', { className: 'muted' }, title.includes('%') ? cost.replace(/, \d+%.*/, '') : cost),
     ' ',
     ...(change ? [linkTo(change, 'Show the stack')] : []),
   ];

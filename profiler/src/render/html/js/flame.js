@@ -124,6 +124,10 @@ export class Flame {
     return this.#widest(has) ? {} : { zoom: undefined, rzoom: undefined };
   }
 
+  get isZoomed() {
+    return this.#top.depth > 0 || this.#graph.within.length > 0;
+  }
+
   /** The view's zoom to a box of this graph. */
   zoomTo(box = this.#top) {
     return { [this.#graph.reversed ? 'rzoom' : 'zoom']: box.path().join('.') };

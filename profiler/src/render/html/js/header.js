@@ -5,7 +5,7 @@ import { byId, element, factItems, sentence } from './dom.js';
 import { grouped, groupedCounts } from './format.js';
 
 /** These name something, so their digits are no count. */
-const NAMING_FACTS = ['Route', 'Host'];
+const NAMING_FACTS = ['Route', 'Path', 'Host'];
 
 /** @param {About} about */
 export function showAbout({ subject, facts, warnings, notes }) {

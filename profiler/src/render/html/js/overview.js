@@ -24,19 +24,20 @@ const PREVIEW_ROWS = 5;
 export function overviewOf(data, scope, costs, view) {
   const { frames, findings } = data;
   const query = view.filter ?? '';
+  const { matches } = parseQuery(query);
   const route = scope === data.all ? undefined : view.route;
   const found = findings ? findingsPanel(findings, frames, route) : [];
   const routes = scope.overview.map((section) => sheetSection(section, frames, query, FIRST_ROUTES));
   /** @type {[title: string, tab: string, way: string, table: Table | undefined][]} */
   const others = [
-    ['Costliest functions', 'flamegraph', 'Flamegraph', costliestFunctions(frames, costs)],
+    ['Costliest functions', 'flamegraph', 'Flamegraph', costliestFunctions(frames, costs, matches)],
     ['Slowest requests', 'requests', 'More requests', previewOf(scope.requests)],
     ['Queries and calls', 'calls', 'All statements', previewOf(scope.calls)],
     ['Owners', 'owners', 'All owners', previewOf(scope.owners)],
   ];
   const previews = others.flatMap(([title, tab, way, table]) => {
-    if (!table?.rows.length) return [];
-    const options = { frames, matches: parseQuery(query).matches, firstRows: PREVIEW_ROWS, name: title };
+    if (!table || (table.rows.length === 0 && !matches)) return [];
+    const options = { frames, matches, firstRows: PREVIEW_ROWS, mostRows: PREVIEW_ROWS, name: title };
     const onward = linkTo({ ...WHOLE_GRAPH, tab }, `${way} →`);
     const heading = element('div', { className: 'heading' }, element('h2', {}, title), onward);
     return [element('section', { className: 'panel', ariaLabel: title }, heading, sheetTable(table, options))];
@@ -46,7 +47,7 @@ export function overviewOf(data, scope, costs, view) {
 }
 
 /**
- * The first rows of a tab's main table, with a few of its columns.
+ * A tab's main table, with a few of its columns.
  * @param {Section[]} sections
  * @returns {Table | undefined}
  */
@@ -54,7 +55,7 @@ function previewOf(sections) {
   const table = sections.flatMap(({ tables }) => tables).find(({ preview }) => preview);
   if (!table?.preview) return undefined;
   const columns = table.preview.map((heading) => table.header.indexOf(heading) - 1);
-  const rows = table.rows.slice(0, PREVIEW_ROWS).map(({ name, link, cells, details }) => {
+  const rows = table.rows.filter(({ isRest }) => !isRest).map(({ name, link, cells, details }) => {
     return { name, link, cells: columns.map((column) => cells[column]), details: details?.slice(0, 1) };
   });
   return { header: [table.header[0], ...table.preview], rows };
@@ -63,10 +64,13 @@ function previewOf(sections) {
 /**
  * @param {Frames} frames
  * @param {Costs} costs
+ * @param {((name: string, file: string) => boolean) | null} matches
  * @returns {Table}
  */
-function costliestFunctions(frames, { functionOwn: own, sum, unit, filter }) {
-  const costly = [...own.keys()].filter((frame) => own[frame] > 0).sort((a, b) => own[b] - own[a]);
+function costliestFunctions(frames, { functionOwn: own, sum, unit, filter }, matches) {
+  /** @param {number} frame */
+  const isKept = (frame) => own[frame] > 0 && (matches?.(frames.name[frame], frames.name[frame]) ?? true);
+  const costly = [...own.keys()].filter(isKept).sort((a, b) => own[b] - own[a]);
   const rows = costly.slice(0, PREVIEW_ROWS).map((frame) => ({
     name: frames.name[frame],
     cells: [human(own[frame], unit).replaceAll(',', ''), share(own[frame], sum)],

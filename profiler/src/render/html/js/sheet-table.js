@@ -23,6 +23,7 @@ const rowsAskedFor = new Map();
  * @property {Frames} frames
  * @property {((name: string, file: string) => boolean) | null} matches
  * @property {number} firstRows
+ * @property {number} [mostRows] It shows no more, even if it is asked to.
  * @property {string} [name] In the address; by default, the first heading.
  */
 
@@ -30,7 +31,8 @@ const rowsAskedFor = new Map();
  * @param {Table} table
  * @param {TableOptions} options
  */
-export function sheetTable({ header, rows: all, axis }, { frames, matches, firstRows, name = header[0] }) {
+export function sheetTable({ header, rows: all, axis }, options) {
+  const { frames, matches, firstRows, mostRows = Infinity, name = header[0] } = options;
   const sort = sortOf(name);
   const column = header.indexOf(sort?.column ?? '');
   /** @param {Row} row */
@@ -43,6 +45,7 @@ export function sheetTable({ header, rows: all, axis }, { frames, matches, first
     const keyOf = (/** @type {Row} */ row) => (column === 0 ? nameOf(row, frames) : row.cells[column - 1]);
     rows.sort((a, b) => (sort.isDescending ? -1 : 1) * compareCells(keyOf(a), keyOf(b)));
   }
+  rows.splice(mostRows);
 
   const headings = header.map((heading, index) => {
     const isDescending = index === column ? !sort?.isDescending : index > 0;

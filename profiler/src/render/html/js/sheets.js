@@ -1,9 +1,10 @@
 // Sections: a title, sentences, tables and a chart.
 
 /** @import { Frames, Section } from './data.js' */
-import { currentView } from './address.js';
+import { currentView, linkTo } from './address.js';
 import { TIME_PARTS } from './data.js';
 import { element, legendEntry, sentence } from './dom.js';
+import { WHOLE_GRAPH } from './links.js';
 import { parseQuery } from './query.js';
 import { sheetTable } from './sheet-table.js';
 
@@ -61,12 +62,21 @@ export function sheetSection({ title, notes, chart, tables, tablesFirst, footnot
     'section',
     { className: 'panel', ariaLabel: title },
     element('div', { className: 'heading' }, element('h2', {}, title), legend),
-    ...notes.map((note) => element('p', {}, ...sentence(note))),
+    ...notes.map((note) => element('p', {}, ...sentence(note).map(linkMetric))),
     ...shown.slice(0, tablesFirst),
     ...(chart ? [element('img', { src, alt: `${title}; the tables have the figures` })] : []),
     ...shown.slice(tablesFirst),
     ...(footnotes.length > 0 ? [element('p', { className: 'footnote' }, ...sentence(footnotes.join(' ')))] : []),
   );
+}
+
+/**
+ * Where a terminal would be told of `--metric live`, the page has that flamegraph.
+ * @param {Node | string} part
+ */
+function linkMetric(part) {
+  const metric = typeof part === 'string' ? undefined : /^--metric (\w+)$/.exec(part.textContent ?? '')?.[1];
+  return metric ? linkTo({ ...WHOLE_GRAPH, tab: 'flamegraph', metric }, `the ${metric} flamegraph`) : part;
 }
 
 /**

@@ -66,7 +66,10 @@ export class StacksTab {
         this.#input.focus();
         this.#input.select();
       },
-      Escape: () => (currentView().search ? this.#find('') : navigate({ zoom: '', rzoom: '' })),
+      Escape: () => {
+        if (currentView().search) this.#find('');
+        else if (this.#flame.isZoomed) navigate({ zoom: '', rzoom: '' });
+      },
       f: () => this.#table.focus(),
       g: () => this.#flame.focus(),
       r: () => this.#turnOver(),
@@ -94,7 +97,7 @@ export class StacksTab {
     else this.#table.show(costs, found, this.#calls(costs), chosen);
     const selected = chosen >= 0 ? chosen : this.#table.costliest;
     byId('flamegraph', HTMLElement).classList.toggle('has-selection', chosen >= 0);
-    const line = graph.target?.line ?? 0;
+    const line = chosen >= 0 ? Number(view.line) || 0 : 0;
     showDetails({ data, costs, sides: graph.sides, frame: selected, line, onSelect: this.#select.bind(this) });
     this.#flame.show({ ...graph, selected });
 
@@ -129,7 +132,9 @@ export class StacksTab {
     /** @type {Target | null} */
     let target = found && { has: (frame) => found[frame] === 1, line: 0, key: `search ${view.search}` };
     if (selected >= 0 && (!found || found[selected])) {
-      target = { has: (frame) => frame === selected, line: Number(view.line) || 0, key: `${selected}:${view.line}` };
+      // A comparison matches functions by name, so its stacks have no lines.
+      const line = compared ? 0 : Number(view.line) || 0;
+      target = { has: (frame) => frame === selected, line, key: `${selected}:${line}` };
     }
     return {
       costs,

@@ -1,7 +1,7 @@
 // Which tabs a page has, and which of them is open.
 
 /** @import { Data } from './data.js' */
-import { follow } from './address.js';
+import { currentView, follow } from './address.js';
 import { byId } from './dom.js';
 
 export class Tabs {
@@ -54,5 +54,7 @@ export class Tabs {
 
 /** @param {string} tab */
 function openTab(tab) {
+  // Back would seem to do nothing after a step to where the reader is.
+  if (!byId(tab, HTMLElement).hidden && !currentView().request) return;
   follow({ tab, request: undefined, filter: undefined });
 }

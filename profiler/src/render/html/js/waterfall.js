@@ -21,6 +21,9 @@ const STEP_COLORS = {
 };
 /** In characters. A step leads to the whole of its statement. */
 const LONGEST_STEP = 140;
+/** A waterfall with more steps than this may not fit in the window, so its longest are listed above it too. */
+const FEW_STEPS = 12;
+const LONGEST_STEPS = 3;
 const MOST_STRIPES = 40;
 const STRIPES = 'A striped bar stands for repeats. Its solid parts add up to their time, and are spread evenly.';
 
@@ -49,7 +52,10 @@ export function waterfallOf({ frames, requests }, { title, route, facts, end, st
   const layered = steps.toSorted((a, b) => Number(colorOf(b) === 'cpu') - Number(colorOf(a) === 'cpu'));
   const bars = layered.map((step) => stepBar(step, end, colorOf(step)));
   const axis = element('div', {}, element('div', { className: 'track whole' }, ...bars), timeAxis(end));
-  const table = { header: ['Step', 'Start', 'Length'], rows, axis };
+  const table = { header: ['Steps in order', 'Start', 'Length'], rows, axis };
+  const options = { frames, matches: parseQuery(query).matches, firstRows: Infinity };
+  const byLength = [...steps.keys()].sort((a, b) => steps[b][2] - steps[a][2]).map((index) => rows[index]);
+  const longest = { header: ['Longest steps', 'Start', 'Length'], rows: byLength, axis: timeAxis(end) };
   const parts = TIME_PARTS.filter(({ key }) => steps.some((step) => colorOf(step) === key));
   const legend = parts.map((part) => legendEntry(part.key, part.key === 'cpu' ? 'PHP' : part.title));
   /** @type {[string, string][]} */
@@ -64,7 +70,8 @@ export function waterfallOf({ frames, requests }, { title, route, facts, end, st
     { id: 'waterfall', className: 'panel', ariaLabel: 'Waterfall' },
     element('div', { className: 'heading' }, ...heading),
     element('dl', { className: 'facts' }, ...factItems(shown)),
-    sheetTable(table, { frames, matches: parseQuery(query).matches, firstRows: Infinity }),
+    ...(rows.length > FEW_STEPS ? [sheetTable(longest, { ...options, mostRows: LONGEST_STEPS })] : []),
+    sheetTable(table, options),
     element('p', { className: 'footnote' }, ...sentence(`${requests.method} ${STRIPES}`)),
   );
   return [panel];
