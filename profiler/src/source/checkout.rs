@@ -74,12 +74,12 @@ impl Checkout {
 const NOT_FOUND: &str = "This file isn't in the checkout.";
 
 impl Files<'_> {
-    /// From the checkout that stands for the nearest directory. The error is a sentence for the reader.
-    pub(super) fn read_any(all: &[Self], path: &str) -> Result<SourceFile, String> {
+    /// From the checkout that stands for the nearest directory, with its path there. The error is a sentence for the reader.
+    pub(super) fn read_any<'p>(all: &[Self], path: &'p str) -> Result<(SourceFile, &'p str), String> {
         let holders = all.iter().filter_map(|files| Some((files.checkout, path.strip_prefix(files.directory)?)));
         let mut holders: Vec<_> = holders.collect();
         holders.sort_by_key(|(_, relative)| relative.len());
-        let mut tries = holders.into_iter().map(|(checkout, relative)| checkout.read(relative));
+        let mut tries = holders.into_iter().map(|(checkout, relative)| Ok((checkout.read(relative)?, relative)));
         let first = tries.next().unwrap_or_else(|| Err(NOT_FOUND.to_owned()));
         first.or_else(|cause| tries.find_map(Result::ok).ok_or(cause))
     }

@@ -62,7 +62,7 @@ impl SourceFile {
     }
 
     /// A line of top-level code, with no comment, no function and no string but the path of an `include`. Passwords and
-    /// keys are kept there, and a function may never have run.
+    /// keys are kept there, and a function may never have run. `None` if nothing is left.
     pub fn outline(&self, number: u32) -> Option<Text> {
         let line = self.span_of(number)?;
         let on_line = self.tokens_on(number);
@@ -88,7 +88,7 @@ impl SourceFile {
                 _ => kept.extend(text),
             }
         }
-        Some(printable(&kept))
+        Some(printable(&kept)).filter(|text| !text.is_empty())
     }
 
     fn span_of(&self, number: u32) -> Option<Range<usize>> {

@@ -29,10 +29,11 @@ const CONTEXT: u32 = 3;
 /// In bytes, over all functions.
 const MOST_CODE: usize = 8 << 20;
 
-/// Files that tend to hold passwords and keys.
+/// Files that tend to hold passwords and keys, by their paths in a checkout.
 static SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
     let names = r"(?:^|/)(?:(?:wp-|local[._-]?)?config|(?:local)?settings|\.?env|secrets?|credentials|parameters)(?:[._-][^/]*)?$";
-    Regex::new(&format!(r"(?i){names}|/(?:config|etc|secrets)/|/configuration\.php$")).expect("the pattern is fixed")
+    Regex::new(&format!(r"(?i){names}|(?:^|/)(?:(?:config|etc|secrets)/|configuration\.php$)"))
+        .expect("the pattern is fixed")
 });
 
 /// The numbers of some lines of a function and their text, or a sentence on why they can't be shown.
@@ -54,8 +55,8 @@ pub fn excerpts(checkouts: &[Checkout], ran: &[Ran<'_>]) -> Vec<Excerpt> {
         } else {
             Files::read_any(&places, path)
         };
-        let file = file.and_then(|file| match functions.iter().find_map(|one| one.mismatch(&file)) {
-            None => Ok(file),
+        let file = file.and_then(|(file, relative)| match functions.iter().find_map(|one| one.mismatch(&file)) {
+            None => Ok((file, SETTINGS.is_match(relative))),
             Some(cause) => {
                 stale.push(path);
                 Err(format!("This file in the checkout doesn't match what ran: {cause}."))
@@ -63,7 +64,8 @@ pub fn excerpts(checkouts: &[Checkout], ran: &[Ran<'_>]) -> Vec<Excerpt> {
         });
         let mut of_file = Vec::new();
         for one in functions {
-            let excerpt = file.as_ref().map_err(String::clone).and_then(|file| excerpt(one, file));
+            let excerpt =
+                file.as_ref().map_err(String::clone).and_then(|(file, is_settings)| excerpt(one, file, *is_settings));
             room = room.saturating_sub(excerpt.iter().flatten().map(|(_, text)| text.len() + 8).sum());
             of_file.push(excerpt);
         }
@@ -82,9 +84,9 @@ pub fn excerpts(checkouts: &[Checkout], ran: &[Ran<'_>]) -> Vec<Excerpt> {
     ran.iter().filter_map(|one| found.get_mut(&*one.frame.file)?.next()).collect()
 }
 
-fn excerpt(ran: &Ran<'_>, file: &SourceFile) -> Excerpt {
+fn excerpt(ran: &Ran<'_>, file: &SourceFile, is_settings: bool) -> Excerpt {
     let is_of_package = matches!(ran.frame.origin(), CodeOrigin::Package(_));
-    if !is_of_package && SETTINGS.is_match(&ran.frame.file) {
+    if is_settings && !is_of_package {
         return Err("This file may hold passwords, so its code is left out.".to_owned());
     }
     let around = |line: u32, bounds: &RangeInclusive<u32>| {

@@ -34,7 +34,8 @@ export function sourceListing(code, { lines, ownLines, total, unit }, marked, on
       row.title = `${share(cost, total)} of the function; ${human(ownLines.get(number) ?? 0, unit)} own`;
       row.addEventListener('click', () => onLine(number));
     }
-    const followsGap = index > 0 && code[index - 1][0] !== number - 1;
+    // A line or two that are missing are blank, or comments.
+    const followsGap = index > 0 && code[index - 1][0] < number - 3;
     return followsGap ? [element('div', { className: 'code-gap', title: 'Lines that are left out' }, '⋯'), row] : [row];
   });
   return element('div', { id: 'code' }, ...rows);
