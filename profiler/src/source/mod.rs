@@ -100,6 +100,9 @@ fn excerpt(ran: &Ran<'_>, file: &SourceFile, is_settings: bool) -> Excerpt {
     if numbers.is_empty() {
         return Err("The profile doesn't say which of its lines ran.".to_owned());
     }
-    let text = if ran.frame.kind == FrameKind::Script { SourceFile::outline } else { SourceFile::line };
-    Ok(numbers.into_iter().filter_map(|number| Some((number, text(file, number)?))).collect())
+    // Where a function's bounds aren't known, the lines around one that ran can be top-level code.
+    let is_in_function = |number| file.functions.iter().any(|function| function.lines.contains(&number));
+    let is_top_level = |number| ran.frame.kind == FrameKind::Script || !is_in_function(number);
+    let text = |number| if is_top_level(number) { file.outline(number) } else { file.line(number) };
+    Ok(numbers.into_iter().filter_map(|number| Some((number, text(number)?))).collect())
 }
