@@ -151,6 +151,11 @@ impl Metric {
             Self::Retained => "Retained memory",
         }
     }
+
+    /// The same, for the middle of a sentence.
+    pub fn phrase(self) -> String {
+        self.title().to_lowercase().replace("cpu", "CPU")
+    }
 }
 
 impl Unit {

@@ -105,6 +105,11 @@ impl RenderOptions {
     pub fn rows(&self) -> usize {
         self.limit.or(self.brief).unwrap_or(DEFAULT_ROWS)
     }
+
+    /// How many a table of the HTML report has. A limit can raise that, but one that is meant for text doesn't lower it.
+    pub fn rows_on_page(&self, usual: usize) -> usize {
+        usual.max(self.limit.unwrap_or(0))
+    }
 }
 
 pub type Out = BufWriter<File>;

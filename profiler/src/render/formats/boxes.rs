@@ -8,6 +8,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Options};
+use quick_xml::escape::partial_escape;
 
 use super::folded::FoldedPath;
 use super::restyle::{Restyling, Style, restyle};
@@ -128,8 +129,11 @@ fn list(lines: &[(Option<Rgb>, String)]) -> String {
     for (index, (colour, text)) in lines.iter().enumerate() {
         let y = LIST_TOP + index * LINE_HEIGHT;
         let square = colour.map(|colour| format!(r#"<tspan fill="{}">■</tspan>"#, css(colour))).unwrap_or_default();
-        let _ =
-            write!(svg, r#"<text class="change" x="10" y="{y}" xml:space="preserve">{square}{}</text>"#, escape(text));
+        let _ = write!(
+            svg,
+            r#"<text class="change" x="10" y="{y}" xml:space="preserve">{square}{}</text>"#,
+            partial_escape(text)
+        );
     }
     svg
 }
@@ -147,15 +151,11 @@ fn draw_nothing(page: &Page<'_>, out: &mut dyn Write) -> io::Result<()> {
     let height = 90 + page.list.len() * LINE_HEIGHT;
     write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="{height}" font-family="monospace">"#)?;
     for (y, text) in [(24, &*page.title), (48, &page.subtitle), (72, "There is nothing to draw.")] {
-        write!(out, r#"<text x="50%" y="{y}" text-anchor="middle">{}</text>"#, escape(text))?;
+        write!(out, r#"<text x="50%" y="{y}" text-anchor="middle">{}</text>"#, partial_escape(text))?;
     }
     writeln!(out, r#"<g transform="translate(0 {LINE_HEIGHT})">{}</g></svg>"#, list(&page.list))
 }
 
 fn css([r, g, b]: Rgb) -> String {
     format!("rgb({r},{g},{b})")
-}
-
-pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -51,7 +51,7 @@ pub fn write(
     let costs = by_route.iter().chain([&overall]).flat_map(|changes| changes.costs.iter().flatten());
     let numbered = sites::number(&paths.names, costs.map(|&(stack, _)| stack));
 
-    let limit = ROWS.max(options.limit.unwrap_or(0));
+    let limit = options.rows_on_page(ROWS);
     let statements = diff.all_statements();
     let comparison =
         Comparison { diff, unit: diff::unit(diff), limit, routes: &routes, statements, numbered: &numbered };

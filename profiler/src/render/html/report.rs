@@ -108,7 +108,7 @@ impl Sink for HtmlReport {
 impl Stream for HtmlReport {
     fn finish(self: Box<Self>, names: &Dictionary, results: &Results<'_>) -> io::Result<()> {
         let Self { mut out, mut summary, opening, sums, traffic, calls, mut routes, kept, traced_urls, .. } = *self;
-        let most = |rows: usize| rows.max(results.options.limit.unwrap_or(0));
+        let most = |usual| results.options.rows_on_page(usual);
         if let Some((alloc, _)) = results.alloc {
             summary.alloc = alloc.clone();
         }

@@ -91,7 +91,7 @@ impl<'a> RouteTables<'a> {
             }
         }
         tables.retain(|table| !table.rows.is_empty());
-        let metric = self.view.metric.title().to_lowercase().replace("cpu", "CPU");
+        let metric = self.view.metric.phrase();
         let means =
             if self.rows.whole.is_empty() { "" } else { " Times and calls are those of one request, on average." };
         let notes = vec![format!("Share is of the {metric} of all requests.{means}")];

@@ -79,7 +79,7 @@ pub fn memory(summary: &CaptureSummary, results: &Results<'_>, frames: &SortedFr
     let has_data = |view: View| {
         if view.needs_alloc_trace() { summary.alloc.traces > 0 } else { !alloc.accesses.classes.is_empty() }
     };
-    let rows = DEFAULT_ROWS.max(results.options.limit.unwrap_or(0));
+    let rows = results.options.rows_on_page(DEFAULT_ROWS);
     let sections = VIEWS.iter().filter(|view| has_data(view.view)).map(|view| {
         let mut section = PageSection::of(view.title, (view.sheet)(summary, alloc, rows));
         section.chart = (view.chart)(&[], alloc);

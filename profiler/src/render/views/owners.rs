@@ -22,10 +22,7 @@ pub fn write(
     options: &RenderOptions,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let title = heading::title_of(
-        &format!("{TITLE} of the {}", profile.metric.title().to_lowercase().replace("cpu", "CPU")),
-        &profile.summary,
-    );
+    let title = heading::title_of(&format!("{TITLE} of the {}", profile.metric.phrase()), &profile.summary);
     if format != Format::Json {
         let sheet = sheet(owners, options.rows());
         return sheet.write_titled(&title, profile, options.brief.is_some(), out);

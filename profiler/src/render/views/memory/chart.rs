@@ -2,8 +2,9 @@
 
 use std::fmt::{Arguments, Write};
 
+use quick_xml::escape::partial_escape;
+
 use super::view::bytes;
-use crate::render::formats::boxes::escape;
 
 /// Told apart on light and dark pages.
 pub const COLOURS: [&str; 8] = ["#e8903a", "#4f8fdb", "#4fae7c", "#d9605f", "#9b7fe0", "#cdb63c", "#45b5c4", "#d77fb8"];
@@ -68,7 +69,7 @@ impl Chart {
         let cut = text.char_indices().rev().nth(MAX_LABEL).map(|(at, _)| format!("…{}", &text[at..]));
         self.add(format_args!(
             r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{}</text>"#,
-            escape(cut.as_deref().unwrap_or(text))
+            partial_escape(cut.as_deref().unwrap_or(text))
         ));
     }
 
