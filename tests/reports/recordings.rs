@@ -197,6 +197,16 @@ impl Recording {
         self
     }
 
+    /// The client has its response now, and the request ends after one more sample.
+    pub fn served_early(&mut self, root_first: &[Site<'_>]) -> &mut Self {
+        let responded = 2 * (self.now - self.request_start);
+        self.record(13, &[Number(0), Number(responded)]);
+        self.samples(1, root_first);
+        let end = Number(2 * (self.now - self.request_start));
+        self.record(12, &[Number(0), end, Text(b"GET"), Number(1), Number(1), Number(responded)]);
+        self
+    }
+
     pub fn field(&mut self, class: &str, name: &str, offset: u64) {
         self.record(16, &[Text(class.as_bytes()), Text(name.as_bytes()), Number(offset), Number(8)]);
     }

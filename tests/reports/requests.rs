@@ -134,6 +134,17 @@ fn browsers_open_on_wall_time_and_list_the_routes() {
     browse("requests.mjs", &scratch);
 }
 
+#[test]
+fn a_routes_share_on_the_page_is_of_all_the_time_even_where_some_has_no_row() {
+    let scratch = Scratch::new();
+    let mut recording = Recording::of_wall_time();
+    scratch.write("early.pbpf", recording.request(10, "www", "/a").samples(3, &RENDER).served_early(&RENDER).finish());
+    let page = crate::html_data::unpack(&scratch.ok("report early.pbpf --format html"));
+    let tables = &serde_json::from_str::<Value>(&page).unwrap()["all"]["overview"][0]["tables"];
+    assert_eq!(tables.as_array().unwrap().len(), 1, "{tables}");
+    assert_eq!(tables[0]["rows"][0]["cells"][0], "75.0%");
+}
+
 /// A request that renders for 400 ms, and waits for a CPU for `periods` meanwhile.
 fn queued(periods: u64) -> Vec<u8> {
     let mut recording = Recording::of_wall_time();

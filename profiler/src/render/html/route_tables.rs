@@ -21,7 +21,7 @@ pub struct RouteTables<'a> {
     rows: RouteRows,
     /// Each row's hottest path, in the order of `whole`, `after` and `partial`.
     paths: [Vec<Option<String>>; 3],
-    /// Of all the rows, in the view's metric; and the longest bar, in nanoseconds.
+    /// Of all the requests, in the view's metric; and the longest bar, in nanoseconds.
     total: u64,
     longest: u64,
 }
@@ -45,9 +45,15 @@ impl<'a> RouteTables<'a> {
         let mut owners = Owners::default();
         let mut path = |row| view.path(row, &mut owners).map(|(share, path)| format!("{share} in {path}"));
         let paths = rows.groups().map(|rows| rows.iter().map(&mut path).collect());
-        let all = || rows.groups().into_iter().flatten();
-        let total = all().fold(0, |sum, row| row.costs.total(metric).value.saturating_add(sum));
-        let longest = all().map(|row| parts(row).into_iter().fold(0, u64::saturating_add)).max().unwrap_or(0);
+        // Slight work after a response has no row, and is still part of the whole.
+        let total = whole.iter().chain(&partial).fold(0, |sum, row| row.costs.total(metric).value.saturating_add(sum));
+        let longest = rows
+            .groups()
+            .into_iter()
+            .flatten()
+            .map(|row| parts(row).into_iter().fold(0, u64::saturating_add))
+            .max()
+            .unwrap_or(0);
         Self { view, menu, requests, rows, paths, total, longest }
     }
 
