@@ -136,7 +136,7 @@ impl Finished {
 
     #[track_caller]
     pub fn exited(self, status: i32) -> Self {
-        assert_eq!(self.status, status, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(self.status, status, "stderr:\n{}\nstdout:\n{}", self.stderr, self.stdout);
         self
     }
 }
