@@ -48,6 +48,22 @@ fn a_bailout_leaves_it_exact() {
     }
 }
 
+/// On a busy host, the search for new processes can overtake the stop at the start of the script.
+#[test]
+fn a_thread_safe_command_has_its_first_stacks_on_a_busy_host() {
+    let php = needs(&[Feature::Dynamic, Feature::Zts]).opcache(false);
+    let trace = || {
+        let profile = Capture::launch("-e alloc", php.script_words("alloc/bailout.php 50000")).wait_for_status(255);
+        assert_whole(&profile);
+        assert!(profile.folded.with("[unknown]").is_empty(), "{}", profile.folded);
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| (0..12).for_each(|_| trace()));
+        }
+    });
+}
+
 #[test]
 fn both_sides_of_a_fork_are_exact() {
     let php = needs(&[Feature::Dynamic, Feature::Pcntl]);

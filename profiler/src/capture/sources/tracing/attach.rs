@@ -25,6 +25,9 @@ impl TracingSource {
         let mut members = Vec::from_iter(members);
         members.retain(|member| !self.traced.contains(&member.php.pid) && !self.refused.contains(&member.php.pid));
         members.retain(|member| !self.options.passes_over(member) && self.options.can_afford());
+        // Its stop is sure to come, and brings the thread pointer that leads to its globals under ZTS.
+        let is_awaited = |pid| self.starting.contains(&pid) && self.triggers.contains_key(&pid);
+        members.retain(|member| !is_awaited(member.php.pid));
         members.sort_by_key(|member| !self.target.pids.contains(&member.php.pid));
         for member in members {
             let PhpProcess { pid, ref binary, .. } = member.php;
@@ -52,10 +55,11 @@ impl TracingSource {
         if !php.binary.threaded {
             return shows_it(None);
         }
+        // A process that has just exec'd has no pointers yet, so they are read after this.
+        let is_initialized = self.probed.is_some() && self.planner.has_started(php) == Some(true);
         // Without a thread that runs PHP, stacks are unknown until a probe has found one, a moment later.
         let pointers = thread_pointers(php.pid);
-        pointers.iter().any(|&(_, pointer)| shows_it(Some(pointer)))
-            || pointers.is_empty() && self.probed.is_some() && self.planner.has_started(php) == Some(true)
+        pointers.iter().any(|&(_, pointer)| shows_it(Some(pointer))) || pointers.is_empty() && is_initialized
     }
 
     pub(super) fn set_trigger(&mut self, php: &PhpProcess) -> Result<()> {
@@ -67,6 +71,7 @@ impl TracingSource {
             let trigger =
                 trigger.context("the start of a request can't be caught; trace a running process with --pid")?;
             self.triggers.insert(php.pid, trigger);
+            self.starting.remove(&php.pid);
         }
         Ok(())
     }

@@ -57,6 +57,8 @@ pub struct TracingSource {
     decoders: Decoders,
     ptracer: Ptracer,
     triggers: HashMap<u32, StopTrigger>,
+    /// The commands whose last trigger was set at their exec, and that have yet to reach it.
+    starting: HashSet<u32>,
     /// The scripts that were left out for want of room. Each is a loss, unless it goes on to exec another program.
     untraced: HashSet<u32>,
     /// The processes that have been found untraceable.
@@ -131,6 +133,7 @@ impl Source for TracingSource {
             ptracer: Ptracer::new()?,
             untraced: HashSet::default(),
             triggers: HashMap::default(),
+            starting: HashSet::default(),
             refused: HashSet::default(),
             picker: RequestPicker::default(),
             refusal: None,

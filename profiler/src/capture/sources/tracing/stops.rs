@@ -15,6 +15,7 @@ use crate::target::survey::TargetProcess;
 impl TracingSource {
     pub(super) fn on_stop(&mut self, stopped: &Stopped, context: &mut Context) {
         let pid = stopped.tid;
+        self.starting.remove(&pid);
         match stopped.reason {
             StopReason::Born => self.on_birth(pid, context),
             StopReason::Triggered => self.on_trigger(stopped, context),
@@ -32,6 +33,10 @@ impl TracingSource {
         {
             let result = self.set_trigger(&php);
             self.refuse_on_error(&php, result);
+            // Another host may run its scripts on threads that have no trigger.
+            if php.binary.sapi == "cli" {
+                self.starting.insert(pid);
+            }
         }
     }
 
