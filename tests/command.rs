@@ -1,9 +1,11 @@
 //! A launched command behaves as it would without phpbpf.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
-use crate::record::numbers;
+use crate::record::{assert_time, numbers};
 use crate::support::{
     Capture, Folded, NOBODY, Php, Process, Profile, Scratch, Signal, Terminal, assert_has, binary, phpbpf, run,
 };
@@ -103,4 +105,17 @@ fn under_sudo_it_runs_as_the_invoking_user_who_owns_the_files() {
         assert_eq!((metadata.uid(), metadata.gid()), (NOBODY, NOBODY), "{name}");
     }
     assert_has(&files.read("out.svg"), "Command line code");
+}
+
+#[test]
+fn a_php_that_a_wrapper_is_given_is_profiled_from_its_start() {
+    let php = Php::under_test();
+    let files = Scratch::default();
+    let copy = files.path("php8");
+    run(Command::new("cp").arg(php.path("php")).arg(&copy)).ok();
+    // phpbpf is stopped for as long as PHP runs, so it can't examine the binary then.
+    let wrapper = ["sh", "-c", r#"kill -STOP $PPID; "$@"; kill -CONT $PPID"#, "sh"].map(OsString::from);
+    let script = [copy.into(), "-n".into(), php.script("split.php").into(), "0.5".into()];
+    let profile = Profile::of("-F 999", wrapper.into_iter().chain(script));
+    assert_time(profile.folded.total(), numbers(&profile.run.stdout)[3], 999);
 }

@@ -5,7 +5,6 @@ mod silence;
 
 use std::any::Any;
 use std::io;
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -67,7 +66,7 @@ impl Session {
         } else if target.command.is_empty() && host::pid_namespace().is_some() {
             log::warn!("{}", host::IN_PID_NAMESPACE);
         }
-        tracker.binaries.learn_installed(target.command.first().map(Path::new));
+        tracker.binaries.learn_installed(&target.command);
         let attached = tracker.attach(target, &members)?;
         if options.sampling().is_some_and(|sampling| sampling.requests.is_some() && sampling.jobs.functions.is_empty())
         {

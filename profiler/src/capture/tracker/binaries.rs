@@ -1,6 +1,7 @@
 //! What is known of each executable, and the map from which the programs adopt the processes that run it.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Result;
@@ -46,13 +47,16 @@ impl Binaries {
         self.finder.binary(id).map(|binary| &**binary)
     }
 
-    /// Examines the PHP that is installed, so that a script's very first run is covered from its start.
-    pub fn learn_installed(&mut self, command: Option<&Path>) {
+    /// Examines the PHP that is installed or that `command` names, so that a script's very first run is covered from
+    /// its start. A wrapper, such as `env` or `sudo`, has PHP among its arguments.
+    pub fn learn_installed(&mut self, command: &[OsString]) {
         let path = env::var_os("PATH").unwrap_or_default();
         let directories: Vec<_> = env::split_paths(&path).chain(SERVER_DIRECTORIES.map(PathBuf::from)).collect();
         let entries = directories.iter().flat_map(|directory| fs::read_dir(directory).into_iter().flatten().flatten());
-        let installed = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"php"));
-        for path in installed.map(|entry| entry.path()).chain(command.map(Path::to_owned)) {
+        let mut words = command.iter().map(PathBuf::from);
+        let program = words.next();
+        let is_named_php = |path: &PathBuf| path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"php");
+        for path in entries.map(|entry| entry.path()).chain(words).filter(is_named_php).chain(program) {
             if let Ok((key, Some(id))) = self.finder.executable(&path) {
                 self.publish(key, id);
             }
