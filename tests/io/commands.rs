@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 
 use super::expected::{number, row, with_extensions};
-use crate::support::{Capture, Php, Process, Service, Terminal, assert_has, binary, command, phpbpf, run, wait_for};
+use crate::support::{
+    Capture, Php, Process, Profile, Service, Terminal, assert_has, binary, command, phpbpf, run, wait_for,
+};
 
 const SLEEP: &str = "SELECT SLEEP(?), ?";
 
@@ -100,5 +102,22 @@ fn top_has_a_tab_with_calls_that_have_ended_and_those_that_have_not() {
     };
     terminal.wait_until("both statements", |screen| {
         ended(screen, "DO ?").as_deref() == Some("7") && ended(screen, SLEEP).as_deref() == Some("0")
+    });
+}
+
+/// phpbpf looks at each new executable, and on a busy host a wrapper can become PHP during that look.
+#[test]
+fn a_script_behind_wrappers_has_all_its_calls() {
+    let php = Php::named("system");
+    let count = || {
+        let wrappers = ["env", "nice", "-n0", "setsid"].map(OsString::from);
+        // A sample would find the process again, and hide the loss.
+        let profile = Profile::of("-e wall -F 1", wrappers.into_iter().chain(php.script_words("io/connections.php")));
+        assert_eq!(row(&profile.json("--view io"), "[connect]")["count"], 20, "{}", profile.closing);
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| (0..12).for_each(|_| count()));
+        }
     });
 }

@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use foldhash::HashSet;
-use profiler_common::maps::Engine;
+use procfs::process::Stat;
+use profiler_common::maps::{Engine, FileKey};
 use profiler_common::wire::Notice;
 
 use self::binaries::Binaries;
@@ -28,6 +29,9 @@ use crate::model::Losses;
 use crate::php::{Finder, Hints, PhpProcess};
 use crate::target::Target;
 use crate::target::survey::TargetProcess;
+
+/// How often a process that keeps exec'ing is looked at. The programs tell of its last exec themselves.
+const LOOKS: usize = 3;
 
 pub struct ProcessTracker {
     pub binaries: Binaries,
@@ -153,19 +157,22 @@ impl ProcessTracker {
 
     /// Tells the programs what a process shows now, and gives that.
     pub fn examine(&mut self, pid: u32, hints: Hints) -> Option<Engine> {
-        let before = process::stat(pid);
-        let (executable, php) = self.binaries.examine(pid)?;
+        let had_engine = self.engines.get(pid).is_some();
+        let (before, executable, php) = (0..LOOKS).find_map(|_| self.look_between_execs(pid))?;
         let Some(php) = php else {
-            self.engines.remove(pid);
+            // A newer entry is that of a PHP which the process has just become.
+            if had_engine {
+                self.engines.remove(pid);
+            }
             return None;
         };
-        let parent = before.as_ref().and_then(process::forked_from);
+        let parent = process::forked_from(&before);
         let inherited = parent.and_then(|parent| self.engines.ready(parent)).unwrap_or_default().opcache;
         let engine = self.binaries.inspect(&php, inherited, hints);
         if !php.embedded {
             self.binaries.publish(executable, php.id);
         }
-        let (engine, before) = engine.zip(before)?;
+        let engine = engine?;
 
         // Apache loads PHP again at a graceful restart, and it can land elsewhere.
         let hooked = self.engines.ready(pid).filter(|hooked| hooked.hooks != 0);
@@ -203,6 +210,14 @@ impl ProcessTracker {
             self.set_engine(parent, best, to_hook, before.startcode);
         }
         Some(engine)
+    }
+
+    /// `None` if the process execs meanwhile, since the look has then seen parts of two programs.
+    fn look_between_execs(&mut self, pid: u32) -> Option<(Stat, FileKey, Option<PhpProcess>)> {
+        // In the middle of an exec, the new executable has no address yet.
+        let before = process::stat(pid).filter(|stat| stat.startcode != 0)?;
+        let (executable, php) = self.binaries.examine(pid)?;
+        (process::stat(pid)?.startcode == before.startcode).then_some((before, executable, php))
     }
 
     /// If the process has exec'd or ended meanwhile, the hook that removes its entry has already run.
