@@ -66,7 +66,7 @@ fn a_loop_of_wordpress_itself_is_no_finding() {
 #[test]
 fn each_costly_plugin_is_found_once_and_the_costliest_comes_first() {
     let wordpress = WordPress::start();
-    let report = profile(&wordpress.site.fpm, || wordpress.site.send("GET /")).json("--view findings");
+    let report = profile(&wordpress.site.fpm, || wordpress.site.send("GET /?far")).json("--view findings");
     let found = report["findings"].as_array().unwrap();
     let of_plugin = |name: &str| -> Vec<&Value> {
         let is_in_plugin = |finding: &&Value| finding["place"].as_str().unwrap().contains(&format!("/plugins/{name}"));

@@ -69,15 +69,16 @@ fn everything(sh: &Shell, filter: &str) -> Result<()> {
     matched |= !names.is_empty();
     let (of_build, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| name.starts_with(PER_BUILD));
     let system = builds::named("system")?;
-    if !others.is_empty() {
-        board.check(END_TO_END, || succeeds(privileged(sh, end_to_end, system)?.args(&others)));
+    ensure!(matched, "no test's name contains {filter:?}");
+    if filter.is_empty() {
+        board.check("doc tests", || succeeds(cargo_test().arg("--doc")));
     }
     if !of_build.is_empty() {
         board.check_with_remark(system.name, || on_build(sh, end_to_end, system, &of_build));
     }
-    ensure!(matched, "no test's name contains {filter:?}");
-    if filter.is_empty() {
-        board.check("doc tests", || succeeds(cargo_test().arg("--doc")));
+    // These come last, so that the end of a log says why one has failed.
+    if !others.is_empty() {
+        board.check(END_TO_END, || succeeds(privileged(sh, end_to_end, system)?.args(&others)));
     }
     board.finish()
 }

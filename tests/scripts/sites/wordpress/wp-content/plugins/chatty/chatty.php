@@ -4,8 +4,10 @@
 function chatty_counts()
 {
     global $wpdb;
+    // With ?far, each takes as long as if the database were on another host.
+    $columns = isset($_GET['far']) ? 'MAX(comment_count), SLEEP(0.0003)' : 'comment_count';
     for ($id = 0; $id < 100; $id++) {
-        $wpdb->get_var("SELECT comment_count FROM $wpdb->posts WHERE ID = $id");
+        $wpdb->get_var("SELECT $columns FROM $wpdb->posts WHERE ID = $id");
     }
     do_action('chatty_done');
 }
