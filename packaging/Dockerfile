@@ -1,13 +1,12 @@
 # From the root of the checkout: docker build -f packaging/Dockerfile -t phpbpf .
-FROM rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo xtask package \
-    && install -D target/dist/phpbpf /image/usr/bin/phpbpf \
-    && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
-    && install -d -m 1777 /image/tmp
+RUN cargo xtask package
 
 FROM scratch
-COPY --from=build /image /
+COPY --from=build /src/target/dist/phpbpf /usr/bin/phpbpf
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+WORKDIR /tmp
 ENTRYPOINT ["/usr/bin/phpbpf"]
 CMD ["serve"]

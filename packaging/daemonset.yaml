@@ -1,4 +1,5 @@
-# Profiles every PHP process on each node, and pushes to Pyroscope. Set the image and the URL; see docs/install.md.
+# Profiles every PHP process on each node, keeps recordings there, and pushes to Pyroscope. Set the image and the URL;
+# see docs/install.md.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -33,6 +34,7 @@ spec:
           image: registry.example.com/phpbpf:0.1.0
           args:
             - serve
+            - --dir=/var/lib/phpbpf
             - --pyroscope=http://pyroscope.pyroscope.svc:4040
             # The container's own host name is its pod's.
             - --label=host=$(NODE_NAME)
@@ -61,22 +63,26 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+              # SYS_RESOURCE lifts the limit on locked memory, which BPF maps count against before Linux 5.11.
               # Where kernel.perf_event_paranoid is over 2, as on Debian, add SYS_ADMIN.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYS_RESOURCE]
+            # Some runtimes' default profiles deny bpf() and perf_event_open(), whatever the capabilities.
             seccompProfile:
-              type: RuntimeDefault
-            # The default profile forbids reading a process that has another one.
+              type: Unconfined
+            # The defaults of these two forbid reading the processes of other containers.
             appArmorProfile:
               type: Unconfined
+            seLinuxOptions:
+              type: spc_t
           volumeMounts:
-            - name: pod-names
-              mountPath: /var/log/pods
-              readOnly: true
+            - name: recordings
+              mountPath: /var/lib/phpbpf
             - name: tmp
               mountPath: /tmp
       volumes:
-        - name: pod-names
+        - name: recordings
           hostPath:
-            path: /var/log/pods
+            path: /var/lib/phpbpf
+            type: DirectoryOrCreate
         - name: tmp
           emptyDir: {}

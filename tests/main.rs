@@ -6,6 +6,7 @@ mod browsers;
 mod budgets;
 mod calls;
 mod command;
+mod containers;
 mod doctor;
 mod dump;
 mod errors;

@@ -206,3 +206,25 @@ fn mod_php_is_followed_through_a_graceful_reload() {
     pages.assert_named_rightly(&profile);
     assert_time(profile.folded.with("burn").total(), pages.spent.iter().sum(), 2999);
 }
+
+#[test]
+fn with_four_capabilities_mod_php_is_found_and_a_replaced_one_is_reported() {
+    let system = Php::named("system");
+    let build = Scratch::default();
+    build.write("php", "");
+    let module = build.copy(&system.path("mod_php.so"), "libphp.so");
+    std::os::unix::fs::symlink(&module, build.path("mod_php.so")).unwrap();
+    let apache = Apache::start(&Php::at(build.dir()), &Scratch::default(), "");
+    let limited = |line: &str| {
+        let mut setpriv = command(["setpriv", "--bounding-set=-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search"]);
+        run(setpriv.arg(crate::support::binary()).args(line.split(' ')))
+    };
+    let ps = format!("ps -p {}", apache.master.pid());
+    assert_has(&limited(&ps).ok(), "NTS apache 0x");
+
+    // As an upgrade does.
+    std::fs::rename(build.copy(&system.path("mod_php.so"), "new"), &module).unwrap();
+    let cause = format!("can't profile {}, which has been replaced; restart its server", module.display());
+    assert_eq!(limited(&ps).stderr.matches(&cause).count(), 1);
+    assert_has(&limited("doctor").stdout, &format!("note PHP {cause}"));
+}

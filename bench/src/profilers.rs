@@ -7,7 +7,7 @@ mod tracer;
 mod watchpoint;
 
 pub use empty::EmptyProgram;
-pub use phpbpf::{Phpbpf, Recording};
+pub use phpbpf::{Phpbpf, Recorder, Recording};
 pub use phpspy::Phpspy;
 pub use tracer::{Trace, Tracer};
 pub use watchpoint::BareWatchpoint;

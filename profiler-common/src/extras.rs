@@ -23,6 +23,7 @@ pub mod wanted {
     pub const PEEKS: u32 = 1 << 3;
     /// A [`Url`](crate::wire::Url) goes on past its `?`, for user space to pick keys from.
     pub const WHOLE_URL: u32 = 1 << 4;
+    pub const TRACE_PARENT: u32 = 1 << 5;
 }
 
 /// Followed by its text, if it has any.

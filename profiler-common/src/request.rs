@@ -65,6 +65,15 @@ pub fn host_address(engine_flags: u32, context: u64, word: impl Fn(u64) -> u64) 
     }
 }
 
+/// Likewise for the `traceparent` header.
+#[inline(always)]
+pub fn trace_parent_address(engine_flags: u32, context: u64, word: impl Fn(u64) -> u64) -> u64 {
+    if engine_flags & Engine::FASTCGI == 0 {
+        return 0;
+    }
+    fastcgi_variable(context, const { &FastCgiName::new(b"HTTP_TRACEPARENT") }, word)
+}
+
 struct FastCgiName {
     /// The first word of its `fcgi_hash_bucket`: its length above its hash.
     key: u64,

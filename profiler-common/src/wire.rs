@@ -12,6 +12,8 @@ pub const MAX_COMMAND_LINE: usize = 1024;
 pub const MAX_URL: usize = 1024;
 
 pub const MAX_HOST: usize = 256;
+/// For a `traceparent` header and its NUL.
+pub const TRACE_PARENT_ROOM: usize = 56;
 pub const MAX_METHOD: usize = 24;
 
 /// What a record is, and so which structure it starts with.
@@ -252,8 +254,8 @@ pub struct LoopSite {
     pub name: u64,
 }
 
-/// Follows the [facts](Tag::Fact) that say which route a request is on, which have the same time. The Host header
-/// follows it, where the SAPI has that.
+/// Follows the [facts](Tag::Fact) that say which route a request is on, which have the same time. Two headers follow
+/// it, where the SAPI has them: `traceparent` in [`TRACE_PARENT_ROOM`] bytes, and then Host.
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit, Zeroable)]
 #[repr(C)]
 pub struct RouteFacts {

@@ -5,13 +5,14 @@
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user_str;
 use aya_ebpf::macros::map;
+use profiler_common::extras::wanted;
 use profiler_common::lookup::ROUTE_STEPS;
 use profiler_common::maps::Counter;
-use profiler_common::request::host_address;
-use profiler_common::wire::{MAX_HOST, Phase, RouteFacts, Tag};
+use profiler_common::request::{host_address, trace_parent_address};
+use profiler_common::wire::{MAX_HOST, Phase, RouteFacts, TRACE_PARENT_ROOM, Tag};
 
 use crate::lookup::send_facts;
-use crate::maps::{SAMPLE_SLOT, Scratch, count, prefix, send};
+use crate::maps::{SAMPLE_SLOT, Scratch, count, prefix, send, setting};
 use crate::thread::{SECOND, Thread};
 use crate::user;
 use crate::work::WORK;
@@ -23,6 +24,7 @@ const SHORTEST_INTERVAL: u64 = SECOND / 200;
 #[repr(C)]
 struct RouteBuffer {
     facts: RouteFacts,
+    trace_parent: [u8; TRACE_PARENT_ROOM],
     host: [u8; MAX_HOST],
 }
 
@@ -66,9 +68,15 @@ extern "C" fn end_route(slot: u32) -> u32 {
         time: header.time,
         request_time: header.request_time,
     };
+    if setting!(extras) & wanted::TRACE_PARENT != 0 {
+        let header = trace_parent_address(work.sapi.engine_flags, work.sapi.context, user::word);
+        let room = record.trace_parent.as_mut_ptr().cast();
+        // SAFETY: as below. A read that fails leaves zeros.
+        unsafe { bpf_probe_read_user_str(room, TRACE_PARENT_ROOM as u32, header as *const _) };
+    }
     let host = host_address(work.sapi.engine_flags, work.sapi.context, user::word);
     // SAFETY: the helper writes only within `host`, and checks the source itself.
     let copied = unsafe { bpf_probe_read_user_str(record.host.as_mut_ptr().cast(), MAX_HOST as u32, host as *const _) };
     // The count includes the NUL.
-    send(prefix(record, size_of::<RouteFacts>() + copied.max(1) as usize - 1)).into()
+    send(prefix(record, size_of::<RouteFacts>() + TRACE_PARENT_ROOM + copied.max(1) as usize - 1)).into()
 }

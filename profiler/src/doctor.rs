@@ -84,13 +84,7 @@ fn programs() -> Check {
     let Err(error) = try_loading() else {
         return Check::Good("the programs load, and every CPU has a sampling clock".to_owned());
     };
-    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
-    let hint = if lockdown.contains("[confidentiality]") {
-        "the kernel is in lockdown, which forbids reading its memory; boot with lockdown=integrity"
-    } else {
-        host::perf_restriction().unwrap_or("seccomp, SELinux or AppArmor may be denying bpf() or perf_event_open()")
-    };
-    Check::Bad(format!("{hint}: {}", error.root_cause()))
+    Check::Bad(format!("{error} ({})", error.root_cause()))
 }
 
 fn allocations() -> Vec<Check> {
@@ -115,7 +109,8 @@ fn allocations() -> Vec<Check> {
 fn php() -> Result<Vec<Check>> {
     let mut binaries = BTreeMap::<String, (u64, Option<String>)>::new();
     let mut remarks = BTreeMap::<(&str, String), u64>::new();
-    for member in survey(&Target::default(), &mut Finder::default())?.members {
+    let mut finder = Finder::quiet();
+    for member in survey(&Target::default(), &mut finder)?.members {
         let php = &member.php;
         let (processes, problem) = binaries.entry(php.binary.describe()).or_default();
         *processes += 1;
@@ -128,7 +123,7 @@ fn php() -> Result<Vec<Check>> {
             Err(refusal) => *problem = Some(refusal.to_string()),
         }
     }
-    if binaries.is_empty() {
+    if binaries.is_empty() && finder.uninspectable.is_empty() {
         return Ok(vec![Check::Limited("none is running, as far as this user can see".to_owned())]);
     }
     let checks = binaries.into_iter().map(|(binary, (processes, problem))| match problem {
@@ -139,5 +134,5 @@ fn php() -> Result<Vec<Check>> {
         let processes = count(processes, "process");
         Check::Limited(format!("{remark} in {processes} of {binary}, which slows PHP down; `phpbpf ps` shows which"))
     });
-    Ok(checks.chain(remarks).collect())
+    Ok(checks.chain(finder.uninspectable.into_iter().map(Check::Limited)).chain(remarks).collect())
 }

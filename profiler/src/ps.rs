@@ -26,6 +26,7 @@ struct Row {
     executor_globals: Option<String>,
     pool: Option<String>,
     container: Option<String>,
+    container_name: Option<String>,
     pod: Option<String>,
     /// php-fpm's title, or else the program and its script.
     command: String,
@@ -69,6 +70,7 @@ fn row(member @ TargetProcess { php, command_line, placement }: &TargetProcess) 
             .map(|address| format!("{address:#x}")),
         pool: text(command_line.pool()),
         container: text(placement.short_container()),
+        container_name: text(&placement.container_name),
         pod: text(&placement.pod),
         command: Text::new(command_line.without_secrets()).to_string(),
         notes: running.as_ref().map(|running| member.remarks(&running.engine)).unwrap_or_default(),
@@ -80,7 +82,11 @@ fn table(rows: &[Row]) -> String {
     let header = ["PID", "VERSION", "BUILD", "SAPI", "EXECUTOR_GLOBALS", "CONTAINER", "COMMAND"].map(String::from);
     let cells = rows.iter().map(|row| {
         let absent = if row.zts { "per thread" } else { "-" };
-        let container = [row.pod.clone(), row.container.clone()].into_iter().flatten().collect::<Vec<_>>().join("/");
+        let container = [row.pod.clone(), row.container_name.clone().or(row.container.clone())]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("/");
         let problem = row.problem.as_ref().map(|problem| format!("  [can't be profiled: {problem}]"));
         let notes: String = row.notes.iter().map(|note| format!("  [{note}]")).collect();
         [

@@ -21,7 +21,9 @@ pub struct Pushed {
     /// Since the epoch.
     pub start: Duration,
     pub length: Duration,
-    /// In microseconds of CPU.
+    /// It is of wall time, and not of CPU time.
+    pub is_wall: bool,
+    /// In microseconds.
     pub stacks: Folded,
     /// Each `FUNCTION FILE:LINE`.
     pub lines: BTreeSet<String>,
@@ -41,7 +43,7 @@ pub fn decode(request: &Request) -> Pushed {
     pushed
 }
 
-fn unpack(gzipped: &[u8]) -> Vec<u8> {
+pub fn unpack(gzipped: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     flate2::read::GzDecoder::new(gzipped).read_to_end(&mut bytes).unwrap();
     assert!(bytes.len() <= 2_000_000, "{} bytes are over the burst limit", bytes.len());
@@ -57,7 +59,12 @@ fn pyroscope(request: &Request) -> Pushed {
         pairs.iter().map(|pair| (text(only(fields(pair, 1))), text(only(fields(pair, 2))))).collect();
     let name = Regex::new("^[a-zA-Z_][a-zA-Z0-9_]*$").unwrap();
     assert!(labels.len() == pairs.len() && labels.keys().all(|key| name.is_match(key)), "{labels:?}");
-    assert_eq!([&labels["__name__"], &labels["__delta__"]], ["process_cpu", "false"]);
+    assert_eq!(labels["__delta__"], "false");
+    let metric = match &*labels["__name__"] {
+        "process_cpu" => "cpu",
+        "wall" => "wall",
+        other => panic!("{other}"),
+    };
     assert!(labels.contains_key("service_name"));
     let sample = only(fields(series, 2));
     let id = text(only(fields(sample, 2)));
@@ -70,8 +77,8 @@ fn pyroscope(request: &Request) -> Pushed {
     let nanoseconds = |field| Duration::from_nanos(varint(&mut only(fields(&pprof, field))));
     // It refuses an id of 0, and any reference that leads nowhere.
     let raw = run(command(["go", "tool", "pprof", "-raw", "-symbolize=none"]).arg(files.write("p", gzipped))).ok();
-    assert!(raw.contains("PeriodType: cpu nanoseconds\n"), "{raw}");
-    let (_, raw) = raw.split_once("Samples:\nsamples/count cpu/nanoseconds").expect(&raw);
+    assert!(raw.contains(&format!("PeriodType: {metric} nanoseconds\n")), "{raw}");
+    let (_, raw) = raw.split_once(&format!("Samples:\nsamples/count {metric}/nanoseconds")).expect(&raw);
     let (_, raw) = raw.split_once('\n').unwrap();
     let (samples, raw) = raw.split_once("Locations\n").unwrap();
     let locations = raw.split_once("Mappings\n").unwrap().0.lines().map(|line| {
@@ -89,7 +96,7 @@ fn pyroscope(request: &Request) -> Pushed {
     });
     let stacks = Folded(stacks.collect());
     let lines = locations.values().map(|&place| place.to_owned()).collect();
-    Pushed { id, labels, start: nanoseconds(9), length: nanoseconds(10), stacks, lines }
+    Pushed { id, labels, start: nanoseconds(9), length: nanoseconds(10), is_wall: metric == "wall", stacks, lines }
 }
 
 fn otlp(request: &Request) -> Pushed {
@@ -115,8 +122,11 @@ fn otlp(request: &Request) -> Pushed {
     let profile = only(only(resource.scope_profiles).profiles);
     let string = |index: i32| &*tables.string_table[index as usize];
     let kind = |kind: Option<ValueType>| kind.map(|kind| [kind.type_strindex, kind.unit_strindex].map(string));
-    assert_eq!(kind(profile.sample_type), Some(["samples", "count"]));
-    assert_eq!(kind(profile.period_type), Some(["cpu", "nanoseconds"]));
+    let (is_wall, unit) = match [profile.sample_type, profile.period_type].map(kind) {
+        [Some(["samples", "count"]), Some(["cpu", "nanoseconds"])] => (false, profile.period),
+        [Some(["wall", "nanoseconds"]), Some(["wall", "nanoseconds"])] => (true, 1),
+        other => panic!("{other:?}"),
+    };
     assert!(profile.profile_id.len() == 16 && profile.profile_id != [0; 16]);
 
     let places = tables.location_table[1..].iter().map(|location| {
@@ -128,13 +138,14 @@ fn otlp(request: &Request) -> Pushed {
     let stacks = profile.samples.iter().map(|sample| {
         let locations = tables.stack_table[sample.stack_index as usize].location_indices.iter().rev();
         let names = locations.map(|&index| places[index as usize - 1].0.to_owned());
-        (names.collect(), (only(&sample.values) * profile.period / 1000) as u64)
+        (names.collect(), (only(&sample.values) * unit / 1000) as u64)
     });
     Pushed {
         id: format!("{:x?}", profile.profile_id),
         labels: attributes.collect(),
         start: Duration::from_nanos(profile.time_unix_nano),
         length: Duration::from_nanos(profile.duration_nano),
+        is_wall,
         stacks: Folded(stacks.collect()),
         lines: places.iter().map(|(name, place)| format!("{name} {place}")).collect(),
     }
@@ -152,7 +163,7 @@ pub fn are_distinct(items: impl IntoIterator<Item: Hash + Eq>) -> bool {
 }
 
 #[track_caller]
-fn only<T>(items: impl IntoIterator<Item = T>) -> T {
+pub fn only<T>(items: impl IntoIterator<Item = T>) -> T {
     let mut items = Vec::from_iter(items);
     assert_eq!(items.len(), 1);
     items.remove(0)

@@ -105,3 +105,15 @@ fn a_stalled_receiver_holds_up_neither_the_other_nor_the_shutdown() {
     assert_has(&ended.audit("pyroscope", &receivers[0]).1, "shutdown");
     assert_eq!(ended.audit("otlp", &receivers[1]).1, "");
 }
+
+#[test]
+fn a_small_profile_that_the_receiver_never_read_is_sent_again() {
+    let receivers = PROTOCOLS.map(|_| Receiver::answering([Answer::HangUp, Answer::HangUp]));
+    let run = start(&receivers, "");
+    work_until_each(&run, "a success", |protocol| run.count("sent_total", protocol) >= 1);
+    assert_eq!(PROTOCOLS.map(|protocol| run.count("retries_total", protocol)), [2, 2]);
+    let ended = run.stop();
+    for (protocol, receiver) in PROTOCOLS.iter().zip(&receivers) {
+        assert_eq!(ended.audit(protocol, receiver).1, "");
+    }
+}

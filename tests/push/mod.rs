@@ -3,6 +3,11 @@
 mod decode;
 mod delivery;
 mod profiles;
+mod proxies;
 mod receiver;
 mod run;
 mod tls;
+mod traces;
+
+pub use self::decode::decode;
+pub use self::receiver::Receiver;

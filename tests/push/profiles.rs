@@ -16,7 +16,7 @@ fn both_receivers_get_every_stack_with_its_lines_and_labels() {
         Run::start(&format!("--pyroscope {pyroscope} --otlp {otlp} --push-interval 1s --service shop --label env=é"));
     run.work_until("two pushes", || PROTOCOLS.iter().all(|protocol| run.count("sent_total", protocol) >= 2));
     // Only the shutdown can deliver this.
-    run.fpm.get("split.php?seconds=0.1");
+    run.fpm.get("front.php?stall=100000");
     let pool = run.fpm.pool(0);
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let ended = run.stop();
@@ -27,9 +27,14 @@ fn both_receivers_get_every_stack_with_its_lines_and_labels() {
     for ((protocol, receiver), [service, host_name]) in PROTOCOLS.iter().zip(&receivers).zip(names) {
         let (arrived, drops) = ended.audit(protocol, receiver);
         assert_eq!(drops, "");
-        assert_eq!(sums(arrived.iter().map(|pushed| &pushed.stacks)), sums([&ended.recorded]));
+        for (is_wall, recorded) in [false, true].into_iter().zip(&ended.recorded) {
+            let arrived: Vec<_> = arrived.iter().filter(|pushed| pushed.is_wall == is_wall).collect();
+            let stacks = sums(arrived.iter().map(|pushed| &pushed.stacks));
+            assert_eq!(stacks, sums([recorded]));
+            assert_eq!(stacks.keys().flatten().any(|frame| frame == "[wait: sleep]"), is_wall);
+            assert!(arrived.windows(2).all(|pair| pair[0].start + pair[0].length <= pair[1].start));
+        }
         assert!(arrived.iter().any(|pushed| pushed.lines.contains(&format!("half {}:{}", script.display(), line + 1))));
-        assert!(arrived.windows(2).all(|pair| pair[0].start + pair[0].length <= pair[1].start));
         let labels = arrived[0].labels.iter().map(|(name, value)| (&**name, &**value));
         // The tests themselves may run in a container.
         let labels = labels.filter(|(name, _)| !["__", "container", "pod"].iter().any(|word| name.contains(word)));
@@ -81,8 +86,9 @@ fn a_period_that_is_too_large_and_too_deep_is_split_and_keeps_its_leaves() {
     for (protocol, receiver) in PROTOCOLS.iter().zip(&receivers) {
         let (arrived, drops) = ended.audit(protocol, receiver);
         assert!(arrived.len() >= 2 && drops.is_empty(), "{}", ended.stderr);
-        let cut: u64 = arrived.iter().map(|pushed| pushed.stacks.with("[truncated]").with("burn").total()).sum();
-        assert!(cut > 0 && cut == ended.recorded.with("dive").with("burn").total());
+        let arrived = arrived.iter().filter(|pushed| !pushed.is_wall);
+        let cut: u64 = arrived.map(|pushed| pushed.stacks.with("[truncated]").with("burn").total()).sum();
+        assert!(cut > 0 && cut == ended.recorded[0].with("dive").with("burn").total());
     }
 }
 

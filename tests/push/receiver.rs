@@ -18,6 +18,8 @@ pub enum Answer {
     Fail(&'static str, Vec<u8>),
     /// The profile is stored, but the client is left waiting.
     Stall,
+    /// The connection is closed as the request arrives, with none of it read.
+    HangUp,
 }
 
 impl Answer {
@@ -73,6 +75,10 @@ impl Receiver {
         let log = self.log.clone();
         thread::spawn(move || {
             while let Ok((stream, _)) = listener.accept() {
+                if log.lock().unwrap().script.pop_front_if(|answer| matches!(answer, Answer::HangUp)).is_some() {
+                    let _ = stream.peek(&mut [0]);
+                    continue;
+                }
                 let log = log.clone();
                 let tls = tls.clone();
                 thread::spawn(move || match tls {
@@ -125,7 +131,7 @@ fn converse(stream: impl Read + Write, log: &Mutex<Log>) -> io::Result<()> {
         let (head, body) = match answer {
             Answer::Accept => ("200 OK", Vec::new()),
             Answer::Fail(head, body) => (head, body),
-            Answer::Stall => continue,
+            Answer::Stall | Answer::HangUp => continue,
         };
         let head = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n", body.len());
         stream.get_mut().write_all(&[head.as_bytes(), &body].concat())?;

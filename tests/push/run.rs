@@ -21,7 +21,8 @@ pub struct Run {
 
 pub struct Ended {
     pub stderr: String,
-    pub recorded: Folded,
+    /// CPU time, and wall time.
+    pub recorded: [Folded; 2],
 }
 
 impl Run {
@@ -35,10 +36,12 @@ impl Run {
         let files = Scratch::default();
         let pool = fpm.pool(0);
         let dir = files.path("recordings").display().to_string();
-        let mut serve = wrap(phpbpf(&format!("serve --listen 127.0.0.1:0 -F 1000 --pool {pool} --dir {dir} {flags}")));
+        let mut serve = phpbpf(&format!("serve --listen 127.0.0.1:0 -F 1000 --pool {pool} --dir {dir} {flags}"));
         // Nothing may leave this machine.
-        serve.env("NO_PROXY", "*").env("no_proxy", "*");
-        Self { serve: Serve::spawn(&mut serve), fpm, files }
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
+            serve.env_remove(name).env_remove(name.to_lowercase());
+        }
+        Self { serve: Serve::spawn(&mut wrap(serve)), fpm, files }
     }
 
     /// Keeps PHP busy until something holds.
@@ -61,13 +64,14 @@ impl Run {
 
     pub fn stop(self) -> Ended {
         let stderr = self.serve.process.stop(Signal::TERM).exited(0).stderr;
-        let recorded = run(phpbpf("report --format folded").arg(self.files.path("recordings"))).ok();
-        Ended { stderr, recorded: Folded::parse(&recorded) }
+        let report = |metric| phpbpf(&format!("report --format folded --metric {metric}"));
+        let recorded = ["cpu", "wall"].map(|metric| run(report(metric).arg(self.files.path("recordings"))).ok());
+        Ended { stderr, recorded: recorded.map(|text| Folded::parse(&text)) }
     }
 }
 
 impl Ended {
-    /// Asserts that each recorded sample arrived once, or is among those that the closing line calls dropped.
+    /// Asserts that each recorded sample arrived once for each metric, or is among those that the closing line calls dropped.
     /// Returns what arrived, and the reasons for any drops.
     #[track_caller]
     pub fn audit(&self, protocol: &str, receiver: &Receiver) -> (Vec<Pushed>, String) {
@@ -88,10 +92,12 @@ impl Ended {
             arrived.push(pushed);
         }
         assert!(are_distinct(arrived.iter().map(|pushed| &pushed.id)), "a profile arrived twice");
-        assert!(are_distinct(arrived.iter().map(|pushed| pushed.start.as_millis())), "two profiles share a start");
+        let starts = arrived.iter().map(|pushed| (pushed.is_wall, pushed.start.as_millis()));
+        assert!(are_distinct(starts), "two profiles share a start");
         assert_eq!(number(1), sent, "{}", self.stderr);
-        assert!(self.recorded.total() > 0);
-        assert_eq!(acknowledged.total() + number(2) * PERIOD, self.recorded.total(), "{}", self.stderr);
+        let [cpu, wall] = self.recorded.each_ref().map(Folded::total);
+        assert!(cpu > 0);
+        assert_eq!(acknowledged.total() + number(2) * PERIOD, cpu + wall, "{}", self.stderr);
         (arrived, closing.get(3).map_or("", |reasons| reasons.as_str()).to_owned())
     }
 }

@@ -115,6 +115,6 @@ fn only_a_trusted_certificate_for_the_right_name_gets_a_profile() {
         run.fpm.get("split.php?seconds=0.1");
         let ended = run.stop();
         assert_eq!(ended.audit("otlp", &receiver).0.is_empty(), complaint.is_some(), "{}", ended.stderr);
-        assert_has(&ended.stderr, complaint.unwrap_or("1 profile"));
+        assert_has(&ended.stderr, complaint.unwrap_or("2 profiles"));
     }
 }

@@ -41,7 +41,8 @@ fn the_recordings_of_serve_have_them_with_no_counting() {
     let files = copy_of("laravel");
     let site = Site::start(&files.path("app/public"), "");
     let recordings = files.path("recordings");
-    let serve = Serve::start(&format!("-F 999 --route /api/* --dir {} -p {}", recordings.display(), site.fpm.pid()));
+    let serve =
+        Serve::start(&format!("-e cpu -F 999 --route /api/* --dir {} -p {}", recordings.display(), site.fpm.pid()));
     VISITS.repeat(3).into_iter().for_each(|visit| site.send(visit));
     serve.process.stop(Signal::TERM).exited(0);
 

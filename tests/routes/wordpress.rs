@@ -10,7 +10,7 @@ use crate::support::{Capture, Scratch, Service, assert_has, command, run};
 
 pub struct WordPress {
     pub site: Site,
-    database: Service,
+    pub database: Service,
     files: Scratch,
 }
 

@@ -20,7 +20,7 @@ fn another_user_reads_no_profile_and_starts_no_trace() {
     let serve = Serve::start(&format!("-F 499 --allow-alloc --pool {}", fpm.pool(0)));
     work(&fpm, "checkout", 0.1);
     serve.wait_for_metric(SAMPLES, 1.0);
-    let private = "/ /debug/pprof/profile /debug/pprof/heap /debug/pprof/allocs /hhprof/start /hhprof/status \
+    let private = "/ /debug/pprof/profile /debug/pprof/wall /debug/pprof/heap /debug/pprof/allocs /hhprof/start /hhprof/status \
         /hhprof/stop /pprof/heap /pprof/symbol /pprof/cmdline /metrics/ /metrics/../";
     for path in private.split(' ') {
         let answer = serve.ask_as(NOBODY, path, &["--path-as-is"]);

@@ -1,9 +1,12 @@
-//! `phpbpf serve`, asked by the real curl, jeprof and `go tool pprof`.
+//! `phpbpf serve`, asked by the real curl, jeprof, `go tool pprof`, Prometheus and browsers.
 
 mod guards;
 mod heap;
+mod history;
+mod metrics;
 mod profiles;
 mod recordings;
+pub mod shop;
 
 use std::process::Command;
 
@@ -31,10 +34,10 @@ fn inclusive(table: &str, function: &str) -> f64 {
     row[3].trim_end_matches(char::is_alphabetic).parse().unwrap()
 }
 
-/// `flags` name the input too.
+/// Of CPU time. `flags` name the input too.
 #[track_caller]
 fn report(flags: &str) -> Folded {
-    Folded::parse(&run(&mut phpbpf(&format!("report --format folded {flags}"))).ok())
+    Folded::parse(&run(&mut phpbpf(&format!("report --metric cpu --format folded {flags}"))).ok())
 }
 
 /// Sampling is periodic, but a loaded host's clock is not.

@@ -1,11 +1,11 @@
-//! What it shows of the CPU profile.
+//! What it shows of CPU time and of wall time.
 
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{SAMPLES, assert_near, go_pprof, inclusive, work};
-use crate::support::{Fpm, Php, Process, Serve, Signal, assert_has, run};
+use crate::support::{Fpm, Php, Process, Serve, Signal, assert_has, phpbpf, run};
 
 #[test]
 fn go_tool_pprof_gets_the_seconds_to_come_and_none_before() {
@@ -26,9 +26,30 @@ fn go_tool_pprof_gets_the_seconds_to_come_and_none_before() {
 }
 
 #[test]
+fn only_the_wall_profile_has_the_waits() {
+    let fpm = Fpm::start(&Php::under_test(), "");
+    let serve = Serve::start(&format!("-F 499 --pool {}", fpm.pool(0)));
+    let [cpu, wall] = ["profile", "wall"]
+        .map(|name| Process::spawn(&mut go_pprof(&serve, "-top -unit=ms", &format!("/debug/pprof/{name}?seconds=2"))));
+    while cpu.status().is_none() || wall.status().is_none() {
+        fpm.get("front.php?checkout=0.02&stall=60000");
+    }
+    let [cpu, wall] = [cpu, wall].map(|go| go.wait().ok());
+    assert!(inclusive(&cpu, "checkout") > 0.0 && !cpu.contains("stall"), "{cpu}");
+    assert!(
+        wall.contains("Type: wall") && inclusive(&wall, "checkout") > 0.0 && inclusive(&wall, "stall") > 300.0,
+        "{wall}"
+    );
+
+    let serve = Serve::start("-e cpu --pool none-such");
+    assert_has(&serve.ask("/debug/pprof/wall", &[]).body, "samples no wall time; start it with `-e wall`");
+    assert_has(&run(&mut phpbpf("serve -e alloc --pool none-such")).exited(2).stderr, "too much to be always on");
+}
+
+#[test]
 fn the_page_and_the_metrics_show_what_was_sampled() {
     let fpm = Fpm::start(&Php::under_test(), "");
-    let serve = Serve::start(&format!("-F 499 --count-requests --pool {}", fpm.pool(0)));
+    let serve = Serve::start(&format!("-e cpu -F 499 --count-requests --pool {}", fpm.pool(0)));
     assert_eq!(serve.get("/healthz"), "ok\n");
     assert_has(&serve.get("/"), "<!doctype html>");
     let expected = 499.0 * work(&fpm, "checkout", 0.5);

@@ -7,7 +7,7 @@ use super::{PATIENCE, Php, Process, command};
 
 pub struct BuiltIn {
     pub process: Process,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl BuiltIn {

@@ -61,6 +61,10 @@ pub const TEST: &[Need] = &[
     Program("go", "golang-go"),
     Program("openssl", "openssl"),
     Program("tmux", "tmux"),
+    Program("podman", "podman"),
+    Program("runc", "runc"),
+    Program("prometheus", "prometheus"),
+    Program("promtool", "prometheus"),
     Program("curl", "curl"),
 ];
 

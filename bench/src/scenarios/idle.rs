@@ -13,7 +13,7 @@ use crate::wait::pause;
 use crate::workloads::{Extension, Load, Workload};
 
 const WORKERS: usize = 200;
-const TRICKLE: Load = Load { clients: 1, pause: Duration::from_millis(500) };
+const TRICKLE: Load = Load { pause: Duration::from_millis(500), ..Load::flat_out(1) };
 const BUSY: Load = Load::flat_out(4);
 /// Lets a profiler finish what it put off while attaching.
 const SETTLE: Duration = Duration::from_secs(1);

@@ -1,130 +1,163 @@
-//! What the always-on agent costs while it records, pushes and is scraped.
+//! What the always-on agent costs while it records, pushes and is scraped; and how soon its page opens.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::process::Stdio;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
+mod agent;
+mod backdate;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::{Bench, DEFAULT_RATE};
-use crate::process::Process;
+use self::agent::{Agent, receive};
+use super::{Bench, DEFAULT_RATE, wall};
+use crate::interrupt_cost;
 use crate::table::Table;
 use crate::usage::{Cpu, Memory};
 use crate::wait::pause;
-use crate::workloads::{Extension, Load, Workload};
+use crate::workloads::{Extension, Load, Pool, Workload};
 
 const WORKERS: usize = 2;
 /// How often `/metrics` is scraped, and memory is read.
 const STEP: Duration = Duration::from_secs(5);
+const HOUR: Duration = Duration::from_secs(3600);
 
-const PERCENT_OF_A_CORE: f64 = 0.5;
+const PERCENT_SLOWDOWN: f64 = 1.7;
+const PERCENT_OF_A_CORE: f64 = 1.0;
 const MEGABYTES: f64 = 60.0;
 /// What counts as flat memory, in a run that is long enough to say.
 const PERCENT_GROWTH: f64 = 5.0;
 const LONG_ENOUGH: Duration = Duration::from_secs(20 * 60);
+/// A range of the page in hours, and the seconds in which it must open.
+const PAGES: [(u32, f64); 2] = [(1, 2.0), (24, 10.0)];
+
+struct Trial<'a> {
+    bench: &'a Bench,
+    pool: Pool,
+    receiver: SocketAddr,
+    table: Table,
+}
 
 pub fn run(bench: &Bench) -> Result<Table> {
     let length = bench.serve_for.unwrap_or(bench.full_or_quick(LONG_ENOUGH, Duration::from_secs(20)));
-    let pool = bench.wordpress(WORKERS, Extension::None)?;
+    let pairs = bench.pairs.unwrap_or(bench.full_or_quick(20, 3));
     let (receiver, pushes) = receive()?;
-    let directory = TempDir::with_prefix("phpbpf-bench-")?;
-    let mut command = bench.phpbpf.command();
-    command.args(["serve", "--listen", "127.0.0.1:0", "--pyroscope", &format!("http://{receiver}")]);
-    command.args(["-p", &pool.target().pid.to_string(), "--dir"]).arg(directory.path());
-    let mut agent = Process::spawn(command.stdin(Stdio::null()).stdout(Stdio::null()))?;
-    agent.wait_for("phpbpf's `Serving` line", |agent| Ok(agent.stderr()?.contains("Serving http://")))?;
-    let stderr = agent.stderr()?;
-    let address = stderr.split("Serving http://").nth(1).and_then(|rest| rest.split('/').next()).unwrap_or_default();
-
-    let mut memory = Vec::new();
-    let mut metrics = String::new();
-    let (cpu, elapsed) = pool.under(Load::flat_out(WORKERS), || {
-        let before = Cpu::of(agent.pid())?;
-        let start = Instant::now();
-        while start.elapsed() < length {
-            pause(STEP)?;
-            metrics = get(address, "/metrics")?;
-            memory.push(Memory::of(agent.pid())?);
-        }
-        Ok((Cpu::of(agent.pid())? - before, start.elapsed()))
-    })?;
-    let metric = |name: &str| {
-        let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok());
-        value.with_context(|| format!("no {name} in:\n{metrics}"))
-    };
-    let samples = metric("phpbpf_samples_total")?;
-    let pushes = pushes.load(Ordering::Relaxed);
-    ensure!(samples > 0.0 && pushes > 0, "{samples} samples and {pushes} pushes:\n{}", agent.stderr()?);
-
     let mut table = Table::new(
         "Always on",
         format!(
-            "`serve --dir --pyroscope` at {DEFAULT_RATE} Hz for {elapsed:.0?}, on WordPress with {WORKERS} busy workers: \
-             {samples} samples and {pushes} pushes over loopback. `/metrics` is scraped every {STEP:?}."
+            "`serve --dir --pyroscope` at {DEFAULT_RATE} Hz, for {length:.0?} on WordPress with {WORKERS} busy workers, \
+             and then on a quick page at ten times that rate. `/metrics` is scraped every {STEP:?}. The slowdown is that \
+             of one worker, from {pairs} pairs. Pages are opened under the same load, on copies of the run's recording."
         ),
     );
-    let [total, bpf, user] = [cpu.total(), cpu.bpf, cpu.process].map(|time| 100.0 * time.div_duration_f64(elapsed));
-    table
-        .row("own CPU, share of a core", format!("{total:.3}% ({bpf:.3} BPF, {user:.3} user space)"))
-        .target(format!("≤ {PERCENT_OF_A_CORE}%"), total <= PERCENT_OF_A_CORE);
-    let highest = |readings: &[Memory]| readings.iter().map(|memory| memory.total()).fold(0.0, f64::max);
-    let peak = highest(&memory);
-    let maps = memory[0].maps;
-    table
-        .row("highest memory", format!("{peak:.1} MB ({maps:.1} of it BPF maps)"))
-        .target(format!("≤ {MEGABYTES} MB"), peak <= MEGABYTES);
-    let (early, late) = memory.split_at(memory.len() / 2);
-    let growth = 100.0 * (highest(late) / highest(early) - 1.0);
-    table.row("its growth from the first half to the second", format!("{growth:+.1}%")).target(
-        format!("≤ {PERCENT_GROWTH}% in 20 minutes"),
-        (length >= LONG_ENOUGH).then_some(growth <= PERCENT_GROWTH),
-    );
-    let a_day = metric("phpbpf_recordings_bytes")? / 1e6 * 86_400.0 / elapsed.as_secs_f64();
-    table.row("recordings", format!("{a_day:.0} MB a day"));
+    let interrupt = interrupt_cost::measure(bench.full_or_quick(50, 10))?.value.max(0.0);
+    let single = bench.wordpress(1, Extension::None)?;
+    let directory = TempDir::with_prefix("phpbpf-bench-")?;
+    let attach = || Agent::start(bench, single.target().pid, directory.path(), receiver);
+    wall::slowdown(&single, pairs, interrupt, attach)?.add_rows(&mut table, "slowdown", PERCENT_SLOWDOWN);
+    drop(single);
 
-    let start = Instant::now();
-    let page = get(address, "/")?;
-    let drawn = start.elapsed().as_secs_f64();
-    let after = Memory::of(agent.pid())?.total();
-    table.row(
-        "the report at `/`",
-        format!("{:.1} MB in {drawn:.2} s; {after:.1} MB of memory after", page.len() as f64 / 1e6),
-    );
-    Ok(table)
+    let mut trial = Trial { bench, pool: bench.wordpress(WORKERS, Extension::None)?, receiver, table };
+    let busy = Load::flat_out(WORKERS);
+    let rate = trial.measure("busy", busy, length, &PAGES[..bench.full_or_quick(2, 1)])?;
+    let period = Duration::from_secs_f64(WORKERS as f64 / (10.0 * rate));
+    trial.measure(
+        "ten times",
+        Load { period, pages: &["/quick.php"], ..busy },
+        length.min(LONG_ENOUGH / 10),
+        &PAGES[..1],
+    )?;
+    ensure!(pushes.load(Ordering::Relaxed) > 0, "nothing was pushed");
+    Ok(trial.table)
 }
 
-fn get(address: &str, path: &str) -> Result<String> {
-    let mut stream = TcpStream::connect(address)?;
-    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes())?;
-    let reply = io::read_to_string(stream)?;
-    ensure!(reply.starts_with("HTTP/1.1 200"), "{path} gave {reply:.500}");
-    Ok(reply)
-}
+impl Trial<'_> {
+    /// Gives the requests a second. Only a load that is flat out has targets for its costs.
+    fn measure(&mut self, name: &str, load: Load, length: Duration, pages: &[(u32, f64)]) -> Result<f64> {
+        let directory = TempDir::with_prefix("phpbpf-bench-")?;
+        let mut agent = self.start(directory.path())?;
+        let pid = agent.process.pid();
+        let mut memory = Vec::new();
+        let (cpu, elapsed) = self.pool.under(load, || {
+            let before = Cpu::of(pid)?;
+            let start = Instant::now();
+            while start.elapsed() < length {
+                pause(STEP)?;
+                agent.get("/metrics")?;
+                memory.push(Memory::of(pid)?);
+            }
+            Ok((Cpu::of(pid)? - before, start.elapsed()))
+        })?;
+        let per_second = |metric| agent.metric(metric).map(|total| total / elapsed.as_secs_f64());
+        let requests = per_second("phpbpf_requests_total")?;
+        let calls = per_second("phpbpf_service_calls_total")?;
+        let losses = agent.metric("phpbpf_losses_total")?;
+        let verdict = |holds: bool| load.period.is_zero().then_some(holds);
+        let table = &mut self.table;
+        table.row(
+            format!("{name}: a second"),
+            format!("{requests:.0} requests, {calls:.0} calls; {losses} losses in all"),
+        );
 
-/// A receiver that takes every push, and counts them.
-fn receive() -> Result<(SocketAddr, Arc<AtomicU64>)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let pushes = Arc::<AtomicU64>::default();
-    let result = (listener.local_addr()?, Arc::clone(&pushes));
-    thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            pushes.fetch_add(take_push(&stream).is_ok().into(), Ordering::Relaxed);
+        let [total, bpf, user] = [cpu.total(), cpu.bpf, cpu.process].map(|time| 100.0 * time.div_duration_f64(elapsed));
+        table
+            .row("… own CPU, share of a core", format!("{total:.2}% ({bpf:.2} BPF, {user:.2} user space)"))
+            .target(format!("≤ {PERCENT_OF_A_CORE}%"), verdict(total <= PERCENT_OF_A_CORE));
+        let highest = |readings: &[Memory]| readings.iter().map(|memory| memory.total()).fold(0.0, f64::max);
+        let peak = highest(&memory);
+        table
+            .row("… highest memory", format!("{peak:.1} MB ({:.1} of it BPF maps)", memory[0].maps))
+            .target(format!("≤ {MEGABYTES} MB"), verdict(peak <= MEGABYTES));
+        let (early, late) = memory.split_at(memory.len() / 2);
+        let growth = 100.0 * (highest(late) / highest(early) - 1.0);
+        table.row("… its growth from the first half to the second", format!("{growth:+.1}%")).target(
+            format!("≤ {PERCENT_GROWTH}% in 20 minutes"),
+            (length >= LONG_ENOUGH).then_some(growth <= PERCENT_GROWTH),
+        );
+        table.row("… recordings", format!("{:.0} MB a day", per_second("phpbpf_recordings_bytes")? * 86_400.0 / 1e6));
+
+        let start = Instant::now();
+        self.pool.under(load, || agent.get("/"))?;
+        let drawn = start.elapsed().as_secs_f64();
+        table.row(
+            "… the page of five minutes",
+            format!("{drawn:.2} s; {:.1} MB of memory after", Memory::of(pid)?.total()),
+        );
+        agent.process.stop()?;
+        self.open_pages(directory.path(), load, pages)?;
+        Ok(requests)
+    }
+
+    fn open_pages(&mut self, recorded: &Path, load: Load, pages: &[(u32, f64)]) -> Result<()> {
+        let directory = TempDir::with_prefix("phpbpf-bench-")?;
+        backdate::fill(recorded, directory.path(), HOUR * pages.iter().map(|&(hours, _)| hours).max().unwrap_or(1))?;
+        let agent = self.start(directory.path())?;
+        let count = |ending: &str| -> Result<usize> {
+            let files = fs::read_dir(directory.path())?.flatten();
+            Ok(files.filter(|file| file.file_name().as_encoded_bytes().ends_with(ending.as_bytes())).count())
+        };
+        // One that had been running all that time would have made these already.
+        while count(".index")? + 1 < count(".pbpf")? {
+            pause(Duration::from_secs(1))?;
         }
-    });
-    Ok(result)
-}
+        for &(hours, limit) in pages {
+            let seconds = self.pool.under(load, || {
+                pause(STEP)?;
+                let start = Instant::now();
+                agent.get(&format!("/?since={hours}h"))?;
+                Ok(start.elapsed().as_secs_f64())
+            })?;
+            self.table
+                .row(format!("… the page of {hours} h"), format!("{seconds:.2} s"))
+                .target(format!("≤ {limit} s"), seconds <= limit);
+        }
+        Ok(())
+    }
 
-fn take_push(mut stream: &TcpStream) -> io::Result<()> {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
-    io::copy(&mut reader.take(length.ok_or(io::ErrorKind::InvalidData)?), &mut io::sink())?;
-    stream.write_all(
-        b"HTTP/1.1 200 OK\r\nContent-Type: application/proto\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
-    )
+    fn start(&self, directory: &Path) -> Result<Agent> {
+        Agent::start(self.bench, self.pool.target().pid, directory, self.receiver)
+    }
 }

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Bench, DEFAULT_RATE};
 use crate::interrupt_cost;
+use crate::profilers::Recorder;
 use crate::stats::{self, Estimate};
 use crate::table::Table;
 use crate::usage::{self, Cpu};
@@ -40,7 +41,8 @@ pub fn run(bench: &Bench) -> Result<Table> {
         ),
     );
     let mut add = |name, workload: &dyn Workload, limit| {
-        slowdown(bench, workload, pairs, interrupt).map(|measured| measured.add_rows(&mut table, name, limit))
+        let attach = || bench.phpbpf.record_with(Workload::target(workload), DEFAULT_RATE, &FLAGS);
+        slowdown(workload, pairs, interrupt, attach).map(|measured| measured.add_rows(&mut table, name, limit))
     };
     add("WordPress", &bench.wordpress(1, Extension::None)?, WORDPRESS)?;
     add("20,000 blocks a second", &Script::blocker(&bench.php)?, BLOCKER)?;
@@ -68,7 +70,27 @@ pub fn run(bench: &Bench) -> Result<Table> {
     Ok(table)
 }
 
-struct Slowdown {
+/// A phpbpf that is following wall time.
+pub trait Attached {
+    fn cpu(&self) -> Result<Cpu>;
+
+    /// Gives the number of calls that it recorded, and their size, if it knows those.
+    fn detach(self) -> Result<(u64, u64)>;
+}
+
+impl Attached for Recorder {
+    fn cpu(&self) -> Result<Cpu> {
+        Recorder::cpu(self)
+    }
+
+    fn detach(self) -> Result<(u64, u64)> {
+        let recording = self.finish()?;
+        ensure!(recording.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
+        Ok((recording.calls(), recording.size()?))
+    }
+}
+
+pub struct Slowdown {
     /// Both in percent.
     estimated: f64,
     paired: Estimate,
@@ -80,7 +102,12 @@ struct Slowdown {
     recordings: u64,
 }
 
-fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) -> Result<Slowdown> {
+pub fn slowdown<A: Attached>(
+    workload: &dyn Workload,
+    pairs: u32,
+    interrupt: f64,
+    attach: impl Fn() -> Result<A>,
+) -> Result<Slowdown> {
     let target = workload.target();
     let php_cpu = || target.runners().iter().map(|&pid| usage::process_time(pid)).sum::<Result<Duration>>();
     let mut profiler = Cpu::default();
@@ -92,15 +119,14 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
         wait::check()?;
         // Attaching and detaching lie outside the time.
         let profiled = || {
-            let recorder = bench.phpbpf.record_with(target, DEFAULT_RATE, &FLAGS)?;
+            let recorder = attach()?;
             let before = (recorder.cpu()?, php_cpu()?);
             let time = workload.batch(None)?;
             profiler = profiler + (recorder.cpu()? - before.0);
             php += php_cpu()? - before.1;
-            let recording = recorder.finish()?;
-            calls += recording.calls();
-            bytes += recording.size()?;
-            ensure!(recording.samples > 0, "phpbpf kept no sample of busy PHP; try `phpbpf doctor`");
+            let (recorded, size) = recorder.detach()?;
+            calls += recorded;
+            bytes += size;
             Ok(time)
         };
         times.push(stats::pair(round, profiled, || workload.batch(None))?);
@@ -114,7 +140,7 @@ fn slowdown(bench: &Bench, workload: &dyn Workload, pairs: u32, interrupt: f64) 
 }
 
 impl Slowdown {
-    fn add_rows(&self, table: &mut Table, name: &str, limit: f64) {
+    pub fn add_rows(&self, table: &mut Table, name: &str, limit: f64) {
         let Self { estimated, paired, profiler, elapsed, calls, bytes, recordings } = self;
         let runs = profiler.bpf_runs.max(1) as f64;
         let rate = runs / elapsed.as_secs_f64();

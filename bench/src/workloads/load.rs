@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,21 +17,25 @@ pub struct Load {
     pub clients: usize,
     /// Between a reply and the client's next request.
     pub pause: Duration,
+    /// From one request of a client's to its next, at the least.
+    pub period: Duration,
+    pub pages: &'static [&'static str],
 }
 
 impl Load {
     pub const fn flat_out(clients: usize) -> Self {
-        Self { clients, pause: Duration::ZERO }
+        Self { clients, pause: Duration::ZERO, period: Duration::ZERO, pages: &PAGES }
     }
 
     /// Keeps the load up while `body` runs. One failed request fails the measurement.
     pub fn during<T>(self, site: SocketAddr, body: impl FnOnce() -> Result<T>) -> Result<T> {
         let stop = &AtomicBool::new(false);
         let client = |first_page| -> Result<()> {
-            let pages = PAGES.iter().cycle().skip(first_page);
+            let pages = self.pages.iter().cycle().skip(first_page);
             for page in pages.take_while(|_| !stop.load(Ordering::Relaxed)) {
+                let start = Instant::now();
                 get(site, page, None)?;
-                thread::sleep(self.pause);
+                thread::sleep(self.pause.max(self.period.saturating_sub(start.elapsed())));
             }
             Ok(())
         };

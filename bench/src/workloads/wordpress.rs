@@ -115,6 +115,7 @@ impl Files {
         fs::create_dir_all(files.root.join("wp-content/mu-plugins"))?;
         files.render("wp/wp-config.php", include_str!("../../assets/wp-config.php"))?;
         files.render("wp/wp-content/mu-plugins/offline.php", include_str!("../../assets/offline.php"))?;
+        files.render("wp/quick.php", include_str!("../../assets/quick.php"))?;
         Ok(files)
     }
 

@@ -49,7 +49,7 @@ impl Group {
                 let owner = owner.map(|owner| owners.table[owner].to_string());
                 return Frame::bare(FrameKind::Label, format!("[{}]", owner.unwrap_or_default()));
             }
-            Self::Container => process.container.to_string(),
+            Self::Container => process.container_label().to_string(),
             Self::Pod => process.pod.to_string(),
         };
         let name = if value.is_empty() { format!("[no {self}]") } else { format!("[{self} {value}]") };

@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::traffic::Costs;
 use crate::model::{
-    CallClass, CallKind, CallTotal, Capture, Dictionary, Event, FrameKind, Method, Metric, ProcessId, Request,
-    RequestId, SQLITE, Sample, StackId, Text, Thread, Time, Weight,
+    CallClass, CallKind, CallTotal, Capture, CompletedRequest, Dictionary, Event, FrameKind, Method, Metric, ProcessId,
+    Request, RequestId, SQLITE, Sample, StackId, Text, Thread, Time, Weight,
 };
 
 /// What like runs have in common.
@@ -27,11 +27,12 @@ pub struct Run {
     pub id: Option<RequestId>,
     /// It was seen from its start to its end. If not, its figures are lower bounds.
     pub is_whole: bool,
+    pub is_thinned: bool,
     pub recorded: Recorded,
     /// Until its response, and until its end. Neither is known of a run that was traced.
     pub length: Option<Duration>,
     pub full_length: Option<Duration>,
-    /// As in a [`CompletedRequest`](crate::model::CompletedRequest).
+    /// As in a [`CompletedRequest`].
     pub peak: u64,
     pub limit: u64,
     pub costs: Costs,
@@ -91,7 +92,8 @@ impl RunMeter {
                 let run = self.of_request(names, (done.thread, done.request), done.method, open);
                 let full_length = Some(done.end.since(done.request.start));
                 let length = Some(done.length());
-                take(Run { is_whole: true, length, full_length, peak: done.peak, limit: done.limit, ..run });
+                let CompletedRequest { peak, limit, is_thinned, .. } = done;
+                take(Run { is_whole: true, is_thinned, length, full_length, peak, limit, ..run });
             }
             Event::Counted(done) if done.request.url.is_some() => {
                 let open = std::mem::take(self.open(names, done.thread, done.request, take));
@@ -166,6 +168,7 @@ impl RunMeter {
             process,
             id: None,
             is_whole,
+            is_thinned: false,
             recorded,
             length,
             full_length,

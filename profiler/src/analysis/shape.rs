@@ -139,6 +139,7 @@ impl Shaper {
             Event::ShortOfCpu(shortage) => self.shortage(source, shortage).map(Event::ShortOfCpu),
             Event::Alloc(event) => Some(Event::Alloc(self.heap_event(source, event))),
             Event::Access(event) => Some(Event::Access(self.access_event(source, event))),
+            Event::Traced(_) => None,
             Event::Lost(..) => Some(event),
         }
     }

@@ -15,7 +15,7 @@ use std::{io, thread};
 use anyhow::{Context, Result};
 use profiler_common::hash::mix;
 
-use crate::linux::{host, perf};
+use crate::linux::{host, perf, refusals};
 
 /// Without a stable TSC, a clock that runs can read the same until the kernel's next tick.
 const LONGEST_STANDSTILL: Duration = Duration::from_millis(25);
@@ -99,7 +99,7 @@ impl Clocks {
                 continue;
             }
             let clocks = clocks.with_context(|| {
-                let fix = host::perf_restriction().unwrap_or("allow perf_event_open in the seccomp profile");
+                let fix = refusals::explain().unwrap_or_else(|| "SELinux or AppArmor may be denying it".to_owned());
                 format!("can't open a sampling clock on CPU {cpu}; {fix}")
             })?;
             self.by_cpu.insert(cpu, clocks);

@@ -18,7 +18,7 @@ use profiler_common::walk::outer_frames;
 use super::btf;
 use super::clocks::{CLOCKS_PER_CPU, Clocks};
 use super::uprobes::UprobePrograms;
-use crate::linux::{bpf_syscall, host, limits};
+use crate::linux::{bpf_syscall, host, limits, refusals};
 use crate::parallel::both;
 use crate::php::versions;
 
@@ -138,7 +138,7 @@ impl Programs {
         for &(map, size) in &config.map_sizes {
             loader.map_max_entries(map, size);
         }
-        let mut ebpf = loader.load(OBJECT).context(REFUSED)?;
+        let mut ebpf = loader.load(OBJECT).with_context(refused)?;
         fill(&mut ebpf, "LAYOUTS", versions::layouts())?;
         fill(&mut ebpf, "VALUE_LAYOUTS", versions::value_layouts())?;
         fill(&mut ebpf, "PEEKS", config.peeks.iter().copied())?;
@@ -160,7 +160,7 @@ impl Programs {
     pub fn start(&mut self) -> Result<()> {
         attach(&mut self.ebpf, &self.tracepoints)?;
         let Some(clocks) = &mut self.clocks else { return Ok(()) };
-        clocks.run(descriptor(&self.ebpf, SAMPLER)?).context(REFUSED)
+        clocks.run(descriptor(&self.ebpf, SAMPLER)?).with_context(refused)
     }
 
     /// Samples the CPUs that have come online, and says how many have.
@@ -209,13 +209,16 @@ impl Programs {
     }
 }
 
-const REFUSED: &str = "the kernel refused the BPF programs; `phpbpf doctor` checks the usual causes";
+fn refused() -> String {
+    let cause = refusals::explain().unwrap_or_else(|| "SELinux or AppArmor may be denying them".to_owned());
+    format!("the kernel refused the BPF programs; {cause}")
+}
 
 /// Has the kernel check and compile a program.
 fn verify(program: &mut Program) -> Result<()> {
     match program {
-        Program::PerfEvent(program) => program.load().context(REFUSED),
-        Program::RawTracePoint(program) => program.load().context(REFUSED),
+        Program::PerfEvent(program) => program.load().with_context(refused),
+        Program::RawTracePoint(program) => program.load().with_context(refused),
         _ => Ok(()),
     }
 }
@@ -238,7 +241,7 @@ fn descriptor(ebpf: &Ebpf, name: &str) -> Result<OwnedFd> {
 
 fn attach(ebpf: &mut Ebpf, tracepoints: &[Tracepoint]) -> Result<()> {
     for (name, tracepoint) in tracepoints {
-        <&mut RawTracePoint>::try_from(program(ebpf, name)?)?.attach(tracepoint).context(REFUSED)?;
+        <&mut RawTracePoint>::try_from(program(ebpf, name)?)?.attach(tracepoint).with_context(refused)?;
     }
     Ok(())
 }

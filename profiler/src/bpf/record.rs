@@ -10,7 +10,7 @@ use profiler_common::native::NativeStack;
 use profiler_common::probes::{Block, Call};
 use profiler_common::waits::Wait;
 use profiler_common::wire::{
-    Boundary, HeapDrop, Identity, LoopSite, Name, Notice, RawSite, RouteFacts, StackHeader, Tag, Url,
+    Boundary, HeapDrop, Identity, LoopSite, Name, Notice, RawSite, RouteFacts, StackHeader, TRACE_PARENT_ROOM, Tag, Url,
 };
 
 /// [`Tag`] describes each. The bytes are those that follow the structure.
@@ -38,7 +38,12 @@ pub enum RingRecord<'a> {
     StatementPiece(RawSend<'a>),
     Socket(SocketEvent),
     Fact(Extra, &'a [u8]),
-    RouteFacts(RouteFacts, &'a [u8]),
+    /// Either header may be empty.
+    RouteFacts {
+        end: RouteFacts,
+        trace_parent: &'a [u8],
+        host: &'a [u8],
+    },
     Job(JobEvent),
     FunctionCall(FunctionCall),
     CountEnd(HeapDrop),
@@ -95,7 +100,11 @@ impl<'a> RingRecord<'a> {
             Tag::StatementPiece => Self::StatementPiece(send()?),
             Tag::Socket => Self::Socket(split(bytes)?.0),
             Tag::Fact => split(bytes).map(|(fact, text)| Self::Fact(fact, text))?,
-            Tag::RouteFacts => split(bytes).map(|(end, host)| Self::RouteFacts(end, host))?,
+            Tag::RouteFacts => {
+                let (end, headers) = split(bytes)?;
+                let (trace_parent, host) = headers.split_at_checked(TRACE_PARENT_ROOM)?;
+                Self::RouteFacts { end, trace_parent: trace_parent.split(|&byte| byte == 0).next()?, host }
+            }
             Tag::Job => Self::Job(split(bytes)?.0),
             Tag::FunctionCall => Self::FunctionCall(split(bytes)?.0),
             Tag::CountEnd => Self::CountEnd(split(bytes)?.0),
@@ -128,7 +137,7 @@ impl<'a> RingRecord<'a> {
             | Self::Hit(_)
             | Self::Extra(..)
             | Self::Fact(..)
-            | Self::RouteFacts(..)
+            | Self::RouteFacts { .. }
             | Self::NativeStack(..) => None,
         }
     }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use profiler_common::wire::Name;
 use regex::bytes::Regex;
 
-use crate::linux::mappings::{open_inside, open_regular};
+use crate::linux::files::{open_inside, open_regular};
 use crate::model::{Frame, Text};
 
 /// How much of a source file is read to find a line.

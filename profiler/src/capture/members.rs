@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use profiler_common::wire::Identity;
 
-use crate::linux::cgroups::{Placement, Placements};
+use crate::linux::placement::{Placement, Placements};
 use crate::linux::process;
 use crate::model::{Dictionary, Process, ProcessId, Text, Thread};
 use crate::php::Binary;
@@ -91,6 +91,7 @@ impl Members {
             php_version: Text::new(binary.map_or("", |binary| &binary.release)),
             pool: Text::new(command_line.pool()),
             container: Text::new(placement.short_container()),
+            container_name: Text::new(&placement.container_name),
             pod: Text::new(&placement.pod),
         });
         self.by_pid.insert(pid, Member { id, version: binary.and_then(|binary| binary.version), ended: false });

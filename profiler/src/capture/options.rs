@@ -58,6 +58,8 @@ pub struct Sampling {
     pub counting: Counting,
     /// With any function, only its calls are requests, and time outside them is idle.
     pub jobs: JobRules,
+    /// Each request that has a `traceparent` header gives an [event](crate::model::Traced).
+    pub trace_parents: bool,
     /// Stop after this many requests.
     pub requests: Option<u64>,
     /// Each sample has its [`SampleExtras`](crate::model::SampleExtras).
@@ -81,6 +83,8 @@ pub enum Counting {
     OnlyRoutes,
     /// A server's, unless they are so short that it would show.
     IfCheap,
+    /// A server's, however short.
+    Servers,
     /// Jobs too. Those need watchpoints, under which some processors copy memory ten times slower.
     Always,
 }

@@ -226,6 +226,7 @@ impl ThreadRequests {
             limit: 0,
             outcome,
             is_exact: true,
+            is_thinned: false,
         })
     }
 
@@ -287,7 +288,18 @@ impl ThreadRequests {
         self.completed += 1;
         let outcome = outcome_of(boundary);
         let Boundary { peak, limit, .. } = *boundary;
-        Some(CompletedRequest { thread, request, end, responded, method, peak, limit, outcome, is_exact: true })
+        Some(CompletedRequest {
+            thread,
+            request,
+            end,
+            responded,
+            method,
+            peak,
+            limit,
+            outcome,
+            is_exact: true,
+            is_thinned: false,
+        })
     }
 }
 

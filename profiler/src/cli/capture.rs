@@ -8,12 +8,12 @@ use clap::value_parser;
 use profiler_common::wire::MAX_DEPTH;
 use regex::Regex;
 
+use super::requests::RequestArgs;
 use super::target::TargetArgs;
 use super::values::{duration, size};
 use crate::capture::sources::tracing::{Allocator, TracingOptions};
 use crate::capture::{CaptureOptions, Counting, ExtrasOptions, Mode, Sampling, Timing};
-use crate::php::lookups::{Path, Scope};
-use crate::php::marks::{FunctionPattern, JobRules, MAX_GIVEN};
+use crate::php::marks::JobRules;
 use crate::php::objects::ObjectFilter;
 use crate::target::Target;
 use crate::usage::UsageError;
@@ -80,21 +80,8 @@ pub struct CaptureArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = "Capture")]
     requests: Option<u64>,
 
-    /// Take each call of this function for a request, and time outside it as idle; for queue workers. A * in it matches
-    /// anything, as in 'App\Jobs\*::handle'. Repeatable
-    #[arg(long, value_name = "NAME", help_heading = "Capture")]
-    request_function: Vec<FunctionPattern>,
-
-    /// Name each such request by an argument of the function, such as '$uri' or '$job->type'. Of several, the first
-    /// that is set counts
-    #[arg(long, value_name = "EXPRESSION", value_parser = argument_path, requires = "request_function")]
-    #[arg(help_heading = "Capture")]
-    request_name: Vec<Path>,
-
-    /// Make this key of the query, and its value, part of a request's URL. Repeatable
-    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    #[arg(help_heading = "Private data")]
-    query_key: Vec<String>,
+    #[command(flatten)]
+    naming: RequestArgs,
 
     /// Count requests even if they are so short that it costs them over 1%; -e wall always does
     #[arg(long, help_heading = "Capture")]
@@ -167,7 +154,7 @@ impl CaptureArgs {
             depth: self.sampler.depth,
             duration: self.duration.or(is_open_ended.then_some(TRACING_LIMIT)),
             urls: urls.to_vec(),
-            query_keys: self.query_key.clone(),
+            query_keys: self.naming.query_key.clone(),
             routes: Vec::new(),
             stdout_is_taken,
             mode,
@@ -175,9 +162,7 @@ impl CaptureArgs {
     }
 
     fn mode(&self, purpose: Purpose, target: &Target, urls: &[Regex]) -> Result<Mode, &'static str> {
-        if self.request_function.len().max(self.request_name.len()) > MAX_GIVEN {
-            return Err("give --request-function and --request-name at most 16 times each; a * can stand for many");
-        }
+        let jobs = self.naming.jobs()?;
         let events = match &purpose {
             _ if !self.event.is_empty() => self.event.clone(),
             Purpose::Record { usual_events, .. } => usual_events.clone(),
@@ -210,11 +195,11 @@ impl CaptureArgs {
             }
             (_, Some(tracing), _) => Ok(Mode::Trace(tracing)),
             (_, _, Some(filter)) => Ok(Mode::Access(filter)),
-            (purpose, None, None) => Ok(Mode::Sample(self.sampling(&events, purpose))),
+            (purpose, None, None) => Ok(Mode::Sample(self.sampling(&events, purpose, jobs))),
         }
     }
 
-    fn sampling(&self, events: &[EventKind], purpose: Purpose) -> Sampling {
+    fn sampling(&self, events: &[EventKind], purpose: Purpose, jobs: JobRules) -> Sampling {
         let has = |event| events.contains(&event);
         let io = match purpose {
             Purpose::Record { needs_calls: true, .. } => true,
@@ -227,7 +212,7 @@ impl CaptureArgs {
             || events.iter().any(|&event| event != EventKind::Cpu)
             || self.requests.is_some()
             || self.count_requests
-            || !self.request_function.is_empty()
+            || self.naming.has_functions()
             || matches!(purpose, Purpose::Record { needs_requests: true, .. });
         // Under `-e io` alone, a script that makes no call leaves no other sign that it has run.
         let needs_script_ends = match purpose {
@@ -242,7 +227,8 @@ impl CaptureArgs {
             collections: has(EventKind::Gc),
             script_ends: !self.command.is_empty() && needs_script_ends,
             counting: if needs_counts { Counting::Always } else { Counting::IfCheap },
-            jobs: JobRules { functions: self.request_function.clone(), names: self.request_name.clone() },
+            jobs,
+            trace_parents: false,
             requests: self.requests,
             extras: if let Purpose::Trace { extras, .. } = purpose { Some(extras) } else { None },
         }
@@ -251,7 +237,7 @@ impl CaptureArgs {
     fn watching(&self, events: &[EventKind], target: &Target) -> Result<Option<ObjectFilter>, &'static str> {
         let is_asked = events.contains(&EventKind::Access);
         let has_objects = self.class.is_some() || self.size.is_some();
-        let counts_requests = self.requests.is_some() || self.count_requests || !self.request_function.is_empty();
+        let counts_requests = self.requests.is_some() || self.count_requests || self.naming.has_functions();
         let objection = match () {
             () if !is_asked && !has_objects => return Ok(None),
             () if !is_asked => "--class and --size need -e access",
@@ -299,7 +285,7 @@ impl CaptureArgs {
         if counts_calls && event == Some(EventKind::Malloc) {
             return Err("-e calls goes with -e alloc, and not with -e malloc; record twice");
         }
-        if !self.request_function.is_empty() {
+        if self.naming.has_functions() {
             return Err("--request-function needs -e cpu or -e wall; trace a queue worker for a while with --duration");
         }
         if self.native {
@@ -330,15 +316,6 @@ impl CaptureArgs {
             budget: None,
         }))
     }
-}
-
-fn argument_path(text: &str) -> Result<Path, String> {
-    const FORMS: &str = "give an argument by its name or its number, or $this, with any properties and string keys \
-        after it: '$uri', '$1' or '$request->server[\"REQUEST_URI\"]'";
-    if !text.starts_with('$') {
-        return Err(format!("{FORMS}. Use single quotes, or the shell takes the $ for its own"));
-    }
-    Path::parse(text.trim(), Scope::Call).map_err(|rest| format!("phpbpf can't follow `{rest}`; {FORMS}"))
 }
 
 /// For `top`, which refuses `-e access`.

@@ -14,6 +14,7 @@ mod ps;
 mod push;
 mod record;
 mod report;
+mod requests;
 mod routes;
 mod serve;
 mod shaping;

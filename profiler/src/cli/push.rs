@@ -1,13 +1,19 @@
-//! The flags with which `serve` pushes profiles.
+//! The flags with which `serve` pushes profiles and traces.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use ureq::http::HeaderValue;
+use reqwest::header::HeaderValue;
 
 use super::values::{duration, size};
 use crate::serve::push::{Client, Connection, Credentials, Protocol, Pusher, UserLabel, UserLabels};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Signal {
+    Profiles,
+    Traces,
+}
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Push")]
@@ -21,19 +27,24 @@ pub struct PushArgs {
     #[arg(long, value_name = "FILE", requires = "pyroscope")]
     pyroscope_auth_file: Option<PathBuf>,
 
-    /// Push profiles to this receiver of OTLP over HTTP, such as http://localhost:4318
+    /// Push to this receiver of OTLP over HTTP, such as http://localhost:4318
     #[arg(long, value_name = "URL")]
     otlp: Option<String>,
+
+    /// What to push there: profiles, traces (of slow and failed requests), or both
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "profiles", requires = "otlp")]
+    #[arg(hide_possible_values = true)]
+    otlp_send: Vec<Signal>,
 
     /// A file with its USER:PASSWORD or bearer token; or set PHPBPF_OTLP_AUTH
     #[arg(long, value_name = "FILE", requires = "otlp")]
     otlp_auth_file: Option<PathBuf>,
 
-    /// The service that profiles are filed under
+    /// The service that profiles and traces are filed under
     #[arg(long, value_name = "NAME", default_value = "php", value_parser = UserLabel::service, requires = "receiver")]
     service: UserLabel,
 
-    /// Add a label to every profile, or replace host, pool, container or pod; can be repeated
+    /// Add a label to every profile and trace, or replace host, pool, container or pod; can be repeated
     #[arg(long, value_name = "NAME=VALUE", requires = "receiver")]
     label: Vec<UserLabel>,
 
@@ -53,12 +64,16 @@ pub struct PushArgs {
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = up_to_five_minutes, requires = "receiver")]
     push_timeout: Duration,
 
-    /// The memory for profiles that wait for a receiver; beyond it the oldest are dropped
+    /// The memory for what waits for a receiver; beyond it the oldest are dropped
     #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = size, requires = "receiver")]
     push_queue: u64,
 }
 
 impl PushArgs {
+    pub fn sends_traces(&self) -> bool {
+        self.otlp_send.contains(&Signal::Traces)
+    }
+
     /// Checks all that can be checked without the network.
     pub fn start(&self) -> Result<Pusher> {
         let labels = UserLabels::new(std::iter::once(&self.service).chain(&self.label).cloned())?;
@@ -68,12 +83,16 @@ impl PushArgs {
             timeout: self.push_timeout,
         };
         let mut clients = Vec::new();
-        for (protocol, url, file, variable) in [
-            (Protocol::Pyroscope, &self.pyroscope, &self.pyroscope_auth_file, "PHPBPF_PYROSCOPE_AUTH"),
-            (Protocol::Otlp, &self.otlp, &self.otlp_auth_file, "PHPBPF_OTLP_AUTH"),
-        ] {
-            if let Some(url) = url {
-                clients.push(Client::new(protocol, url, Credentials::find(file.as_deref(), variable)?, &common)?);
+        if let Some(url) = &self.pyroscope {
+            let credentials = Credentials::find(self.pyroscope_auth_file.as_deref(), "PHPBPF_PYROSCOPE_AUTH")?;
+            clients.push(Client::new(Protocol::Pyroscope, url, credentials, &common)?);
+        }
+        if let Some(url) = &self.otlp {
+            let credentials = Credentials::find(self.otlp_auth_file.as_deref(), "PHPBPF_OTLP_AUTH")?;
+            for (signal, protocol) in [(Signal::Profiles, Protocol::Otlp), (Signal::Traces, Protocol::OtlpTraces)] {
+                if self.otlp_send.contains(&signal) {
+                    clients.push(Client::new(protocol, url, credentials.clone(), &common)?);
+                }
             }
         }
         Pusher::start(clients, labels, self.push_interval, self.push_queue as usize)

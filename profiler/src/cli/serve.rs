@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::capture::SamplerArgs;
+use super::capture::{EventKind, SamplerArgs};
 use super::push::PushArgs;
+use super::requests::RequestArgs;
 use super::routes::RouteArgs;
 use super::target::TargetArgs;
 use super::values::{duration, percent, size};
 use crate::capture::{CaptureOptions, Counting, Mode, Sampling, Timing, with_session};
-use crate::serve::{self, Address, Archive, HeapProfiler, Listener, Retention, Token, TracingLimits};
+use crate::serve::{self, Address, Archive, HeapProfiler, Listener, Outputs, Retention, Token, TracingLimits};
 use crate::usage::UsageError;
 
 const TOKEN: &str = "PHPBPF_TOKEN";
@@ -23,12 +24,12 @@ const RECORDINGS: &str = "Recordings";
 const ALLOCATIONS: &str = "Heap profiles";
 
 const AFTER_HELP: &str = "\
-It serves the report of the last five minutes at /, Go's /debug/pprof/, HHProf's /hhprof/ and /pprof/, /metrics \
-and /healthz. Any user on this host can read the last two; for the rest, all but root and you need a token.
+It records wall time, calls to other servers and every request. It serves a page for any range of that time at /, Go's /debug/pprof/, HHProf's /hhprof/ and /pprof/, /metrics \
+and /healthz. Any user on this host can read the last two, without the names of routes; for the rest, all but root and you need a token.
 
 Examples:
-  sudo phpbpf serve                                    Serve the report on port 8088
-  sudo phpbpf serve --dir /var/lib/phpbpf              Keep a week of recordings too
+  sudo phpbpf serve                                    Serve the last five minutes on port 8088
+  sudo phpbpf serve --dir /var/lib/phpbpf              Keep a week, to look into last night
   sudo phpbpf serve --pyroscope http://localhost:4040  Push to Grafana Pyroscope";
 
 /// Profile without end: serve reports over HTTP, keep recordings, and push to a back end
@@ -44,17 +45,30 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
+    /// What to capture: wall (cpu, waits and io), cpu, io (queries, cache and HTTP calls), exception or gc. All but cpu
+    /// alone count requests, with up to three of each worker's four hardware breakpoints
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "wall", help_heading = "Capture")]
+    #[arg(hide_possible_values = true)]
+    event: Vec<EventKind>,
+
     #[command(flatten)]
     sampler: SamplerArgs,
 
-    /// Count and time each request, with up to three of each worker's four hardware breakpoints
+    /// A request that takes longer is slow: it is never thinned, and can be sent as a trace
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration, help_heading = "Capture")]
+    slower_than: Duration,
+
+    #[command(flatten)]
+    naming: RequestArgs,
+
+    /// Count the jobs of queue workers and of Octane too, with watchpoints; and requests even under -e cpu
     #[arg(long, help_heading = "Capture")]
     count_requests: bool,
 
     #[command(flatten, next_help_heading = "Capture")]
     routes: RouteArgs,
 
-    /// Keep recordings in this directory, for `phpbpf report DIR --since 1h`
+    /// Keep recordings in this directory, for the page and for `phpbpf report DIR --since 1h`
     #[arg(long, help_heading = RECORDINGS)]
     dir: Option<PathBuf>,
 
@@ -63,7 +77,7 @@ pub struct Args {
     #[arg(help_heading = RECORDINGS)]
     keep: Duration,
 
-    /// Delete the oldest to stay within this size
+    /// To stay within this size, thin the oldest ordinary requests to their totals, and then delete the oldest files
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = max_disk, requires = "dir")]
     #[arg(help_heading = RECORDINGS)]
     max_disk: u64,
@@ -93,36 +107,59 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let options = args.options();
+    let options = args.options().map_err(|objection| UsageError(objection.to_owned()))?;
     let pusher = args.push.start()?;
     let listener = Listener::bind(&args.listen, args.token()?)?;
-    let retention = Retention { keep: args.keep, max_disk: args.max_disk };
+    let retention = Retention { keep: args.keep, max_disk: args.max_disk, slower_than: args.slower_than };
     let archive = args.dir.as_deref().map(|directory| Archive::open(directory, retention)).transpose()?;
     let permissions =
         TracingLimits { budget: args.alloc_budget, active: args.alloc_active, accumulates: args.alloc_accumulate };
     let heap = args.allow_alloc.then(|| HeapProfiler::new(permissions, &options)).transpose()?;
-    with_session(options, async |session| serve::run(session, listener, archive, heap, pusher).await)
+    let routes = args.routes.patterns.clone();
+    let outputs =
+        Outputs { listener, archive, heap, pusher, metrics: options.metrics(), routes, slower_than: args.slower_than };
+    with_session(options, async |session| serve::run(session, outputs).await)
 }
 
 impl Args {
-    fn options(&self) -> CaptureOptions {
-        CaptureOptions {
+    fn options(&self) -> Result<CaptureOptions, &'static str> {
+        Ok(CaptureOptions {
             target: self.target.target(),
             overrides: self.target.overrides(),
             rate: self.sampler.rate,
             depth: self.sampler.depth,
             duration: None,
             urls: Vec::new(),
-            query_keys: Vec::new(),
+            query_keys: self.naming.query_key.clone(),
             routes: self.routes.texts(),
             stdout_is_taken: false,
-            mode: Mode::Sample(Sampling {
-                timing: Some(Timing::Cpu),
-                // Unless asked, it leaves three of the four breakpoints to other commands.
-                counting: if self.count_requests { Counting::Always } else { Counting::OnlyRoutes },
-                ..Sampling::default()
-            }),
+            mode: Mode::Sample(self.sampling()?),
+        })
+    }
+
+    fn sampling(&self) -> Result<Sampling, &'static str> {
+        let has = |event| self.event.contains(&event);
+        if [EventKind::Alloc, EventKind::Malloc, EventKind::Access, EventKind::Calls].into_iter().any(has) {
+            return Err("that event slows PHP too much to be always on; use `phpbpf record`, or --allow-alloc");
         }
+        let counting = if self.count_requests || self.naming.has_functions() {
+            Counting::Always
+        } else if self.push.sends_traces() || self.event.iter().any(|&event| event != EventKind::Cpu) {
+            Counting::Servers
+        } else {
+            // That leaves three of the four breakpoints to other commands.
+            Counting::OnlyRoutes
+        };
+        Ok(Sampling {
+            timing: if has(EventKind::Wall) { Some(Timing::Wall) } else { has(EventKind::Cpu).then_some(Timing::Cpu) },
+            io: has(EventKind::Wall) || has(EventKind::Io),
+            exceptions: has(EventKind::Exception),
+            collections: has(EventKind::Gc),
+            counting,
+            jobs: self.naming.jobs()?,
+            trace_parents: self.push.sends_traces(),
+            ..Sampling::default()
+        })
     }
 
     fn token(&self) -> Result<Option<Token>, UsageError> {

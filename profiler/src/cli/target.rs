@@ -9,7 +9,7 @@ use regex::Regex;
 use crate::linux::cgroups::cgroup_path;
 use crate::php::Overrides;
 use crate::php::versions::Version;
-use crate::target::Target;
+use crate::target::{ContainerFilter, Target};
 
 /// With none of these, the target is every PHP process. A repeated flag widens it; different flags narrow it.
 #[derive(Debug, clap::Args)]
@@ -33,8 +33,8 @@ pub struct TargetArgs {
     #[arg(long, value_name = "PATH")]
     cgroup: Vec<PathBuf>,
 
-    /// PHP processes in a container; a prefix of its id will do
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    /// PHP processes in a container, by its name or the start of its id
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     container: Vec<String>,
 
     /// PHP processes in a Kubernetes pod; a prefix of its name or uid will do
@@ -58,7 +58,7 @@ impl TargetArgs {
             patterns: self.target_regex.clone(),
             pools: self.pool.clone(),
             cgroups: self.cgroup.iter().map(|path| cgroup_path(path)).collect(),
-            containers: self.container.clone(),
+            containers: self.container.iter().map(|text| ContainerFilter::new(text)).collect(),
             pods: self.pod.clone(),
         }
     }

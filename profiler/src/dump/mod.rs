@@ -135,6 +135,7 @@ fn subject(member: &TargetProcess, is_parent: bool, opcache: &mut Opcache) -> Re
         version: php.binary.release.clone(),
         command: Text::new(command_line.without_secrets()).to_string(),
         container: text(placement.short_container()),
+        container_name: text(&placement.container_name),
         is_master: command_line.0.starts_with("php-fpm: master") || is_parent && php.binary.sapi != "cli",
     })
 }

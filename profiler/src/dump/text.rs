@@ -18,7 +18,8 @@ impl Display for Dump {
 impl Display for DumpedThread {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let tid = if self.tid == self.pid { String::new() } else { format!(", thread {}", self.tid) };
-        let container = self.container.as_ref().map(|id| format!(", container {id}")).unwrap_or_default();
+        let container = self.container_name.as_ref().or(self.container.as_ref());
+        let container = container.map(|name| format!(", container {name}")).unwrap_or_default();
         writeln!(f, "Process {}{tid}: {} (PHP {}{container})", self.pid, self.command, self.version)?;
 
         let age = self.age_seconds.map(|seconds| Unit::Nanoseconds.human((seconds * 1e9) as u64));

@@ -28,6 +28,7 @@ pub struct DumpedProcess {
     pub version: String,
     pub command: String,
     pub container: Option<String>,
+    pub container_name: Option<String>,
     /// It forks the workers, and is not one.
     pub is_master: bool,
 }
@@ -46,6 +47,7 @@ pub struct DumpedThread {
     pub version: String,
     pub command: String,
     pub container: Option<String>,
+    pub container_name: Option<String>,
     pub state: Activity,
     pub request: Option<DumpedRequest>,
     /// Of the request, or else of the process.
@@ -180,6 +182,7 @@ impl DumpedProcess {
             version: self.version.clone(),
             command: self.command.clone(),
             container: self.container.clone(),
+            container_name: self.container_name.clone(),
             state,
             request,
             age_seconds: age.map(|age| age.as_secs_f64()),

@@ -1,12 +1,18 @@
 //! What this kernel and this user allow.
 
 use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
+use procfs::process::{MountInfo, Process};
+use rustix::fs::{Mode, OFlags};
 use rustix::thread::CapabilitySet;
 
+use super::process;
 use super::user::has;
 
 pub const BTF: &str = "/sys/kernel/btf/vmlinux";
@@ -68,10 +74,45 @@ pub fn name() -> String {
 /// Major, minor and patch. Debian keeps the last at 0 in the release, and has the true one in the version.
 fn version() -> [u32; 3] {
     let uname = rustix::system::uname();
-    let text =
-        uname.version().to_string_lossy().split_once("Debian ").map_or_else(release, |(_, rest)| rest.to_owned());
-    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    [(); 3].map(|()| numbers.next().unwrap_or(0))
+    version_of(&release(), &uname.version().to_string_lossy())
+}
+
+fn version_of(release: &str, build: &str) -> [u32; 3] {
+    let parse = |text: &str| {
+        let mut numbers = text.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+        [(); 3].map(|()| numbers.next().unwrap_or(0))
+    };
+    let released = parse(release);
+    // A package's version may begin with an epoch, as in `1:6.12.47`.
+    let package = build.split_once("Debian ").and_then(|(_, rest)| rest.split(' ').next()?.rsplit(':').next());
+    package.map(parse).filter(|packaged| packaged[..2] == released[..2]).unwrap_or(released)
+}
+
+/// Before this, BPF maps count as locked memory.
+pub fn maps_are_locked_memory() -> bool {
+    version() < [5, 11, 0]
+}
+
+/// A process of the host's, through which a container or a sandbox can see the host's files: the first process, or else
+/// phpbpf's furthest ancestor that it may look into. With it come a handle on its root, and the path to that.
+static OUTERMOST: LazyLock<Option<(u32, OwnedFd, PathBuf)>> = LazyLock::new(|| {
+    let ancestors: Vec<_> = process::ancestors(std::process::id()).collect();
+    [1].into_iter().chain(ancestors.into_iter().rev()).find_map(|pid| {
+        let root = rustix::fs::open(format!("/proc/{pid}/root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let path = PathBuf::from(format!("/proc/self/fd/{}", root.as_raw_fd()));
+        path.join("sys/fs/cgroup").exists().then_some((pid, root, path))
+    })
+});
+
+/// Where the host's files are.
+pub fn root() -> &'static Path {
+    OUTERMOST.as_ref().map_or(Path::new("/"), |(.., path)| path)
+}
+
+/// Those beneath [`root`].
+pub fn mounts() -> Vec<MountInfo> {
+    let pid = OUTERMOST.as_ref().map_or(std::process::id(), |&(pid, ..)| pid);
+    Process::new(pid as i32).and_then(|process| process.mountinfo()).map(|mounts| mounts.0).unwrap_or_default()
 }
 
 pub fn kernel() -> Result<()> {
@@ -86,7 +127,7 @@ pub fn kernel() -> Result<()> {
 /// For a while, x86-64 kernels ended a return probe with a system call that seccomp could deny, fatally.
 pub fn return_probes_can_kill(pid: u32) -> bool {
     let affected = [[6, 11, 0]..[6, 12, 14], [6, 13, 0]..[6, 13, 3]].iter().any(|range| range.contains(&version()));
-    let status = || procfs::process::Process::new(pid as i32).and_then(|process| process.status());
+    let status = || Process::new(pid as i32).and_then(|process| process.status());
     cfg!(target_arch = "x86_64")
         && affected
         && status().is_ok_and(|status| status.seccomp.is_some_and(|mode| mode != 0))
@@ -124,14 +165,6 @@ pub fn privileges() -> Result<()> {
     bail!("capturing needs privileges that this process lacks ({}); {fix}", missing.join(" and "))
 }
 
-/// Debian's kernels add a level at which `CAP_PERFMON` isn't enough, and start at it.
-pub fn perf_restriction() -> Option<&'static str> {
-    let level: i32 = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()?;
-    (level > 2 && !has(CapabilitySet::SYS_ADMIN)).then_some(
-        "this kernel keeps perf events for CAP_SYS_ADMIN; grant that, or run `sysctl kernel.perf_event_paranoid=2`",
-    )
-}
-
 /// Pids from the kernel are looked up in /proc, so the two must agree.
 pub fn own_proc() -> Result<()> {
     let seen = fs::read_link("/proc/self").ok();
@@ -157,4 +190,19 @@ fn namespace(kind: &str) -> Option<u64> {
 /// For how long the CPUs have been idle since the boot, added up.
 pub fn idle_time() -> Option<std::time::Duration> {
     <procfs::Uptime as procfs::Current>::current().ok().map(|uptime| uptime.idle_duration())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn debians_version_is_read_past_an_epoch_and_only_if_it_fits_the_release() {
+        for (release, build, version) in [
+            ("6.1.0-18-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.76-1 (2024-02-01)", [6, 1, 76]),
+            ("6.12.47+rpt-rpi-v8", "#1 SMP PREEMPT Debian 1:6.12.47-1+rpt1 (2025-09-16)", [6, 12, 47]),
+            ("6.8.12-4-pve", "#1 SMP Debian 12 build", [6, 8, 12]),
+            ("5.15.0-91-generic", "#101-Ubuntu SMP Tue Nov 14 13:30:08 UTC 2023", [5, 15, 0]),
+        ] {
+            assert_eq!(super::version_of(release, build), version);
+        }
+    }
 }

@@ -4,12 +4,11 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use super::files::{open_inside, open_regular};
 
 #[derive(Debug, Default)]
 pub struct Mapping {
@@ -59,24 +58,4 @@ impl Mapping {
             if file.metadata()?.ino() == self.inode { Ok(file) } else { Err(error) }
         })
     }
-}
-
-/// Opens a path as the process sees it. Its symbolic links can't lead out of its root.
-pub fn open_inside(pid: u32, path: &Path) -> io::Result<File> {
-    let root = rustix::fs::open(format!("/proc/{pid}/root"), HANDLE, Mode::empty())?;
-    reopen(rustix::fs::openat2(root, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT)?.into())
-}
-
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    reopen(rustix::fs::open(path, HANDLE, Mode::empty())?.into())
-}
-
-/// Names a file without opening it: opening a device can act on it, and opening a FIFO blocks.
-const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-
-fn reopen(handle: File) -> io::Result<File> {
-    if !handle.metadata()?.is_file() {
-        return Err(io::ErrorKind::InvalidInput.into());
-    }
-    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
 }

@@ -30,6 +30,14 @@ pub struct CallTotal {
     pub has_uncounted: bool,
 }
 
+/// The parts of a statement such as `GET api.example.com/users/{n}`.
+pub struct HttpCall<'a> {
+    pub method: &'a str,
+    /// It may have a port.
+    pub host: &'a str,
+    pub path: &'a str,
+}
+
 impl CallTotal {
     pub fn add(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
@@ -98,6 +106,14 @@ impl Frame {
     pub fn is_sql(&self, verb: &str) -> bool {
         let start = self.name.get(..verb.len());
         self.call_kind() == Some(CallKind::Sql) && start.is_some_and(|start| start.eq_ignore_ascii_case(verb))
+    }
+
+    /// `None` unless it is one, and has kept its text.
+    pub fn http_call(&self) -> Option<HttpCall<'_>> {
+        let text = self.name.trim_end_matches(MULTIPLEXED);
+        let (method, url) = text.split_once(' ').filter(|_| self.call_kind() == Some(CallKind::Http))?;
+        let (host, path) = url.split_at(url.find('/').unwrap_or(url.len()));
+        (!text.starts_with('[')).then_some(HttpCall { method, host, path })
     }
 
     pub fn is_connecting(&self) -> bool {

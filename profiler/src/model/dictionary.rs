@@ -31,7 +31,8 @@ impl Capture {
     /// Those that it is known to have measured, even if they have no sample.
     pub fn known_metrics(&self) -> impl Iterator<Item = Metric> {
         let timed = (self.rate != 0).then_some(if self.marks_waits { Metric::Wall } else { Metric::Cpu });
-        timed.into_iter().chain([Metric::Io]).filter(|_| self.has_calls)
+        let parts = [Metric::Cpu, Metric::Wait].into_iter().filter(|_| self.marks_waits);
+        timed.into_iter().chain(parts).chain([Metric::Io]).filter(|_| self.has_calls)
     }
 }
 

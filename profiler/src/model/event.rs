@@ -4,7 +4,7 @@ use std::io;
 
 use super::{
     AccessEvent, AllocEvent, CaptureId, CompletedRequest, CountedRun, CpuShortage, Dictionary, Loss, ProcessId,
-    Request, Responded, Routed, Sample, SampleExtras, Saturation, ScriptEnd, Settings, Site, Thread, Time,
+    Request, Responded, Routed, Sample, SampleExtras, Saturation, ScriptEnd, Settings, Site, Thread, Time, Traced,
 };
 
 /// A stream is one or more captures, each from its `Start` to its `End`. Within a capture, times
@@ -16,6 +16,7 @@ pub enum Event {
     Alloc(AllocEvent),
     Access(AccessEvent),
     Routed(Routed),
+    Traced(Traced),
     Responded(Responded),
     Completed(CompletedRequest),
     Counted(CountedRun),
@@ -47,6 +48,7 @@ impl Event {
             | Self::Alloc(AllocEvent { thread, request, .. })
             | Self::Access(AccessEvent { thread, request, .. })
             | Self::Routed(Routed { thread, request, .. })
+            | Self::Traced(Traced { thread, request, .. })
             | Self::Responded(Responded { thread, request, .. })
             | Self::Completed(CompletedRequest { thread, request, .. }) => Some((thread, request)),
             Self::Start(_) | Self::InLoop(_) | Self::Configured(..) | Self::Saturated(_) | Self::ShortOfCpu(_) => None,

@@ -105,6 +105,10 @@ impl Frame {
     pub fn bare(kind: FrameKind, name: impl AsRef<[u8]>) -> Self {
         Self { kind, name: Text::new(name), file: Text::default(), line: 0 }
     }
+
+    pub fn is_thinned(&self) -> bool {
+        !self.has_source() && &*self.name == Pseudo::Thinned.name()
+    }
 }
 
 pub fn closure_name(file: &Text, line: u32) -> Text {
@@ -144,6 +148,8 @@ pub enum Pseudo {
     BeforeAttach,
     /// Memory that the heap's counter shows and no probe saw.
     Untraced,
+    /// The stack, or the statement, has been dropped to save room.
+    Thinned,
 }
 
 impl Pseudo {
@@ -158,6 +164,7 @@ impl Pseudo {
             Self::Unknown => "[unknown]",
             Self::BeforeAttach => "[before attach]",
             Self::Untraced => "[untraced]",
+            Self::Thinned => "[thinned]",
         }
     }
 }

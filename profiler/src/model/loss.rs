@@ -44,6 +44,8 @@ pub enum Loss {
     Unwritten = 31,
     /// A file of a directory that was read only in part, or not at all.
     DamagedFile = 32,
+    /// A request that has only its totals left. Its [`CompletedRequest`](super::CompletedRequest) says so.
+    Thinned = 33,
     /// A send or a receive, so a call may be missing or too short.
     Socket = 40,
     StatementCut = 41,
@@ -81,6 +83,7 @@ impl Loss {
             }
             Self::Unwritten => ("sample", "lost in the gap"),
             Self::DamagedFile => ("damaged file", "left out in whole or in part"),
+            Self::Thinned => ("ordinary request", "kept only as totals, under [thinned]"),
             Self::Socket => ("record", "of a socket lost, so calls to other servers are inexact"),
             Self::StatementCut => ("statement", "cut short"),
             Self::StatementMerged => ("call", "counted under [other statements]"),

@@ -21,6 +21,7 @@ mod stack;
 mod summary;
 mod table_of;
 mod time;
+mod trace_parent;
 pub mod words;
 
 pub use access::{AccessEvent, AccessKind, Observation};
@@ -47,3 +48,4 @@ pub use stack::{Site, StackId, Stacks};
 pub use summary::{AllocSummary, CaptureSummary};
 pub use table_of::{Id, TableOf};
 pub use time::Time;
+pub use trace_parent::{TraceParent, Traced};

@@ -27,6 +27,8 @@ pub struct CompletedRequest {
     pub outcome: Outcome,
     /// Its bounds were caught as they happened. An early release inferred those of a job from samples.
     pub is_exact: bool,
+    /// To save room, its samples and its calls have been summed under [`Pseudo::Thinned`](super::Pseudo::Thinned).
+    pub is_thinned: bool,
 }
 
 /// A request or a script whose function calls were counted from its start to its end. It follows their samples, and
@@ -96,6 +98,10 @@ impl CompletedRequest {
     pub fn length(&self) -> Duration {
         self.responded.unwrap_or(self.end).since(self.request.start)
     }
+
+    pub fn is_slow_or_failed(&self, slower_than: Duration) -> bool {
+        self.length() > slower_than || self.outcome.is_error()
+    }
 }
 
 /// A request has sent its whole response, as by `fastcgi_finish_request()`. Its later samples keep no client waiting.
@@ -143,6 +149,12 @@ impl Method {
         method
     }
 
+    /// A client can make up any, so one that isn't HTTP's own is `_OTHER`, as OpenTelemetry has it.
+    pub fn standard(self) -> Text {
+        const KNOWN: [&str; 10] = ["", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE"];
+        Some(self.text()).filter(|text| KNOWN.contains(&&**text)).unwrap_or_else(|| Text::new("_OTHER"))
+    }
+
     pub fn text(self) -> Text {
         Text::new(self.0.split(|&byte| byte == 0).next().unwrap_or_default())
     }
@@ -187,7 +199,11 @@ impl RequestId {
     const DIGITS: usize = 10;
 
     pub fn new(thread: Thread, request: Request) -> Self {
-        Self(mix(request.start.0, thread.tid.into()) >> (64 - 4 * Self::DIGITS))
+        Self::of(thread.tid, request.start)
+    }
+
+    pub fn of(tid: u32, start: Time) -> Self {
+        Self(mix(start.0, tid.into()) >> (64 - 4 * Self::DIGITS))
     }
 }
 

@@ -96,7 +96,7 @@ impl CaptureSummary {
             }
             Event::Access(_) | Event::Routed(_) | Event::Responded(_) | Event::Saturated(_) => {}
             Event::ScriptEnded(_) | Event::Repeated(_) | Event::InLoop(_) => {}
-            Event::Configured(..) | Event::ShortOfCpu(_) => {}
+            Event::Configured(..) | Event::ShortOfCpu(_) | Event::Traced(_) => {}
             Event::Counted(run) => self.counted += u64::from(run.request.url.is_some()),
             Event::Alloc(event) => match event.change {
                 AllocChange::Begin(trace) => {
@@ -107,7 +107,10 @@ impl CaptureSummary {
                 AllocChange::Drift(bytes) => self.alloc.drift = self.alloc.drift.saturating_add(bytes.unsigned_abs()),
                 _ => {}
             },
-            Event::Completed(_) => self.completed += 1,
+            Event::Completed(completed) => {
+                self.completed += 1;
+                self.losses.add(Loss::Thinned, completed.is_thinned.into());
+            }
             Event::Lost(loss, n) => self.losses.add(loss, n),
             Event::End { time, cut } => {
                 let start = self.captures.last().map_or(time, |capture| capture.start);

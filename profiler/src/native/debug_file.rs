@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use object::elf::SHT_SYMTAB;
 
 use crate::linux::elf::Elf;
-use crate::linux::mappings::{open_inside, open_regular};
+use crate::linux::files::{open_inside, open_regular};
 
 const DIRECTORY: &str = "/usr/lib/debug";
 

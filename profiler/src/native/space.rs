@@ -10,7 +10,8 @@ use profiler_common::native::SpaceKey;
 
 use super::catalog::{Catalog, VDSO};
 use super::module::Module;
-use crate::linux::mappings::{Mapping, mappings, open_regular};
+use crate::linux::files::open_regular;
+use crate::linux::mappings::{Mapping, mappings};
 
 const MAX_SPACES: usize = 4096;
 /// In one process.

@@ -1,5 +1,6 @@
 //! Finds the PHP in a process. Each file is examined once.
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::fs::{self, File};
 use std::io::{self};
@@ -12,11 +13,17 @@ use foldhash::{HashMap, HashSet};
 use profiler_common::maps::FileKey;
 
 use super::{Binary, CopiedVariables, HostExecutable, Overrides};
-use crate::linux::mappings::{mappings, open_regular};
-use crate::linux::process::process_stat;
+use crate::linux::files::open_regular;
+use crate::linux::mappings::mappings;
+use crate::linux::process::{process_stat, stat};
+use crate::linux::user::{GET_ACCESS, can_read_any_process};
+use crate::model::Text;
 
 /// What is remembered of files that aren't PHP is dropped at this many, for hosts that build programs all day.
 const MAX_REMEMBERED: usize = 50_000;
+const MAX_UNINSPECTABLE: usize = 100;
+/// A process with one of these in its name is likely to run PHP.
+const USUAL_NAMES: [&str; 3] = ["php", "apache2", "httpd"];
 
 #[derive(Debug, Default)]
 pub struct Finder {
@@ -27,6 +34,9 @@ pub struct Finder {
     other_libraries: HashSet<(u64, PathBuf)>,
     /// Of the executables that have loaded PHP.
     hosts: HashMap<FileKey, Arc<CopiedVariables>>,
+    /// What seems to be PHP and can't be looked into, in words. Each is a warning too, unless it is quiet.
+    pub uninspectable: BTreeSet<String>,
+    is_quiet: bool,
 }
 
 /// A PHP binary as one process has it loaded.
@@ -65,6 +75,10 @@ impl Finder {
         Self { overrides, ..Self::default() }
     }
 
+    pub fn quiet() -> Self {
+        Self { is_quiet: true, ..Self::default() }
+    }
+
     pub fn binary(&self, id: u32) -> Option<&Rc<Binary>> {
         self.binaries.get(id as usize)
     }
@@ -87,6 +101,19 @@ impl Finder {
 
     /// The process's executable, and its PHP if it has one there or in a library.
     pub fn process(&mut self, pid: u32) -> io::Result<(FileKey, Option<PhpProcess>)> {
+        let found = self.look_into(pid);
+        // Without the capabilities, each command says once that other users' PHP is out of reach.
+        if let Err(error) = &found
+            && error.kind() == io::ErrorKind::PermissionDenied
+            && can_read_any_process()
+            && let Some(stat) = stat(pid).filter(|stat| USUAL_NAMES.iter().any(|name| stat.comm.contains(name)))
+        {
+            self.note_uninspectable(format!("can't look into {}; {GET_ACCESS}", Text::new(stat.comm)));
+        }
+        found
+    }
+
+    fn look_into(&mut self, pid: u32) -> io::Result<(FileKey, Option<PhpProcess>)> {
         let (key, id) = self.executable(format!("/proc/{pid}/exe").as_ref())?;
         let Some(id) = id else { return Ok((key, self.library(pid, key)?)) };
         let binary = Rc::clone(&self.binaries[id as usize]);
@@ -97,12 +124,19 @@ impl Finder {
     /// mod_php, libphp.so, or a PHP executable that was started through ld.so.
     fn library(&mut self, pid: u32, executable: FileKey) -> io::Result<Option<PhpProcess>> {
         let mappings = mappings(pid)?;
+        let mut unopened = None;
         for code in mappings.iter().filter(|mapping| mapping.executable && mapping.inode != 0 && !mapping.shared) {
             let name = (code.inode, code.path.clone());
             if self.other_libraries.contains(&name) {
                 continue;
             }
-            let Ok(file) = code.open(pid) else { continue };
+            let file = match code.open(pid) {
+                Ok(file) => file,
+                Err(error) => {
+                    unopened = unopened.or(is_named_php(&code.path).then_some((&code.path, error)));
+                    continue;
+                }
+            };
             let Some(id) = self.examine(&file, &code.path, false)?.1 else {
                 remember(&mut self.other_libraries, name);
                 continue;
@@ -115,7 +149,24 @@ impl Finder {
             let host = self.host(pid, executable);
             return Ok(bias.map(|bias| PhpProcess { pid, binary, id, bias, embedded: true, host }));
         }
+        // A process that is ending has no files left.
+        if let Some((path, error)) = unopened.filter(|_| stat(pid).is_some_and(|stat| stat.vsize != 0)) {
+            let path = Text::new(path.as_os_str().as_encoded_bytes());
+            self.note_uninspectable(match path.strip_suffix(" (deleted)") {
+                Some(path) => format!(
+                    "can't profile {path}, which has been replaced; restart its server, or give phpbpf CAP_SYS_ADMIN"
+                ),
+                None => format!("can't profile {path}, which can't be opened ({error}); {GET_ACCESS}"),
+            });
+        }
         Ok(None)
+    }
+
+    fn note_uninspectable(&mut self, message: String) {
+        if self.uninspectable.len() < MAX_UNINSPECTABLE && self.uninspectable.insert(message.clone()) && !self.is_quiet
+        {
+            log::warn!("{message}");
+        }
     }
 
     fn host(&mut self, pid: u32, executable: FileKey) -> Option<HostExecutable> {
@@ -138,6 +189,11 @@ impl Finder {
         }
         Ok((key, self.ids.get(&key).copied()))
     }
+}
+
+fn is_named_php(library: &Path) -> bool {
+    let name = library.file_name().unwrap_or_default().as_encoded_bytes();
+    [&b"libphp"[..], b"mod_php", b"php"].iter().any(|start| name.starts_with(start))
 }
 
 pub fn key_of(metadata: &fs::Metadata) -> FileKey {

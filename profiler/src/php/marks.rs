@@ -106,9 +106,10 @@ impl NamePattern {
 
 impl Marks {
     /// The user's functions take the place of the known workers'.
-    pub fn new(rules: &JobRules) -> Self {
+    pub fn new(rules: &JobRules, reads_trace_parent: bool) -> Self {
         let mut marks = Self { functions: Vec::new(), trees: Trees::default() };
-        let first = marks.trees.add(frameworks::paths());
+        let trace_parent = reads_trace_parent.then(|| Path::fixed(frameworks::TRACE_PARENT, Scope::Global));
+        let first = marks.trees.add(frameworks::paths().chain(trace_parent));
         debug_assert_eq!(first, ROUTE_STEPS);
 
         let names: Vec<_> = rules.names.iter().map(|path| (Meaning::Name, path.text.clone())).collect();

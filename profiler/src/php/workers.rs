@@ -26,6 +26,7 @@ pub enum Meaning {
     JsonName,
     Method,
     Host,
+    TraceParent,
     Status,
     /// If it is set at all.
     Failure,
@@ -45,6 +46,7 @@ const OCTANE: Worker = Worker {
                 (Meaning::Name, "$request->server->parameters['REQUEST_URI']"),
                 (Meaning::Method, "$request->server->parameters['REQUEST_METHOD']"),
                 (Meaning::Host, "$request->server->parameters['HTTP_HOST']"),
+                (Meaning::TraceParent, "$request->server->parameters['HTTP_TRACEPARENT']"),
             ],
             on_exit: &[(Meaning::Failure, "$e")],
         },

@@ -4,6 +4,7 @@ mod alloc;
 #[cfg(test)]
 mod alloc_tests;
 pub mod import;
+pub mod index;
 pub mod pprof;
 mod reader;
 pub mod recorder;

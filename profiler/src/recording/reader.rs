@@ -132,6 +132,7 @@ struct Decoder {
     /// Of the next request to be served.
     outcome: Outcome,
     limit: u64,
+    is_thinned: bool,
     fields: Vec<FieldId>,
     contexts: Vec<(Thread, Request)>,
     /// How many block numbers each thread's trace has used.
@@ -253,6 +254,7 @@ impl Decoder {
                     limit: std::mem::take(&mut self.limit),
                     outcome: std::mem::take(&mut self.outcome),
                     is_exact,
+                    is_thinned: std::mem::take(&mut self.is_thinned),
                 })));
             }
             FileTag::Responded => {
@@ -274,6 +276,7 @@ impl Decoder {
                 let status = Some(get.number()?).filter(|&status| status != 0);
                 self.outcome = Outcome { status, failure: Failure::from_repr(get.number()?) };
                 self.limit = get.number().unwrap_or(0);
+                self.is_thinned = get.number::<u8>().is_some_and(|flag| flag != 0);
             }
             FileTag::RouteName => self.route_names.push(names.route_names.intern(RouteName {
                 host: get.text()?,
@@ -320,6 +323,7 @@ impl Decoder {
                 pool: get.text()?,
                 container: get.text()?,
                 pod: get.text()?,
+                container_name: get.text().unwrap_or_default(),
             })),
             FileTag::Field => self.fields.push(names.fields.intern(Field {
                 class: get.text()?,

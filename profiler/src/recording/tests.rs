@@ -57,7 +57,7 @@ fn spelled_out(names: &Dictionary, event: Event) -> String {
                     s.method,
                     (s.peak, s.limit),
                     s.outcome,
-                    s.is_exact
+                    (s.is_exact, s.is_thinned)
                 )
             )
         }
@@ -131,6 +131,7 @@ fn written(specs: &[Spec]) -> (Vec<u8>, Vec<(String, u64)>) {
                 limit: u64::from(*pid) << 20,
                 outcome,
                 is_exact,
+                is_thinned: *forget,
             };
             write(&mut writer, &names, Event::Completed(completed));
         }

@@ -242,7 +242,7 @@ impl<W: Write> Writer<W> {
         self.record(FileTag::Process, |put| {
             put.number(process.pid).text(&process.name);
             put.text(&process.php_version).text(&process.pool);
-            put.text(&process.container).text(&process.pod);
+            put.text(&process.container).text(&process.pod).text(&process.container_name);
         })?;
         Ok(self.processes.assign(id.index()))
     }
@@ -321,10 +321,13 @@ impl<W: Write> Sink for Writer<W> {
             Event::Completed(completed) => {
                 let context = self.context(names, completed.thread, completed.request)?;
                 let Outcome { status, failure } = completed.outcome;
-                if completed.outcome != Outcome::default() || completed.limit != 0 {
+                if completed.outcome != Outcome::default() || completed.limit != 0 || completed.is_thinned {
                     self.record(FileTag::Outcome, |put| {
                         put.number(status.unwrap_or(0)).number(failure.map_or(0, |failure| failure as u8));
                         put.number(completed.limit);
+                        if completed.is_thinned {
+                            put.number(true);
+                        }
                     })?;
                 }
                 self.record(FileTag::Served, |put| {
@@ -348,6 +351,7 @@ impl<W: Write> Sink for Writer<W> {
                     put.number(context).number(name - 1);
                 })
             }
+            Event::Traced(_) => Ok(()),
             Event::Saturated(Saturation { process, start, end, workers }) => {
                 let process = self.process(names, process)?;
                 let now = self.time;

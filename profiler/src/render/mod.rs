@@ -3,6 +3,7 @@
 mod format;
 pub mod formats;
 mod heading;
+mod history_view;
 pub mod html;
 mod json;
 mod renderer;
@@ -18,6 +19,7 @@ use foldhash::HashMap;
 use strum::{Display, EnumString, VariantNames};
 
 pub use self::format::Format;
+pub use self::history_view::{Details, HistoryView};
 pub use self::renderer::Renderer;
 use crate::analysis::allocations::behaviour::AllocResults;
 use crate::analysis::by_route::RouteKey;
@@ -126,6 +128,8 @@ pub struct Results<'a> {
     /// Of the snapshot that the events were drawn from.
     pub digest: Option<&'a Digest>,
     pub checkouts: &'a [Checkout],
+    /// For the page of `serve`.
+    pub history: Option<&'a HistoryView>,
     /// The shaping flags have taken frames out, so a frame may not be the caller of the next.
     pub hides_frames: bool,
     pub options: &'a RenderOptions,

@@ -14,7 +14,8 @@ use crate::analysis::requests::{RequestCount, Uncountable};
 use crate::analysis::runs::RunMeter;
 use crate::analysis::shape::Shaper;
 use crate::analysis::traffic::{Costs, TrafficMeter};
-use crate::model::{Dictionary, Event, Metric, Profile, Text, Weight};
+use crate::model::words::count;
+use crate::model::{Dictionary, Event, Loss, Metric, Profile, Text, Weight};
 use crate::output::file;
 use crate::output::messages::is_closed_pipe;
 use crate::output::outcomes::Outcomes;
@@ -168,6 +169,14 @@ fn side(query: &Query, scan: Scan<'_>, input: &Files) -> anyhow::Result<Side> {
     let made_no_call = has_ended_script && scanned.metric == Metric::Io;
     if profile.summary.is_empty() && calls.statements.is_empty() && !made_no_call {
         bail!("{} has no samples to compare, or the filters keep none", input.name);
+    }
+    if let Some((_, thinned)) = profile.summary.losses.iter().find(|&(loss, _)| loss == Loss::Thinned) {
+        bail!(
+            "{} has only the totals of {}, so its functions and statements can't be compared; choose a later time \
+             with --since, or give `serve` a larger --max-disk",
+            input.name,
+            count(thinned, "request")
+        );
     }
     let traffic = meter.finish(scanned.metric);
     let counted = if scanned.metric == Metric::Calls { profile.summary.counted } else { 0 };

@@ -27,7 +27,7 @@ pub use reported::{OVER_LIMIT, Reported};
 use crate::model::Profile;
 use crate::output::file;
 use crate::render::formats::flamegraph;
-use crate::render::{Format, RenderOptions};
+use crate::render::{Format, HistoryView, RenderOptions};
 
 /// `phpbpf-<time>`, for files that the user hasn't named; numbered if this second has one already.
 pub fn default_stem() -> String {
@@ -42,11 +42,16 @@ pub fn save_flamegraph(profile: &Profile, path: &Path) -> anyhow::Result<()> {
     file::write(path, file::PUBLIC, |out| flamegraph::write(profile, &RenderOptions::default(), out))
 }
 
-/// One report, in memory.
-pub fn to_bytes(input: Input, query: Query, format: Format) -> anyhow::Result<Vec<u8>> {
+/// One report, in memory. Only an HTML report shows `history`.
+pub fn to_bytes(
+    inputs: Vec<Input>,
+    query: Query,
+    format: Format,
+    history: Option<HistoryView>,
+) -> anyhow::Result<Vec<u8>> {
     let mut file = File::from(memfd_create("report", MemfdFlags::CLOEXEC)?);
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    Plan::unchecked(vec![(path.into(), format)], query, RenderOptions::default()).run(vec![input])?;
+    Plan { history, ..Plan::unchecked(vec![(path.into(), format)], query, RenderOptions::default()) }.run(inputs)?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -10,7 +10,7 @@ use crate::analysis::budgets::Limit;
 use crate::analysis::runtime::has_native_frames;
 use crate::model::{Metric, Profile};
 use crate::output::file;
-use crate::render::{Format, RenderOptions, View};
+use crate::render::{Format, HistoryView, RenderOptions, View};
 use crate::source::Checkout;
 use crate::usage::UsageError;
 
@@ -25,6 +25,7 @@ pub struct Plan {
     pub gives_findings: bool,
     /// Those of `--source`.
     pub(super) checkouts: Vec<Checkout>,
+    pub(super) history: Option<HistoryView>,
 }
 
 impl Plan {
@@ -82,7 +83,15 @@ impl Plan {
     }
 
     pub(super) fn unchecked(outputs: Vec<(PathBuf, Format)>, query: Query, options: RenderOptions) -> Self {
-        Self { outputs, query, options, limits: Vec::new(), gives_findings: false, checkouts: Vec::new() }
+        Self {
+            outputs,
+            query,
+            options,
+            limits: Vec::new(),
+            gives_findings: false,
+            checkouts: Vec::new(),
+            history: None,
+        }
     }
 
     /// The HTML report is to have the code that is in these directories.

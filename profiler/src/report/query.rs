@@ -9,6 +9,7 @@ use crate::analysis::access::{AccessEstimator, Accesses};
 use crate::analysis::aggregate::Aggregator;
 use crate::analysis::allocations::ledger::{Bounds, Ledger, Observer, UnknownStacks};
 use crate::analysis::group::Group;
+use crate::analysis::joining::CaptureJoiner;
 use crate::analysis::route::{Folding, RoutePattern, RouteSurvey, Routes, Unfolded};
 use crate::analysis::select::{RequestChoice, Selection, Selector, StreamIndex, TimeRange};
 use crate::analysis::shape::{Shape, Shaper};
@@ -95,7 +96,7 @@ impl<'a> Scan<'a> {
 
     /// Folds the routes of all alike, and then picks the request of each that `--request slowest` means.
     pub fn fold_routes(scans: &mut [&mut Self]) -> anyhow::Result<()> {
-        let folding = Folding::learn(&scans.iter().filter_map(|scan| scan.unfolded.as_ref()).collect::<Vec<_>>());
+        let folding = Folding::learn(scans.iter().filter_map(|scan| scan.unfolded.as_ref()).map(Unfolded::routes));
         for scan in scans {
             let Self { query: Query { selection, .. }, names, selector, .. } = scan;
             if let Some(unfolded) = scan.unfolded.take() {
@@ -156,10 +157,11 @@ impl<'a> Scan<'a> {
         let mut held = Vec::new();
         let mut watched = Vec::new();
         let mut has_request = false;
+        let mut joiner = CaptureJoiner::default();
+        let mut marks_waits = false;
         for input in self.inputs {
             let mut metrics = BTreeSet::new();
             let mut was_cut = false;
-            let mut marks_waits = false;
             input.replay(&mut self.names, |names, mut event| {
                 if let Event::Sample(sample) = &mut event {
                     *sample = self.selector.window.clip(*sample);
@@ -210,6 +212,14 @@ impl<'a> Scan<'a> {
                     }
                     _ => {}
                 }
+                let (earlier_end, is_due) = joiner.add(names, event);
+                if let Some(end) = earlier_end {
+                    ledger.add(names, &end, observer);
+                    visit(names, end, EventOrigin::Input)?;
+                }
+                if !is_due {
+                    return Ok(());
+                }
                 ledger.add(names, &event, observer);
                 let is_trace = matches!(event, Event::Alloc(_) | Event::Access(_));
                 visit(names, event, if is_trace { EventOrigin::Trace } else { EventOrigin::Input })
@@ -218,6 +228,10 @@ impl<'a> Scan<'a> {
                 log::warn!("{} was cut before its capture ended; everything up to the cut is used", input.name);
             }
             held.push((&input.name, metrics));
+        }
+        if let Some(end) = joiner.finish() {
+            ledger.add(&self.names, &end, observer);
+            visit(&self.names, end, EventOrigin::Input)?;
         }
         if let Some(id) = self.selector.request.filter(|_| !has_request) {
             bail!("no request has the id {id}, or the other filters leave it out; `--view slowest` lists the ids");

@@ -153,6 +153,7 @@ impl Plan {
             findings: measured.findings.as_ref(),
             digest,
             checkouts: &self.checkouts,
+            history: self.history.as_ref(),
             hides_frames: !shape.show.is_empty() || !shape.hide.is_empty(),
             options: &self.options,
         };

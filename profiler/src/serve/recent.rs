@@ -17,6 +17,7 @@ use crate::report::Input;
 
 /// Past this, the oldest part goes early.
 const MAX_SIZE: u64 = 12 << 20;
+const NOTHING: &str = "nothing has been captured yet";
 
 #[derive(Default)]
 pub struct RecentRecordings(Mutex<Parts>);
@@ -79,10 +80,25 @@ impl RecentRecordings {
         bookmark
     }
 
+    /// That of the oldest recording that is here.
+    pub fn first_capture(&self) -> Result<Capture> {
+        Ok(lock(&self.0).parts.front().context(NOTHING)?.capture.clone())
+    }
+
+    /// Of the recording that has this moment.
+    pub fn start_of_part(&self, time: Time) -> Time {
+        lock(&self.0).parts.iter().map(|part| part.capture.start).rfind(|&start| start <= time).unwrap_or(time)
+    }
+
+    /// The time and the size of each recording.
+    pub fn sizes(&self) -> Vec<(Range<Time>, u64)> {
+        lock(&self.0).parts.iter().map(|part| (part.capture.start..part.end, part.size)).collect()
+    }
+
     /// What is here of that stretch of time, as one capture.
     pub fn input(&self, since: Time, until: Time) -> Result<Input> {
         let parts: Vec<_> = lock(&self.0).parts.iter().filter(|part| part.end >= since).cloned().collect();
-        let first = &parts.first().context("nothing has been captured yet")?.capture;
+        let first = &parts.first().context(NOTHING)?.capture;
         let capture = Capture { start: first.start.max(since), ..first.clone() };
         Ok(Input::from_events("the capture", move |names, sink| replay(&parts, &capture, since..until, names, sink)))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Archive;
 use super::archive::Stretch;
 use super::recent::RecentRecordings;
-use crate::model::{Capture, Dictionary, Event, Sink, Time};
+use crate::model::{Capture, Dictionary, Event, Metric, Sink, Time};
 use crate::recording::Writer;
 
 /// A recording repeats the names and stacks that it uses, so shorter ones take more room. In a longer one, it takes
@@ -109,7 +109,11 @@ impl Sink for RollingRecorder<'_> {
             Event::End { time, .. } => self.end(time),
             _ => {
                 let Some(part) = &mut self.part else { return Ok(()) };
-                part.samples += u64::from(matches!(event, Event::Sample(_)));
+                if let Event::Sample(sample) = event
+                    && sample.metric != Metric::Io
+                {
+                    part.samples += sample.count;
+                }
                 part.writer.accept(names, event)
             }
         }

@@ -2,33 +2,49 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
+use super::history::HistorySettings;
 use super::http::ServerState;
 use super::metrics::SamplingStats;
 use super::push::Pusher;
+use super::requests::RequestTracker;
 use super::rolling::RollingRecorder;
 use super::{Archive, HeapProfiler, Listener, lock};
+use crate::analysis::route::RoutePattern;
 use crate::capture::Session;
 use crate::model::words::count;
-use crate::model::{Dictionary, Event, Sink};
+use crate::model::{Dictionary, Event, Metric, Sink};
+
+/// Where a capture goes, and what they need to know of it.
+pub struct Outputs {
+    pub listener: Listener,
+    pub archive: Option<Archive>,
+    pub heap: Option<HeapProfiler>,
+    pub pusher: Pusher,
+    pub metrics: Vec<Metric>,
+    pub routes: Vec<RoutePattern>,
+    /// A request that takes longer is slow.
+    pub slower_than: Duration,
+}
 
 /// Serves until a signal comes, or the target ends.
-pub async fn run(
-    session: &mut Session,
-    listener: Listener,
-    archive: Option<Archive>,
-    heap: Option<HeapProfiler>,
-    pusher: Pusher,
-) -> Result<()> {
-    let state = Arc::new(ServerState::new(heap));
+pub async fn run(session: &mut Session, outputs: Outputs) -> Result<()> {
+    let Outputs { listener, archive, heap, pusher, metrics, routes, slower_than } = outputs;
+    let history = HistorySettings { directory: archive.as_ref().map(|archive| archive.directory.clone()), slower_than };
+    let state = Arc::new(ServerState::new(history, metrics, heap));
     if let Some(heap) = &state.heap {
         session.exclude_traced(heap.budget.clone());
         heap.activate().await?;
     }
-    let mut sinks =
-        Sinks { recorder: RollingRecorder::new(&state.recent, archive), pusher, counts: SamplingStats::default() };
+    let mut sinks = Sinks {
+        recorder: RollingRecorder::new(&state.recent, archive),
+        requests: RequestTracker::new(routes, pusher.wants_traces().then_some(slower_than)),
+        pusher,
+        counts: SamplingStats::default(),
+    };
     session.start(&mut sinks)?;
     sinks.publish(session, &state)?;
     let server = listener.serve(Arc::clone(&state))?;
@@ -55,6 +71,7 @@ async fn sample(session: &mut Session, sinks: &mut Sinks<'_>, state: &ServerStat
         sinks.publish(session, state)?;
         if let Some(forgotten) = session.forget_if_large() {
             sinks.pusher.close_period(&forgotten, session.now());
+            sinks.requests.carry_over(&forgotten, session.names_mut());
             sinks.recorder.forget()?;
         }
     }
@@ -63,6 +80,7 @@ async fn sample(session: &mut Session, sinks: &mut Sinks<'_>, state: &ServerStat
 
 struct Sinks<'a> {
     recorder: RollingRecorder<'a>,
+    requests: RequestTracker,
     pusher: Pusher,
     counts: SamplingStats,
 }
@@ -71,9 +89,9 @@ impl Sinks<'_> {
     /// Makes all that has been accepted visible, and safe from a crash.
     fn publish(&mut self, session: &Session, state: &ServerState) -> io::Result<()> {
         self.recorder.flush(session.now())?;
-        self.counts.archive = self.recorder.archive.as_ref().map(|archive| (archive.size, archive.failures));
+        self.counts.archive = self.recorder.archive.as_ref().map(|archive| (archive.size(), archive.failures));
         self.counts.pushes = self.pusher.counts();
-        lock(&state.counts).clone_from(&self.counts);
+        *lock(&state.counts) = SamplingStats { requests: self.requests.totals.clone(), ..self.counts.clone() };
         Ok(())
     }
 }
@@ -81,9 +99,12 @@ impl Sinks<'_> {
 impl Sink for Sinks<'_> {
     fn accept(&mut self, names: &Dictionary, event: Event) -> io::Result<()> {
         match event {
-            Event::Sample(_) => self.counts.samples += 1,
+            Event::Sample(sample) if sample.metric != Metric::Io => self.counts.samples += sample.count,
             Event::Lost(loss, n) => self.counts.losses.add(loss, n),
             _ => {}
+        }
+        if let Some(trace) = self.requests.add_event(names, event) {
+            self.pusher.add_trace(names, &trace);
         }
         self.pusher.add_event(names, event);
         self.recorder.accept(names, event)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use regex::Regex;
 
-use crate::linux::cgroups::Placement;
+use crate::linux::placement::Placement;
 
 /// A process must pass each list that isn't empty, by matching any of its entries.
 #[derive(Clone, Debug, Default)]
@@ -16,8 +16,27 @@ pub struct Target {
     pub patterns: Vec<Regex>,
     pub pools: Vec<String>,
     pub cgroups: Vec<PathBuf>,
-    pub containers: Vec<String>,
+    pub containers: Vec<ContainerFilter>,
     pub pods: Vec<String>,
+}
+
+/// A container's name, or the start of its id.
+#[derive(Clone, Debug)]
+pub struct ContainerFilter {
+    text: String,
+    may_be_id: bool,
+}
+
+impl ContainerFilter {
+    pub fn new(text: &str) -> Self {
+        // The id of another container may begin with a name such as `db`.
+        let is_ambiguous = text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        Self { text: text.to_owned(), may_be_id: !(is_ambiguous && Placement::is_name_in_use(text)) }
+    }
+
+    fn matches(&self, place: &Placement) -> bool {
+        place.container_name == self.text || self.may_be_id && place.container.starts_with(&self.text)
+    }
 }
 
 /// A process's arguments, joined by spaces as `ps` shows them.
@@ -66,7 +85,7 @@ impl Target {
     pub fn admits(&self, command_line: &CommandLine, place: &Placement) -> bool {
         self.may_admit(command_line)
             && passes(&self.cgroups, |cgroup| place.cgroups.iter().any(|path| path.starts_with(cgroup)))
-            && passes(&self.containers, |id| place.container.starts_with(id))
+            && passes(&self.containers, |container| container.matches(place))
             && passes(&self.pods, |pod| place.pod.starts_with(pod) || place.pod_uid.starts_with(pod))
     }
 
@@ -82,7 +101,7 @@ impl Target {
             any_of("matching", &self.patterns),
             any_of("in pool", &self.pools),
             any_of("in cgroup", self.cgroups.iter().map(|path| path.display())),
-            any_of("in container", &self.containers),
+            any_of("in container", self.containers.iter().map(|container| &container.text)),
             any_of("in pod", &self.pods),
         ];
         let filters: Vec<_> = filters.into_iter().flatten().collect();

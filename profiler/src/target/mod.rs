@@ -5,4 +5,4 @@ pub mod launch;
 pub mod stop;
 pub mod survey;
 
-pub use filter::{CommandLine, Target};
+pub use filter::{CommandLine, ContainerFilter, Target};

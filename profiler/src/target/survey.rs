@@ -5,7 +5,7 @@ use std::{fs, io};
 use anyhow::{Result, bail};
 
 use super::{CommandLine, Target};
-use crate::linux::cgroups::Placement;
+use crate::linux::placement::Placement;
 use crate::linux::process;
 use crate::linux::process::{all_pids, is_kernel_thread, with_descendants};
 use crate::linux::user::{GET_ACCESS, can_read_any_process};

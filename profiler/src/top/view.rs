@@ -319,8 +319,12 @@ impl Display {
 
 /// "php-fpm8.2, pool www, container 3f2a…"
 pub fn describe(process: &Process) -> String {
-    let parts =
-        [("", &process.name), ("pool ", &process.pool), ("pod ", &process.pod), ("container ", &process.container)];
+    let parts = [
+        ("", &process.name),
+        ("pool ", &process.pool),
+        ("pod ", &process.pod),
+        ("container ", process.container_label()),
+    ];
     let parts = parts.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("{label}{value}"));
     parts.collect::<Vec<_>>().join(", ")
 }

@@ -97,7 +97,7 @@ impl Window {
             survey.add_request(thread, request, self.routed.get(&key).copied(), method);
         }
         let unfolded = survey.finish(names, &self.patterns);
-        let folding = Folding::learn(&[&unfolded]);
+        let folding = Folding::learn([unfolded.routes()]);
         let routes = Routes::new(unfolded, &folding, |_, _, _, _| true);
         let sampled = samples.iter_mut().chain(calls).map(|sample| (sample.thread, &mut sample.request));
         for (thread, request) in sampled.chain(completed.iter_mut().map(|one| (one.thread, &mut one.request))) {

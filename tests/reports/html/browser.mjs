@@ -16,7 +16,9 @@ after(() => browser.close());
 
 export const NARROW = { viewport: { width: 700, height: 900 } };
 
+/** `name` is a file's, or the address of a page of `serve`. */
 export function addressOf(name) {
+  if (name.startsWith('http://')) return name;
   return `${pathToFileURL(process.env.REPORTS).href.replace(/\/$/, '')}/${name}`;
 }
 

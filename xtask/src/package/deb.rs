@@ -10,10 +10,11 @@ use crate::cargo;
 use crate::process::silent_step;
 
 /// A file of the checkout, its place in the package, and its mode.
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("packaging/phpbpf.service", "usr/lib/systemd/system/phpbpf.service", "644"),
     ("packaging/allow-alloc.conf", "usr/share/phpbpf/allow-alloc.conf", "644"),
     ("packaging/perf-paranoid.conf", "usr/share/phpbpf/perf-paranoid.conf", "644"),
+    ("packaging/alerts.yml", "usr/share/phpbpf/alerts.yml", "644"),
     ("packaging/debian/default", SETTINGS, "600"),
     ("packaging/debian/postinst", "DEBIAN/postinst", "755"),
     ("packaging/debian/prerm", "DEBIAN/prerm", "755"),

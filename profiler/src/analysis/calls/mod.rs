@@ -128,8 +128,10 @@ impl CallMeter {
         if sample.count == 0 {
             return;
         }
-        sums.lengths.add(Duration::from_nanos(sample.value));
-        sums.slowest = sums.slowest.max(sample.value);
+        if !names.frames[leaf.frame].is_thinned() {
+            sums.lengths.add(Duration::from_nanos(sample.value));
+            sums.slowest = sums.slowest.max(sample.value);
+        }
         if sample.request.url.is_some() {
             let (request, counts) = self.open.entry(sample.thread).or_default();
             if std::mem::replace(request, sample.request) != sample.request {

@@ -81,7 +81,7 @@ impl FindingsMeter {
     }
 
     pub fn add_run(&mut self, run: Run, names: &Dictionary) {
-        if run.recorded.function_calls {
+        if run.recorded.function_calls || run.is_thinned {
             return;
         }
         let basis = match run.work {

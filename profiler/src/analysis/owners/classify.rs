@@ -22,6 +22,8 @@ pub enum OwnerKind {
     Framework,
     /// No PHP code was running, as while PHP starts a request.
     Php,
+    /// The stack has been dropped.
+    Thinned,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -120,7 +122,7 @@ impl Owner {
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            OwnerKind::Application | OwnerKind::Php => f.write_str(&self.name),
+            OwnerKind::Application | OwnerKind::Php | OwnerKind::Thinned => f.write_str(&self.name),
             kind => write!(f, "{kind} {}", self.name),
         }
     }

@@ -84,8 +84,13 @@ impl Owners {
             && let Some((caller, site)) = names.stacks.at(self.stacks.len())
         {
             let state = State { is_own: false, ..self.stacks[caller.index()] };
-            let has_source = names.frames[site.frame].has_source();
-            let state = if has_source { self.after(state, site.frame, names) } else { state };
+            let state = match &names.frames[site.frame] {
+                frame if frame.has_source() => self.after(state, site.frame, names),
+                frame if frame.is_thinned() => {
+                    State { owner: self.table.intern(Owner::new(OwnerKind::Thinned, "thinned requests")), ..state }
+                }
+                _ => state,
+            };
             self.stacks.push(state);
         }
         self.stacks[stack.index()]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
+use super::raw::{RawName, RawRoute};
 use super::segments::{self, outlier_limit};
-use super::survey::{Group, Name, Unfolded};
 use crate::model::{Route, Text};
 
 /// With more than this many, a family's rarer routes go by its name, and a domain's rarer subdomains by `*`.
@@ -20,47 +20,52 @@ pub struct Folding {
 }
 
 impl Folding {
-    /// Streams that are to be compared must be folded alike.
-    pub fn learn(streams: &[&Unfolded]) -> Self {
+    /// Takes the routes of each stream, with their numbers of requests. Streams that are to be compared must be folded
+    /// alike.
+    pub fn learn<'a>(streams: impl IntoIterator<Item: IntoIterator<Item = (&'a RawRoute, u64)>>) -> Self {
         let mut paths = BTreeMap::<&str, u64>::new();
         let mut families = Families::default();
         let mut domains = Families::default();
-        for group in streams.iter().flat_map(|stream| &stream.groups) {
-            match &group.name {
-                Name::Path(path) => *paths.entry(path).or_default() += group.requests,
-                Name::OfFamily(route, family) => families.add(family, route, group.requests),
-                Name::Fixed(_) => {}
-            }
-            if let Some(domain) = domain_of(&group.host) {
-                domains.add(domain, &group.host, group.requests);
+        let mut shows_hosts = false;
+        for stream in streams {
+            let mut first_host = None;
+            for (RawRoute { host, name, .. }, requests) in stream {
+                match name {
+                    RawName::Path(path) => *paths.entry(path).or_default() += requests,
+                    RawName::OfFamily(route, family) => families.add(family, route, requests),
+                    RawName::Fixed(_) => {}
+                }
+                if let Some(domain) = domain_of(host) {
+                    domains.add(domain, host, requests);
+                }
+                shows_hosts |= !host.is_empty() && *first_host.get_or_insert(host) != host;
             }
         }
-        let has_several_hosts = |stream: &&Unfolded| {
-            let mut hosts = stream.groups.iter().map(|group| &group.host).filter(|host| !host.is_empty());
-            hosts.next().is_some_and(|first| hosts.any(|host| host != first))
-        };
         Self {
             paths: segments::fold(&paths),
             routes: families.rare(MANY_ROUTES),
             hosts: domains.rare(MANY_SUBDOMAINS),
-            shows_hosts: streams.iter().any(has_several_hosts),
+            shows_hosts,
         }
     }
 
-    pub(super) fn route(&self, group: &Group) -> Route {
-        let name: &str = match &group.name {
-            Name::OfFamily(route, family) if self.routes.contains(route) => family,
-            Name::Fixed(route) | Name::OfFamily(route, _) => route,
-            Name::Path(path) => self.paths.get(path).unwrap_or(path),
+    /// The result can be folded again, among the routes of a longer stream.
+    pub fn fold(&self, raw: &RawRoute) -> RawRoute {
+        let name = match &raw.name {
+            RawName::OfFamily(route, family) if self.routes.contains(route) => RawName::Fixed(family.clone()),
+            RawName::Path(path) => RawName::Path(self.paths.get(path).unwrap_or(path).clone()),
+            name => name.clone(),
         };
-        // An ajax action's route has its query already.
-        let query = if name.ends_with(&group.query) { "" } else { &group.query };
-        let host = match domain_of(&group.host) {
-            _ if !self.shows_hosts => Text::default(),
-            Some(domain) if self.hosts.contains(&group.host) => Text::new(format!("*.{domain}")),
-            _ => group.host.clone(),
+        let host = match domain_of(&raw.host) {
+            Some(domain) if self.hosts.contains(&raw.host) => Text::new(format!("*.{domain}")),
+            _ => raw.host.clone(),
         };
-        Route { host, name: Text::new(format!("{name}{query}")) }
+        RawRoute { host, name, query: raw.query.clone() }
+    }
+
+    pub fn route(&self, raw: &RawRoute) -> Route {
+        let route = self.fold(raw).route();
+        if self.shows_hosts { route } else { Route { host: Text::default(), ..route } }
     }
 }
 

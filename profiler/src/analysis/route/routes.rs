@@ -29,8 +29,8 @@ impl Routes {
     ) -> Self {
         let mut by_route = BTreeMap::<Route, (u64, Vec<_>)>::new();
         for group in &groups {
-            let route = folding.route(group);
-            if !wanted(group.key.0, group.key.1.method, &route, &group.host) {
+            let route = folding.route(&group.route);
+            if !wanted(group.key.0, group.key.1.method, &route, &group.route.host) {
                 continue;
             }
             let (requests, keys) = by_route.entry(route).or_default();

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::ids::{decoded, fold_ids};
 use super::pattern::RoutePattern;
+use super::raw::RawRoute;
 use crate::model::{Dictionary, Event, Method, Request, RouteName, RouteNameId, Text, Thread, UrlId};
 
 /// Of a framework's patterns, how many are tried on a request whose own route wasn't read.
@@ -36,6 +36,7 @@ pub(super) struct Readings {
 /// The result of a survey.
 pub struct Unfolded {
     pub(super) readings: Readings,
+    /// In the order of their keys.
     pub(super) groups: Vec<Group>,
 }
 
@@ -43,17 +44,7 @@ pub struct Unfolded {
 pub(super) struct Group {
     pub key: (UrlId, Reading),
     pub requests: u64,
-    pub host: Text,
-    pub name: Name,
-    /// The keys of the query that were kept, with their `?`.
-    pub query: String,
-}
-
-pub(super) enum Name {
-    Fixed(Text),
-    /// A route, and what to call it if it is one of many.
-    OfFamily(Text, Text),
-    Path(String),
+    pub route: RawRoute,
 }
 
 impl RouteSurvey {
@@ -100,31 +91,25 @@ impl RouteSurvey {
         let taught = Taught::new(&counts, names);
         let unread = RouteName::default();
         let group = |(key @ (url, reading), requests): ((UrlId, Reading), u64)| {
-            let whole_url = &names.urls[url];
-            let (path, query) =
-                whole_url.split_at(whole_url.find('?').filter(|_| is_path(whole_url)).unwrap_or(whole_url.len()));
-            let plain_path = decoded(path);
             let read = reading.name.map_or(&unread, |name| &names.route_names[name]);
-            let name = match given.iter().find(|pattern| pattern.matches(&plain_path)) {
-                Some(pattern) => Name::Fixed(pattern.text.clone()),
-                None if !read.family.is_empty() => Name::OfFamily(read.route.clone(), read.family.clone()),
-                None if !read.route.is_empty() => Name::Fixed(read.route.clone()),
-                None => match taught.route(url, &plain_path, reading.method.is_some()) {
-                    Some(route) => Name::Fixed(route.clone()),
-                    None if is_path(path) => Name::Path(fold_ids(path)),
-                    None => Name::Fixed(Text::new(fold_ids(path))),
-                },
-            };
-            let query = fold_ids(&format!("/{query}")).split_off(1);
-            Group { key, requests, host: read.host.clone(), name, query }
+            let taught = |path: &str| taught.route(url, path, reading.method.is_some()).cloned();
+            Group { key, requests, route: RawRoute::new(&names.urls[url], read, &given, taught) }
         };
         Unfolded { readings: self.readings, groups: counts.iter().copied().map(group).collect() }
     }
 }
 
-/// If not, it is a job's name.
-fn is_path(url: &str) -> bool {
-    url.starts_with('/')
+impl Unfolded {
+    /// Each with its number of requests. One can come several times.
+    pub fn routes(&self) -> impl Iterator<Item = (&RawRoute, u64)> + Clone {
+        self.groups.iter().map(|group| (&group.route, group.requests))
+    }
+
+    /// The position of a request's among [`Self::routes`].
+    pub fn position_of(&self, thread: Thread, request: Request) -> Option<usize> {
+        let key = self.readings.of(thread, request)?;
+        self.groups.binary_search_by_key(&key, |group| group.key).ok()
+    }
 }
 
 impl Readings {

@@ -26,7 +26,7 @@ impl Log {
     fn rows(self, patterns: &[&str]) -> Vec<String> {
         let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.parse().unwrap()).collect();
         let unfolded = self.survey.finish(&self.names, &patterns);
-        let folding = Folding::learn(&[&unfolded]);
+        let folding = Folding::learn([unfolded.routes()]);
         let routes = Routes::new(unfolded, &folding, |_, _, _, _| true);
         let mut counts = BTreeMap::<_, u64>::new();
         for request in self.requests {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{Dictionary, Saturation, Text, Time};
+use crate::model::{Dictionary, Process, Saturation, Text, Time};
 
 /// A capture reports a long stretch in pieces, which are at most this far apart.
 const BETWEEN_PIECES: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Debug, Default)]
 pub struct FullPool {
-    pub pool: Text,
-    pub container: Text,
+    /// One of them, for its pool and its container.
+    pub worker: Process,
     /// The most that were busy at once.
     pub workers: u32,
     pub time: Duration,
@@ -26,13 +26,8 @@ pub struct FullPools(BTreeMap<(Text, Text), FullPool>);
 impl FullPools {
     pub fn add(&mut self, names: &Dictionary, Saturation { process, start, end, workers }: Saturation) {
         let process = &names.processes[process];
-        let pool = process.pool.clone();
-        let container = process.container.clone();
-        let full = self.0.entry((pool.clone(), container.clone())).or_insert(FullPool {
-            pool,
-            container,
-            ..FullPool::default()
-        });
+        let key = (process.pool.clone(), process.container.clone());
+        let full = self.0.entry(key).or_insert_with(|| FullPool { worker: process.clone(), ..FullPool::default() });
         full.workers = full.workers.max(workers);
         full.time = full.time.saturating_add(end.since(start));
         let goes_on = start >= full.latest.0 && start.since(full.latest.1) <= BETWEEN_PIECES;

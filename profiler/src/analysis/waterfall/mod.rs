@@ -22,6 +22,7 @@ pub struct WaterfallMeter {
     start: Option<Time>,
     responded: Option<Time>,
     end: Time,
+    is_thinned: bool,
 }
 
 impl WaterfallMeter {
@@ -35,7 +36,10 @@ impl WaterfallMeter {
                 self.samples.push(sample);
             }
             Event::Responded(responded) => self.responded = Some(responded.time),
-            Event::Completed(completed) => self.end = completed.end,
+            Event::Completed(completed) => {
+                self.end = completed.end;
+                self.is_thinned = completed.is_thinned;
+            }
             _ => {}
         }
     }
@@ -44,6 +48,9 @@ impl WaterfallMeter {
     pub fn finish(self, names: &Dictionary, seen_from: Time) -> Vec<Step> {
         let Some(start) = self.start else { return Vec::new() };
         let since_start = |time: Time| time.0.saturating_sub(start.0);
+        if self.is_thinned {
+            return vec![Step::mark(StepKind::Thinned, Span { start: 0, end: since_start(self.end) })];
+        }
         let timed = if self.has_wall_time { Metric::Wall } else { Metric::Cpu };
         let mut calls = Vec::new();
         let mut sightings = Vec::new();

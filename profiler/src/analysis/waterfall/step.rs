@@ -21,6 +21,8 @@ pub enum StepKind {
     Response,
     /// Before the capture began.
     Unseen,
+    /// All of a request that has only its totals left.
+    Thinned,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +80,7 @@ impl fmt::Display for StepKind {
             Self::Wait => f.pad("wait"),
             Self::Response => f.pad("response"),
             Self::Unseen => f.pad("unseen"),
+            Self::Thinned => f.pad("thinned"),
         }
     }
 }

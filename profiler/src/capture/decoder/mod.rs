@@ -22,6 +22,7 @@ use crate::model::{
     Dictionary, Event, Frame, Loss, Losses, Metric, Pseudo, Request, Sample, SampleExtras, Sink, Site, StackId, Thread,
     Time,
 };
+use crate::php::frameworks;
 
 /// The half of a source that turns its records into events.
 pub trait Decode {
@@ -92,10 +93,11 @@ impl Decoder {
             RingRecord::Extra(extra, text) => self.extras.learn(extra, text),
             RingRecord::Url(url, text) => self.requests.learn_url(url, text, &mut self.names),
             RingRecord::Fact(fact, text) => self.namer.learn(fact, text),
-            RingRecord::RouteFacts(end, host) => {
+            RingRecord::RouteFacts { end, trace_parent, host } => {
                 let facts = self.namer.take_facts(end.tid, end.time);
                 if let Some(owner) = self.owner(end.pid, end.tid, true, end.request_time) {
                     self.name_route(owner, &facts, host);
+                    self.note_trace_parent(owner, facts.bytes(frameworks::TRACE_PARENT).unwrap_or(trace_parent));
                 }
             }
             RingRecord::Job(event) => self.on_job(event),

@@ -9,7 +9,9 @@ use super::Decoder;
 use crate::analysis::route::mask_secrets;
 use crate::capture::requests::Subject;
 use crate::linux::process;
-use crate::model::{CompletedRequest, Event, Failure, Loss, Method, Request, RouteName, Routed, Text, Thread, Time};
+use crate::model::{
+    CompletedRequest, Event, Failure, Loss, Method, Request, RouteName, Routed, Text, Thread, Time, TraceParent, Traced,
+};
 use crate::php::frameworks;
 use crate::php::lookups::{Facts, KeyTables};
 use crate::php::marks::{Marked, Marks};
@@ -22,6 +24,7 @@ const MAX_JOB_NAME: usize = 160;
 pub struct Namer {
     pub marks: Marks,
     pub has_seen_job: bool,
+    wants_trace_parents: bool,
     tables: KeyTables,
     /// Each thread's latest, with their time.
     facts: HashMap<u32, (u64, Facts)>,
@@ -43,10 +46,11 @@ struct JobFacts<'a> {
 }
 
 impl Namer {
-    pub fn new(marks: Marks) -> Self {
+    pub fn new(marks: Marks, wants_trace_parents: bool) -> Self {
         Self {
             marks,
             has_seen_job: false,
+            wants_trace_parents,
             tables: KeyTables::default(),
             facts: HashMap::default(),
             routes: HashMap::default(),
@@ -96,6 +100,13 @@ impl Decoder {
         }
     }
 
+    /// `header` may be empty.
+    pub fn note_trace_parent(&mut self, (thread, request): (Thread, Request), header: &[u8]) {
+        if let Some(parent) = TraceParent::parse(header).filter(|_| self.namer.wants_trace_parents) {
+            self.emit(Event::Traced(Traced { thread, request, parent }));
+        }
+    }
+
     /// Scanners ask for paths without end, so the requests that a framework has refused share a route.
     pub fn name_if_not_found(&mut self, &CompletedRequest { thread, request, outcome, .. }: &CompletedRequest) {
         let Some(reading) = self.namer.routes.get(&thread.tid).filter(|reading| reading.start == request.start) else {
@@ -131,6 +142,7 @@ impl Decoder {
         };
         let status = job.number(Meaning::Status).and_then(|status| status.try_into().ok());
         let host = job.host();
+        let trace_parent = job.bytes(Meaning::TraceParent).unwrap_or_default().to_vec();
         self.namer.has_seen_job = true;
         self.requests.add_worker(event.pid);
         self.losses.add(Loss::Uncounted, event.follows_loss.into());
@@ -140,6 +152,7 @@ impl Decoder {
                 self.requests.start_job(event.tid, start, subject, event.is_in_fiber);
                 if let Some(owner) = self.requests.current(thread, true, start) {
                     self.name_route(owner, &Facts::default(), &host);
+                    self.note_trace_parent(owner, &trace_parent);
                 }
             }
             JobChange::Inside => {

@@ -61,6 +61,9 @@ impl SourcePlan {
     }
 
     fn add_sampling(&mut self, options: &CaptureOptions, sampling: &Sampling) -> Result<()> {
+        if sampling.trace_parents {
+            self.requirements.bpf.settings.extras |= wanted::TRACE_PARENT;
+        }
         if let Some(extras) = &sampling.extras {
             extras.require(&mut self.requirements.bpf);
         }
@@ -138,12 +141,13 @@ pub fn decoder(options: &CaptureOptions) -> Decoder {
     Decoder::new(
         Members::new(options.target.clone()),
         ThreadRequests::new(rules),
-        Namer::new(marks(options)),
+        Namer::new(marks(options), sampling.trace_parents),
         ExtrasReader::new(sampling.extras),
         StackBuilder::new(sampling.native),
     )
 }
 
 fn marks(options: &CaptureOptions) -> Marks {
-    Marks::new(&options.sampling().map(|sampling| sampling.jobs.clone()).unwrap_or_default())
+    let Sampling { jobs, trace_parents, .. } = options.sampling().cloned().unwrap_or_default();
+    Marks::new(&jobs, trace_parents)
 }

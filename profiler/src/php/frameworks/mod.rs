@@ -15,8 +15,9 @@ use crate::model::RouteName;
 const ALL: [Framework; 6] =
     [wordpress::FRAMEWORK, mediawiki::FRAMEWORK, laravel::FRAMEWORK, symfony::FRAMEWORK, slim::SLIM_3, slim::SLIM_4];
 
-/// For a server that keeps the header nowhere else.
+/// For a server that keeps these headers nowhere else.
 pub const HOST: &str = "$_SERVER['HTTP_HOST']";
+pub const TRACE_PARENT: &str = "$_SERVER['HTTP_TRACEPARENT']";
 /// The route of every request that a framework has no route for.
 pub const NOT_FOUND: &str = framework::NOT_FOUND;
 

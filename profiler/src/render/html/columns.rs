@@ -120,8 +120,10 @@ fn process_label(process: &Process) -> String {
         return "[unknown]".to_owned();
     }
     let label = format!("{} {}", process.pid, process.name);
-    match [&process.pool, &process.pod, &process.container].into_iter().find(|place| !place.is_empty()) {
-        Some(place) => format!("{label} ({place:.24})"),
-        None => label.trim_end().to_owned(),
+    let home = if process.pod.is_empty() { process.container_label() } else { &process.pod };
+    let places = [&process.pool, home].into_iter().filter(|place| !place.is_empty());
+    match places.map(|place| format!("{place:.24}")).collect::<Vec<_>>().join(" in ") {
+        places if places.is_empty() => label.trim_end().to_owned(),
+        places => format!("{label} ({places})"),
     }
 }

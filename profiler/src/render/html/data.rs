@@ -9,6 +9,7 @@ use super::columns::{Buckets, Columns, Sums};
 use super::explorer::Explorer;
 use super::findings::PageFindings;
 use super::header::PageHeader;
+use super::history::PageHistory;
 use super::sites::Numbered;
 use super::tables::PageSection;
 use super::waterfalls::Waterfalls;
@@ -32,6 +33,7 @@ pub struct Data<'a> {
     pub call_times: BTreeMap<u32, String>,
     pub code: Option<BTreeMap<u32, PageCode>>,
     pub explorer: Option<Explorer>,
+    pub history: Option<PageHistory>,
 }
 
 #[derive(Serialize)]

@@ -1,12 +1,11 @@
 //! What the page says about the recording.
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::explorer::Explorer;
 use crate::analysis::diff::Diff;
 use crate::model::words::count;
-use crate::model::{Capture, CaptureSummary};
+use crate::model::{Capture, CaptureSummary, Time};
 use crate::render::views::diff;
 use crate::render::{Results, heading};
 
@@ -27,7 +26,7 @@ impl PageHeader {
         explorer: Option<&Explorer>,
     ) -> Self {
         let start = (summary.captures.iter().map(|capture| capture.start.0).filter(|&start| start != 0).min())
-            .and_then(|start| Timestamp::from_microsecond(start.try_into().ok()?).ok());
+            .and_then(|start| Time(start).timestamp());
         let rate = |capture: &Capture| if capture.rate == 0 { String::new() } else { format!("{} Hz", capture.rate) };
         let samples = summary.samples.saturating_sub(summary.function_calls().unwrap_or(0));
         let has_samples = samples > 0 || summary.function_calls().is_none();
@@ -68,6 +67,14 @@ impl PageHeader {
             header.warnings.extend_from_slice(&explorer.warnings);
         }
         header
+    }
+
+    pub fn of_capture(capture: &Capture) -> Self {
+        Self {
+            subject: capture.subject.to_string(),
+            facts: vec![("Host", capture.host.to_string())],
+            ..Self::default()
+        }
     }
 
     pub fn of_comparison(diff: &Diff) -> Self {

@@ -9,6 +9,7 @@ mod data;
 mod explorer;
 mod findings;
 mod header;
+mod history;
 mod kept;
 mod page;
 mod report;
@@ -22,4 +23,5 @@ mod tables;
 mod waterfalls;
 
 pub use comparison::write as write_comparison;
+pub use page::write_history;
 pub use report::stream;

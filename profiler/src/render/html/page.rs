@@ -8,7 +8,10 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use super::data::Data;
-use crate::render::script;
+use super::header::PageHeader;
+use super::history::PageHistory;
+use crate::model::Capture;
+use crate::render::{HistoryView, script};
 
 const MARKUP: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -26,10 +29,13 @@ const MODULES: &[&str] = &[
     include_str!("js/flame-tree.js"),
     include_str!("js/format.js"),
     include_str!("js/header.js"),
+    include_str!("js/history.js"),
+    include_str!("js/history-chart.js"),
     include_str!("js/links.js"),
     include_str!("js/menus.js"),
     include_str!("js/overview.js"),
     include_str!("js/query.js"),
+    include_str!("js/range.js"),
     include_str!("js/retainers.js"),
     include_str!("js/sheet-table.js"),
     include_str!("js/sheets.js"),
@@ -60,6 +66,14 @@ pub fn write(data: &Data<'_>, out: &mut dyn Write) -> io::Result<()> {
     let page = (MARKUP.replace("{{policy}}", &policy).replace("{{style}}", &style).replace("{{script}}", &script))
         .replace("{{data}}", &pack(data)?);
     out.write_all(page.as_bytes())
+}
+
+/// A page of `serve` that has nothing else.
+pub fn write_history(view: &HistoryView, capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
+    write(
+        &Data { about: PageHeader::of_capture(capture), history: Some(PageHistory::new(view)), ..Data::default() },
+        out,
+    )
 }
 
 fn hash(text: &str) -> String {

@@ -7,6 +7,7 @@ use super::columns::{self, Buckets};
 use super::data::{Data, PageRoute, Scope};
 use super::explorer::Explorer;
 use super::header::PageHeader;
+use super::history::PageHistory;
 use super::kept::KeptRequests;
 use super::requests::PageRequests;
 use super::route_tables::RouteTables;
@@ -172,6 +173,7 @@ impl Stream for HtmlReport {
             call_times: call_times(results.profile, frames),
             code: code::excerpts(&numbered, results),
             explorer,
+            history: results.history.map(PageHistory::new),
             numbered,
         };
         page::write(&data, &mut out)?;

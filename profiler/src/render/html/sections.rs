@@ -54,7 +54,7 @@ pub fn calls(calls: &Calls, limit: usize, frames: &SortedFrames<'_>) -> Vec<Page
 
 /// A script that is all the application's needs no tab to say so.
 pub fn are_several(costs: &OwnerCosts) -> bool {
-    costs.rows.iter().any(|row| !matches!(row.owner.kind, OwnerKind::Application | OwnerKind::Php))
+    costs.rows.iter().any(|row| !matches!(row.owner.kind, OwnerKind::Application | OwnerKind::Php | OwnerKind::Thinned))
 }
 
 pub fn owners(costs: Option<&OwnerCosts>, limit: usize, frames: &SortedFrames<'_>) -> Vec<PageSection> {

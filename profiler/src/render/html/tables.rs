@@ -51,10 +51,23 @@ pub struct PageRow {
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "to", rename_all = "lowercase")]
 pub enum Link {
-    Route { route: String },
-    Request { request: String },
-    Statement { frame: u32 },
+    Route {
+        route: String,
+    },
+    Request {
+        request: String,
+    },
+    Statement {
+        frame: u32,
+    },
     Function(FunctionLink),
+    /// Another page of `serve`. The times are in milliseconds.
+    Page {
+        since: u64,
+        until: u64,
+        request: Option<String>,
+        route: Option<String>,
+    },
 }
 
 /// What it leaves open stays as it is in the view.

@@ -123,16 +123,16 @@ pub fn sum_of<'a>(totals: impl IntoIterator<Item = &'a CallTotals>, class: CallC
 
 /// "14:02:03.250", in UTC as the heading's time is.
 pub fn time_of_day(time: Time) -> String {
-    let timestamp = i64::try_from(time.0).ok().and_then(|time| jiff::Timestamp::from_microsecond(time).ok());
-    timestamp.map_or_else(|| "-".to_owned(), |timestamp| timestamp.strftime("%T%.3f").to_string())
+    time.timestamp().map_or_else(|| "-".to_owned(), |timestamp| timestamp.strftime("%T%.3f").to_string())
 }
 
 pub fn full_pool_note(full: &FullPool) -> String {
-    let place = if full.container.is_empty() { String::new() } else { format!(" in container {}", full.container) };
+    let container = full.worker.container_label();
+    let place = if container.is_empty() { String::new() } else { format!(" in container {container}") };
     format!(
         "Pool {}{place} had no free worker for {} in all, with {} busy; at the longest for {}, from {} UTC.\n\
          A request that came then waited in the listen queue, and that wait is in no figure here.",
-        full.pool,
+        full.worker.pool,
         human_length(full.time),
         count(full.workers.into(), "worker"),
         human_length(full.longest_time()),
@@ -142,8 +142,9 @@ pub fn full_pool_note(full: &FullPool) -> String {
 
 pub fn full_pool_data(full: &FullPool) -> Value {
     json!({
-        "pool": &*full.pool,
-        "container": Some(&*full.container).filter(|container| !container.is_empty()),
+        "pool": &*full.worker.pool,
+        "container": Some(&*full.worker.container).filter(|id| !id.is_empty()),
+        "container_name": Some(&*full.worker.container_name).filter(|name| !name.is_empty()),
         "workers": full.workers,
         "time": full.time.as_micros() as u64,
         "longest": full.longest_time().as_micros() as u64,

@@ -192,6 +192,7 @@ fn describe(step: &Step, width: usize) -> String {
         }
         StepKind::Response => "[the client has its response]".to_owned(),
         StepKind::Unseen => "[before the capture]".to_owned(),
+        StepKind::Thinned => "[its steps were thinned out, to stay within --max-disk]".to_owned(),
     }
 }
 

@@ -19,6 +19,19 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// The CPU profile of the seconds to come.
 pub async fn profile(State(state): State<Arc<ServerState>>, query: Parameters) -> HttpResult {
+    timed_profile(&state, &query, Metric::Cpu).await
+}
+
+/// The same with the waits.
+pub async fn wall(State(state): State<Arc<ServerState>>, query: Parameters) -> HttpResult {
+    timed_profile(&state, &query, Metric::Wall).await
+}
+
+async fn timed_profile(state: &Arc<ServerState>, query: &Parameters, metric: Metric) -> HttpResult {
+    if !state.metrics.contains(&metric) {
+        let cause = format!("this phpbpf samples no {}; start it with `-e wall`", metric.phrase());
+        return Err(HttpError::new(StatusCode::CONFLICT, cause));
+    }
     let seconds = u64::from(query.number("seconds", 1..=300)?.unwrap_or(30));
     let _waiter_permit = state.waiter_permit()?;
     let (flushed, age) = state.progress()?;
@@ -32,8 +45,8 @@ pub async fn profile(State(state): State<Arc<ServerState>>, query: Parameters) -
         sleep(POLL).await;
     }
     let profile = state.render(move |state| {
-        let query = Query { metric: Some(Metric::Cpu), ..Query::default() };
-        report::to_bytes(state.recent.input(*since, until)?, query, Format::Pprof)
+        let query = Query { metric: Some(metric), ..Query::default() };
+        report::to_bytes(vec![state.recent.input(*since, until)?], query, Format::Pprof, None)
     });
     Ok(HttpReply::new(PPROF, profile.await?))
 }

@@ -20,6 +20,7 @@ use crate::linux::user;
 
 /// With any of these, a proxy says that it asks for somebody else.
 const FORWARDED: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
+const REMOTE: &str = "the client isn't on loopback";
 
 /// Only its digest is kept and compared, so the time that takes says nothing of the token.
 pub struct Token([u8; 32]);
@@ -54,6 +55,14 @@ pub struct Guard {
     owners: Vec<u32>,
 }
 
+/// What a client that is answered may see. Each request has one as an extension.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Full,
+    /// No name of a route, a pool or a server.
+    CountsOnly,
+}
+
 impl Guard {
     pub fn new(token: Option<Token>) -> Self {
         let mut owners = vec![0, rustix::process::getuid().as_raw()];
@@ -61,42 +70,53 @@ impl Guard {
         Self { token, owners }
     }
 
-    fn check(&self, request: &Parts, peer: &Peer) -> Result<(), HttpError> {
+    fn check(&self, request: &Parts, peer: &Peer) -> Result<Access, HttpError> {
         if request.uri.path() == "/healthz" {
-            return Ok(());
+            return Ok(Access::CountsOnly);
         }
         refuse_other_origins(request)?;
-        let Some(cause) = self.why_token_is_needed(request, peer) else { return Ok(()) };
-        let Some(token) = &self.token else {
+        let why_not_local = why_not_local(request, peer);
+        let is_local = why_not_local.is_none();
+        let Some(cause) = why_not_local.or_else(|| self.why_not_owner(peer)) else { return Ok(Access::Full) };
+        let given = header(request, "authorization");
+        if self.token.as_ref().zip(given).and_then(|(token, given)| token.is_in(given)) == Some(true) {
+            return Ok(Access::Full);
+        }
+        // Whoever sends a wrong token has meant to see more.
+        if is_local && request.uri.path() == "/metrics" && (given.is_none() || self.token.is_none()) {
+            return Ok(Access::CountsOnly);
+        }
+        if self.token.is_none() {
             let fix = "to let others in, give phpbpf a token with --token-file";
             return Err(HttpError::new(StatusCode::FORBIDDEN, format!("{cause}; {fix}")));
-        };
-        if header(request, "authorization").and_then(|given| token.is_in(given)) == Some(true) {
-            return Ok(());
         }
         let fix = "send the token, as `Authorization: Bearer TOKEN` or as the password in http://x:TOKEN@HOST/";
         Err(HttpError::new(StatusCode::UNAUTHORIZED, format!("{cause}; {fix}")))
     }
 
-    fn why_token_is_needed(&self, request: &Parts, peer: &Peer) -> Option<String> {
-        let uid = match peer {
-            Peer::Remote => return Some("the client isn't on loopback".to_owned()),
-            // Anyone can point a name of theirs at 127.0.0.1, and their pages then share its origin.
-            Peer::Loopback(_) if !header(request, "host").is_none_or(is_loopback) => {
-                return Some("the request's Host is neither localhost nor a loopback address".to_owned());
+    fn why_not_owner(&self, peer: &Peer) -> Option<String> {
+        match peer {
+            Peer::Remote => Some(REMOTE.to_owned()),
+            Peer::Loopback(Ok(uid)) | Peer::Unix(Ok(uid)) => (!self.owners.contains(uid))
+                .then(|| format!("uid {uid} is neither root nor the user who started phpbpf")),
+            Peer::Loopback(Err(error)) | Peer::Unix(Err(error)) => {
+                Some(format!("the kernel doesn't say which user the client is ({error})"))
             }
-            Peer::Loopback(uid) | Peer::Unix(uid) => uid,
-        };
-        if FORWARDED.iter().any(|name| request.headers.contains_key(*name)) {
-            return Some("the request has come through a proxy".to_owned());
-        }
-        match uid {
-            _ if request.uri.path() == "/metrics" => None,
-            Ok(uid) if self.owners.contains(uid) => None,
-            Ok(uid) => Some(format!("uid {uid} is neither root nor the user who started phpbpf")),
-            Err(error) => Some(format!("the kernel doesn't say which user the client is ({error})")),
         }
     }
+}
+
+fn why_not_local(request: &Parts, peer: &Peer) -> Option<String> {
+    let cause = match peer {
+        Peer::Remote => REMOTE,
+        // Anyone can point a name of theirs at 127.0.0.1, and their pages then share its origin.
+        Peer::Loopback(_) if !header(request, "host").is_none_or(is_loopback) => {
+            "the request's Host is neither localhost nor a loopback address"
+        }
+        _ if FORWARDED.iter().any(|name| request.headers.contains_key(*name)) => "the request has come through a proxy",
+        _ => return None,
+    };
+    Some(cause.to_owned())
 }
 
 /// Stands before every endpoint.
@@ -106,8 +126,9 @@ pub async fn authorize(
     request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let (head, body) = request.into_parts();
-    guard.check(&head, &peer)?;
+    let (mut head, body) = request.into_parts();
+    let access = guard.check(&head, &peer)?;
+    head.extensions.insert(access);
     Ok(next.run(Request::from_parts(head, body)).await)
 }
 

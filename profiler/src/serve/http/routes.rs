@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{MethodRouter, get};
+use axum::{Extension, Router};
 
 use super::exchange::{HttpError, HttpReply, HttpResult};
-use super::guard::{self, Guard};
+use super::guard::{self, Access, Guard};
 use super::{ServerState, go, hhprof, jeprof, page};
 use crate::serve::{lock, metrics};
 
@@ -21,6 +21,7 @@ pub fn router(state: Arc<ServerState>, guard: Guard) -> Router {
         .route("/healthz", get(health))
         .route("/metrics", get(prometheus))
         .route("/debug/pprof/profile", get(go::profile))
+        .route("/debug/pprof/wall", get(go::wall))
         .route("/debug/pprof/heap", get(go::heap))
         .route("/debug/pprof/allocs", get(go::allocs))
         .route("/hhprof/start", action(hhprof::start))
@@ -44,8 +45,11 @@ async fn health(State(state): State<Arc<ServerState>>) -> HttpResult {
     state.progress().map(|_| HttpReply::text("ok\n"))
 }
 
-async fn prometheus(State(state): State<Arc<ServerState>>) -> HttpReply {
-    let counts = lock(&state.counts).clone();
+async fn prometheus(State(state): State<Arc<ServerState>>, Extension(access): Extension<Access>) -> HttpReply {
+    let mut counts = lock(&state.counts).clone();
+    if access == Access::CountsOnly {
+        counts.requests = counts.requests.without_names();
+    }
     HttpReply::new("text/plain; version=0.0.4; charset=utf-8", metrics::render(&counts, state.heap.as_ref()))
 }
 
@@ -56,7 +60,7 @@ async fn wrong_method(method: Method) -> HttpError {
 async fn not_found() -> HttpError {
     HttpError::new(
         StatusCode::NOT_FOUND,
-        "no such page; there are /, /metrics, /healthz, /debug/pprof/{profile,heap,allocs}, \
+        "no such page; there are /, /metrics, /healthz, /debug/pprof/{profile,wall,heap,allocs}, \
          /hhprof/{start,status,stop} and /pprof/{heap,symbol,cmdline}",
     )
 }

@@ -9,8 +9,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::exchange::HttpError;
 use super::symbols::SymbolTable;
 use crate::linux::host::release_free_memory;
-use crate::model::Time;
+use crate::model::{Metric, Time};
 use crate::serve::HeapProfiler;
+use crate::serve::history::HistorySettings;
 use crate::serve::metrics::SamplingStats;
 use crate::serve::recent::RecentRecordings;
 
@@ -20,6 +21,9 @@ const STALL: Duration = Duration::from_secs(10);
 /// What the endpoints draw on.
 pub struct ServerState {
     pub recent: RecentRecordings,
+    pub history: HistorySettings,
+    /// Those that are captured.
+    pub metrics: Vec<Metric>,
     pub counts: Mutex<SamplingStats>,
     /// Under `--allow-alloc`.
     pub heap: Option<HeapProfiler>,
@@ -31,9 +35,11 @@ pub struct ServerState {
 }
 
 impl ServerState {
-    pub fn new(heap: Option<HeapProfiler>) -> Self {
+    pub fn new(history: HistorySettings, metrics: Vec<Metric>, heap: Option<HeapProfiler>) -> Self {
         Self {
             recent: RecentRecordings::default(),
+            history,
+            metrics,
             counts: Mutex::default(),
             heap,
             symbols: Mutex::default(),

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ureq::http::HeaderValue;
+use reqwest::header::HeaderValue;
 
 const MAX_BYTES: u64 = 16 << 10;
 
+#[derive(Clone)]
 pub struct Credentials {
     header: HeaderValue,
     /// Where they may be replaced while phpbpf runs.

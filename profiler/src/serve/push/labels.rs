@@ -11,9 +11,10 @@ pub const SERVICE: &str = "service_name";
 pub const HOST: &str = "host";
 pub const POOL: &str = "pool";
 pub const CONTAINER: &str = "container";
+pub const CONTAINER_NAME: &str = "container_name";
 pub const POD: &str = "pod";
 
-/// Pyroscope takes 30. Five are above, two more go with each profile, and it adds some of its own.
+/// Pyroscope takes 30. Six are above, two more go with each profile, and it adds some of its own.
 const MAX_GIVEN: usize = 20;
 const MAX_LENGTH: usize = 1024;
 
@@ -56,7 +57,10 @@ impl UserLabels {
     /// Of two with one name, the later counts.
     pub fn new(given: impl IntoIterator<Item = UserLabel>) -> Result<Self, UsageError> {
         let given: BTreeMap<_, _> = given.into_iter().map(|UserLabel(name, value)| (name, value)).collect();
-        if given.keys().filter(|name| ![SERVICE, HOST, POOL, CONTAINER, POD].contains(&name.as_str())).count()
+        if given
+            .keys()
+            .filter(|name| ![SERVICE, HOST, POOL, CONTAINER, CONTAINER_NAME, POD].contains(&name.as_str()))
+            .count()
             > MAX_GIVEN
         {
             return Err(UsageError(format!(
@@ -67,7 +71,13 @@ impl UserLabels {
     }
 
     pub(super) fn of(&self, host: &Text, series: &Series) -> LabelSet {
-        let detected = [(HOST, host), (POOL, &series.pool), (CONTAINER, &series.container), (POD, &series.pod)];
+        let detected = [
+            (HOST, host),
+            (POOL, &series.pool),
+            (CONTAINER, &series.container),
+            (CONTAINER_NAME, &series.container_name),
+            (POD, &series.pod),
+        ];
         let detected = detected.into_iter().filter(|(_, value)| !value.is_empty());
         // A target chooses its pool's name.
         let cut = |value: &str| value[..value.floor_char_boundary(MAX_LENGTH)].to_owned();
@@ -87,7 +97,7 @@ mod tests {
         let pool = Text::new("€".repeat(1000));
         let container = Text::default();
         let pod = Text::new("shop-0");
-        let labels = given.of(&Text::new("web1"), &Series { pool, container, pod });
+        let labels = given.of(&Text::new("web1"), &Series { pool, container_name: container.clone(), container, pod });
         let expected = [("host", "node-1"), ("pod", "shop-0"), ("pool", &"€".repeat(341)), ("query", "a=b")];
         assert_eq!(labels, expected.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
     }

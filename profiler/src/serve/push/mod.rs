@@ -1,4 +1,4 @@
-//! Sends CPU profiles to Grafana Pyroscope and over OTLP. The capture's thread sums and encodes, and each
+//! Sends profiles to Grafana Pyroscope, and profiles and traces over OTLP. The capture's thread sums and encodes, and each
 //! receiver has a queue and a thread of its own for the network.
 
 mod client;
@@ -20,15 +20,19 @@ use anyhow::{Context, Result};
 pub use client::{Client, Connection};
 pub use credentials::Credentials;
 pub use labels::{UserLabel, UserLabels};
+pub use otlp::traces::RequestTrace;
 pub use protocol::Protocol;
 pub use queue::PushStats;
 
-use crate::model::{Capture, Dictionary, Event, Metric, Sample, Time};
-use period::Period;
-use queue::{Payload, Queue};
+use crate::model::{Capture, Dictionary, Event, Metric, Time};
+use period::{Period, Series};
+use queue::{Dropped, Payload, Queue};
 
 /// How long the end of a run waits for the receivers.
 const FINAL_WAIT: Duration = Duration::from_secs(5);
+/// In an outage every request is slow. This many traces can be sent at once, and then this many a second.
+const TRACES_AT_ONCE: f64 = 200.0;
+const TRACES_A_SECOND: f64 = 10.0;
 
 pub struct Pusher {
     queues: Vec<(Protocol, Arc<Queue>)>,
@@ -37,6 +41,8 @@ pub struct Pusher {
     /// Its start is that of the open period.
     capture: Capture,
     period: Period,
+    /// How many traces may be sent, as of when.
+    trace_allowance: (f64, Instant),
 }
 
 impl Pusher {
@@ -49,22 +55,43 @@ impl Pusher {
             let thread = std::thread::Builder::new().name("phpbpf-push".into());
             thread.spawn(move || sender::run(client, &queue)).context("can't start a thread to push from")?;
         }
-        Ok(Self { queues, labels, interval, capture: Capture::default(), period: Period::default() })
+        let trace_allowance = (TRACES_AT_ONCE, Instant::now());
+        Ok(Self { queues, labels, interval, capture: Capture::default(), period: Period::default(), trace_allowance })
+    }
+
+    pub fn wants_traces(&self) -> bool {
+        self.queues.iter().any(|(protocol, _)| *protocol == Protocol::OtlpTraces)
+    }
+
+    pub fn add_trace(&mut self, names: &Dictionary, trace: &RequestTrace) {
+        let Some((_, queue)) = self.queues.iter().find(|(protocol, _)| *protocol == Protocol::OtlpTraces) else {
+            return;
+        };
+        let (allowance, since) = &mut self.trace_allowance;
+        let earned = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64() * TRACES_A_SECOND;
+        *allowance = (*allowance + earned).min(TRACES_AT_ONCE);
+        if *allowance < 1.0 {
+            return queue.turn_away(Dropped::RateLimit);
+        }
+        *allowance -= 1.0;
+        let labels = self.labels.of(&self.capture.host, &Series::of(&names.processes[trace.completed.thread.process]));
+        let body = otlp::traces::encode(trace, names, &labels).expect("writing to memory can't fail");
+        queue.push(Payload::new(body, 0));
     }
 
     pub fn add_event(&mut self, names: &Dictionary, event: Event) {
         match event {
-            _ if self.queues.is_empty() => {}
             Event::Start(capture) => self.capture = names.captures[capture].clone(),
-            Event::Sample(sample) if self.is_cpu(names, &sample) => self.period.add(names, &sample),
+            _ if self.queues.iter().all(|(protocol, _)| *protocol == Protocol::OtlpTraces) => {}
+            Event::Sample(sample) if matches!(sample.metric, Metric::Cpu | Metric::Wall) => {
+                self.period.add(names, sample.metric, &sample);
+                if sample.metric == Metric::Wall && !names.is_wait(sample.stack) {
+                    self.period.add(names, Metric::Cpu, &sample);
+                }
+            }
             Event::End { time, .. } => self.close_period(names, time),
             _ => {}
         }
-    }
-
-    fn is_cpu(&self, names: &Dictionary, sample: &Sample) -> bool {
-        let is_split = sample.metric == Metric::Wall && self.capture.marks_waits;
-        Metric::Cpu == if is_split { names.part_of_wall(sample.stack) } else { sample.metric }
     }
 
     /// Closes the period if it is due. Call it when the ring buffer has been drained.
@@ -77,9 +104,9 @@ impl Pusher {
 
     /// Queues what has been noted. This must precede any change in the meaning of `names`' ids.
     pub fn close_period(&mut self, names: &Dictionary, now: Time) {
-        for (series, stacks) in std::mem::take(&mut self.period).into_series() {
+        for ((series, metric), stacks) in std::mem::take(&mut self.period).into_series() {
             let labels = self.labels.of(&self.capture.host, &series);
-            for (part, mut profile) in split::parts(names, &stacks).enumerate() {
+            for (part, mut profile) in split::parts(names, metric, &stacks).enumerate() {
                 // Pyroscope takes profiles of one series and one millisecond for replicas, and keeps one.
                 let start = Time(self.capture.start.0 + 1000 * part as u64);
                 profile.summary.captures = vec![Capture { start, ..self.capture.clone() }];
@@ -87,7 +114,9 @@ impl Pusher {
                 profile.summary.end = now;
                 profile.summary.samples = profile.total().count;
                 for (protocol, queue) in &self.queues {
-                    queue.push(Payload::new(protocol.encode(&profile, &labels), profile.summary.samples));
+                    if let Some(body) = protocol.encode(&profile, &labels) {
+                        queue.push(Payload::new(body, profile.summary.samples));
+                    }
                 }
             }
         }
@@ -103,7 +132,7 @@ impl Pusher {
         let deadline = Instant::now() + FINAL_WAIT;
         self.queues.iter().for_each(|(_, queue)| queue.close());
         for (protocol, queue) in &self.queues {
-            log::info!("Pushed to {protocol}: {}", queue.settle(deadline));
+            log::info!("Pushed to {protocol}: {}", queue.settle(deadline).describe(protocol.noun()));
         }
     }
 }
@@ -111,10 +140,10 @@ impl Pusher {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Frame, FrameKind, Process, Request, Thread};
+    use crate::model::{Frame, FrameKind, Process, Request, Sample, Thread};
 
     #[test]
-    fn of_wall_time_only_that_on_a_cpu_is_pushed() {
+    fn wall_time_is_pushed_whole_and_its_part_on_a_cpu_apart() {
         let mut pusher = Pusher::start(Vec::new(), UserLabels::new([]).unwrap(), Duration::MAX, 0).unwrap();
         pusher.queues.push((Protocol::Pyroscope, Arc::new(Queue::new(0))));
         let mut names = Dictionary::default();
@@ -134,7 +163,10 @@ mod tests {
             };
             pusher.add_event(&names, Event::Sample(sample));
         }
-        let weights = pusher.period.into_series().flat_map(|(_, stacks)| stacks);
-        assert_eq!(Vec::from_iter(weights.map(|(_, weight)| weight.value)), [10]);
+        let totals = pusher
+            .period
+            .into_series()
+            .map(|((_, metric), stacks)| (metric, stacks.iter().map(|(_, weight)| weight.value).sum::<u64>()));
+        assert_eq!(std::collections::BTreeMap::from_iter(totals), [(Metric::Cpu, 10), (Metric::Wall, 310)].into());
     }
 }

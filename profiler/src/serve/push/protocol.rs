@@ -1,4 +1,4 @@
-//! All that differs between the two kinds of receiver.
+//! All that differs between the kinds of receiver.
 
 use std::fmt;
 
@@ -10,58 +10,70 @@ use crate::model::Profile;
 pub enum Protocol {
     Pyroscope,
     Otlp,
+    OtlpTraces,
 }
 
 impl Protocol {
-    /// As in its flag.
+    /// As in `/metrics`.
     pub fn name(self) -> &'static str {
+        if self == Self::OtlpTraces { "otlp_traces" } else { self.flag() }
+    }
+
+    pub(super) fn flag(self) -> &'static str {
         match self {
             Self::Pyroscope => "pyroscope",
-            Self::Otlp => "otlp",
+            Self::Otlp | Self::OtlpTraces => "otlp",
         }
+    }
+
+    /// What one request holds.
+    pub(super) fn noun(self) -> &'static str {
+        if self == Self::OtlpTraces { "trace" } else { "profile" }
     }
 
     pub(super) fn path(self) -> &'static str {
         match self {
             Self::Pyroscope => "/push.v1.PusherService/Push",
             Self::Otlp => "/v1development/profiles",
+            Self::OtlpTraces => "/v1/traces",
         }
     }
 
     pub(super) fn headers(self) -> [(&'static str, &'static str); 2] {
         match self {
             Self::Pyroscope => [("content-type", "application/proto"), ("connect-protocol-version", "1")],
-            Self::Otlp => [("content-type", "application/x-protobuf"), ("content-encoding", "gzip")],
+            Self::Otlp | Self::OtlpTraces => [("content-type", "application/x-protobuf"), ("content-encoding", "gzip")],
         }
     }
 
-    /// A request's body. It holds one profile, since a batch can half succeed.
-    pub(super) fn encode(self, profile: &Profile, labels: &LabelSet) -> Vec<u8> {
+    /// A request's body. It holds one profile, since a batch can half succeed. `None` if it takes no profiles.
+    pub(super) fn encode(self, profile: &Profile, labels: &LabelSet) -> Option<Vec<u8>> {
         // A random UUID, which stays the same through every attempt.
         let id = fastrand::u128(..) & !(0xf << 76 | 0x3 << 62) | (0x4 << 76 | 0x2 << 62);
         let body = match self {
             Self::Pyroscope => pyroscope::encode(profile, labels, id),
-            Self::Otlp => otlp::encode(profile, labels, id),
+            Self::Otlp => otlp::profiles::encode(profile, labels, id),
+            Self::OtlpTraces => return None,
         };
-        body.expect("writing to memory can't fail")
+        Some(body.expect("writing to memory can't fail"))
     }
 
     /// Whether an HTTP status asks for another attempt.
     pub(super) fn retries(self, status: u16) -> bool {
         match self {
             Self::Pyroscope => matches!(status, 408 | 429 | 500..=599),
-            Self::Otlp => matches!(status, 429 | 502..=504),
+            Self::Otlp | Self::OtlpTraces => matches!(status, 429 | 502..=504),
         }
     }
 
-    /// Why a profile was rejected although the status told of success.
+    /// Why something was rejected although the status told of success.
     pub(super) fn rejection(self, answer: &[u8]) -> Option<String> {
-        (self == Self::Otlp).then(|| otlp::rejection(answer))?
+        (self != Self::Pyroscope).then(|| otlp::rejection(answer))?
     }
 
     /// The words in the answer to a request that failed.
     pub(super) fn explanation(self, answer: &[u8]) -> Vec<u8> {
-        (self == Self::Otlp).then(|| otlp::explanation(answer)).flatten().unwrap_or_else(|| answer.to_vec())
+        (self != Self::Pyroscope).then(|| otlp::explanation(answer)).flatten().unwrap_or_else(|| answer.to_vec())
     }
 }
 
@@ -70,6 +82,7 @@ impl fmt::Display for Protocol {
         f.pad(match self {
             Self::Pyroscope => "Pyroscope",
             Self::Otlp => "the OTLP receiver",
+            Self::OtlpTraces => "the OTLP receiver of traces",
         })
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use prost::Message;
 
 use super::labels::LabelSet;
-use crate::model::Profile;
+use crate::model::{Metric, Profile};
 use crate::render::{self, RenderOptions};
 
 #[derive(Message)]
@@ -41,9 +41,10 @@ struct RawSample {
 pub fn encode(profile: &Profile, labels: &LabelSet, id: u128) -> io::Result<Vec<u8>> {
     let mut pprof = Vec::new();
     render::formats::pprof::write(profile, &RenderOptions::default(), &mut pprof)?;
+    let name = if profile.metric == Metric::Wall { "wall" } else { "process_cpu" };
     let mut labels = labels.clone();
     // Each profile stands alone, and is not a running total to subtract the last one from.
-    labels.extend([("__name__".into(), "process_cpu".into()), ("__delta__".into(), "false".into())]);
+    labels.extend([("__name__".into(), name.into()), ("__delta__".into(), "false".into())]);
     let labels = labels.into_iter().map(|(name, value)| Pair { name, value }).collect();
     let hex = format!("{id:032x}");
     let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");

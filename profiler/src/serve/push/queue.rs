@@ -1,17 +1,17 @@
-//! The profiles that wait for one receiver, and the count of what became of each.
+//! The profiles or the traces that wait for one receiver, and the count of what became of each.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 
 use crate::model::words::count;
 
-/// One encoded profile.
+/// One encoded profile or trace.
 pub struct Payload {
-    pub body: Box<[u8]>,
+    pub body: Bytes,
     pub made: Instant,
     samples: u64,
 }
@@ -33,6 +33,8 @@ pub enum Dropped {
     /// Its attempts ran out, or it grew too old to be accepted.
     Expired,
     Shutdown,
+    /// Of a trace that came after too many others.
+    RateLimit,
 }
 
 /// Every profile is in one of `sent`, `queued` and `dropped`.
@@ -61,19 +63,17 @@ impl PushStats {
             }
         }
     }
-}
 
-/// "12 profiles; dropped 2 with 180 samples (queue_full 1, refused 1)"
-impl fmt::Display for PushStats {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", count(self.sent, "profile"))?;
+    /// "12 profiles; dropped 2 with 180 samples (queue_full 1, refused 1)"
+    pub fn describe(&self, noun: &str) -> String {
+        let sent = count(self.sent, noun);
         let reasons: Vec<_> = self.dropped().filter(|&(_, n)| n > 0).map(|(why, n)| format!("{why} {n}")).collect();
-        if !reasons.is_empty() {
-            let dropped = self.dropped.iter().sum::<u64>();
-            let samples = count(self.dropped_samples, "sample");
-            write!(f, "; dropped {dropped} with {samples} ({})", reasons.join(", "))?;
+        if reasons.is_empty() {
+            return sent;
         }
-        Ok(())
+        let dropped = self.dropped.iter().sum::<u64>();
+        let samples = Some(self.dropped_samples).filter(|&n| n > 0).map(|n| format!(" with {}", count(n, "sample")));
+        format!("{sent}; dropped {dropped}{} ({})", samples.unwrap_or_default(), reasons.join(", "))
     }
 }
 
@@ -133,6 +133,11 @@ impl Queue {
         state.counts.queued += 1;
         state.waiting.push_back(payload);
         self.changed.notify_all();
+    }
+
+    /// Counts one that was never queued.
+    pub fn turn_away(&self, reason: Dropped) {
+        self.state().counts.dropped[reason as usize] += 1;
     }
 
     /// Waits for the oldest payload, which must then be [concluded](Self::conclude). `None` is the end.
@@ -195,7 +200,7 @@ mod tests {
         assert_eq!(queue.take().unwrap().body[0], 5);
         queue.close();
         let counts = queue.settle(Instant::now());
-        assert_eq!(counts.to_string(), "1 profile; dropped 4 with 11 samples (queue_full 3, shutdown 1)");
+        assert_eq!(counts.describe("profile"), "1 profile; dropped 4 with 11 samples (queue_full 3, shutdown 1)");
 
         queue.conclude(Ok(()));
         assert_eq!((queue.counts().sent, queue.counts().queued), (1, 0));

@@ -1,4 +1,4 @@
-//! One receiver's thread: takes profiles in order, and tries each until it arrives or is given up.
+//! One receiver's thread: takes what is queued in order, and tries each until it arrives or is given up.
 
 use std::time::{Duration, Instant};
 
@@ -67,7 +67,8 @@ impl Sender<'_> {
             self.warned = Some(Instant::now());
             self.is_failing = true;
         }
-        let sequel = if matches!(verdict, Verdict::Retry(_)) { "will retry" } else { "dropped a profile" };
+        let dropped = format!("dropped a {}", protocol.noun());
+        let sequel = if matches!(verdict, Verdict::Retry(_)) { "will retry" } else { &dropped };
         let level = if is_due { log::Level::Warn } else { log::Level::Debug };
         log::log!(level, "can't push to {protocol} ({sequel}): {cause}");
     }

@@ -17,12 +17,12 @@ const INDEX_BYTES: usize = 3;
 const SITE_BYTES: usize = 24;
 const FRAME_BYTES: usize = 32;
 
-/// Each stack is in one of the parts, with its opcode charged to its function.
-pub fn parts(names: &Dictionary, stacks: &[(StackId, Weight)]) -> impl Iterator<Item = Profile> {
+/// Each stack is in one of the parts, with its opcode and its statement charged to its function.
+pub fn parts(names: &Dictionary, metric: Metric, stacks: &[(StackId, Weight)]) -> impl Iterator<Item = Profile> {
     let mut rest = stacks.iter().peekable();
     std::iter::from_fn(move || {
         rest.peek()?;
-        let mut part = Part::new();
+        let mut part = Part::new(metric);
         for &(stack, weight) in rest.by_ref().take(MAX_STACKS) {
             part.add(names, stack, weight);
             if part.bytes >= MAX_BYTES {
@@ -41,12 +41,13 @@ struct Part {
 }
 
 impl Part {
-    fn new() -> Self {
-        Self { profile: Profile::new(Metric::Cpu), copies: HashMap::default(), sites: HashSet::default(), bytes: 0 }
+    fn new(metric: Metric) -> Self {
+        Self { profile: Profile::new(metric), copies: HashMap::default(), sites: HashSet::default(), bytes: 0 }
     }
 
     fn add(&mut self, names: &Dictionary, stack: StackId, weight: Weight) {
-        let is_code = |site: &Site| names.frames[site.frame].kind != FrameKind::Opcode;
+        let is_code =
+            |site: &Site| !matches!(names.frames[site.frame].kind, FrameKind::Opcode | FrameKind::Statement(_));
         let mut sites: Vec<_> = names.stacks.leaf_first(stack).filter(is_code).collect();
         let mut copy = StackId::EMPTY;
         if sites.is_empty() || sites.len() > MAX_DEPTH {
@@ -79,7 +80,7 @@ mod tests {
         let frame = names.frames.intern(Frame::bare(FrameKind::Function, "f"));
         let stack = |n: u32| names.stacks.intern([n / 200, n % 200].map(|line| Site { frame, line }));
         let stacks: Vec<_> = (0..40_000).map(stack).map(|stack| (stack, Weight { value: 7, count: 1 })).collect();
-        let sizes = parts(&names, &stacks).map(|part| (part.weighted().count(), part.total().value));
+        let sizes = parts(&names, Metric::Cpu, &stacks).map(|part| (part.weighted().count(), part.total().value));
         assert_eq!(Vec::from_iter(sizes), [(16_000, 112_000), (16_000, 112_000), (8000, 56_000)]);
     }
 }

@@ -23,6 +23,8 @@ pub struct Header {
     threaded: bool,
     pool: String,
     container: String,
+    #[serde(default)]
+    container_name: String,
     pod: String,
     host: String,
     time_us: u64,
@@ -61,6 +63,7 @@ impl Header {
             threaded: taken.threaded,
             pool: process.pool.to_string(),
             container: process.container.to_string(),
+            container_name: process.container_name.to_string(),
             pod: process.pod.to_string(),
             host: taken.host.to_string(),
             time_us: taken.time.0,
@@ -93,8 +96,9 @@ impl Header {
         }
         let [name, php_version, pool, container, pod, host, url] =
             [self.name, self.php_version, self.pool, self.container, self.pod, self.host, self.url].map(Text::new);
+        let container_name = Text::new(self.container_name);
         let taken = SnapshotInfo {
-            process: Process { pid: self.pid, name, php_version, pool, container, pod },
+            process: Process { pid: self.pid, name, php_version, pool, container, container_name, pod },
             tid: self.tid,
             threaded: self.threaded,
             host,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use procfs::Current;
 
-use crate::linux::cgroups::Placement;
+use crate::linux::placement::Placement;
 use crate::model::Unit;
 
 /// The names that one version of cgroups uses.

@@ -80,6 +80,7 @@ impl SnapshotTarget {
             name: Text::new(process::stat(php.pid).map(|stat| stat.comm).unwrap_or_default()),
             pool: Text::new(command_line.pool()),
             container: Text::new(placement.short_container()),
+            container_name: Text::new(&placement.container_name),
             pod: Text::new(&placement.pod),
             ..subject.process
         };

@@ -22,7 +22,8 @@ pub fn cpu(review: &mut Review<'_>) -> Vec<Finding> {
         match throttling(review, &inside, stopped) {
             Some(impact) => {
                 let cpus = f64::from(quota) / 1000.0;
-                let title = format!("A CPU quota keeps stopping PHP{}", whereabouts(&process.pool, &process.container));
+                let title =
+                    format!("A CPU quota keeps stopping PHP{}", whereabouts(&process.pool, process.container_label()));
                 let evidence =
                     format!("Its cgroup may use {cpus} CPUs, and was throttled for {}.", human_length(stopped));
                 let fix = "Raise the CPU limit of the container or the service, or use less CPU a request.";
@@ -105,14 +106,15 @@ pub fn workers(review: &mut Review<'_>) -> Vec<Finding> {
         .iter()
         .filter(|full| !full.time.is_zero() && full.time >= duration.mul_f64(LEAST_SHARE));
     let findings = pools.filter_map(|full| {
-        let is_worker = |process: &Process| process.pool == full.pool && process.container == full.container;
+        let is_worker =
+            |process: &Process| process.pool == full.worker.pool && process.container == full.worker.container;
         let mut served: Vec<_> =
             review.evidence.workloads.iter().filter(|workload| runs_in(review, workload, is_worker)).collect();
         served.sort_by_key(|workload| std::cmp::Reverse(workload.time));
         let workers = count(full.workers.into(), "worker");
         (!served.is_empty()).then(|| Finding {
             id: "no-free-worker",
-            title: format!("There is no free worker{}", whereabouts(&full.pool, &full.container)),
+            title: format!("There is no free worker{}", whereabouts(&full.worker.pool, full.worker.container_label())),
             cost: None,
             routes: served.iter().map(|workload| workload.work.clone()).collect(),
             place: Place::Other("pm.max_children".to_owned()),

@@ -115,7 +115,7 @@ pub fn large_shares(review: &mut Review<'_>) -> Vec<Finding> {
 fn culprit(review: &Review<'_>, owners: &mut Owners, stack: StackId) -> Option<Culprit> {
     let owner = owners.of(review.names, stack);
     match owners.table[owner].kind {
-        OwnerKind::Framework | OwnerKind::Php => None,
+        OwnerKind::Framework | OwnerKind::Php | OwnerKind::Thinned => None,
         OwnerKind::Application => {
             let site = owners.own_site(review.names, stack)?;
             let mut callees = review.names.stacks.leaf_first(stack).take_while(|&inner| inner != site);

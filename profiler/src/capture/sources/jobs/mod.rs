@@ -300,6 +300,6 @@ fn is_script(member: &TargetProcess) -> bool {
 pub fn is_known_worker(member: &TargetProcess, tracker: &ProcessTracker) -> bool {
     let engine = tracker.engines.ready(member.php.pid);
     let worker = engine.and_then(|engine| Worker::of(&member.php, member.php.pid, &engine, true));
-    let marks = Marks::new(&JobRules::default());
+    let marks = Marks::new(&JobRules::default(), false);
     worker.is_some_and(|worker| marks.functions.iter().any(|one| one.worker.is_some() && worker.find(one).is_some()))
 }

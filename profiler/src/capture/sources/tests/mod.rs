@@ -67,7 +67,7 @@ impl Ring {
     fn new(rules: RequestRules) -> Self {
         let extras = ExtrasReader::new(Some(ExtrasOptions::default()));
         let members = Members::new(Target::default());
-        let namer = Namer::new(Marks::new(&JobRules::default()));
+        let namer = Namer::new(Marks::new(&JobRules::default(), false), false);
         let mut decoder = Decoder::new(members, ThreadRequests::new(rules), namer, extras, StackBuilder::new(false));
         decoder.boot = Time(0);
         let identity = Identity { tag: Tag::Identity, pid: PID, ..Identity::zeroed() };

@@ -6,9 +6,11 @@ import { CostCache } from './costs.js';
 import { placeOf } from './data.js';
 import { byId, onKey } from './dom.js';
 import { showAbout } from './header.js';
+import { historyOf } from './history.js';
 import { Menus, filterOf } from './menus.js';
 import { overviewOf } from './overview.js';
 import { parseQuery } from './query.js';
+import { showRange } from './range.js';
 import { RetainerTree, nameForSnapshot } from './retainers.js';
 import { notePanel, refill, showSections } from './sheets.js';
 import { StacksTab } from './stacks.js';
@@ -56,6 +58,7 @@ export class App {
 
   start() {
     showAbout(this.#data.about);
+    if (this.#data.history) showRange(this.#data.history);
     if (this.#data.explorer) nameForSnapshot();
     if (this.#data.all.graph) {
       byId('report', HTMLElement).classList.add('comparison');
@@ -110,7 +113,10 @@ export class App {
     const { summary, classes } = data.explorer ?? {};
     const sections = Object.entries({ summary, classes, requests, calls, owners, memory: data.memory });
     const [, own] = sections.find(([name]) => name === tab) ?? [];
-    if (tab === 'requests' && request) {
+    const { history } = data;
+    if (tab === 'history' && history) {
+      refill(container, [query], () => historyOf(history, data.frames, query));
+    } else if (tab === 'requests' && request) {
       refill(container, [request, query], () => waterfallOf(data, request, view.request ?? '', query));
     } else if (tab === 'overview' && scope) {
       refill(container, [scope, query], () => overviewOf(data, scope, costs, view));

@@ -31,11 +31,12 @@
  * @typedef {{to: 'function', frame: number, line: number, metric?: string, route?: string, request?: string}} ToLine
  * @typedef {{to: 'route', route: string} | {to: 'request', request: string} | {to: 'statement', frame: number}} ToRow
  * @typedef {ToLine | ToRow} Link
+ * @typedef {{to: 'page', since: number, until: number, route: string | null, request: string | null}} ToPage
  *
  * @typedef {object} Row
  * @property {string} [name] If there is none, it is that of the link's frame.
  * @property {string[]} cells The figures.
- * @property {Link} [link]
+ * @property {Link | ToPage} [link]
  * @property {[text: string, link: Link | null][]} [details] Lines beneath the name.
  * @property {number[]} [bar] By TIME_PARTS, as shares of the longest bar.
  * @property {boolean} [isRest] It stands for the rows that are left out.
@@ -107,6 +108,28 @@
  * @property {number} whole The bytes in use.
  * @property {Retainer[]} retainers In preorder, with the largest child first.
  *
+ * @typedef {object} HistoryBar
+ * @property {number} watched For how much of its time requests were recorded.
+ * @property {number} requests
+ * @property {number} errors
+ * @property {number} slow
+ * @property {[median: number, p95: number, longest: number]} lengths In nanoseconds.
+ *
+ * @typedef {object} History Times are in milliseconds.
+ * @property {[number, number]} range
+ * @property {[number, number]} held All the time that `serve` has recordings of.
+ * @property {string | null} route
+ * @property {string | null} request
+ * @property {'shown' | 'offered' | 'tooLarge' | 'absent'} details Whether the page has the other tabs.
+ * @property {boolean} hasDirectory
+ * @property {number} origin Where the first bar begins.
+ * @property {number} barWidth
+ * @property {HistoryBar[]} bars
+ * @property {[string, string][]} facts
+ * @property {string[]} notes
+ * @property {string} method
+ * @property {Section[]} sections
+ *
  * @typedef {object} Data
  * @property {About} about
  * @property {Frames} frames
@@ -123,6 +146,7 @@
  * @property {Findings | null} findings Null unless enough time was sampled.
  * @property {Record<number, string>} callTimes By frame, the time of one call in the first metric, over all of it.
  * @property {Explorer | null} explorer Only for a heap snapshot.
+ * @property {History | null} history Only on a page of `serve`.
  */
 
 /** What a frame's colour means. Each key is also the name of a colour in the style sheet. */

@@ -42,6 +42,14 @@ export function elapsed(microseconds) {
 }
 
 /**
+ * "2026-03-01 14:30:05"
+ * @param {number} time In milliseconds since the Unix epoch.
+ */
+export function utc(time) {
+  return new Date(time).toISOString().slice(0, 19).replace('T', ' ');
+}
+
+/**
  * A frame's name without its namespace or directory, for where the whole doesn't fit.
  * @param {string} name
  */

@@ -42,6 +42,18 @@ export function frameOfToken({ name }, token) {
 }
 
 /**
+ * That of another page of `serve`. A time is an age such as "1h", or in milliseconds since the Unix epoch.
+ * @param {{since: number | string, until?: number, route?: string | null, request?: string | null}} page
+ */
+export function pageAddress({ since, until, route, request }) {
+  const fields = Object.entries({ since, until, route, request }).flatMap(([name, value]) => {
+    return value ? [[name, typeof value === 'number' ? new Date(value).toISOString() : value]] : [];
+  });
+  const query = `?${new URLSearchParams(fields)}`.replaceAll('%3A', ':');
+  return request ? `${query}#tab=requests&request=${request}` : query;
+}
+
+/**
  * @param {Frames} frames
  * @param {Link} link
  * @returns {View}

@@ -60,7 +60,8 @@ export class Menus {
     const { metric, process } = costs.filter;
     const { route, request } = placeOf(data, view);
     const isGraph = tab === 'flamegraph';
-    const hasRoutes = tab !== 'memory' && !data.explorer && !request && (data.routes.length > 1 || data.all.graph);
+    const isByRoute = tab !== 'memory' && tab !== 'history';
+    const hasRoutes = isByRoute && !data.explorer && !request && (data.routes.length > 1 || data.all.graph);
 
     const routes = data.routes.map(({ name, label }) => ({ value: name, label }));
     const ranked = metric.route ? byCost(routes, costs.byRoute, costs.unit) : routes;

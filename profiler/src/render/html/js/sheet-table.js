@@ -5,7 +5,7 @@ import { follow, linkTo, sortBy, sortOf } from './address.js';
 import { TIME_PARTS } from './data.js';
 import { element } from './dom.js';
 import { grouped, groupedCounts, magnitude, shortened } from './format.js';
-import { viewOfLink } from './links.js';
+import { pageAddress, viewOfLink } from './links.js';
 
 const MORE_ROWS = 200;
 /** In characters. The row's link leads to the whole of a longer name. */
@@ -129,24 +129,27 @@ function compareCells(a, b) {
  * @param {Frames} frames
  */
 function sheetRow(row, frames) {
-  const change = row.link && viewOfLink(frames, row.link);
+  const href = row.link?.to === 'page' ? pageAddress(row.link) : undefined;
+  const change = row.link && row.link.to !== 'page' ? viewOfLink(frames, row.link) : undefined;
   const whole = nameOf(row, frames);
   const plain = row.isRest ? groupedCounts(whole) : /^\d+$/.test(whole) ? grouped(whole) : whole;
   const text = change ? shortened(whole, LONGEST_NAME) : plain;
-  const name = element('span', { className: 'name' }, change ? linkTo(change, text) : text);
+  const anchor = href ? element('a', { href, onclick: (event) => event.stopPropagation() }, text) : null;
+  const name = element('span', { className: 'name' }, change ? linkTo(change, text) : (anchor ?? text));
   const details = (row.details ?? []).map(([detail, link]) => {
     const shown = groupedCounts(detail);
     return element('div', { className: 'source' }, link ? linkTo(viewOfLink(frames, link), shown) : shown);
   });
   const made = element(
     'tr',
-    { className: change ? 'leads' : '' },
+    { className: row.link ? 'leads' : '' },
     element('td', {}, name, ...(row.bar ? [timeBar(row.bar)] : []), ...details),
     ...row.cells.map(figureCell),
     ...(row.drawing ? [element('td', { className: 'drawing' }, row.drawing())] : []),
   );
   // A drag that selects some text, such as a statement, is no click.
-  if (change) made.addEventListener('click', () => getSelection()?.isCollapsed !== false && follow(change));
+  const leadOn = () => (change ? follow(change) : anchor?.click());
+  made.addEventListener('click', () => getSelection()?.isCollapsed !== false && leadOn());
   return made;
 }
 

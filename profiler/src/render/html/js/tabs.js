@@ -8,13 +8,14 @@ export class Tabs {
   #opening;
 
   /** @param {Data} data */
-  constructor({ all, explorer, findings, memory, hasLeaks }) {
+  constructor({ all, explorer, findings, history, memory, hasLeaks }) {
     const has = {
+      history: history && !history.request,
       summary: explorer,
       retainers: explorer,
       classes: explorer,
       overview: !all.graph && (findings || all.overview.length > 0),
-      flamegraph: true,
+      flamegraph: !history || history.details === 'shown',
       requests: all.requests.length > 0,
       calls: all.calls.length > 0,
       owners: all.owners.length > 0,
@@ -23,6 +24,7 @@ export class Tabs {
     this.names = Object.entries(has).flatMap(([name, isOffered]) => (isOffered ? [name] : []));
     const hasNews = findings?.found.length || all.overview.length > 0;
     this.#opening = this.names[0];
+    if (this.#opening === 'history' && history?.sections.length === 0 && hasNews) this.#opening = 'overview';
     if (this.#opening === 'overview' && !hasNews) this.#opening = 'flamegraph';
     if (hasLeaks && this.#opening === 'flamegraph') this.#opening = 'memory';
 

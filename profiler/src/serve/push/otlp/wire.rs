@@ -1,5 +1,7 @@
-//! The parts of opentelemetry-proto 1.10's `profiles/v1development` that phpbpf uses. An `i32` is an index into a
+//! The parts of opentelemetry-proto 1.10's profiles and traces that phpbpf uses. An `i32` is an index into a
 //! table of the [`Dictionary`]. A repeated field that always holds one element is declared as that element.
+
+use std::fmt::Display;
 
 use prost::Message;
 
@@ -25,7 +27,7 @@ pub struct Resource {
     pub attributes: Vec<KeyValue>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct KeyValue {
     #[prost(string, tag = "1")]
     pub key: String,
@@ -33,10 +35,23 @@ pub struct KeyValue {
     pub value: AnyValue,
 }
 
-#[derive(Message)]
+/// It has one of its fields.
+#[derive(Clone, Message)]
 pub struct AnyValue {
-    #[prost(string, tag = "1")]
-    pub string: String,
+    #[prost(string, optional, tag = "1")]
+    string: Option<String>,
+    #[prost(int64, optional, tag = "3")]
+    number: Option<i64>,
+}
+
+impl KeyValue {
+    pub fn text(key: &str, value: impl Display) -> Self {
+        Self { key: key.into(), value: AnyValue { string: Some(value.to_string()), number: None } }
+    }
+
+    pub fn number(key: &str, value: impl Into<u64>) -> Self {
+        Self { key: key.into(), value: AnyValue { string: None, number: Some(value.into() as i64) } }
+    }
 }
 
 #[derive(Message)]
@@ -147,6 +162,68 @@ pub struct Stack {
     pub locations: Vec<i32>,
 }
 
+#[derive(Message)]
+pub struct TraceRequest {
+    #[prost(message, required, tag = "1")]
+    pub resource_spans: ResourceSpans,
+}
+
+#[derive(Message)]
+pub struct ResourceSpans {
+    #[prost(message, required, tag = "1")]
+    pub resource: Resource,
+    #[prost(message, required, tag = "2")]
+    pub scope_spans: ScopeSpans,
+}
+
+#[derive(Message)]
+pub struct ScopeSpans {
+    #[prost(message, required, tag = "1")]
+    pub scope: Scope,
+    #[prost(message, repeated, tag = "2")]
+    pub spans: Vec<Span>,
+}
+
+/// Times are nanoseconds since the Unix epoch.
+#[derive(Clone, Message)]
+pub struct Span {
+    #[prost(bytes = "vec", tag = "1")]
+    pub trace_id: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub span_id: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub parent_span_id: Vec<u8>,
+    #[prost(string, tag = "5")]
+    pub name: String,
+    #[prost(int32, tag = "6")]
+    pub kind: i32,
+    #[prost(fixed64, tag = "7")]
+    pub start: u64,
+    #[prost(fixed64, tag = "8")]
+    pub end: u64,
+    #[prost(message, repeated, tag = "9")]
+    pub attributes: Vec<KeyValue>,
+    #[prost(message, optional, tag = "15")]
+    pub status: Option<SpanStatus>,
+}
+
+impl Span {
+    pub const SERVER: i32 = 2;
+    pub const CLIENT: i32 = 3;
+    pub const CONSUMER: i32 = 5;
+}
+
+#[derive(Clone, Message)]
+pub struct SpanStatus {
+    #[prost(int32, tag = "3")]
+    pub code: i32,
+}
+
+impl SpanStatus {
+    pub const ERROR: i32 = 2;
+}
+
+/// To profiles or to traces.
 #[derive(Message)]
 pub struct Response {
     #[prost(message, optional, tag = "1")]

@@ -1,27 +1,26 @@
 //! Rolling recordings in a directory, bounded by size and age.
 
+pub mod logs;
+mod store;
+mod upkeep;
+
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use self::store::{PARTS, Store};
+pub use self::store::{Retention, own_files};
+use super::lock;
 use crate::linux::user;
 use crate::model::{Capture, Dictionary, Event, Loss, Sink, Time};
-use crate::output::file;
 use crate::recording::Writer;
 use crate::report::directory;
-
-/// A file holds at most this part of either bound, which is how much goes at a time.
-const PARTS: u32 = 8;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Retention {
-    pub keep: Duration,
-    pub max_disk: u64,
-}
 
 /// A stretch of the capture.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,16 +31,16 @@ pub struct Stretch {
 }
 
 pub struct Archive {
-    directory: PathBuf,
+    pub directory: PathBuf,
     retention: Retention,
+    store: Arc<Mutex<Store>>,
+    upkeep: SyncSender<()>,
     /// Locked, so that two agents don't delete each other's files.
     _lock: File,
     /// There is none after a failure.
-    current: Option<(PathBuf, File)>,
+    current: Option<File>,
     /// What couldn't be written, until a file says so.
     gap: Option<Stretch>,
-    /// The size of all the files.
-    pub size: u64,
     pub failures: u64,
     /// The last failure, so that a full disk is reported once.
     said: Option<String>,
@@ -56,22 +55,29 @@ impl Archive {
             uid.map(|uid| lchown(directory, Some(uid), gid)).transpose().with_context(cannot)?;
         }
         tempfile::tempfile_in(directory).with_context(cannot)?;
-        let lock = File::open(directory).with_context(cannot)?;
+        let handle = File::open(directory).with_context(cannot)?;
         ensure!(
-            !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)),
+            !matches!(handle.try_lock(), Err(fs::TryLockError::WouldBlock)),
             "another phpbpf keeps its recordings in {}; choose another --dir",
             directory.display()
         );
+        let store = Arc::new(Mutex::new(Store { directory: directory.to_owned(), retention, current: None, size: 0 }));
         Ok(Self {
             directory: directory.to_owned(),
             retention,
-            _lock: lock,
+            upkeep: upkeep::start(Arc::clone(&store))?,
+            store,
+            _lock: handle,
             current: None,
             gap: None,
-            size: 0,
             failures: 0,
             said: None,
         })
+    }
+
+    /// Of all the files.
+    pub fn size(&self) -> u64 {
+        lock(&self.store).size
     }
 
     /// Whether a file of this length and size should be the end of it.
@@ -85,19 +91,21 @@ impl Archive {
             self.said = None;
         }
         self.current = self.create(start, head);
+        // If it has been called already, that will do.
+        let _ = self.upkeep.try_send(());
     }
 
     /// `bytes` hold `span`. After a failure the file is left as it is, and can be read up to there.
     pub fn append(&mut self, bytes: &[u8], span: Stretch) {
         let length = bytes.len() as u64;
-        if self.current.is_some() && self.size + length > self.retention.max_disk && !self.make_room(length) {
+        if self.current.is_some() && !lock(&self.store).has_room(length) {
             self.fail("there is no room within --max-disk".to_owned());
         }
-        if self.current.as_ref().is_some_and(|(_, file)| file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)) {
+        if self.current.as_ref().is_some_and(|file| file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)) {
             self.fail("the file that was being written has been deleted".to_owned());
         }
-        match self.current.as_mut().map(|(_, file)| file.write_all(bytes)) {
-            Some(Ok(())) => self.size += length,
+        match self.current.as_mut().map(|file| file.write_all(bytes)) {
+            Some(Ok(())) => lock(&self.store).size += length,
             Some(Err(error)) => self.fail(error.to_string()),
             None => {}
         }
@@ -122,33 +130,14 @@ impl Archive {
     }
 
     /// The file appears only if all of `head` could be written.
-    fn create(&mut self, start: Time, head: &[u8]) -> Option<(PathBuf, File)> {
-        self.make_room(head.len() as u64);
+    fn create(&mut self, start: Time, head: &[u8]) -> Option<File> {
         let path = self.directory.join(directory::name_for(start));
-        let created = file::begin(&path, file::PRIVATE).and_then(|(mut file, commit)| {
-            file.write_all(head)?;
-            commit.finish().map(|()| file)
-        });
-        let file = created.map_err(|error| self.fail(error.to_string())).ok()?;
-        self.size += head.len() as u64;
-        Some((path, file))
-    }
-
-    /// Deletes what is too old, and then the oldest. False if there is no room even so.
-    fn make_room(&mut self, needed: u64) -> bool {
-        let mut entries = directory::list(&self.directory).unwrap_or_default();
-        entries.retain(|entry| entry.start.is_some());
-        self.size = entries.iter().map(|entry| entry.size).sum();
-        let Retention { keep, max_disk } = self.retention;
-        // With some to spare, or this would happen at every write.
-        let wanted = needed.max(max_disk / u64::from(PARTS) / 2);
-        for entry in entries.iter().filter(|entry| self.current.as_ref().is_none_or(|(path, _)| *path != entry.path)) {
-            let is_old = entry.modified.elapsed().is_ok_and(|age| age > keep);
-            if (is_old || self.size + wanted > max_disk) && fs::remove_file(&entry.path).is_ok() {
-                self.size -= entry.size;
-            }
-        }
-        self.size + needed <= max_disk
+        let mut store = lock(&self.store);
+        store.current = Some(path.clone());
+        store.make_room(head.len() as u64);
+        let created = store::write(&path, head, None).inspect(|_| store.size += head.len() as u64);
+        drop(store);
+        created.map_err(|error| self.fail(error.to_string())).ok()
     }
 
     fn fail(&mut self, cause: String) {
