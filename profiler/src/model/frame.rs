@@ -19,6 +19,11 @@ pub struct Text(Arc<str>);
 impl Text {
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
         let bytes = bytes.as_ref();
+        if let Some(plain) =
+            str::from_utf8(bytes).ok().filter(|_| bytes.iter().all(|byte| (b' '..=b'~').contains(byte)))
+        {
+            return Self(plain.into());
+        }
         let mut text = String::with_capacity(bytes.len());
         let escape = |text: &mut String, bytes: &[u8]| {
             for byte in bytes {

@@ -11,7 +11,7 @@ use super::archive::own_files;
 use super::recent::RecentRecordings;
 use crate::analysis::history::{History, HistoryMeter, LoggedRequest, RequestLog};
 use crate::analysis::select::{RequestChoice, Selection};
-use crate::model::{RequestId, Time};
+use crate::model::{Event, RequestId, Time};
 use crate::render::{Details, Format, HistoryView, html};
 use crate::report::directory::RecordingFile;
 use crate::report::{self, Input, Query};
@@ -20,6 +20,9 @@ use crate::report::{self, Input, Query};
 /// can be of the second, which takes seconds and a few hundred megabytes.
 const QUICK_REPORT: u64 = 1 << 20;
 const LARGEST_REPORT: u64 = 16 << 20;
+
+/// A file's name has its start only to this.
+const NAME_PRECISION: Duration = Duration::from_millis(1);
 
 pub struct HistorySettings {
     pub directory: Option<PathBuf>,
@@ -54,7 +57,8 @@ pub fn page(
     }
     files.retain(|file| file.touches(Some(range.start), Some(range.end)));
     // The disk may be full, so memory comes first.
-    let source = if range.start >= capture.start { Source::Memory(recent) } else { Source::Files(files) };
+    let source =
+        if capture.start.since(range.start) < NAME_PRECISION { Source::Memory(recent) } else { Source::Files(files) };
 
     if let Some(id) = query.request {
         let mut is_held = false;
@@ -110,12 +114,8 @@ impl Source<'_> {
             return self.inputs(range, now)?.iter().try_for_each(|input| log_of(input).map(|log| visit(&log)));
         };
         for file in files {
-            let mut log = log_of_file(file)?;
-            // It has no end yet, and nothing is written to it while PHP is idle.
-            if let Some(span) = log.spans.last_mut().filter(|_| file.is_newest) {
-                span.end = now;
-            }
-            visit(&log);
+            let growing = if file.is_newest { open(file, now)? } else { None };
+            visit(&growing.map_or_else(|| log_of_file(file), |input| log_of(&input))?);
         }
         Ok(())
     }
@@ -124,9 +124,7 @@ impl Source<'_> {
     fn inputs(&self, range: &Range<Time>, now: Time) -> Result<Vec<Input>> {
         match self {
             Self::Memory(recent) => Ok(vec![recent.input(recent.start_of_part(range.start), now)?]),
-            Self::Files(files) => {
-                Ok(files.iter().filter_map(|file| file.open().transpose()).collect::<Result<_, _>>()?)
-            }
+            Self::Files(files) => files.iter().filter_map(|file| open(file, now).transpose()).collect(),
         }
     }
 
@@ -144,4 +142,21 @@ impl Source<'_> {
         };
         parts.into_iter().map(part_of).reduce(|a, b| a + b)
     }
+}
+
+/// The newest has no end yet, and so is taken to end now.
+fn open(file: &RecordingFile, now: Time) -> Result<Option<Input>> {
+    let input = file.open()?;
+    if !file.is_newest {
+        return Ok(input);
+    }
+    let with_end = move |event| {
+        if matches!(event, Event::End { cut: true, .. }) { Event::End { time: now, cut: false } } else { event }
+    };
+    Ok(input.map(|input| {
+        let name = input.name.clone();
+        Input::from_events(&name, move |names, sink| {
+            input.replay(names, |names, event| Ok(sink.accept(names, with_end(event))?))
+        })
+    }))
 }

@@ -30,17 +30,19 @@ test('the tallest bar leads to the request, and that to the statement and its li
     assert.equal(await requestsShown(page), 12);
     await leave(page, async () => page.locator('.column').nth(await tallestColumn(page)).click());
     assert((await requestsShown(page)) < 12);
-    const [route, , length, status] = (await cells(page, SLOWEST))[0];
+    const [route, start, length, status] = (await cells(page, SLOWEST))[0];
+    assert(Math.abs(Date.parse(`${start.replace(' ', 'T')}Z`) - Date.now()) < 3_600_000, start);
     assert.deepEqual([route, status], ['GET single-post', '200']);
     assert(length.endsWith(' s') && parseFloat(length) >= 3.6, length);
 
     await leave(page, () => page.click(`${SLOWEST} tbody tr`));
     const longest = page.locator('#waterfall .sheet tbody tr').first();
     assert.match(await longest.locator('.name').textContent(), /^SELECT .* FROM wp_posts /);
-    const [, line] = /^from WP_Query::get_posts \(class-wp-query.php:(\d+)\)$/.exec(await longest.locator('.source').textContent());
+    const caller = await longest.locator('.source').textContent();
+    const [, line] = /^from WP_Query::get_posts \(class-wp-query.php:(\d+)\)$/.exec(caller);
     assert(lines.includes(Number(line)), line);
     await openTab(page, 'Overview');
-    assert.match(await page.innerText('#findings'), /wp_posts|slow query|query takes/i);
+    assert.match(await page.innerText('#findings'), /One query is slow/);
 
     await leave(page, () => page.getByRole('link', { name: 'All requests around this one' }).click());
     assert((await requestsShown(page)) >= 2);
@@ -52,7 +54,8 @@ test('a drag, a route and typed times each narrow it, in a narrow window too', (
     async (page) => {
       assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
       const tallest = await tallestColumn(page);
-      const [from, to] = await Promise.all([tallest - 1, tallest].map((index) => page.locator('.column').nth(index).boundingBox()));
+      const from = await page.locator('.column').nth(tallest - 1).boundingBox();
+      const to = await page.locator('.column').nth(tallest).boundingBox();
       await page.mouse.move(from.x + from.width / 2, from.y + 20);
       await page.mouse.down();
       await page.mouse.move(to.x + to.width / 2, to.y + 20, { steps: 3 });

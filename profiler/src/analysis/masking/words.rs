@@ -2,5 +2,6 @@
 
 /// `words` has a space between each two. Case doesn't matter.
 pub fn is_among(word: &[u8], words: &str) -> bool {
-    words.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
+    word.len() <= words.len()
+        && words.as_bytes().split(|&byte| byte == b' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }

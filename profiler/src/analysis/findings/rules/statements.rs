@@ -65,9 +65,10 @@ pub fn slow(review: &mut Review<'_>) -> Vec<Finding> {
     for (statement, impact) in review.gather(Accuracy::Measured, costs, is_slow) {
         let statement = &names.frames[statement];
         let (noun, fix) = match statement.call_kind() {
-            Some(CallKind::Sql) => {
-                ("query", "Run EXPLAIN on it, and add the index that it lacks; or cache its result.")
-            }
+            Some(CallKind::Sql) => (
+                "query",
+                "Run EXPLAIN on it, and add the index that it lacks. If it is usually quick, look for a lock.",
+            ),
             Some(CallKind::Http) => ("HTTP call", "Cache its answer, or move it out of the request into a queue."),
             _ => ("cache call", "Fetch less with it, or look at that server's load and its slow log."),
         };

@@ -2,8 +2,9 @@
 
 use foldhash::HashMap;
 
+use super::masked::MaskedStatements;
 use super::protocols::sql::{self, OTHER_COMMAND, SqlCommand, WireSize, WireText};
-use crate::analysis::masking::{Dialect, mask_sql};
+use crate::analysis::masking::Dialect;
 use crate::bpf::record::RawSend;
 use crate::linux::process;
 use crate::model::Text;
@@ -26,7 +27,10 @@ pub enum SqlStep {
 }
 
 #[derive(Default)]
-pub struct Databases(HashMap<u32, Connections>);
+pub struct Databases {
+    threads: HashMap<u32, Connections>,
+    pub masked: MaskedStatements,
+}
 
 #[derive(Default)]
 struct Connections {
@@ -47,14 +51,14 @@ impl Databases {
     pub fn step(&mut self, raw: &RawSend<'_>, purpose: Purpose) -> Option<SqlStep> {
         let sent = &raw.sent;
         let is_driver = matches!(purpose, Purpose::Connect | Purpose::Prepare | Purpose::Database);
-        let known = self.0.get(&sent.tid).and_then(|thread| thread.dialects.get(&sent.socket)).copied();
+        let known = self.threads.get(&sent.tid).and_then(|thread| thread.dialects.get(&sent.socket)).copied();
         let size = WireSize::of(sent);
         // Other protocols begin with a length too.
         let is_sure = |(dialect, command): &(Dialect, SqlCommand)| {
             is_driver || known == Some(*dialect) || matches!(command, SqlCommand::Unanswered) || is_plain_sql(command)
         };
         let Some((dialect, command)) = sql::read(raw.message, size).filter(is_sure) else {
-            let held = (sent.statement_length != 0).then(|| held_text(raw, known.unwrap_or(Dialect::Unknown)));
+            let held = self.masked.held(raw, known.unwrap_or(Dialect::Unknown));
             return match (purpose, held) {
                 (Purpose::Database, Some(text)) => Some(SqlStep::Query(text)),
                 (Purpose::Prepare, Some(text)) => Some(SqlStep::Prepare(text)),
@@ -66,19 +70,19 @@ impl Databases {
                 _ => None,
             };
         };
-        let thread = self.0.entry(sent.tid).or_default();
+        let thread = self.threads.entry(sent.tid).or_default();
         if known != Some(dialect) && command != SqlCommand::Unanswered {
             if thread.dialects.len() == MAX_CONNECTIONS {
                 thread.dialects.clear();
             }
             thread.dialects.insert(sent.socket, dialect);
         }
-        Some(thread.step(raw, purpose, dialect, command))
+        Some(thread.step(raw, purpose, (dialect, command), &mut self.masked))
     }
 
     /// The socket is a new one, or gone.
     pub fn reset(&mut self, tid: u32, socket: u64) {
-        if let Some(thread) = self.0.get_mut(&tid)
+        if let Some(thread) = self.threads.get_mut(&tid)
             && thread.dialects.remove(&socket).is_some()
         {
             thread.prepared.retain(|(on, _), _| *on != socket);
@@ -86,20 +90,26 @@ impl Databases {
     }
 
     pub fn forget_ended(&mut self) {
-        self.0.retain(|&tid, _| process::exists(tid));
+        self.threads.retain(|&tid, _| process::exists(tid));
     }
 }
 
 impl Connections {
-    fn step(&mut self, raw: &RawSend<'_>, purpose: Purpose, dialect: Dialect, command: SqlCommand) -> SqlStep {
+    fn step(
+        &mut self,
+        raw: &RawSend<'_>,
+        purpose: Purpose,
+        (dialect, command): (Dialect, SqlCommand),
+        masked: &mut MaskedStatements,
+    ) -> SqlStep {
         let sent = &raw.sent;
         // PHP's copy comes first. It is longer, and has none of the values that PDO writes into an emulated statement.
-        let held = || (sent.statement_length != 0).then(|| held_text(raw, dialect));
-        let text = |wire: &WireText| held().unwrap_or_else(|| Text::new(mask_sql(&wire.bytes, dialect, wire.is_cut)));
+        let held = masked.held(raw, dialect);
+        let mut text = |wire: &WireText| held.clone().unwrap_or_else(|| masked.mask(&wire.bytes, dialect, wire.is_cut));
         let key = |name| {
             (sent.socket, if sent.handle == 0 { PreparedKey::Name(name) } else { PreparedKey::Handle(sent.handle) })
         };
-        let prepared = |name| held().or_else(|| self.prepared.get(&key(name)).cloned());
+        let prepared = |name| held.clone().or_else(|| self.prepared.get(&key(name)).cloned());
         let (name, text) = match command {
             SqlCommand::Prepare { name, text: wire } => (name, text(&wire)),
             SqlCommand::Query(wire) if purpose == Purpose::Prepare => (Vec::new(), text(&wire)),
@@ -108,8 +118,8 @@ impl Connections {
                 return SqlStep::Query(prepared(name).unwrap_or_else(|| Text::new(UNKNOWN_TEXT)));
             }
             // It has no answer, so the execution that follows becomes more of the same call.
-            SqlCommand::LongData if sent.statement_length != 0 => return SqlStep::Query(held_text(raw, dialect)),
-            SqlCommand::LongData | SqlCommand::Unanswered => return SqlStep::Unanswered,
+            SqlCommand::LongData => return held.map_or(SqlStep::Unanswered, SqlStep::Query),
+            SqlCommand::Unanswered => return SqlStep::Unanswered,
             SqlCommand::Part => {
                 return prepared(Vec::new()).map_or(SqlStep::Other(OTHER_COMMAND), SqlStep::Prepare);
             }
@@ -124,11 +134,6 @@ impl Connections {
         }
         SqlStep::Prepare(text)
     }
-}
-
-/// The statement that PHP's driver held, masked.
-pub fn held_text(raw: &RawSend<'_>, dialect: Dialect) -> Text {
-    Text::new(mask_sql(raw.statement, dialect, raw.sent.statement_length as usize > raw.statement.len()))
 }
 
 fn is_plain_sql(command: &SqlCommand) -> bool {

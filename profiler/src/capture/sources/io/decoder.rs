@@ -5,7 +5,7 @@ use profiler_common::io::{Encryption, Sent, SocketChange, SocketEvent};
 use profiler_common::waits::{Wait, WaitKind};
 use profiler_common::wire::{LoopSite, RawSite, Tag};
 
-use super::databases::{Databases, held_text};
+use super::databases::Databases;
 use super::protocols::cache;
 use super::repeats::RepeatFinder;
 use super::statements::Statements;
@@ -47,8 +47,8 @@ impl Decode for CallDecoder {
             },
             RingRecord::Socket(event) => self.on_socket(event, decoder),
             RingRecord::Wait(wait) if wait.kind == WaitKind::Network as u8 => drop(self.waits.insert(wait.tid, *wait)),
-            RingRecord::SqliteStatement(raw) if raw.sent.statement_length != 0 => {
-                let text = held_text(raw, Dialect::Sqlite);
+            RingRecord::SqliteStatement(raw) => {
+                let Some(text) = self.databases.masked.held(raw, Dialect::Sqlite) else { return };
                 let statement = self.statements.frame(CallKind::Sql, text, Text::new(SQLITE), &mut decoder.losses);
                 decoder.calls.enter_sqlite(raw.sent.tid, raw.sent.time, statement);
             }

@@ -2,6 +2,7 @@
 
 mod databases;
 pub(super) mod decoder;
+mod masked;
 mod peer;
 pub mod protocols;
 mod repeats;

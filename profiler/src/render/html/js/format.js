@@ -2,6 +2,8 @@
 
 /** @import { Unit } from './data.js' */
 
+const DATE = /^\d{4}-\d\d-\d\d /;
+
 /**
  * As `Unit::human` prints it, so that every format shows the same figures.
  * @param {number} value
@@ -64,6 +66,7 @@ export function shortName(name) {
  * @param {string} figure
  */
 export function grouped(figure) {
+  if (DATE.test(figure)) return figure;
   return figure.replace(/(?<![\d.:])\d{4,}(?![\d:]|\.\d+ \S)/g, (digits) => BigInt(digits).toLocaleString('en'));
 }
 
@@ -85,6 +88,7 @@ const UNIT_SIZES = { ms: 1e3, s: 1e6, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 }
 export function magnitude(figure) {
   if (figure === 'new') return Infinity;
   if (figure === 'gone') return -100;
+  if (DATE.test(figure)) return NaN;
   const [, number, unit] = /^[≥~?]*([+-]?[\d.]+)(?![\d.:])(?: ([A-Za-z]+))?/.exec(figure) ?? [];
   return Number(number) * (UNIT_SIZES[unit] ?? 1);
 }

@@ -47,7 +47,8 @@ export function historyChart(history) {
     );
     const describe = () => {
       const { right, top } = column.getBoundingClientRect();
-      showTooltip(right, top, [element('strong', {}, title), element('dl', { className: 'pairs' }, ...factItems(facts))]);
+      const figures = element('dl', { className: 'pairs' }, ...factItems(facts));
+      showTooltip(right, top, [element('strong', {}, title), figures]);
     };
     for (const type of ['pointerenter', 'focus']) column.addEventListener(type, describe);
     for (const type of ['pointerleave', 'blur']) column.addEventListener(type, hideTooltip);
@@ -59,14 +60,16 @@ export function historyChart(history) {
   const plot = element('div', { className: 'plot' }, ...columns);
   selectByDragging(plot, columns, (first, last) => location.assign(addressOf(first, last)));
 
-  const levels = scale.levels.map((length) => level(human(length, 'nanoseconds').replace(/\.0+ /, ' '), scale.heightOf(length)));
+  const levels = scale.levels.map((length) => {
+    return level(human(length, 'nanoseconds').replace(/\.0+ /, ' '), scale.heightOf(length));
+  });
   const perSecond = highestRate.toLocaleString('en', { maximumSignificantDigits: 2 });
   const grid = element(
     'div',
     { className: 'grid' },
     lane('latency', ...levels),
-    lane('errors', level(mostErrors ? `Errors, ≤ ${human(mostErrors, 'count')}` : 'No errors', 0)),
-    lane('rate', level(`Requests, ≤ ${perSecond}/s`, 0)),
+    lane('errors', level(mostErrors ? `Errors, up to ${human(mostErrors, 'count')}` : 'No errors', 0)),
+    lane('rate', level(`Requests, up to ${perSecond}/s`, 0)),
   );
   return element('div', { className: 'chart' }, grid, plot, clockAxis(origin, origin + bars.length * barWidth));
 }
@@ -80,7 +83,9 @@ function latencyScale(bars) {
   const low = lengths.length > 0 ? Math.floor(Math.log10(Math.min(...lengths)) - 0.1) : 7;
   const high = Math.max(low + 1, Math.log10(Math.max(1, ...lengths))) + 0.15;
   const levels = Array.from({ length: Math.floor(high) - low + 1 }, (_, step) => 10 ** (low + step));
-  return { levels, heightOf: (/** @type {number} */ length) => (Math.log10(Math.max(length, 1e4)) - low) / (high - low) };
+  /** @param {number} length */
+  const heightOf = (length) => (Math.log10(Math.max(length, 1e4)) - low) / (high - low);
+  return { levels, heightOf };
 }
 
 /**
@@ -143,7 +148,8 @@ function level(label, height) {
  */
 function clockAxis(start, end) {
   const least = (end - start) / MOST_TICKS;
-  const step = TICK_STEPS.map((seconds) => seconds * 1000).find((length) => length >= least) ?? Math.ceil(least / DAY) * DAY;
+  const steps = TICK_STEPS.map((seconds) => seconds * 1000);
+  const step = steps.find((length) => length >= least) ?? Math.ceil(least / DAY) * DAY;
   const ticks = [];
   for (let time = Math.ceil(start / step) * step; time < end - least / 2; time += step) {
     const [day, clock] = utc(time).split(' ');

@@ -51,5 +51,6 @@ function wayToDetails({ range: [since, until], route, details }) {
   if (details !== 'tooLarge') return [hint];
   const [first, last] = [since, until].map((time) => `${utc(time).replace(' ', 'T')}Z`);
   const command = `phpbpf report DIR --since ${first} --until ${last} -o report.html`;
-  return sentence(`${hint} A shorter range has findings, a flamegraph and queries too. For all of this one: \`${command}\``);
+  const shorter = 'A shorter range has findings, a flamegraph and queries too.';
+  return sentence(`${hint} ${shorter} For all of this one: \`${command}\``);
 }

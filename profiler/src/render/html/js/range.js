@@ -38,11 +38,12 @@ export function showRange({ range: [since, until], held, route, request, hasDire
 
   const length = until - since;
   const margin = Math.max((length * (ZOOM - 1)) / 2, request ? MINUTE / 2 : 0);
+  const isAll = since <= held[0] && until >= held[1];
   /** @type {[label: string, since: number, until: number, isOffered: boolean][]} */
   const steps = [
     ['‹ Earlier', since - length, since, !request && since > held[0]],
     ['Later ›', until, until + length, !request && until < held[1]],
-    [request ? 'All requests around this one' : 'Zoom out', since - margin, until + margin, since > held[0] || until < held[1]],
+    [request ? 'All requests around this one' : 'Zoom out', since - margin, until + margin, !isAll],
   ];
   const moves = steps.flatMap(([label, first, last, isOffered]) => {
     const href = pageAddress({ since: first, until: last, route });
