@@ -1,4 +1,4 @@
-# Alert rules for Prometheus; see docs/serve.md. The thresholds are a start: set your own.
+# Alert rules for Prometheus; see docs/metrics.md. The thresholds are a start: set your own.
 groups:
   - name: phpbpf
     rules:
