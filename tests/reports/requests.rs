@@ -56,7 +56,7 @@ fn counts_are_lower_bounds_once_counting_has_stopped_or_where_there_was_none() {
     scratch.write("part.pbpf", site(1).lost(UNCOUNTED).finish());
     assert_has(&scratch.ok("report part.pbpf --view requests"), "Route, with costs a request ≥20 ~120.3 ms");
     assert_eq!(data(&scratch, "report part.pbpf --view requests")["counts"], "at_least");
-    assert_has(&scratch.ok("report shop.pbpf --view requests"), "≥1 ≥692.2 ms 700.0 ms /cart");
+    assert_has(&scratch.ok("report shop.pbpf --view requests"), "≥1 ≥690.0 ms 700.0 ms /cart");
     assert_has(&scratch.ok("report shop.pbpf --view requests --url nothing"), "No requests were seen");
 }
 

@@ -77,15 +77,19 @@ fn a_range_has_its_own_requests_and_a_wrong_one_is_explained() {
         (format!("until={middle}"), [4, 0]),
         (format!("since={middle}"), [2, 1]),
         ("route=GET+/late".to_owned(), [1, 1]),
+        ("route=none-such".to_owned(), [0, 0]),
         ("since=2020-01-01&until=2020-01-02".to_owned(), [0, 0]),
         ("since=2020-01-01&until=9999-01-01".to_owned(), [6, 1]),
         ("since=9000-01-01&until=9999-01-01".to_owned(), [0, 0]),
     ] {
         assert_eq!(totals(&page(&serve, &query))[..2], expected, "{query}");
     }
+    let facts = &page(&serve, "route=GET+/early")["about"]["facts"];
+    assert!(facts.as_array().unwrap().contains(&json!(["Requests", "4"])), "{facts}");
     for (query, status, message) in [
         ("since=yesterday", 400, "since is no time; give an age such as 10m"),
         ("since=1h&until=2h", 400, "since must come before until"),
+        ("sinse=1h", 400, "sinse is no parameter; there are since, until"),
         ("request=nonsense", 400, "a request's id has 10"),
         ("request=0123456789", 404, "that request is no longer held"),
     ] {
@@ -102,11 +106,63 @@ fn a_request_that_spans_recordings_is_one_request_with_all_its_calls() {
     // A recording lasts an eighth of that.
     let serve = Serve::start(&format!("{} --keep 8s --dir {}", shop.target(), directory.display()));
     shop.get("/report?orders=7&report=2.5");
+    wait_for_requests(&serve, 1);
     serve.process.stop(Signal::TERM).exited(0);
     assert!(std::fs::read_dir(&directory).unwrap().count() >= 3);
     let slowest = view(&directory, "--view slowest");
     let [request] = &slowest["requests"].as_array().unwrap()[..] else { panic!("{slowest:#}") };
     assert_eq!([&request["seen_whole"], &request["queries"]], [&json!(true), &json!(8)], "{request:#}");
+}
+
+/// The name and the figures of each row of a section of the history.
+fn rows(page: &Value, title: &str) -> Vec<(String, Value)> {
+    let sections = page["history"]["sections"].as_array().unwrap().iter().filter(|section| section["title"] == title);
+    let rows = sections.flat_map(|section| section["tables"][0]["rows"].as_array().unwrap());
+    rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row.clone())).collect()
+}
+
+#[test]
+fn a_stuck_request_is_listed_while_it_is_under_way_and_keeps_its_route_from_file_to_file() {
+    let wordpress = WordPress::start();
+    let files = Scratch::default();
+    let directory = files.path("recordings");
+    // A recording lasts an eighth of that.
+    let flags = format!("--pool {} --dir {}", wordpress.site.fpm.pool(0), directory.display());
+    let serve = Serve::start(&format!("{flags} --keep 24s"));
+    let mut middle = jiff::Timestamp::now();
+    thread::scope(|scope| {
+        scope.spawn(|| wordpress.site.send("GET /first/?sleep=5"));
+        let stuck = wait_for("it to be listed", || rows(&page(&serve, ""), "Under way").pop().ok_or_else(String::new));
+        assert!(stuck.0 == "single-post" && stuck.1["cells"][1].as_str().unwrap().starts_with('≥'), "{stuck:?}");
+        middle = jiff::Timestamp::now();
+    });
+    wait_for_requests(&serve, 1);
+    serve.process.stop(Signal::TERM).exited(0);
+
+    let serve = Serve::start(&flags);
+    let all = page(&serve, "since=1h");
+    let [(route, row)] = &rows(&all, "Slowest requests")[..] else { panic!("{}", all["history"]["sections"]) };
+    assert!(route == "GET single-post" && rows(&all, "Under way").is_empty(), "{}", all["history"]["sections"]);
+    assert_eq!(rows(&page(&serve, &format!("since=1h&until={middle}")), "Under way").len(), 1);
+    // Its own page has all of it, whichever part of it the range has.
+    let id = row["link"]["request"].as_str().unwrap();
+    let [early, late] = [format!("until={middle}"), format!("since={middle}")]
+        .map(|range| page(&serve, &format!("{range}&request={id}"))["requests"]["byId"][id]["facts"].clone());
+    assert!(early == late && early.as_array().unwrap().contains(&json!(["Status", "200"])), "{early} {late}");
+    // A report of part of it doesn't pass for the whole.
+    assert_eq!(view(&directory, &format!("--view slowest --since {middle}"))["requests"][0]["seen_whole"], false);
+}
+
+#[test]
+fn requests_whose_calls_were_not_recorded_change_no_mean() {
+    let shop = Shop::start();
+    let directory = shop.files.path("recordings");
+    for flags in ["-e cpu --count-requests", ""] {
+        let serve = Serve::start(&format!("{flags} {} --dir {}", shop.target(), directory.display()));
+        (0..3).for_each(|_| shop.get("/orders?orders=5"));
+        serve.process.stop(Signal::TERM).exited(0);
+    }
+    assert_eq!(crate::requests::route(&view(&directory, "--view requests"), "/orders")["queries"]["per_request"], 5.0);
 }
 
 #[test]

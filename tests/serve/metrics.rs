@@ -105,6 +105,22 @@ fn labels_are_bounded_and_other_users_get_the_totals_without_them() {
 }
 
 #[test]
+fn the_values_of_a_query_key_leave_room_for_other_routes() {
+    let shop = Shop::start();
+    let serve = Serve::start(&format!("{} --query-key s --route /search", shop.target()));
+    (0..400).for_each(|n| shop.get(&format!("/search?s=w{n}")));
+    shop.get("/pay");
+    let count = |route| {
+        format!(
+            r#"phpbpf_request_duration_seconds_count{{pool="{}",method="GET",route="{route}"}}"#,
+            shop.site.fpm.pool(0)
+        )
+    };
+    serve.wait_for_metric(&count("/pay"), 1.0);
+    assert!(serve.metric(&count("/search")) >= 300.0, "{}", serve.get("/metrics"));
+}
+
+#[test]
 fn each_alert_fires_for_its_fault_and_for_nothing_else() {
     run(command(["promtool", "test", "rules"]).arg(scripts().join("serve/alerts-test.yml"))).ok();
 }

@@ -223,9 +223,9 @@ impl Selector {
                 || self.keeps_request(names, access.thread, access.request))
     }
 
-    /// A request belongs to the window in which it ends.
+    /// One that the window cuts has only part of its costs there, and so counts as not seen whole.
     pub fn keeps_completed(&mut self, names: &Dictionary, completed: &CompletedRequest) -> bool {
-        (self.window.first..self.window.last).contains(&completed.end)
+        (self.window.first <= completed.request.start && completed.end < self.window.last)
             && self.keeps_request(names, completed.thread, completed.request)
     }
 

@@ -83,7 +83,10 @@ impl Loss {
             }
             Self::Unwritten => ("sample", "lost in the gap"),
             Self::DamagedFile => ("damaged file", "left out in whole or in part"),
-            Self::Thinned => ("ordinary request", "kept only as totals, under [thinned]"),
+            Self::Thinned => (
+                "ordinary request",
+                "kept only as totals, under [thinned], so other stacks and statements are of the slowest alone",
+            ),
             Self::Socket => ("record", "of a socket lost, so calls to other servers are inexact"),
             Self::StatementCut => ("statement", "cut short"),
             Self::StatementMerged => ("call", "counted under [other statements]"),

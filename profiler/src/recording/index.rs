@@ -42,6 +42,9 @@ struct Index {
     statuses: Vec<u32>,
     #[prost(uint32, repeated, tag = "12")]
     failures: Vec<u32>,
+    /// How many of the rows, which are the last, weren't seen to end.
+    #[prost(uint64, tag = "13")]
+    unfinished: u64,
 }
 
 #[derive(Message)]
@@ -67,10 +70,11 @@ pub fn encode(log: &RequestLog) -> io::Result<Vec<u8>> {
         is_incomplete: log.is_incomplete,
         is_thinned: log.is_thinned,
         routes: log.routes.iter().map(Route::from).collect(),
+        unfinished: log.unfinished.len() as u64,
         ..Index::default()
     };
     let mut last_end = 0;
-    for request in &log.requests {
+    for request in log.requests.iter().chain(&log.unfinished) {
         index.ends.push(request.end.0.wrapping_sub(std::mem::replace(&mut last_end, request.end.0)) as i64);
         index.lengths.push(request.length.as_micros() as u64);
         index.afters.push(request.end.since(request.start.plus(request.length)).as_micros() as u64);
@@ -104,8 +108,11 @@ pub fn decode(file: impl Read) -> Option<RequestLog> {
             outcome: Outcome { status, failure: Failure::from_repr(*index.failures.get(row)? as u8) },
         })
     });
+    let mut requests: Vec<_> = requests.collect::<Option<_>>()?;
+    let unfinished = requests.split_off(requests.len().checked_sub(index.unfinished as usize)?);
     Some(RequestLog {
-        requests: requests.collect::<Option<_>>()?,
+        requests,
+        unfinished,
         spans: index.spans.as_chunks().0.iter().map(|&[start, end]| Time(start)..Time(end)).collect(),
         routes: index.routes.into_iter().map(Route::into_key).collect(),
         is_incomplete: index.is_incomplete,
@@ -156,6 +163,7 @@ mod tests {
             spans: vec![Time(1)..Time(500), Time(600)..Time(900)],
             routes: names.map(route).into(),
             requests: vec![request(400, 1, Some(500), Some(Failure::Timeout)), request(150, 0, None, None)],
+            unfinished: vec![request(900, 0, None, None)],
             is_incomplete: true,
             is_thinned: true,
         };

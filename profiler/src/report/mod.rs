@@ -21,7 +21,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 pub use input::Input;
 pub use plan::Plan;
-pub use query::Query;
+pub use query::{NoSuchRoute, Query};
 pub use reported::{OVER_LIMIT, Reported};
 
 use crate::model::Profile;

@@ -41,6 +41,10 @@ impl Query {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("no request is on a route of that name; `--view requests` lists them, and --url takes a pattern")]
+pub struct NoSuchRoute;
+
 /// What must be known before the first event, beyond what the query itself needs.
 #[derive(Clone, Copy)]
 pub struct Needs {
@@ -58,6 +62,8 @@ pub struct Scan<'a> {
     unfolded: Option<Unfolded>,
     /// Known in advance only if it was named or asked for.
     pub metric: Option<Metric>,
+    /// Whether any capture followed the calls to other servers. It is known in advance if routes are needed.
+    pub has_calls: bool,
 }
 
 impl<'a> Scan<'a> {
@@ -90,8 +96,17 @@ impl<'a> Scan<'a> {
             survey.marks.check(mark).map_err(|cause| anyhow!(cause))?;
         }
         let metric = query.metric.or(Metric::default_of(&survey.metrics));
+        let has_calls = survey.metrics.contains(&Metric::Io);
         let unfolded = routes.map(|routes| routes.finish(&names, &query.routes));
-        Ok(Self { query, inputs, names, selector: Selector::new(&query.selection, survey), unfolded, metric })
+        Ok(Self {
+            query,
+            inputs,
+            names,
+            selector: Selector::new(&query.selection, survey),
+            unfolded,
+            metric,
+            has_calls,
+        })
     }
 
     /// Folds the routes of all alike, and then picks the request of each that `--request slowest` means.
@@ -104,10 +119,7 @@ impl<'a> Scan<'a> {
                     selection.keeps_url(&names.urls[url]) && selection.keeps_route(method, route, host)
                 };
                 let routes = Routes::new(unfolded, &folding, wanted);
-                ensure!(
-                    selection.routes.is_empty() || routes.is_any_wanted(),
-                    "no request is on a route of that name; `--view requests` lists them, and --url takes a pattern"
-                );
+                ensure!(selection.routes.is_empty() || routes.is_any_wanted(), NoSuchRoute);
                 names.routes = routes.table.clone();
                 selector.routes = Some(routes);
             }

@@ -79,8 +79,15 @@ impl Plan {
             (self.options.view.needs_alloc_trace() || has(Format::Html)).then(|| AllocAnalysis::new(&self.query.shape));
         let mut observers = (analysis, (!self.limits.is_empty()).then(TracedPeaks::default));
         let mut meters = Meters::new(self, scan.window());
+        let any_has_calls = scan.has_calls;
+        let mut lacks_calls = false;
         let mut scanned = scan.run(&mut observers, |names, event, origin| {
-            let shaped = if origin == EventOrigin::Trace { None } else { shaper.shape(names, event) };
+            if let Event::Start(capture) = event {
+                lacks_calls = any_has_calls && !names.captures[capture].has_calls;
+            }
+            // Beside requests whose calls were recorded, this one would seem to have made none.
+            let is_unlike = lacks_calls && matches!(event, Event::Completed(_));
+            let shaped = if origin == EventOrigin::Trace || is_unlike { None } else { shaper.shape(names, event) };
             if let Some(shaped) = shaped {
                 sums.add(shaper.names(), shaped);
                 meters.add((names, event), shaper.names(), shaped);

@@ -9,12 +9,12 @@ use anyhow::Result;
 use super::archive::logs::{log_of, log_of_file};
 use super::archive::own_files;
 use super::recent::RecentRecordings;
-use crate::analysis::history::{History, HistoryMeter, LoggedRequest, RequestLog};
+use crate::analysis::history::{History, HistoryMeter, RequestLog};
 use crate::analysis::select::{RequestChoice, Selection};
 use crate::model::{Event, RequestId, Time};
 use crate::render::{Details, Format, HistoryView, html};
 use crate::report::directory::RecordingFile;
-use crate::report::{self, Input, Query};
+use crate::report::{self, Input, NoSuchRoute, Query};
 
 /// In bytes of recordings. A report of the first size is drawn at once. That of a few minutes, or one that is asked for,
 /// can be of the second, which takes seconds and a few hundred megabytes.
@@ -23,6 +23,8 @@ const LARGEST_REPORT: u64 = 16 << 20;
 
 /// A file's name has its start only to this.
 const NAME_PRECISION: Duration = Duration::from_millis(1);
+/// A request that was under way in a range is looked for up to this much later.
+const LONGEST_REQUEST: Duration = Duration::from_secs(3600);
 
 pub struct HistorySettings {
     pub directory: Option<PathBuf>,
@@ -49,60 +51,84 @@ pub fn page(
     settings: &HistorySettings,
 ) -> Result<Option<Vec<u8>>> {
     let capture = recent.first_capture()?;
-    let mut files = settings.directory.as_deref().map(own_files).unwrap_or_default();
-    let earliest = files.first().and_then(|file| file.start).unwrap_or(now).min(capture.start);
+    let files = || settings.directory.as_deref().map(own_files).unwrap_or_default();
+    let earliest = files().first().and_then(|file| file.start).unwrap_or(now).min(capture.start);
+    let source_of = |range: &Range<Time>| {
+        // The disk may be full, so memory comes first.
+        if settings.directory.is_none() || capture.start.since(range.start.max(earliest)) < NAME_PRECISION {
+            return Source::Memory(recent);
+        }
+        Source::Files(files().into_iter().filter(|file| file.touches(Some(range.start), Some(range.end))).collect())
+    };
     let mut range = query.range.clone();
-    if range.start < now && range.end > earliest {
+    if let Some(id) = query.request {
+        let wider = range.start..range.end.plus(LONGEST_REQUEST);
+        let Some(span) = source_of(&wider).span_of(id, &wider, now)? else { return Ok(None) };
+        range = span;
+    }
+    let is_held = range.start < now && range.end > earliest;
+    if is_held {
         range = range.start.max(earliest)..range.end.min(now);
     }
-    files.retain(|file| file.touches(Some(range.start), Some(range.end)));
-    // The disk may be full, so memory comes first.
-    let source =
-        if capture.start.since(range.start) < NAME_PRECISION { Source::Memory(recent) } else { Source::Files(files) };
-
-    if let Some(id) = query.request {
-        let mut is_held = false;
-        let is_meant =
-            |request: &LoggedRequest| range.contains(&request.end) && RequestId::of(request.tid, request.start) == id;
-        source.each_log(&range, now, |log| is_held |= log.requests.iter().any(is_meant))?;
-        if !is_held {
-            return Ok(None);
-        }
-    }
+    let source = source_of(&range);
     let is_brief = range.end.since(range.start) <= RecentRecordings::LENGTH;
-    let details = match source.size(&range) {
+    let details = match source.size(&range).filter(|_| is_held) {
         _ if query.request.is_some() => Details::Shown,
-        _ if range.start >= now || range.end <= earliest => Details::Absent,
         None => Details::Absent,
         Some(..=QUICK_REPORT) => Details::Shown,
         Some(..=LARGEST_REPORT) if is_brief || query.wants_details => Details::Shown,
         Some(..=LARGEST_REPORT) => Details::Offered,
         Some(_) => Details::TooLarge,
     };
-    let mut history = source.sum(HistoryMeter::new(range.clone(), settings.slower_than), &range, now)?;
-    if let Some(route) = &query.route {
-        history = source.sum(HistoryMeter::of_route(history, route), &range, now)?;
-    }
-    let view = HistoryView {
-        history,
-        held: earliest..now,
-        route: query.route.clone(),
-        request: query.request,
-        details,
-        has_directory: settings.directory.is_some(),
+    let view = |details| -> Result<HistoryView> {
+        let mut history = source.sum(HistoryMeter::new(range.clone(), settings.slower_than), &range, now)?;
+        if let Some(route) = &query.route {
+            history = source.sum(HistoryMeter::of_route(history, route), &range, now)?;
+        }
+        let has_directory = settings.directory.is_some();
+        Ok(HistoryView {
+            history,
+            held: earliest..now,
+            route: query.route.clone(),
+            request: query.request,
+            details,
+            has_directory,
+        })
     };
-    if details != Details::Shown {
-        let mut page = Vec::new();
-        html::write_history(&view, &capture, &mut page)?;
-        return Ok(Some(page));
+    if details == Details::Shown {
+        let selection = Selection {
+            since: Some(range.start),
+            until: Some(range.end),
+            routes: Vec::from_iter(query.route.clone()),
+            request: query.request.map(RequestChoice::Id),
+            ..Selection::default()
+        };
+        let inputs = source.inputs(&range, now)?;
+        match report::to_bytes(inputs, Query { selection, ..Query::default() }, Format::Html, Some(view(details)?)) {
+            Err(error) if error.is::<NoSuchRoute>() => {}
+            page => return page.map(Some),
+        }
     }
-    let request = query.request.map(RequestChoice::Id);
-    let selection = Selection { since: Some(range.start), until: Some(range.end), request, ..Selection::default() };
-    let query = Query { selection, ..Query::default() };
-    report::to_bytes(source.inputs(&range, now)?, query, Format::Html, Some(view)).map(Some)
+    let mut page = Vec::new();
+    html::write_history(
+        &view(if details == Details::Shown { Details::Absent } else { details })?,
+        &capture,
+        &mut page,
+    )?;
+    Ok(Some(page))
 }
 
 impl Source<'_> {
+    /// From a request's start to just past its end, or past its last sample.
+    fn span_of(&self, id: RequestId, range: &Range<Time>, now: Time) -> Result<Option<Range<Time>>> {
+        let mut span = None;
+        self.each_log(range, now, |log| {
+            let request = log.requests.iter().chain(&log.unfinished).find(|request| request.id() == id);
+            span = request.map(|request| request.start..request.end.plus(Duration::from_micros(1))).or(span.take());
+        })?;
+        Ok(span)
+    }
+
     fn sum(&self, mut meter: HistoryMeter, range: &Range<Time>, now: Time) -> Result<History> {
         self.each_log(range, now, |log| meter.add(log))?;
         Ok(meter.finish())
@@ -144,19 +170,16 @@ impl Source<'_> {
     }
 }
 
-/// The newest has no end yet, and so is taken to end now.
+/// The newest has no end yet, and is taken to end now. The chart shows where any other was cut.
 fn open(file: &RecordingFile, now: Time) -> Result<Option<Input>> {
-    let input = file.open()?;
-    if !file.is_newest {
-        return Ok(input);
-    }
-    let with_end = move |event| {
-        if matches!(event, Event::End { cut: true, .. }) { Event::End { time: now, cut: false } } else { event }
+    let Some(input) = file.open()? else { return Ok(None) };
+    let is_newest = file.is_newest;
+    let with_end = move |event| match event {
+        Event::End { time, cut: true } => Event::End { time: if is_newest { now } else { time }, cut: false },
+        _ => event,
     };
-    Ok(input.map(|input| {
-        let name = input.name.clone();
-        Input::from_events(&name, move |names, sink| {
-            input.replay(names, |names, event| Ok(sink.accept(names, with_end(event))?))
-        })
-    }))
+    let name = input.name.clone();
+    Ok(Some(Input::from_events(&name, move |names, sink| {
+        input.replay(names, |names, event| Ok(sink.accept(names, with_end(event))?))
+    })))
 }

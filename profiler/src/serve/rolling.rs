@@ -53,6 +53,11 @@ impl<'a> RollingRecorder<'a> {
         Ok(())
     }
 
+    /// Of the recording that is being written.
+    pub fn start(&self) -> Time {
+        self.part.as_ref().map(|part| part.capture.start).unwrap_or_default()
+    }
+
     /// As [`Writer::forget`].
     pub fn forget(&mut self) -> io::Result<()> {
         self.part.as_mut().map_or(Ok(()), |part| part.writer.forget())

@@ -103,6 +103,9 @@ impl Sink for Sinks<'_> {
             Event::Lost(loss, n) => self.counts.losses.add(loss, n),
             _ => {}
         }
+        if let Some(routed) = self.requests.route_to_repeat(event, self.recorder.start()) {
+            self.recorder.accept(names, routed)?;
+        }
         if let Some(trace) = self.requests.add_event(names, event) {
             self.pusher.add_trace(names, &trace);
         }

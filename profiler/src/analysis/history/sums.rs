@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::log::{LoggedRequest, RequestLog};
@@ -39,7 +39,8 @@ pub struct ListedRequest {
     pub length: Duration,
     /// With its method.
     pub route: String,
-    pub outcome: Outcome,
+    /// `None` if it wasn't seen to end, and so may have taken longer.
+    pub outcome: Option<Outcome>,
 }
 
 #[derive(Debug)]
@@ -54,9 +55,11 @@ pub struct History {
     pub total: RequestSums,
     /// By their names, with the one that took most time first.
     pub routes: Vec<(String, RequestSums)>,
-    /// The longest first, in both.
+    /// The longest first, in all three.
     pub slowest: Vec<ListedRequest>,
     pub failed: Vec<ListedRequest>,
+    /// The slow requests of the range that weren't seen to end in it, and so are in no sum.
+    pub under_way: Vec<ListedRequest>,
     pub is_incomplete: bool,
     /// The name that each route was given.
     names: Vec<(RouteKey, String)>,
@@ -70,6 +73,8 @@ pub struct HistoryMeter {
     only: Option<(HashSet<RouteKey>, String)>,
     slowest: Longest,
     failed: Longest,
+    /// By id, each with its route and whether it was seen to end.
+    under_way: HashMap<RequestId, (LoggedRequest, RouteKey, bool)>,
 }
 
 #[derive(Default)]
@@ -93,6 +98,7 @@ impl HistoryMeter {
             routes: Vec::new(),
             slowest: Vec::new(),
             failed: Vec::new(),
+            under_way: Vec::new(),
             is_incomplete: false,
             names: Vec::new(),
         };
@@ -102,6 +108,7 @@ impl HistoryMeter {
             only: None,
             slowest: Longest::default(),
             failed: Longest::default(),
+            under_way: HashMap::default(),
         }
     }
 
@@ -130,6 +137,25 @@ impl HistoryMeter {
                 self.failed.offer(request, route);
             }
         }
+        self.add_under_way(log);
+    }
+
+    /// Logs come in order, so what a later one has of a request replaces what an earlier one had.
+    fn add_under_way(&mut self, log: &RequestLog) {
+        let History { range, slower_than, .. } = &self.history;
+        let is_kept = |(_, route): &RouteKey| {
+            self.only.as_ref().is_none_or(|(keys, _)| keys.iter().any(|(_, kept)| kept == route))
+        };
+        let all =
+            log.requests.iter().map(|request| (request, true)).chain(log.unfinished.iter().map(|one| (one, false)));
+        for (request, has_ended) in all.filter(|(request, _)| request.length > *slower_than) {
+            let route = &log.routes[request.route];
+            if has_ended && request.end < range.end {
+                self.under_way.remove(&request.id());
+            } else if request.start < range.end && request.end >= range.start && is_kept(route) {
+                self.under_way.insert(request.id(), (*request, route.clone(), has_ended));
+            }
+        }
     }
 
     /// `None` if the route isn't kept.
@@ -151,7 +177,7 @@ impl HistoryMeter {
     }
 
     pub fn finish(self) -> History {
-        let Self { mut history, routes, only, slowest, failed } = self;
+        let Self { mut history, routes, only, slowest, failed, under_way } = self;
         let folding = Folding::learn([routes.iter().map(|((_, route), sums)| (route, sums.count()))]);
         let name_of = |(method, route): &RouteKey| match &only {
             Some((_, name)) => name.clone(),
@@ -164,6 +190,13 @@ impl HistoryMeter {
             by_name.entry(name.clone()).or_default().merge(&sums);
             history.names.push((key, name));
         }
+        let listed = |(request, route, has_ended): (LoggedRequest, RouteKey, bool)| {
+            let listed = ListedRequest::new(&request, name_of(&route));
+            ListedRequest { outcome: listed.outcome.filter(|_| has_ended), ..listed }
+        };
+        history.under_way = under_way.into_values().map(listed).collect();
+        history.under_way.sort_by_key(|request| (Reverse(request.length), request.span.start));
+        history.under_way.truncate(LISTED);
         history.routes = by_name.into_iter().collect();
         history.routes.sort_by_key(|(_, sums)| Reverse(sums.time));
         history.slowest = slowest.finish(&history.names);
@@ -183,6 +216,13 @@ impl History {
     }
 }
 
+impl ListedRequest {
+    fn new(request: &LoggedRequest, route: String) -> Self {
+        let LoggedRequest { length, start, end, outcome, .. } = *request;
+        Self { id: request.id(), span: start..end, length, route, outcome: Some(outcome) }
+    }
+}
+
 impl RequestSums {
     pub fn count(&self) -> u64 {
         self.lengths.count()
@@ -190,7 +230,7 @@ impl RequestSums {
 
     /// Zero if there is no request.
     pub fn percentile(&self, percent: u64) -> Duration {
-        Duration::from_nanos(self.lengths.percentile(percent)).min(self.longest)
+        Duration::from_nanos(self.lengths.percentile(percent))
     }
 
     fn add(&mut self, request: &LoggedRequest, slower_than: Duration) {
@@ -223,10 +263,8 @@ impl Longest {
     }
 
     fn finish(self, names: &[(RouteKey, String)]) -> Vec<ListedRequest> {
-        let listed = |Reverse(LoggedRequest { length, tid, start, end, route, outcome })| {
-            let (_, name) = &names[route];
-            ListedRequest { id: RequestId::of(tid, start), span: start..end, length, route: name.clone(), outcome }
-        };
+        let listed =
+            |Reverse(request): Reverse<LoggedRequest>| ListedRequest::new(&request, names[request.route].1.clone());
         self.0.into_sorted_vec().into_iter().map(listed).collect()
     }
 }

@@ -6,24 +6,30 @@ use crate::analysis::histogram::Histogram;
 
 /// In microseconds, each to within 0.8%.
 #[derive(Clone, Debug, Default)]
-pub struct Lengths(Histogram<7>);
+pub struct Lengths {
+    histogram: Histogram<7>,
+    longest: u64,
+}
 
 impl Lengths {
     pub fn add(&mut self, length: Duration) {
-        self.0.add(u64::try_from(length.as_micros()).unwrap_or(u64::MAX), 1.0);
+        let micros = u64::try_from(length.as_micros()).unwrap_or(u64::MAX);
+        self.histogram.add(micros, 1.0);
+        self.longest = self.longest.max(micros);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.0.merge(&other.0);
+        self.histogram.merge(&other.histogram);
+        self.longest = self.longest.max(other.longest);
     }
 
     pub fn count(&self) -> u64 {
-        self.0.total() as u64
+        self.histogram.total() as u64
     }
 
     /// The least length that `percent` of them don't exceed, in nanoseconds; 0 if there are none.
     pub fn percentile(&self, percent: u64) -> u64 {
-        self.0.percentile(percent).map_or(0, |micros| micros.saturating_mul(1000))
+        self.histogram.percentile(percent).map_or(0, |micros| micros.min(self.longest).saturating_mul(1000))
     }
 }
 
@@ -52,7 +58,7 @@ mod tests {
         let mut lengths = Lengths::default();
         (0..1_000_000).for_each(|micros| lengths.add(Duration::from_micros(micros)));
         lengths.add(Duration::MAX);
-        assert!(lengths.0.len() < 1000);
+        assert!(lengths.histogram.len() < 1000);
         assert_eq!(lengths.percentile(100), u64::MAX);
     }
 }

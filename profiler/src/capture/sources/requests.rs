@@ -56,7 +56,7 @@ impl Source for RequestSource {
             }
         } else if let Some(error) = hooks.take_uncounted() {
             decoder.losses.add(Loss::Uncounted, 1);
-            let level = if self.options.is_optional { log::Level::Debug } else { log::Level::Warn };
+            let level = if self.options.is_optional { log::Level::Info } else { log::Level::Warn };
             log::log!(
                 level,
                 "requests can't be counted with hardware breakpoints ({error}), so their counts are estimates, and a \

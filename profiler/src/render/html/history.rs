@@ -12,8 +12,10 @@ use crate::model::words::{count, human_length};
 use crate::render::{Details, HistoryView};
 
 const ROUTES: usize = 200;
-const NO_REQUESTS: &str = "No request ended in this range. `serve -e cpu` counts none, and the jobs of queue workers \
-    and of Octane are counted only under `--count-requests`.";
+const NO_REQUESTS: &str = "No request ended in this range.";
+const NOT_COUNTED: &str = "No requests were being counted in this range: phpbpf wasn't running, or had `-e cpu`.";
+const UNDER_WAY: &str = "These slow requests are in no figure above. Each ended after this range, or wasn't seen from its \
+    start to its end; ≥ marks a length that is known only in part.";
 const INCOMPLETE: &str = "Not every request of this range was counted, so the counts are lower bounds.";
 const METHOD: &str = "A request counts at the moment that it ended. It is an error if its status is 500 or more, or if \
     it died. Counts are exact, and percentiles are within 1%.";
@@ -63,9 +65,13 @@ impl PageHistory {
         facts.iter_mut().filter(|(name, _)| *name == "Slow").for_each(|(_, figure)| {
             *figure += &format!(" over {}", humantime::format_duration(history.slower_than));
         });
-        let notes = [(total.count() == 0).then_some(NO_REQUESTS), history.is_incomplete.then_some(INCOMPLETE)];
+        let is_unwatched = history.bars.iter().all(|(_, watched)| watched.is_zero());
+        let why_empty = if is_unwatched { NOT_COUNTED } else { NO_REQUESTS };
+        let under_way = requests("Under way", "Request under way", &history.under_way, 0);
+        let notes = [(total.count() == 0).then_some(why_empty), history.is_incomplete.then_some(INCOMPLETE)];
         let sections = [
             requests("Slowest requests", "Request", &history.slowest, total.count()),
+            under_way.map(|section| PageSection { notes: vec![UNDER_WAY.to_owned()], ..section }),
             requests("Failed requests", "Failed request", &history.failed, total.errors),
             routes(history).filter(|_| route.is_none()),
         ];
@@ -105,9 +111,10 @@ fn requests(title: &'static str, heading: &'static str, listed: &[ListedRequest]
     let row = |request: &ListedRequest| {
         let start = request.span.start.timestamp().unwrap_or_default().strftime("%F %T%.3f").to_string();
         let [since, until] = milliseconds(&(request.span.start..Time(request.span.end.0 + 1)));
+        let length = format!("{}{}", if request.outcome.is_some() { "" } else { "≥" }, human_length(request.length));
         PageRow {
             name: Some(request.route.clone()),
-            cells: vec![start, human_length(request.length), request.outcome.to_string()],
+            cells: vec![start, length, request.outcome.unwrap_or_default().to_string()],
             link: Some(Link::Page { since, until, request: Some(request.id.to_string()), route: None }),
             ..PageRow::default()
         }

@@ -23,6 +23,7 @@ pub async fn report(State(state): State<Arc<ServerState>>, query: Parameters) ->
 }
 
 fn parse(query: &Parameters, now: Time) -> Result<PageQuery, HttpError> {
+    query.allow_only(&["since", "until", "seconds", "route", "request", "details"])?;
     // The page shows UTC.
     let clock = now.timestamp().unwrap_or_default().to_zoned_datetime(TimeZone::UTC);
     let time = |key| {

@@ -5,10 +5,11 @@ use foldhash::{HashMap, HashSet};
 
 use crate::analysis::route::{OTHER_ROUTES, RawName, RawRoute, RoutePattern};
 use crate::model::words::shortened;
-use crate::model::{Dictionary, Outcome, RouteName, Text, UrlId};
+use crate::model::{Dictionary, Outcome, RouteNameId, Text, UrlId};
 
-/// Routes that are known only by their paths, and the members of one family, such as WordPress's pages.
+/// Of routes that are known only by their paths, and of those that have a value of `--query-key`.
 const MAX_PATHS: usize = 100;
+/// Such as WordPress's pages.
 const MAX_OF_FAMILY: usize = 20;
 /// In characters.
 const MAX_LENGTH: usize = 200;
@@ -16,22 +17,31 @@ const MAX_REMEMBERED: usize = 10_000;
 
 pub struct RouteLabels {
     patterns: Vec<RoutePattern>,
-    remembered: HashMap<(UrlId, RouteName), RawRoute>,
+    remembered: HashMap<(UrlId, Option<RouteNameId>), RawRoute>,
     paths: HashSet<Text>,
+    queries: HashSet<Text>,
     families: HashMap<Text, HashSet<Text>>,
 }
 
 impl RouteLabels {
     pub fn new(patterns: Vec<RoutePattern>) -> Self {
-        Self { patterns, remembered: HashMap::default(), paths: HashSet::default(), families: HashMap::default() }
+        Self {
+            patterns,
+            remembered: HashMap::default(),
+            paths: HashSet::default(),
+            queries: HashSet::default(),
+            families: HashMap::default(),
+        }
     }
 
-    pub fn raw_route(&mut self, names: &Dictionary, url: UrlId, read: &RouteName) -> &RawRoute {
+    pub fn raw_route(&mut self, names: &Dictionary, url: UrlId, read: Option<RouteNameId>) -> &RawRoute {
         if self.remembered.len() == MAX_REMEMBERED {
             self.forget_urls();
         }
-        let new = || RawRoute::new(&names.urls[url], read, &self.patterns, |_| None);
-        self.remembered.entry((url, read.clone())).or_insert_with(new)
+        self.remembered.entry((url, read)).or_insert_with(|| {
+            let read = read.map(|name| names.route_names[name].clone()).unwrap_or_default();
+            RawRoute::new(&names.urls[url], &read, &self.patterns, |_| None)
+        })
     }
 
     pub fn forget_urls(&mut self) {
@@ -45,6 +55,12 @@ impl RouteLabels {
         let has_place = |places: &mut HashSet<Text>, most: usize| {
             places.contains(&name) || is_served && places.len() < most && places.insert(name.clone())
         };
+        if !raw.query.is_empty() {
+            return match has_place(&mut self.queries, MAX_PATHS) {
+                true => name,
+                false => self.label(&RawRoute { query: String::new(), ..raw.clone() }, outcome),
+            };
+        }
         match &raw.name {
             RawName::Path(_) if !has_place(&mut self.paths, MAX_PATHS) => Text::new(OTHER_ROUTES),
             RawName::OfFamily(_, family)

@@ -12,7 +12,9 @@ pub use self::totals::{BUCKETS, RequestTotals, RouteTotals};
 use super::push::RequestTrace;
 use crate::analysis::route::RoutePattern;
 use crate::linux::process;
-use crate::model::{Dictionary, Event, Metric, Request, RouteName, SQLITE, Sample, Thread, Time, TraceParent};
+use crate::model::{
+    Dictionary, Event, Metric, Request, RouteNameId, Routed, SQLITE, Sample, Thread, Time, TraceParent,
+};
 
 /// Of a request that makes more calls, a trace has the longest.
 const MAX_CALLS: usize = 1000;
@@ -29,7 +31,9 @@ pub struct RequestTracker {
 #[derive(Default)]
 struct OpenRequest {
     start: Time,
-    route: RouteName,
+    route: Option<RouteNameId>,
+    /// The start of the last recording for which its route was repeated.
+    repeated_for: Time,
     parent: Option<TraceParent>,
     calls: Vec<Sample>,
     dropped_calls: u64,
@@ -46,7 +50,7 @@ impl RequestTracker {
         match event {
             Event::Sample(call) if call.metric == Metric::Io => self.add_call(names, call),
             Event::Routed(routed) => {
-                self.open(routed.thread, routed.request).route = names.route_names[routed.name].clone();
+                self.open(routed.thread, routed.request).route = Some(routed.name);
             }
             Event::Traced(traced) => self.open(traced.thread, traced.request).parent = Some(traced.parent),
             Event::Saturated(full) => {
@@ -55,7 +59,7 @@ impl RequestTracker {
             Event::Completed(completed) => {
                 let open = self.open.remove(&(completed.thread.tid, completed.thread.lane));
                 let mut open = open.filter(|open| open.start == completed.request.start).unwrap_or_default();
-                let raw = self.labels.raw_route(names, completed.request.url?, &open.route).clone();
+                let raw = self.labels.raw_route(names, completed.request.url?, open.route).clone();
                 let label = self.labels.label(&raw, completed.outcome);
                 self.totals.add_request(&names.processes[completed.thread.process], &completed, label.clone());
                 if !completed.is_slow_or_failed(self.traces_from?) {
@@ -70,12 +74,24 @@ impl RequestTracker {
         None
     }
 
-    /// Gives the calls' stacks ids in a new dictionary, and forgets the threads that have ended.
+    /// A recording can be read alone, so it needs the route of a request that began before it did. This gives that once,
+    /// to go ahead of the request's first event there.
+    pub fn route_to_repeat(&mut self, event: Event, recording_start: Time) -> Option<Event> {
+        let (thread, request) = event.owner().filter(|(_, request)| request.start < recording_start)?;
+        let open = self.open.get_mut(&(thread.tid, thread.lane)).filter(|open| open.start == request.start)?;
+        let is_new = std::mem::replace(&mut open.repeated_for, recording_start) != recording_start;
+        open.route
+            .filter(|_| is_new && request.url.is_some())
+            .map(|name| Event::Routed(Routed { thread, request, name }))
+    }
+
+    /// Gives the routes and the calls' stacks ids in a new dictionary, and forgets the threads that have ended.
     pub fn carry_over(&mut self, old: &Dictionary, names: &mut Dictionary) {
         self.labels.forget_urls();
         self.open.retain(|&(tid, _), _| process::exists(tid));
-        for call in self.open.values_mut().flat_map(|open| &mut open.calls) {
-            call.stack = names.copy_stack(old, call.stack);
+        for open in self.open.values_mut() {
+            open.route = open.route.map(|route| names.route_names.intern(old.route_names[route].clone()));
+            open.calls.iter_mut().for_each(|call| call.stack = names.copy_stack(old, call.stack));
         }
     }
 

@@ -65,6 +65,8 @@ export class App {
       byId('metric-label', HTMLElement).textContent = 'Widths';
     }
     watchAddress(() => this.#show());
+    const request = this.#data.history?.request;
+    if (request && !location.hash) navigate({ tab: 'requests', request });
     this.#show();
   }
 

@@ -20,6 +20,7 @@ export function historyOf(history, frames, query) {
   const isHeld = since < held[1] && until > held[0];
   const toAll = route ? [element('a', { href: pageAddress({ since, until }) }, 'All routes')] : [];
   const legend = [legendEntry('median', 'Median'), legendEntry('p95', 'p95'), legendEntry('longest', 'Longest')];
+  if (history.bars.some(({ watched }) => !watched)) legend.push(legendEntry('unwatched', 'Not recorded'));
   const reach = `phpbpf holds what it has seen since ${utc(held[0])} UTC.`;
   const more = hasDirectory ? '' : ' To keep more than a few minutes, start it with `--dir`.';
   const panel = element(

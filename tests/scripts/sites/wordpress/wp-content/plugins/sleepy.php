@@ -3,7 +3,7 @@
 
 function sleepy_wait()
 {
-    usleep(60000);
+    usleep(isset($_GET['sleep']) ? (int) $_GET['sleep'] * 1000000 : 60000);
 }
 
 add_action('chatty_done', 'sleepy_wait');
