@@ -74,7 +74,7 @@ fn a_query_is_repeated_only_if_its_values_are_the_same_and_nothing_was_written()
 #[test]
 fn a_slow_statement_and_connecting_anew_are_found() {
     let database = Service::mariadb();
-    let site = FaultySite::on(&database, "db");
+    let site = FaultySite::on_distant(&database);
     let slow = assert_found(&site, "-e wall", "/slow?", "slow-statement", "asks");
     assert!(number(&slow["cost"]) >= 30_000.0, "{slow:#}");
     let connecting = assert_found(&site, "-e wall", "/connect?", "reconnecting", "connects");

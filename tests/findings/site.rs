@@ -1,7 +1,8 @@
 //! A pool that serves `findings/faults.php`.
 
-use std::fs;
-use std::thread;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::Duration;
+use std::{fs, io, thread};
 
 use crate::io::expected::with_extensions;
 use crate::requests::stop_after;
@@ -26,6 +27,12 @@ pub fn marked(marker: &str) -> String {
     format!("{}:{}", path.display(), index.expect(marker) + 1)
 }
 
+fn forward(from: &TcpStream, to: &TcpStream) {
+    let [mut from, mut to] = [from, to].map(|stream| stream.try_clone().unwrap());
+    to.set_nodelay(true).unwrap();
+    thread::spawn(move || io::copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Write)));
+}
+
 impl FaultySite {
     /// `query` goes with every request, and `settings` are lines of the pool's configuration.
     pub fn start(php: &Php, query: &str, settings: &str) -> Self {
@@ -36,7 +43,27 @@ impl FaultySite {
 
     /// `key` is `db` or `pg`.
     pub fn on(database: &Service, key: &str) -> Self {
-        let site = Self::start(&php(), &format!("{key}={}", database.port), "");
+        Self::on_port(key, database.port)
+    }
+
+    /// Connecting to this MariaDB takes 3 ms or more, however quick the machine is.
+    pub fn on_distant(database: &Service) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let near = listener.local_addr().unwrap().port();
+        let far = database.port;
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                thread::sleep(Duration::from_millis(3));
+                let server = TcpStream::connect(("127.0.0.1", far)).unwrap();
+                forward(&client, &server);
+                forward(&server, &client);
+            }
+        });
+        Self::on_port("db", near)
+    }
+
+    fn on_port(key: &str, port: u16) -> Self {
+        let site = Self::start(&php(), &format!("{key}={port}"), "");
         site.get("/install?");
         site
     }

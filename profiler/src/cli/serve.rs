@@ -16,6 +16,7 @@ use super::routes::RouteArgs;
 use super::target::TargetArgs;
 use super::values::{duration, percent, size};
 use crate::capture::{CaptureOptions, Counting, Mode, Sampling, Timing, with_session};
+use crate::linux::host;
 use crate::serve::{self, Address, Archive, HeapProfiler, Listener, Outputs, Retention, Token, TracingLimits};
 use crate::usage::UsageError;
 
@@ -108,6 +109,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let options = args.options().map_err(|objection| UsageError(objection.to_owned()))?;
+    host::limit_free_memory();
     let pusher = args.push.start()?;
     let listener = Listener::bind(&args.listen, args.token()?)?;
     let retention = Retention { keep: args.keep, max_disk: args.max_disk, slower_than: args.slower_than };

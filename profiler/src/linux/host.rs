@@ -54,6 +54,16 @@ pub fn release_free_memory() {
     };
 }
 
+/// [`release_free_memory`] leaves the end of each thread's heap. glibc lets that grow to twice the largest block that has
+/// been freed, unless it is given a limit.
+pub fn limit_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets how soon free memory is returned.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10)
+    };
+}
+
 pub fn online_cpus() -> Result<Vec<u32>> {
     aya::util::online_cpus().map_err(unreadable)
 }
