@@ -28,7 +28,6 @@ pub struct RequestSums {
     pub errors: u64,
     pub slow: u64,
     pub time: Duration,
-    pub longest: Duration,
     lengths: Lengths,
 }
 
@@ -228,6 +227,10 @@ impl RequestSums {
         self.lengths.count()
     }
 
+    pub fn longest(&self) -> Duration {
+        self.lengths.longest()
+    }
+
     /// Zero if there is no request.
     pub fn percentile(&self, percent: u64) -> Duration {
         Duration::from_nanos(self.lengths.percentile(percent))
@@ -237,7 +240,6 @@ impl RequestSums {
         self.errors += u64::from(request.outcome.is_error());
         self.slow += u64::from(request.length > slower_than);
         self.time = self.time.saturating_add(request.length);
-        self.longest = self.longest.max(request.length);
         self.lengths.add(request.length);
     }
 
@@ -245,7 +247,6 @@ impl RequestSums {
         self.errors += other.errors;
         self.slow += other.slow;
         self.time = self.time.saturating_add(other.time);
-        self.longest = self.longest.max(other.longest);
         self.lengths.merge(&other.lengths);
     }
 }

@@ -27,6 +27,10 @@ impl Lengths {
         self.histogram.total() as u64
     }
 
+    pub fn longest(&self) -> Duration {
+        Duration::from_micros(self.longest)
+    }
+
     /// The least length that `percent` of them don't exceed, in nanoseconds; 0 if there are none.
     pub fn percentile(&self, percent: u64) -> u64 {
         self.histogram.percentile(percent).map_or(0, |micros| micros.min(self.longest).saturating_mul(1000))

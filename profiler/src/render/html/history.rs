@@ -98,7 +98,7 @@ fn milliseconds(range: &Range<Time>) -> [u64; 2] {
 }
 
 fn lengths(sums: &RequestSums) -> [Duration; 3] {
-    [sums.percentile(50), sums.percentile(95), sums.longest]
+    [sums.percentile(50), sums.percentile(95), sums.longest()]
 }
 
 fn figures(sums: &RequestSums) -> Vec<String> {
