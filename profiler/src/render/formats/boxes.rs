@@ -44,6 +44,11 @@ pub struct Look {
     pub detail: String,
 }
 
+/// The least cost that gets a box.
+pub fn narrowest(total: u64) -> u64 {
+    total / RESOLUTION + 1
+}
+
 /// Widths follow the last of the tree's profiles.
 pub fn draw<const N: usize>(
     tree: &CallTree<'_, N>,
@@ -55,7 +60,7 @@ pub fn draw<const N: usize>(
     if total == 0 {
         return draw_nothing(page, out);
     }
-    let visible = |node: &Node<'_, N>| node.total[N - 1].value > total / RESOLUTION && node.depth <= MAX_DEPTH;
+    let visible = |node: &Node<'_, N>| node.total[N - 1].value >= narrowest(total) && node.depth <= MAX_DEPTH;
     let nodes: Vec<_> = tree.walk(visible, |node| node.name()).collect();
     // inferno and its script add widths up, which must not overflow or lose digits.
     let shift = total.ilog2().saturating_sub(44);
@@ -82,7 +87,7 @@ pub fn draw<const N: usize>(
         None => Style { name: NARROW, file: "", detail: "each under 0.01%".to_owned(), fill: css(NARROW_COLOUR) },
     };
     let is_costly = |node: &Node<'_, N>| node.total[N - 1].value > 0;
-    let is_whole = tree.walk(is_costly, |_| ()).nth(nodes.len()).is_none();
+    let is_whole = !tree.is_pruned && tree.walk(is_costly, |_| ()).nth(nodes.len()).is_none();
     let search = script::join(&SEARCH);
     let ending = format!(
         "{}{}<style>#search {{ opacity: 1; fill: rgb(60,65,200); text-decoration: underline; }}</style>\

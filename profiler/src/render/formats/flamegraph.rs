@@ -25,7 +25,7 @@ const LEGEND: [(&str, Rgb); 5] = [
 ];
 
 pub fn write(profile: &Profile, options: &RenderOptions, out: &mut dyn Write) -> io::Result<()> {
-    let tree = CallTree::new([profile]);
+    let tree = CallTree::pruned([profile], boxes::narrowest(profile.total().value));
     let unit = profile.metric.unit();
     let whole = tree.root().total[0].value;
     let look = |node: &Node<'_, 1>| {
