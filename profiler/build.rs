@@ -33,7 +33,12 @@ fn build() -> Result<(), String> {
     // alike, so `core` is compiled once.
     let out = PathBuf::from(variable("OUT_DIR")?);
     let directory = out.ancestors().nth(3).unwrap_or(&out).join("bpf");
-    let flags = [&format!("--cfg=bpf_target_arch=\"{arch}\""), "-Clink-arg=--btf"];
+    // Without the last, a few fields that are zeroed together become a call of a loop over their bytes.
+    let flags = [
+        &format!("--cfg=bpf_target_arch=\"{arch}\""),
+        "-Clink-arg=--btf",
+        "-Clink-arg=--disable-expand-memcpy-in-order",
+    ];
     let status = Command::new(variable("CARGO")?)
         .current_dir(&workspace)
         .args(["build", "--package", "profiler-ebpf", "--profile", "bpf", "--target", TARGET])

@@ -8,3 +8,10 @@ pub const fn mix(state: u64, word: u64) -> u64 {
     x = (x ^ (x >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
     x ^ (x >> 32)
 }
+
+/// A cheaper [`mix`], for a `state` that is a hash already. A change to `word` reaches fewer bits.
+#[inline(always)]
+pub const fn fold(state: u64, word: u64) -> u64 {
+    let x = (state ^ word).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    x ^ (x >> 32)
+}

@@ -50,10 +50,17 @@ impl Key {
         if bucket != 0 && self.is(word(at(bucket, BUCKET_KEY)), word) { bucket } else { 0 }
     }
 
-    /// The same for a class's properties. No client chooses their names, so the hash is enough.
+    /// Where objects of a class keep this property; 0 unless the class declares it. No client chooses the names of
+    /// those, so the hash is enough.
     #[inline(always)]
-    pub fn among_properties(&self, table: u64, word: impl Fn(u64) -> u64) -> u64 {
-        find(table, self.hash, word)
+    pub fn offset_in(&self, layout: &ValueLayout, class: u64, word: impl Fn(u64) -> u64 + Copy) -> u32 {
+        let entry = find(at(class, layout.class_properties), self.hash, word);
+        if entry == 0 {
+            return 0;
+        }
+        const _: () = assert!(PROPERTY_OFFSET == 0 && PROPERTY_FLAGS == 4);
+        let property = word(word(entry));
+        if (property >> 32) as u32 & layout.acc_static == 0 { property as u32 } else { 0 }
     }
 
     /// The address of its `zval` among the slots of a frame of PHP code, or 0.

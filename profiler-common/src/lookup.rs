@@ -11,7 +11,7 @@ use crate::heap::STORE_TOP;
 use crate::key::Key;
 use crate::layout::*;
 use crate::values::*;
-use crate::words::wrap;
+use crate::words::{at_most, up_to, wrap};
 
 /// In all trees together.
 pub const MAX_STEPS: usize = 256;
@@ -28,6 +28,7 @@ pub const MAX_TEXT: usize = 1024;
 const MAX_HANDLES: u32 = 2048;
 /// How many words a turn looks through.
 const BATCH: u32 = 16;
+const BUCKET_WORDS: usize = BUCKET_SIZE as usize / 8;
 
 /// What [`Op::Class`] gives: no `zval` has this type.
 const TYPE_CLASS: u32 = 0xff;
@@ -82,10 +83,11 @@ pub struct Step {
 pub trait Host {
     /// 0 where the memory can't be read.
     fn word(&self, address: u64) -> u64;
+    fn read(&self, address: u64, into: &mut [u8]) -> bool;
     /// [`Key::in_table`], which BPF calls as a function of its own.
     fn in_table(&self, step: usize, table: u64) -> u64;
-    /// [`Key::among_properties`], likewise.
-    fn among_properties(&self, step: usize, table: u64) -> u64;
+    /// [`Key::offset_in`], likewise.
+    fn offset_in(&self, step: usize, class: u64) -> u32;
     /// [`Key::in_slots`], likewise.
     fn in_slots(&self, step: usize, frame: u64) -> u64;
     /// Of a string, the text from `skipped` bytes on. False if it is lost.
@@ -116,6 +118,10 @@ pub struct Lookup {
     found: u64,
     class: u64,
     offset: u32,
+    /// The last object whose property was read, and its class.
+    object: u64,
+    object_class: u64,
+    buckets: [[u64; BUCKET_WORDS]; BATCH as usize],
 }
 
 /// `None` if the step needs another turn.
@@ -128,6 +134,8 @@ impl Lookup {
         self.step = first_step;
         self.position = 0;
         self.is_spoilt = false;
+        self.object = 0;
+        self.object_class = 0;
         self.executor = executor;
         self.frame = frame;
     }
@@ -175,7 +183,11 @@ impl Lookup {
         } else if is(Op::Instance) && kind == TYPE_CLASS {
             return self.instance(value, host);
         } else if is(Op::Property) && kind == TYPE_OBJECT {
-            match self.offset_in(host.word(at(value, OBJECT_CLASS)), host) {
+            if self.object != value {
+                self.object = value;
+                self.object_class = host.word(at(value, OBJECT_CLASS));
+            }
+            match host.offset_in(index, self.object_class) {
                 0 => host.in_table(index, host.word(at(value, self.layout.object_properties))),
                 offset => at(value, offset),
             }
@@ -200,18 +212,6 @@ impl Lookup {
         let declared = half(at(word(at(self.frame, FRAME_FUNCTION)), self.layout.function_parameters), word);
         let given = half(at(self.frame, FRAME_ARGUMENT_COUNT), word);
         if number < declared.min(given) { self.layout.slot(self.frame, number) } else { 0 }
-    }
-
-    /// Where objects of a class keep the step's property; 0 unless the class declares it.
-    #[inline(always)]
-    fn offset_in(&self, class: u64, host: &impl Host) -> u32 {
-        let entry = host.among_properties(self.step as usize, at(class, self.layout.class_properties));
-        if entry == 0 {
-            return 0;
-        }
-        const _: () = assert!(PROPERTY_OFFSET == 0 && PROPERTY_FLAGS == 4);
-        let property = host.word(host.word(entry));
-        if (property >> 32) as u32 & self.layout.acc_static == 0 { property as u32 } else { 0 }
     }
 
     #[inline(always)]
@@ -251,7 +251,7 @@ impl Lookup {
         let class = word(at(object, OBJECT_CLASS));
         if class != self.class {
             self.class = class;
-            self.offset = self.offset_in(class, host);
+            self.offset = host.offset_in(self.step as usize, class);
         }
         self.position += 1;
         let is_true = word(at(at(object, self.offset), ZVAL_TYPE)) as u32 & 0xff == TYPE_TRUE;
@@ -287,13 +287,15 @@ impl Lookup {
             self.digest = 0;
         }
         if self.position < used {
-            for _ in 0..BATCH {
-                self.digest = mix(self.digest, host.word(at(bucket(self.position), BUCKET_HASH)));
-                self.position += 1;
-                if self.position == used {
-                    break;
-                }
+            let count = (used - self.position).min(BATCH);
+            let bytes = bytemuck::bytes_of_mut(&mut self.buckets);
+            let length = at_most((count * BUCKET_SIZE) as usize, bytes.len());
+            if !host.read(bucket(self.position), &mut bytes[..length]) {
+                return Some(NOTHING);
             }
+            let hashes = up_to::<BATCH>(count).map(|index| self.buckets[index as usize][BUCKET_HASH as usize / 8]);
+            self.digest = hashes.fold(self.digest, mix);
+            self.position += count;
             return None;
         }
         let index = self.position - used;

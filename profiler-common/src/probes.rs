@@ -2,7 +2,9 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
+use crate::hash::mix;
 use crate::wire::{Phase, Tag};
+use crate::words::wrap;
 
 /// The sizes of the blocks in PHP's 30 small bins, as in `zend_alloc_sizes.h`.
 pub const BINS: [u16; 30] = [
@@ -53,12 +55,83 @@ impl MmHeapLayout {
     }
 }
 
-/// The key of a [`Probe`].
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+/// How many closures and scripts of a traced process can be watched at once.
+pub const WATCHED_SLOTS: usize = 256;
+
+/// What the probes know of a process that is being traced.
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Place {
-    pub address: u64,
-    pub pid: u64,
+pub struct TracedProcess {
+    pub heap: MmHeapLayout,
+    /// As in `--sample-bytes`.
+    pub sample_bytes: u64,
+    /// A [`Trust::watched`](crate::walk::Trust::watched), or 0 where the probes don't see one thread free all oplines.
+    pub epoch: u64,
+    /// The addresses of oplines, each in the slot that its hash picks.
+    pub watched: [u64; WATCHED_SLOTS],
+    pub probes: ProbeTable,
+    /// How many records it has sent, roughly.
+    pub sent: u64,
+}
+
+/// The most that one process has.
+const MAX_PROBES: usize = 128;
+const PROBE_SLOTS: usize = 2048;
+
+/// Finds a probe by its address. It is quicker than a map, since no two addresses hash alike.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct ProbeTable {
+    seed: u64,
+    indexes: [u8; PROBE_SLOTS],
+    addresses: [u64; MAX_PROBES],
+    probes: [Probe; MAX_PROBES],
+}
+
+impl ProbeTable {
+    /// `None` if there are too many. Of two at one address, the last counts.
+    pub fn new(probes: &[(u64, Probe)]) -> Option<Self> {
+        let with_seed = |seed| {
+            let mut table = Self { seed: mix(0, seed), ..Self::zeroed() };
+            for (index, &(address, probe)) in probes.iter().enumerate() {
+                *table.addresses.get_mut(index)? = address;
+                table.probes[index] = probe;
+                table.indexes[table.slot_of(address)] = index as u8;
+            }
+            let has_own_slot = |&(address, _): &(u64, Probe)| table.get(address).is_some();
+            probes.iter().all(has_own_slot).then_some(table)
+        };
+        (0..2000).find_map(with_seed)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, address: u64) -> Option<&Probe> {
+        let index = wrap::<MAX_PROBES>(self.indexes[self.slot_of(address)].into());
+        (self.addresses[index] == address).then_some(&self.probes[index])
+    }
+
+    #[inline(always)]
+    fn slot_of(&self, address: u64) -> usize {
+        wrap::<PROBE_SLOTS>((address.wrapping_mul(self.seed | 1) >> 53) as usize)
+    }
+}
+
+/// Whether sampling may keep a block, so that its stack is needed. `draw` is as in a [`Call`].
+///
+/// The chance is more than that of a block of twice the size, since the allocator's rounding isn't known yet.
+#[inline(always)]
+pub fn may_be_kept(draw: u32, asked: u64, sample_bytes: u64) -> bool {
+    let least_kept = (u64::from(draw) * sample_bytes.min(u32::MAX.into())) >> 32;
+    asked.saturating_add(32) >= least_kept / 2
+}
+
+/// The entries of the map by which `--one-in` picks requests.
+pub mod one_in {
+    /// How many requests have begun.
+    pub const SEEN: u32 = 0;
+    /// How many must have begun for the next to be stopped. A stop sets it to [`NEVER`].
+    pub const DUE: u32 = 1;
+    pub const NEVER: u64 = u64::MAX;
 }
 
 /// What a probed instruction means. A register is given as its offset in `pt_regs`.
@@ -88,6 +161,7 @@ impl Probe {
     }
 }
 
+/// Those that give a block come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Action {
@@ -129,6 +203,9 @@ pub struct Call {
     pub in_use: u64,
     pub reserved: u64,
     pub limit: u64,
+    /// Under `--sample-bytes`, a random number. The block is kept if this, as a share of 2^32, is below its chance.
+    pub draw: u32,
+    pub padding: u32,
 }
 
 impl Call {
@@ -154,6 +231,19 @@ pub struct Block {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_has_each_probe_at_its_address_alone() {
+        let probe = |number| Probe { entry: number, ..Probe::new(Action::Free) };
+        let probes = (0..80).map(|number| (0x5500_0000 + 96 * u64::from(number), probe(number)));
+        let mut probes: Vec<_> = probes.collect();
+        let table = ProbeTable::new(&probes).unwrap();
+        for (address, probe) in &probes {
+            assert_eq!((table.get(*address), table.get(address + 1)), (Some(probe), None));
+        }
+        probes.push((probes[0].0, probe(80)));
+        assert_eq!(ProbeTable::new(&probes).unwrap().get(probes[0].0), Some(&probe(80)));
+    }
 
     #[test]
     fn each_size_goes_to_the_first_bin_that_holds_it() {

@@ -159,7 +159,7 @@ impl ValueLayout {
             zval = at(word(zval), REFERENCE_VALUE);
             kind = type_of(zval);
         }
-        (kind, word(zval))
+        (kind, if kind > TYPE_TRUE { word(zval) } else { 0 })
     }
 }
 

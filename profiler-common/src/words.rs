@@ -14,6 +14,12 @@ impl<const N: usize> Words<N> {
         self.0[wrap::<N>(offset as usize / 8)]
     }
 
+    /// The eight words from an offset that is within a page, for one check of the bounds.
+    #[inline(always)]
+    pub fn eight(&self, offset: u64) -> Option<&[u64; 8]> {
+        self.0.get(wrap::<512>(offset as usize / 8)..)?.first_chunk()
+    }
+
     #[inline(always)]
     pub fn u32(&self, offset: u32) -> u32 {
         (self.u64(offset) >> (offset % 8 * 8)) as u32

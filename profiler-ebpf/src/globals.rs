@@ -5,6 +5,7 @@ use profiler_common::layout::*;
 use profiler_common::maps::{Engine, Opcache};
 use profiler_common::phase;
 use profiler_common::values::{SG_COOKIE, SG_QUERY, SG_SCRIPT};
+use profiler_common::walk::Trust;
 use profiler_common::wire::{Ending, Phase};
 
 use crate::kernel::Task;
@@ -40,7 +41,8 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     work.begin_at(0);
     work.record.header.request_time = 0;
     work.sapi.method = 0;
-    work.walk.start.trust.request = 0;
+    work.walk.start.trust = Trust { process: epoch, ..Trust::default() };
+    work.prepared_until = 0;
 
     let Globals { executor, sapi, .. } = Globals::of(engine);
     work.executor = executor;
@@ -76,6 +78,11 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
 
     let is_script = sapi == 0 || read_request(work, sapi, engine.flags, epoch);
     let is_between_requests = !is_script && work.sapi.has_started == 0;
+    let shared = if frame != 0 || active { opcache_epoch(work, &engine.opcache) } else { 0 };
+    let trust = &mut work.walk.start.trust;
+    trust.shared = shared;
+    trust.shared_start = engine.opcache.start;
+    trust.shared_size = engine.opcache.size;
     if frame == 0 {
         let phase = phase::without_frame(active, in_shutdown || has_thrown, is_script);
         let phase = phase.unwrap_or_else(|| before_any_request(work));
@@ -83,7 +90,6 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     }
 
     work.record.header.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
-    let shared = opcache_epoch(work, &engine.opcache);
     let interpreting = registers.ip().wrapping_sub(engine.interpreter) < engine.interpreter_size.into();
     let maybe_jit = if engine.has(Engine::JIT) && !interpreting { has_compiled(&engine.opcache) } else { Some(false) };
     let inspected = engine.has(Engine::INSPECTED) && (shared != 0 || engine.opcache.size == 0) && maybe_jit.is_some();
@@ -96,12 +102,35 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     start.frameless = engine.frameless;
     start.maybe_jit = maybe_jit.unwrap_or(true).into();
     start.repetitive = (slot != SAMPLE_SLOT).into();
-    start.trust.process = epoch;
-    start.trust.shared = shared;
-    start.trust.shared_start = engine.opcache.start;
-    start.trust.shared_size = engine.opcache.size;
+    work.is_jit_settled = u32::from(!engine.has(Engine::JIT) || start.maybe_jit != 0);
+    work.has_tail_calls = engine.has(Engine::TAIL_CALLS).into();
     let in_request = if is_between_requests { 0 } else { status::IN_REQUEST };
     status::CAN_WALK | in_request | if inspected { 0 } else { status::NEEDS_INSPECTION }
+}
+
+/// Does what [`prepare_walk`] does, with one read, in a slot that it has filled in for this thread and request.
+/// Returns 0 if that isn't enough.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn prepare_again(slot: u32) -> u32 {
+    // SAFETY: this function calls no other user of the map.
+    let Some(work) = (unsafe { WORK.get(slot) }) else { return 0 };
+    let layout = &work.walk.layout;
+    let from = layout.eg_frame;
+    let eg = &mut work.globals;
+    let copied = user::read(work.executor + u64::from(from), eg.bytes_mut((layout.eg_active + 2 - from) as usize));
+    let frame = eg.u64(0);
+    let in_shutdown = layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0;
+    if !copied || frame == 0 || work.is_jit_settled == 0 {
+        return 0;
+    }
+    work.walk.start.opline_before_exception = eg.u64(layout.eg_opline_before_exception - from);
+    work.record.header.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
+    let registers = Registers::current();
+    work.walk.start.live_opline =
+        if work.has_tail_calls != 0 { registers.tail_call_opline() } else { registers.opline() };
+    work.begin_at(frame);
+    1
 }
 
 /// Fills in the slot's request, and says whether it is a command-line script's.

@@ -7,6 +7,7 @@
 #![no_std]
 #![no_main]
 
+mod cache;
 mod calls;
 mod closures;
 mod events;
@@ -29,6 +30,7 @@ mod routes;
 mod socket;
 mod stack;
 mod thread;
+mod traced;
 mod url;
 mod user;
 mod work;

@@ -85,6 +85,15 @@ pub fn send(record: &[u8]) -> bool {
     EVENTS.output::<[u8]>(record, wakeup.into()).is_ok()
 }
 
+/// For a flood of small records. Asking how full the ring is costs as much as sending one, so it is seldom done.
+#[inline(always)]
+pub fn send_one_of_many(record: &[u8], sent: &mut u64) -> bool {
+    *sent += 1;
+    let is_filling = sent.is_multiple_of(1024) && EVENTS.query(BPF_RB_AVAIL_DATA.into()) > setting!(wake_at).into();
+    let wakeup = if is_filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    EVENTS.output::<[u8]>(record, wakeup.into()).is_ok()
+}
+
 /// Whether user space has fallen behind by twice what wakes it.
 #[inline(always)]
 pub fn is_ring_filling() -> bool {

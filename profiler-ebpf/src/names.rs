@@ -31,7 +31,7 @@ static NAME: Scratch<NameBuffer> = Scratch::new();
 /// The process that a function is read from.
 #[derive(Clone, Copy)]
 pub struct NameContext {
-    pid: u32,
+    pub pid: u32,
     class_line_offset: u16,
     version: u16,
 }

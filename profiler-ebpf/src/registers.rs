@@ -13,6 +13,7 @@ mod offset {
     pub const TAIL_CALL_OPLINE: u32 = 16;
     pub const RESULT: u32 = 80;
     pub const FIRST_ARGUMENT: u32 = 112;
+    pub const SECOND_ARGUMENT: u32 = 104;
     /// A system call's number and its first two arguments.
     pub const CALL: [u32; 3] = [120, 112, 104];
     /// Its next three.
@@ -30,6 +31,7 @@ mod offset {
     pub const TAIL_CALL_OPLINE: u32 = 168;
     pub const RESULT: u32 = 0;
     pub const FIRST_ARGUMENT: u32 = 0;
+    pub const SECOND_ARGUMENT: u32 = 8;
     /// A system call's number and its first two arguments.
     pub const CALL: [u32; 3] = [280, 272, 8];
     /// Its next three.
@@ -79,7 +81,15 @@ impl Registers {
     /// The one at this offset; 0 for [`Probe::NO_REGISTER`].
     #[inline(always)]
     pub fn get(self, offset: u16) -> u64 {
-        if offset == Probe::NO_REGISTER { 0 } else { field(self.address, offset.into()) }
+        // The verifier allows a plain load only at a constant offset, and these two are the usual ones.
+        let first = self.fixed(offset::FIRST_ARGUMENT);
+        let second = self.fixed(offset::SECOND_ARGUMENT);
+        match u32::from(offset) {
+            offset::FIRST_ARGUMENT => first,
+            offset::SECOND_ARGUMENT => second,
+            _ if offset == Probe::NO_REGISTER => 0,
+            other => field(self.address, other),
+        }
     }
 
     /// Of a function that is being entered.

@@ -54,6 +54,10 @@ pub struct Thread {
     pub hits_since: u64,
     /// The `zend_mm_heap` that it last used.
     pub heap: u64,
+    /// Under an allocation trace: until when the last reading of its globals can be used again.
+    pub prepared_until: u64,
+    /// The last of the random numbers that its allocations have drawn.
+    pub draw: u64,
     /// Where the `posix_memalign` that it is in will put its block.
     pub result_at: u64,
     /// When the cycle collector started, while it runs.

@@ -38,23 +38,29 @@ pub struct StackBuffer {
     pub sites: [RawSite; MAX_DEPTH],
 }
 
+/// What is small lies between what is large, so that a sample, which finds it all cold, touches few pages.
 #[repr(C)]
 pub struct Work {
-    pub record: StackBuffer,
+    pub walk: Walk,
     pub depth: usize,
     /// Of the sites so far.
     pub hash: u64,
-    pub walk: Walk,
-    /// A copy of part of PHP's globals.
-    pub globals: Words<256>,
     pub sapi: Sapi,
     /// The address of the executor's globals, and the index of PHP's layout.
     pub executor: u64,
     pub layout: u32,
+    /// These two are non-zero if the VM is the tail-call one, and if `Start::maybe_jit` can't change in this request.
+    pub has_tail_calls: u32,
+    pub is_jit_settled: u32,
+    /// As in the thread that the record's header names, if all this can be used again for it; else 0.
+    pub prepared_until: u64,
     /// Of the frames so far that have to do with jobs: the innermost, and the outermost that is a job or accepts one.
     pub innermost: MarkedFrame,
     pub job: MarkedFrame,
     pub call: Call,
+    /// A copy of part of PHP's globals.
+    pub globals: Words<256>,
+    pub record: StackBuffer,
 }
 
 #[map]

@@ -111,7 +111,7 @@ fn killing_phpbpf_leaves_a_busy_process_running_and_clean() {
 fn killing_phpbpf_frees_a_worker_that_it_holds() {
     let fpm = pool(&Php::under_test(), 1);
     let worker = fpm.workers()[0];
-    let capture = Capture::start(&format!("-e alloc --one-in 2 -p {}", fpm.pid()));
+    let capture = Capture::start(&format!("-e alloc --one-in 1 -p {}", fpm.pid()));
     assert!(get(&fpm, "/").probed);
     capture.process.signal(Signal::STOP);
     wait_until("phpbpf to stop", || state(capture.process.pid()) == 'T');

@@ -1,7 +1,7 @@
 //! Which requests of a pool are traced, and that the others have no probes.
 
 use super::common::*;
-use crate::support::{Capture, Database, Fpm, Php, assert_has, run, wait_until};
+use crate::support::{Capture, Database, Fpm, Php, Signal, assert_has, run, wait_until};
 
 pub fn pool(php: &Php, workers: u32) -> Fpm {
     let fpm = Fpm::start(php, &format!("pm.max_children = {workers}"));
@@ -60,11 +60,34 @@ fn the_next_request_for_a_url_is_traced_from_its_first_allocation() {
 fn one_request_in_n_has_probes() {
     let fpm = pool(&Php::under_test(), 1);
     let capture = Capture::start(&format!("-e alloc --one-in 4 -p {}", fpm.pid()));
-    let probed: Vec<_> = (0..14).filter(|_| get(&fpm, "/").probed).collect();
+    let is_probed = |_: &u32| {
+        let reply = get(&fpm, "/");
+        wait_until("the probes to go", || !has_probes(reply.pid));
+        reply.probed
+    };
+    let probed: Vec<_> = (0..14).filter(is_probed).collect();
     assert_eq!(probed, [0, 4, 8, 12]);
     let profile = capture.stop();
     assert_whole(&profile);
     assert_has(&profile.closing, "in 4 requests");
+}
+
+#[test]
+fn a_request_that_is_not_picked_is_never_stopped() {
+    let fpm = pool(&Php::under_test(), 1);
+    let worker = fpm.workers()[0];
+    let capture = Capture::start(&format!("-e alloc --one-in 1000 -p {}", fpm.pid()));
+    assert!(get(&fpm, "/").probed);
+    wait_until("the probes to go", || !has_probes(worker));
+    // A request that stopped now would wait until the tracer gave up on phpbpf, and let the worker go.
+    capture.process.signal(Signal::STOP);
+    wait_until("phpbpf to stop", || state(capture.process.pid()) == 'T');
+    assert!((0..20).all(|_| !get(&fpm, "/").probed));
+    assert!(is_ptraced(worker));
+    capture.process.signal(Signal::CONT);
+    let profile = capture.stop();
+    assert_whole(&profile);
+    assert_has(&profile.closing, "in 1 request");
 }
 
 #[test]

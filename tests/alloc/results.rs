@@ -61,6 +61,11 @@ fn sampled_totals_are_within_their_stated_error() {
     let sampled = trace("--sample-bytes 4KiB");
     assert_whole(&sampled);
     assert!(sampled.samples * 5 < exact.samples, "{}\n{}", sampled.closing, exact.closing);
+    let [kept, all] = [&sampled, &exact].map(|profile| profile.report("--metric allocated"));
+    assert!(
+        kept.stacks().all(|stack| all.stacks().any(|known| known == stack) || stack[0] == "[before attach]"),
+        "{kept}"
+    );
     for metric in ["live", "allocated", "allocations"] {
         let flags = format!("--metric {metric}");
         let truth = exact.report(&flags).total() as f64;

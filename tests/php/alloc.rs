@@ -37,6 +37,23 @@ fn live_bytes_equal_the_change_in_memory_get_usage() {
     }
 }
 
+/// Without opcache, PHP compiles each of the two files into the memory that the other has just left.
+#[test]
+fn code_that_takes_the_address_of_other_code_has_its_own_name() {
+    let php = needs(&[Feature::Dynamic]).opcache(false);
+    let files = Scratch::default();
+    let code = "<?php $kept[] = (function ($size) { return str_repeat('x', $size); })($size);";
+    let [first, second] = ["first.php", "other.php"].map(|name| files.write(name, code).display().to_string());
+    let main =
+        format!("for ($i = 0; $i < 50; $i++) {{ $size = 5000; include '{first}'; $size = 9000; include '{second}'; }}");
+    let profile = Profile::of("-e alloc", php.words("php").into_iter().chain(["-r".into(), main.into()]));
+    assert_whole(&profile);
+    for (name, pages) in [("first.php", 2), ("other.php", 3)] {
+        let is_own = |stack: &[String]| stack.iter().filter(|frame| frame.contains(name)).count() == 2;
+        assert_eq!(profile.folded.ending("str_repeat").filter(is_own).total(), 50 * pages * 4096, "{}", profile.folded);
+    }
+}
+
 #[test]
 fn a_bailout_leaves_it_exact() {
     let php = needs(&[Feature::Dynamic]).opcache(false);

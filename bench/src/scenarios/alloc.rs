@@ -13,11 +13,18 @@ use crate::workloads::{Extension, PAGES, Script, Workload};
 use crate::{timed, wait};
 
 const ONE_IN: u32 = 1000;
+const SAMPLED: [&str; 2] = ["--sample-bytes", "512KiB"];
+
+/// The most that a trace may take, as a multiple of the empty program's time.
+const EXACT_TO_EMPTY: f64 = 1.5;
+const SAMPLED_TO_EMPTY: f64 = 1.2;
+const PERCENT_UNDER_ONE_IN: f64 = 2.5;
 
 /// The seconds of one batch each way, taken close together.
 struct Round {
     plain: f64,
     exact: f64,
+    sampled: f64,
     empty: f64,
 }
 
@@ -29,24 +36,24 @@ struct Measured {
 }
 
 pub fn run(bench: &Bench) -> Result<Table> {
-    let rounds = bench.full_or_quick(3, 2);
+    let rounds = bench.full_or_quick(6, 2);
     let mut table = Table::new(
         "Allocation tracing",
         format!(
-            "{rounds} rounds, each a batch of work in the same PHP process with no probes, traced exactly, and with \
-             an empty program on the same probes. A call is an allocation, a free or a return that is probed."
+            "{rounds} rounds, each a batch of work in the same PHP process with no probes, traced exactly, sampled, \
+             and with an empty program on the same probes. A call is an allocation, a free or a return that is probed."
         ),
     );
     let composer = Script::composer(&bench.php)?;
     let parser = Script::parser(&bench.php, Extension::None)?;
     let wordpress = bench.wordpress(1, Extension::None)?;
-    let workloads: [(&str, &dyn Workload, f64); 3] =
-        [("Composer", &composer, 2.0), ("PHP-Parser", &parser, 2.0), ("WordPress", &wordpress, 3.0)];
+    let workloads: [(&str, &dyn Workload); 3] =
+        [("Composer", &composer), ("PHP-Parser", &parser), ("WordPress", &wordpress)];
     let mut last = None;
-    for (name, workload, limit) in workloads {
+    for (name, workload) in workloads {
         eprintln!("  {name}");
         let measured = last.insert(measure(bench, workload, rounds)?);
-        add_costs(&mut table, name, measured, limit);
+        add_costs(&mut table, name, measured);
     }
     if let Some(measured) = last {
         add_one_in(&mut table, bench, &wordpress, &measured)?;
@@ -57,10 +64,15 @@ pub fn run(bench: &Bench) -> Result<Table> {
 }
 
 /// Attaching and detaching lie outside the time.
-fn traced_batches(phpbpf: &Phpbpf, workload: &dyn Workload, batches: u32) -> Result<(Duration, Cpu, Trace)> {
+fn traced_batches(
+    phpbpf: &Phpbpf,
+    workload: &dyn Workload,
+    batches: u32,
+    flags: &[&str],
+) -> Result<(Duration, Cpu, Trace)> {
     wait::check()?;
     let pid = workload.target().runners()[0];
-    let tracer = Tracer::attach(phpbpf, "alloc", pid, &[])?;
+    let tracer = Tracer::attach(phpbpf, "alloc", pid, flags)?;
     let before = tracer.cpu()?;
     let wall = (0..batches).map(|_| workload.batch(None)).sum::<Result<_>>()?;
     let cpu = tracer.cpu()? - before;
@@ -73,17 +85,21 @@ fn measure(bench: &Bench, workload: &dyn Workload, rounds: u32) -> Result<Measur
     let empty = bench.empty_probes.as_ref().context("it needs --empty-probes; use `cargo xtask bench`")?;
     let mut measured = Measured { rounds: Vec::new(), cpu: Cpu::default(), traces: Vec::new() };
     for round in 0..rounds {
-        let batch = |phpbpf| traced_batches(phpbpf, workload, 1);
-        let ((exact, cpu, trace), (empty, ..)) = stats::pair(round, || batch(&bench.phpbpf), || batch(empty))?;
-        let [plain, exact, empty] = [workload.batch(None)?, exact, empty].map(|wall| wall.as_secs_f64());
-        measured.rounds.push(Round { plain, exact, empty });
+        let batch = |phpbpf, flags| traced_batches(phpbpf, workload, 1, flags);
+        // The empty program's batch lies between the two that it is compared with.
+        let others = || stats::pair(round, || batch(empty, &[]), || batch(&bench.phpbpf, &SAMPLED));
+        let ((exact, cpu, trace), ((empty, ..), (sampled, ..))) =
+            stats::pair(round, || batch(&bench.phpbpf, &[]), others)?;
+        let [plain, exact, sampled, empty] =
+            [workload.batch(None)?, exact, sampled, empty].map(|wall| wall.as_secs_f64());
+        measured.rounds.push(Round { plain, exact, sampled, empty });
         measured.cpu = measured.cpu + cpu;
         measured.traces.push(trace);
     }
     Ok(measured)
 }
 
-fn add_costs(table: &mut Table, name: &str, Measured { rounds, cpu, traces }: &Measured, limit: f64) {
+fn add_costs(table: &mut Table, name: &str, Measured { rounds, cpu, traces }: &Measured) {
     let ratio = |pair: &dyn Fn(&Round) -> (f64, f64)| Estimate::ratio(rounds.iter().map(pair));
     let times = |estimate: Estimate| format!("{:.1}×", estimate.value);
     table
@@ -92,7 +108,11 @@ fn add_costs(table: &mut Table, name: &str, Measured { rounds, cpu, traces }: &M
     let of_empty = ratio(&|round| (round.exact, round.empty));
     table
         .row("… against the empty program", of_empty.show(2, "×"))
-        .target(format!("≤ {limit}×"), of_empty.value <= limit);
+        .target(format!("≤ {EXACT_TO_EMPTY}×"), of_empty.value <= EXACT_TO_EMPTY);
+    let sampled = ratio(&|round| (round.sampled, round.empty));
+    table
+        .row(format!("… the same under `{}`", SAMPLED.join(" ")), sampled.show(2, "×"))
+        .target(format!("≤ {SAMPLED_TO_EMPTY}×"), sampled.value <= SAMPLED_TO_EMPTY);
     let each = |time: Duration| time.as_nanos() as f64 / cpu.bpf_runs as f64;
     table.row("… CPU a call", format!("{:.0} ns in BPF, {:.0} ns in phpbpf", each(cpu.bpf), each(cpu.process)));
     let inexact = traces.iter().filter(|trace| !trace.exact).count();
@@ -128,7 +148,9 @@ fn add_one_in(table: &mut Table, bench: &Bench, pool: &dyn Workload, measured: &
     ensure!(tracer.finish()?.requests == 2 * PAGES.len() as u64, "--one-in 1 passed over a request");
     let plain = measured.rounds.iter().map(|round| round.plain).sum::<f64>() / measured.rounds.len() as f64;
     let total = counted.map(|percent| percent + 100.0 * (picked / plain - 1.0) / f64::from(ONE_IN));
-    table.row(format!("WordPress, `--one-in {ONE_IN}`"), total.show(1, "%")).target("≤ 3%", total.value <= 3.0);
+    table
+        .row(format!("WordPress, `--one-in {ONE_IN}`"), total.show(1, "%"))
+        .target(format!("≤ {PERCENT_UNDER_ONE_IN}%"), total.value <= PERCENT_UNDER_ONE_IN);
     table.row("… a request that is only counted", counted.show(1, "%"));
     table.row("… a request that is picked", format!("{:.1}×", picked / plain));
     Ok(())
@@ -137,7 +159,7 @@ fn add_one_in(table: &mut Table, bench: &Bench, pool: &dyn Workload, measured: &
 fn add_recording(table: &mut Table, bench: &Bench, workload: &dyn Workload) -> Result<()> {
     const REPLAYS: usize = 10;
     eprintln!("  recording");
-    let (_, cpu, trace) = traced_batches(&bench.phpbpf, workload, bench.full_or_quick(3, 1))?;
+    let (_, cpu, trace) = traced_batches(&bench.phpbpf, workload, bench.full_or_quick(3, 1), &[])?;
     // A resize is two events and two calls. The few other returns, about 2%, are no event.
     let events = cpu.bpf_runs.min(2 * trace.allocations) as f64;
     let bytes = trace.bytes()? as f64 / events;

@@ -1,7 +1,9 @@
 //! From a large recording to a flamegraph, beside inferno on the same samples as folded text.
 
-use std::fs::File;
+use std::fmt::Write as _;
+use std::fs::{self, File};
 use std::io::BufWriter;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -90,7 +92,27 @@ pub fn run(bench: &Bench) -> Result<Table> {
         .target(format!("≤ {size_ratio:.1}×, as the samples"), growth.value <= size_ratio);
     table.row("peak memory, large", peak(&ours)).peer("inferno", peak(&theirs));
     table.row("peak memory, small", peak(&ours_small));
+    add_unlike_stacks(&mut table, bench, directory.path(), rounds)?;
     Ok(table)
+}
+
+/// The worst case of another profiler's file: no two stacks share a caller.
+fn add_unlike_stacks(table: &mut Table, bench: &Bench, directory: &Path, rounds: u32) -> Result<()> {
+    let megabytes = bench.full_or_quick(52, 5);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut text = String::new();
+    while text.len() < megabytes * 1_000_000 {
+        let frames = [(); 36].map(|()| format!("f{}", random.u32(..100_000)));
+        writeln!(text, "{} 1", frames.join(";"))?;
+    }
+    let file = directory.join("unlike.folded");
+    fs::write(&file, text)?;
+    let mut command = bench.phpbpf.command();
+    command.arg("report").arg(file).arg("-o").arg(directory.join("unlike.svg"));
+    let runs = (0..rounds).map(|_| timed::run(&command)).collect::<Result<Vec<_>>>()?;
+    let measure = format!("{megabytes} MB of folded stacks that share nothing");
+    table.row(measure, format!("{}, {}", time(&runs), peak(&runs)));
+    Ok(())
 }
 
 /// Records parts of about `samples` each: at least one, then as many as the budget has time for.

@@ -19,7 +19,7 @@ const WORKERS: usize = 2;
 /// Stacks must have time to repeat, which at the default rate would take many minutes.
 const LONG_RUN_RATE: u32 = 999;
 
-const TIMES_CHEAPER_THAN_PHPSPY: f64 = 15.0;
+const TIMES_CHEAPER_THAN_PHPSPY: f64 = 20.0;
 const PERCENT_COMPLETE: f64 = 99.5;
 const BYTES_A_SAMPLE: f64 = 16.0;
 /// What counts as flat memory.

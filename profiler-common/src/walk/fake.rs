@@ -37,6 +37,8 @@ pub struct Fake {
     pub depth: usize,
     /// Of the last walk.
     pub reads: usize,
+    /// The oplines that it has been asked to watch.
+    pub watched: Vec<u64>,
     used: u64,
     cache: HashMap<u64, (u64, u32)>,
     sites: Vec<RawSite>,
@@ -70,6 +72,10 @@ impl Host for Fake {
         self.cache.insert(key, (name, line));
     }
 
+    fn watch(&mut self, oplines: u64) {
+        self.watched.push(oplines);
+    }
+
     fn push(&mut self, site: RawSite) -> bool {
         let fits = self.sites.len() < self.depth;
         self.sites.extend(fits.then_some(site));
@@ -93,6 +99,7 @@ impl Fake {
             start,
             depth: 1024,
             reads: 0,
+            watched: Vec::new(),
             used: 0,
             cache: Default::default(),
             sites: Vec::new(),
@@ -156,7 +163,6 @@ impl Fake {
             ending: Ending::Root,
             opcode: 1,
             running: false,
-            is_window_new: false,
             part: Part::Middle,
             skipped: 1,
             last_skipped: [1; skip::MAX_OUTER],
@@ -172,7 +178,7 @@ impl Fake {
         self.reads = 0;
         self.sites = Vec::new();
         walk.begin();
-        let _ = (0..MAX_STEPS).all(|_| walk.step(self));
+        let _ = (0..MAX_STEPS).all(|_| walk.run_through_known(self) || !walk.end_at_root() && walk.step(self));
         Walked {
             stack: self.sites.iter().map(|site| (site.name, site.line)).collect(),
             delegating: self.sites.iter().filter(|site| site.delegating != 0).map(|site| site.name).collect(),

@@ -6,6 +6,7 @@
 
 #[cfg(test)]
 mod fake;
+mod known;
 mod resolve;
 mod skip;
 #[cfg(test)]
@@ -15,7 +16,7 @@ mod trust;
 use bytemuck::{Pod, Zeroable};
 use skip::Part;
 pub use skip::outer_frames;
-pub use trust::Trust;
+pub use trust::{Trust, keyed};
 
 use crate::layout::*;
 use crate::wire::{Ending, NameKind, RawSite, StackHeader};
@@ -35,10 +36,14 @@ pub trait Host {
     /// What [`Host::remember`] was last given for `key`, if it is still there.
     fn recall(&mut self, key: u64) -> Option<(u64, u32)>;
     fn remember(&mut self, key: u64, name: u64, line: u32);
-    /// A hint that `key` will soon be recalled.
-    fn expect(&mut self, _key: u64) {}
+    /// [`Trust::watched`] must change when these oplines are freed.
+    fn watch(&mut self, _oplines: u64) {}
     /// Adds the next frame, or returns false if there is no room.
     fn push(&mut self, site: RawSite) -> bool;
+    /// Whether it has to look at the frame that it was last given, before the walk goes on.
+    fn is_at_mark(&self) -> bool {
+        false
+    }
     /// How many more frames can be pushed.
     fn room(&self) -> usize;
     /// How much of its room is kept for the outer end of a stack that doesn't fit: see [`outer_frames`].
@@ -90,8 +95,13 @@ pub struct Start {
     pub trust: Trust,
 }
 
+/// What every step needs comes last, to share a page with what follows it in BPF's working memory.
 #[repr(C)]
 pub struct Walk {
+    window: Words<1024>,
+    /// The addresses of the last frames that have been skipped, and how many have been.
+    last_skipped: [u64; skip::MAX_OUTER],
+    skipped: usize,
     pub layout: Layout,
     /// [`Start::frame`] advances as the walk goes.
     pub start: Start,
@@ -100,8 +110,6 @@ pub struct Walk {
     pub opcode: u16,
     /// The frame being visited is the running one.
     running: bool,
-    /// The last step has read a page of frames.
-    pub is_window_new: bool,
     part: Part,
 
     /// The next generator to visit in a `yield from` chain, or 0.
@@ -111,12 +119,8 @@ pub struct Walk {
     callee_function: u64,
     window_start: u64,
     window_end: u64,
-    window: Words<1024>,
     function: Words<32>,
     small: Words<4>,
-    /// How many frames have been skipped, and the addresses of the last of them.
-    skipped: usize,
-    last_skipped: [u64; skip::MAX_OUTER],
 }
 
 /// Why a walk stops. `Ok` means that it goes on.
@@ -132,7 +136,6 @@ impl Walk {
             ending: Ending::Truncated,
             opcode: StackHeader::NO_OPCODE,
             running: true,
-            is_window_new: false,
             part: Part::Inner,
             skipped: 0,
             last_skipped: [0; skip::MAX_OUTER],
@@ -165,6 +168,13 @@ impl Walk {
     #[inline(always)]
     pub fn last_frame(&self) -> u64 {
         self.callee
+    }
+
+    /// A word of the VM stack, if it was read with the frames around it.
+    #[inline(always)]
+    pub fn in_window(&self, address: u64) -> Option<u64> {
+        let is_read = address >= self.window_start && address.saturating_add(8) <= self.window_end;
+        is_read.then(|| self.window.u64(address.wrapping_sub(self.window_start) as u32))
     }
 
     /// Reads the next frame by itself, for a walk that is too short to need the rest of its page.
@@ -254,7 +264,6 @@ impl Walk {
             let window = self.window.bytes_mut((end - self.window_start) as usize);
             require(frame.is_multiple_of(8) && host.read(self.window_start, window))?;
             self.window_end = end;
-            self.is_window_new = true;
         }
         Ok(frame.wrapping_sub(self.window_start) as u32)
     }

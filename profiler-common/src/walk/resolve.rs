@@ -1,14 +1,11 @@
 //! From a frame's function and opline to its name and line, with as few reads as [`Trust`](super::Trust) allows.
 
-use super::{Function, Host, PAGE, Start, Step, Walk, require};
-use crate::hash::mix;
+use super::{Function, Host, Start, Step, Walk, keyed, require};
 use crate::layout::*;
 use crate::wire::{Ending, NameKind, RawSite};
 
 /// How much of a `zend_function` every type has.
 const FUNCTION_HEAD: usize = 24;
-/// About as many frames as a page holds.
-const LOOK_AHEAD: u32 = 24;
 
 impl Walk {
     /// The id and line for a frame. The id is 0 for a frame that is not shown.
@@ -38,7 +35,11 @@ impl Walk {
         };
         if described.kind == NameKind::Internal {
             // The bottom of a Fiber is an internal function with no name.
-            return Ok((if described.name == 0 { 0 } else { self.name(host, function, described)? }, 0));
+            let name = if described.name == 0 { 0 } else { self.name(host, function, described)? };
+            if name != 0 && key != 0 && !self.running && self.stays_put(described) {
+                host.remember(key, name, 0);
+            }
+            return Ok((name, 0));
         }
 
         let mut opline = if thrown { self.start.opline_before_exception } else { saved_opline };
@@ -61,7 +62,7 @@ impl Walk {
         if !self.stays_put(described) {
             // The function is a passing copy, but the oplines of a closure or a script are its own.
             let own_oplines = described.kind != NameKind::Function;
-            key = keyed(if own_oplines { self.start.trust.of_shared(opline) } else { 0 }, 0, opline);
+            key = keyed(if own_oplines { self.start.trust.of_oplines(opline) } else { 0 }, 0, opline);
             if let Some(known) = self.recall_caller(host, key) {
                 return Ok(known);
             }
@@ -88,30 +89,13 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn caller_key(&self, function: u64, opline: u64, info: u32) -> u64 {
+    pub(super) fn caller_key(&self, function: u64, opline: u64, info: u32) -> u64 {
         // A frame says itself that it runs a script, with `ZEND_CALL_CODE`, which saves reading the function.
         let is_script = info & (self.layout.call_top / TOP_OVER_CODE) != 0;
         let trust = &self.start.trust;
         let (epoch, function) =
-            if is_script { (trust.of_shared(opline), 0) } else { (trust.of_function(function), function) };
+            if is_script { (trust.of_oplines(opline), 0) } else { (trust.of_function(function), function) };
         keyed(epoch, function, opline)
-    }
-
-    /// Tells the host the keys of the frames to come that are in the window. Between two ticks of a clock
-    /// its cache goes cold, and this lets the processor wait for several entries at once.
-    #[inline(always)]
-    pub fn look_ahead(&mut self, host: &mut impl Host) {
-        self.is_window_new = false;
-        let mut frame = self.start.frame;
-        for _ in 0..LOOK_AHEAD {
-            let at = frame.wrapping_sub(self.window_start);
-            if at >= PAGE {
-                break;
-            }
-            let field = |offset| self.window.u64(at as u32 + offset);
-            host.expect(self.caller_key(field(FRAME_FUNCTION), field(FRAME_OPLINE), field(FRAME_INFO) as u32));
-            frame = field(self.layout.frame_caller);
-        }
     }
 
     /// For the running frame, by the opline in the register; the 1 sets it apart from a caller's.
@@ -225,8 +209,8 @@ impl Walk {
             // In older versions, Closure::call runs a copy that has lost the closure's flag, always at one address.
             let code = if function.kind == NameKind::Internal { function.name } else { oplines };
             keyed(if permanent { trust.process } else { trust.of_function(address) }, address, code | 1)
-        } else if matches!(function.kind, NameKind::Closure | NameKind::Script) {
-            keyed(trust.of_shared(oplines), oplines, 2)
+        } else if matches!(function.kind, NameKind::Closure | NameKind::Script) && oplines != 0 {
+            keyed(trust.of_oplines(oplines), oplines, 2)
         } else {
             0
         };
@@ -234,6 +218,9 @@ impl Walk {
             && let Some((name, _)) = host.recall(key)
         {
             return Ok(name);
+        }
+        if key != 0 && trust.watched != 0 && !self.stays_put(function) && trust.of_shared(oplines) == 0 {
+            host.watch(oplines);
         }
         let name = host.identify(function);
         require(name != 0)?;
@@ -261,10 +248,4 @@ impl Walk {
         let name = self.name(host, function, Function::without_code(NameKind::Internal, name, 0))?;
         if host.push(RawSite { name, line: 0, delegating: 0, top: 0 }) { Ok(()) } else { Err(Ending::Truncated) }
     }
-}
-
-/// A key that is valid for as long as `epoch` lasts; 0, which is no key, if there is no epoch.
-#[inline(always)]
-fn keyed(epoch: u64, a: u64, b: u64) -> u64 {
-    if epoch == 0 { 0 } else { mix(mix(epoch, a), b) }
 }

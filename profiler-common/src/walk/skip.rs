@@ -40,7 +40,6 @@ impl Walk {
             self.start.frame = self.window.u64(at + self.layout.frame_caller);
             self.last_skipped[wrap::<MAX_OUTER>(self.skipped)] = frame;
             self.skipped += 1;
-            self.is_window_new = false;
             return Ok(());
         }
         if self.skipped > host.room() && (host.room() < 2 || !host.push(RawSite::CUT)) {

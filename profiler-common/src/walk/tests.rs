@@ -195,6 +195,22 @@ fn closures_scripts_and_trampolines_are_not_trusted_even_for_a_request() {
 }
 
 #[test]
+fn a_closure_or_a_script_that_is_watched_is_trusted_until_it_is_freed() {
+    let Layout { acc_closure, function_file, .. } = layout();
+    for (flags, name) in [(acc_closure, OUTER), (0, 0)] {
+        let (mut php, outer, _) = two_frames();
+        php.set(outer, FUNCTION_FLAGS, flags);
+        php.set(outer, FUNCTION_NAME, name);
+        for (file, watched, expected) in [(OUTER, 1, OUTER), (OTHER, 1, OUTER), (OTHER, 2, OTHER)] {
+            php.start.trust = Trust { watched, ..Trust::default() };
+            php.set(outer, function_file, file);
+            assert_eq!(php.walk().stack[1], (expected, 12), "{flags:#x}");
+        }
+        assert_eq!(php.watched, [opline(outer, 11); 2]);
+    }
+}
+
+#[test]
 fn copies_of_two_functions_at_one_address_stay_apart() {
     let (mut php, _, copy) = two_frames();
     php.start.trust.request = 1;
@@ -227,7 +243,7 @@ fn arbitrary_memory_causes_no_panic_and_bounded_work() {
         for _ in 0..1000 {
             let [frame, live_opline, exception_op, opline_before_exception, frameless] = [(); 5].map(|()| word());
             let [process, request, shared, shared_start, shared_size] = [(); 5].map(|()| word());
-            let trust = Trust { process, request, shared, shared_start, shared_size };
+            let trust = Trust { process, request, shared, shared_start, shared_size, watched: shared };
             let maybe_jit = word() % 2;
             let repetitive = word() % 2;
             php.start = Start {

@@ -5,6 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::hash::fold;
+
 /// An epoch of 0 means that nothing can be assumed.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -17,6 +19,8 @@ pub struct Trust {
     pub shared: u64,
     pub shared_start: u64,
     pub shared_size: u64,
+    /// Lasts until any oplines that have been [watched](super::Host::watch) are freed. Only an allocation trace sees that.
+    pub watched: u64,
 }
 
 impl Trust {
@@ -26,7 +30,16 @@ impl Trust {
         if address.wrapping_sub(self.shared_start) < self.shared_size { self.shared } else { 0 }
     }
 
-    /// The epoch of a named function.
+    /// The epoch of the oplines of a closure or a script.
+    #[inline(always)]
+    pub fn of_oplines(&self, address: u64) -> u64 {
+        match self.of_shared(address) {
+            0 => self.watched,
+            shared => shared,
+        }
+    }
+
+    /// The epoch of a named function or a class.
     #[inline(always)]
     pub fn of_function(&self, address: u64) -> u64 {
         match self.of_shared(address) {
@@ -34,4 +47,10 @@ impl Trust {
             shared => shared,
         }
     }
+}
+
+/// A key that is valid for as long as `epoch` lasts; 0, which is no key, if there is no epoch.
+#[inline(always)]
+pub fn keyed(epoch: u64, a: u64, b: u64) -> u64 {
+    if epoch == 0 { 0 } else { fold(fold(epoch, a), b) }
 }

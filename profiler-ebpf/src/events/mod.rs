@@ -1,4 +1,4 @@
-//! The programs of each kind of event. `capture::sources` has a module of the same name for each.
+//! The programs of each kind of event. `capture::sources` has the other half of each.
 
 mod access;
 mod alloc;
@@ -8,6 +8,7 @@ mod function_calls;
 mod gc;
 mod io;
 mod jobs;
+mod one_in;
 mod requests;
 mod scripts;
 mod wall;

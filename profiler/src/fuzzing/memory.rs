@@ -23,7 +23,8 @@ pub fn stack(choice: u8, data: &[u8]) {
         return;
     };
     let memory = Memory::of_core(file_of(bytemuck::cast_slice(&words)), vec![(BASE..BASE + SIZE as u64, 0)]);
-    let trust = Trust { process: 1, request: 2, shared: 3, shared_start: BASE, shared_size: SIZE as u64 / 2 };
+    let trust =
+        Trust { process: 1, request: 2, shared: 3, shared_start: BASE, shared_size: SIZE as u64 / 2, watched: 4 };
     let repetitive = u64::from(choice >> 7);
     let is_opline_hidden = u64::from(choice >> 6 & 1);
     let start = Start {

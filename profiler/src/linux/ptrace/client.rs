@@ -111,9 +111,18 @@ impl PtraceHandle {
 
     /// The thread must be seized.
     pub fn stop_at(&self, tid: u32, trigger: Trigger) -> io::Result<StopTrigger> {
+        self.add_trigger(tid, trigger, &[])
+    }
+
+    /// As for [`Trigger::Program`].
+    pub fn stop_by_program(&self, tid: u32, address: u64, program: BorrowedFd<'_>) -> io::Result<StopTrigger> {
+        self.add_trigger(tid, Trigger::Program(address), &[program])
+    }
+
+    fn add_trigger(&self, tid: u32, trigger: Trigger, descriptors: &[BorrowedFd<'_>]) -> io::Result<StopTrigger> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
-        self.0.call(Order::AddTrigger { id, tid, trigger }, &[])?;
+        self.0.call(Order::AddTrigger { id, tid, trigger }, descriptors)?;
         Ok(StopTrigger { id, link: Arc::clone(&self.0) })
     }
 

@@ -29,6 +29,8 @@ pub enum Trigger {
     Register(Condition),
     /// Each time that it has run for this long, and never within a system call.
     Every(Duration),
+    /// A breakpoint at this address runs a BPF program, which stops the thread if it chooses to, by sending it SIGURG.
+    Program(u64),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,6 +48,7 @@ pub enum Command {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     Seize(u32),
+    /// With the program, if the trigger has one.
     AddTrigger {
         id: u64,
         tid: u32,

@@ -42,12 +42,16 @@ impl Host for RemoteHost<'_> {
         self.memory.word(address)
     }
 
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.memory.read(address, into).is_some()
+    }
+
     fn in_table(&self, step: usize, table: u64) -> u64 {
         self.trees.steps[step].key.in_table(table, |address| self.word(address))
     }
 
-    fn among_properties(&self, step: usize, table: u64) -> u64 {
-        self.trees.steps[step].key.among_properties(table, |address| self.word(address))
+    fn offset_in(&self, step: usize, class: u64) -> u32 {
+        self.trees.steps[step].key.offset_in(&self.layout, class, |address| self.word(address))
     }
 
     fn in_slots(&self, step: usize, frame: u64) -> u64 {

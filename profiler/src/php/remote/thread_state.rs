@@ -151,7 +151,7 @@ impl ThreadReader {
                 maybe_jit: (engine.has(Engine::JIT) && !interpreting).into(),
                 // Nothing moves during the walk.
                 repetitive: 0,
-                trust: Trust { process: 1, request: 1, shared: 1, shared_start: 0, shared_size: u64::MAX },
+                trust: Trust { process: 1, request: 1, shared: 1, shared_start: 0, shared_size: u64::MAX, watched: 0 },
             };
             let stack::RemoteStack { mut frames, addresses, ending } = stack::walk(memory, layout, start);
             for ((frame, _), &address) in frames.iter_mut().zip(&addresses) {

@@ -4,10 +4,10 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use profiler_common::probes::{Action, Block, Call};
+use profiler_common::probes::{Action, Block, Call, may_be_kept};
 use profiler_common::wire::Phase;
 
-use super::live_blocks::{self, LiveBlocks};
+use super::live_blocks::{self, LiveBlocks, Order};
 use crate::bpf::record::RingRecord;
 use crate::capture::decoder::{Decode, Decoder};
 use crate::model::{
@@ -36,9 +36,7 @@ struct Heap {
 /// A call whose result has yet to be known for sure.
 struct Pending {
     heap: u32,
-    size: u64,
-    stack: StackId,
-    entry: EntryPoint,
+    order: Order,
     /// For a resize, the block's address and what was known of it.
     resized: Option<(u64, Option<live_blocks::LiveBlock>)>,
     /// The last that was returned. The allocator's slow paths call one another, and the outermost returns last.
@@ -82,7 +80,8 @@ impl CallDecoder {
     fn call(&mut self, call: &Call, decoder: &mut Decoder) {
         let Some(&scope) = self.processes.get(&call.pid) else { return };
         let Some(thread) = decoder.members.thread(call.pid, call.tid) else { return };
-        let stack = decoder.defined_stack(call.stack);
+        let is_passed_over = call.stack == 0 && !may_be_kept(call.draw, call.size, self.sample_bytes);
+        let stack = if is_passed_over { StackId::EMPTY } else { decoder.defined_stack(call.stack) };
         let time = decoder.time(call.time);
         // The tracer has picked the requests already.
         let request =
@@ -134,10 +133,11 @@ impl CallDecoder {
         }
 
         let entry = EntryPoint::from_repr(call.entry).unwrap_or(EntryPoint::General);
-        let pending = Pending { heap: key, size: call.size, stack, entry, resized: None, result: 0 };
+        let order = Order { asked: call.size, stack, entry, draw: call.draw };
+        let pending = Pending { heap: key, order, resized: None, result: 0 };
         let mut is_over = is(Action::HeapDropped);
         if is(Action::Allocate) && call.block != 0 {
-            heap.live_blocks.allocate(call.block, call.size, stack, entry);
+            heap.live_blocks.allocate(call.block, order);
         } else if is(Action::Allocate) || is(Action::AllocateInto) {
             self.pending.insert(call.tid, pending);
         } else if is(Action::Resize) {
@@ -200,12 +200,12 @@ impl CallDecoder {
         if self.pending.is_empty() {
             return;
         }
-        let Some(Pending { heap, size, stack, entry, resized, result }) = self.pending.remove(&tid) else { return };
+        let Some(Pending { heap, order, resized, result }) = self.pending.remove(&tid) else { return };
         let Some(Heap { live_blocks, .. }) = self.heaps.get_mut(&heap) else { return };
         match resized {
-            Some((from, old)) => live_blocks.resize(old, from, result, size, stack),
-            None if result == 0 => live_blocks.fail(size),
-            None => live_blocks.allocate(result, size, stack, entry),
+            Some((from, old)) => live_blocks.resize(old, from, result, order),
+            None if result == 0 => live_blocks.fail(order.asked),
+            None => live_blocks.allocate(result, order),
         }
     }
 

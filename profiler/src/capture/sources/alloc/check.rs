@@ -20,7 +20,7 @@ pub fn support() -> Result<Support> {
     ensure!(scope.trim() != "3", "kernel.yama.ptrace_scope=3 forbids ptrace; lower it, and reboot");
     let mut config = BpfConfig::new(MAX_DEPTH as u32, true);
     Probed::require(1, &mut config);
-    let probed = Probed::new(&mut Programs::load(&config)?)?;
+    let probed = Probed::new(&mut Programs::load(&config)?, 0)?;
     // Nothing runs at this address.
     let breakpoints = debug_registers::take(0, Condition::Execute(4096)).map(drop);
     Ok(Support { detaches_quickly: probed.detach_quickly(false), breakpoints })

@@ -21,6 +21,17 @@ pub struct LiveBlock {
     number: Option<u32>,
 }
 
+/// What is known of a block before its address is.
+#[derive(Clone, Copy)]
+pub struct Order {
+    /// In bytes, before the allocator rounds them up.
+    pub asked: u64,
+    pub stack: StackId,
+    pub entry: EntryPoint,
+    /// As in a [`Call`](profiler_common::probes::Call).
+    pub draw: u32,
+}
+
 pub struct LiveBlocks {
     trace: AllocTrace,
     /// The size of the smallest block.
@@ -39,7 +50,6 @@ pub struct LiveBlocks {
     reserved: u64,
     /// Not yet reported.
     unsampled: i64,
-    random: fastrand::Rng,
     /// What has happened since the caller last emptied this.
     pub changes: Vec<AllocChange>,
 }
@@ -59,7 +69,6 @@ impl LiveBlocks {
             failed: 0,
             reserved: 0,
             unsampled: 0,
-            random: fastrand::Rng::new(),
             changes: vec![AllocChange::Begin(trace)],
         }
     }
@@ -96,8 +105,8 @@ impl LiveBlocks {
         }
     }
 
-    pub fn allocate(&mut self, address: u64, asked: u64, stack: StackId, entry: EntryPoint) {
-        self.add(address, self.charge(asked), stack, entry);
+    pub fn allocate(&mut self, address: u64, order: Order) {
+        self.add(address, self.charge(order.asked), order);
     }
 
     /// An allocation that hit `memory_limit`. Some builds have charged for a small one already, and never
@@ -117,7 +126,8 @@ impl LiveBlocks {
     }
 
     /// The second half, where `old` is what [`LiveBlocks::take`] gave. It has failed if `to` is 0.
-    pub fn resize(&mut self, old: Option<LiveBlock>, from: u64, to: u64, asked: u64, stack: StackId) {
+    pub fn resize(&mut self, old: Option<LiveBlock>, from: u64, to: u64, order: Order) {
+        let asked = order.asked;
         let keeps_its_bin = !self.trace.malloc && from == to && asked <= MAX_SMALL;
         if to == 0 && !(self.trace.malloc && asked == 0) {
             if let Some(old) = old {
@@ -134,7 +144,7 @@ impl LiveBlocks {
             self.release(old, EntryPoint::Realloc, false);
         }
         if to != 0 {
-            self.add(to, size, stack, EntryPoint::Realloc);
+            self.add(to, size, Order { entry: EntryPoint::Realloc, ..order });
         }
     }
 
@@ -145,10 +155,8 @@ impl LiveBlocks {
         self.changes.push(change);
     }
 
-    fn add(&mut self, address: u64, size: u64, stack: StackId, entry: EntryPoint) {
-        let mean = self.trace.sample_bytes;
-        let picked = mean == 0 || self.random.f64() < -(-(size as f64) / mean as f64).exp_m1();
-        let number = picked.then(|| {
+    fn add(&mut self, address: u64, size: u64, Order { stack, entry, draw, .. }: Order) {
+        let number = is_kept(draw, size, self.trace.sample_bytes).then(|| {
             self.unused_numbers.pop().unwrap_or_else(|| {
                 self.next_number += 1;
                 self.next_number - 1
@@ -187,5 +195,36 @@ impl LiveBlocks {
             _ if asked <= MAX_LARGE => pages(PAGE),
             _ => pages(rustix::param::page_size() as u64).saturating_add(HUGE_ENTRY),
         }
+    }
+}
+
+/// Whether sampling keeps a block.
+fn is_kept(draw: u32, size: u64, sample_bytes: u64) -> bool {
+    let share = (f64::from(draw) + 0.5) / 2f64.powi(32);
+    let steps = size as f64 / sample_bytes as f64;
+    sample_bytes == 0 || share < steps && share < -(-steps).exp_m1()
+}
+
+#[cfg(test)]
+mod tests {
+    use profiler_common::probes::may_be_kept;
+
+    use super::*;
+
+    #[test]
+    fn every_block_that_is_kept_has_had_its_stack_read() {
+        let trace = AllocTrace { malloc: false, from_start: true, in_use: 0, limit: 0, sample_bytes: 0 };
+        let blocks = LiveBlocks::open(trace, 16);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut of_any_size = |bits: u32| random.u64(..) >> random.u32(64 - bits..64);
+        let mut kept = 0;
+        for _ in 0..200_000 {
+            let [asked, sample_bytes, draw] = [24, 36, 32].map(&mut of_any_size);
+            if is_kept(draw as u32, blocks.charge(asked), sample_bytes) {
+                assert!(may_be_kept(draw as u32, asked, sample_bytes), "{asked} of {sample_bytes}, by {draw}");
+                kept += 1;
+            }
+        }
+        assert!((50_000..190_000).contains(&kept), "{kept}");
     }
 }

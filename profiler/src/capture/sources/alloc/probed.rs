@@ -4,8 +4,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap as BpfMap, MapData};
-use foldhash::HashMap;
-use profiler_common::probes::{MmHeapLayout, Place, Probe};
+use bytemuck::Zeroable;
+use foldhash::HashSet;
+use profiler_common::probes::{ProbeTable, TracedProcess};
 
 use crate::bpf::programs::{BpfConfig, Plain, Programs};
 use crate::bpf::uprobes::UprobePrograms;
@@ -13,16 +14,14 @@ use crate::linux::ptrace::PtraceHandle;
 use crate::linux::uprobes::{Offsets, ProbeSet};
 use crate::php::allocator::ProbePlan;
 
-/// The most that one process has.
-const MAX_PROBES: u32 = 80;
 /// About a second of a traced process's calls.
 const RING_SIZE: u32 = 32 << 20;
 
 pub struct Probed {
     uprobes: UprobePrograms,
-    switches: BpfMap<MapData, u32, Plain<MmHeapLayout>>,
-    probes: BpfMap<MapData, Plain<Place>, Plain<Probe>>,
-    attached: HashMap<u32, ProbePlan>,
+    switches: BpfMap<MapData, u32, Plain<TracedProcess>>,
+    attached: HashSet<u32>,
+    sample_bytes: u64,
 }
 
 impl Probed {
@@ -30,16 +29,17 @@ impl Probed {
     pub fn require(processes: u32, config: &mut BpfConfig) {
         config.uprobes = true;
         config.ring_size = RING_SIZE;
-        config.map_sizes.extend([("PROBES", processes * MAX_PROBES), ("TRACED", processes)]);
+        config.map_sizes.push(("TRACED", processes));
         config.add_shared_slots();
     }
 
-    pub fn new(programs: &mut Programs) -> Result<Self> {
+    /// Unless `sample_bytes` is 0, most calls come without a stack.
+    pub fn new(programs: &mut Programs, sample_bytes: u64) -> Result<Self> {
         Ok(Self {
+            sample_bytes,
             uprobes: programs.uprobes.take().context("the uprobe programs weren't loaded")?,
             switches: programs.take_map("TRACED")?,
-            probes: programs.take_map("PROBES")?,
-            attached: HashMap::default(),
+            attached: HashSet::default(),
         })
     }
 
@@ -50,16 +50,16 @@ impl Probed {
 
     /// The process must [have no probes](PtraceHandle::has_no_probes), or each call would be reported twice.
     pub fn attach(&mut self, ptrace: &PtraceHandle, pid: u32, plan: ProbePlan) -> Result<()> {
+        let probes = ProbeTable::new(&plan.calls).context("its allocator needs too many probes")?;
         let (set, descriptors) = self.set_of(&plan);
         ptrace
             .add_probes(pid, set, &descriptors)
             .context("the kernel refuses the probes; run with sudo, or give phpbpf CAP_SYS_ADMIN")?;
-        let plan = self.attached.entry(pid).insert_entry(plan).into_mut();
-        let mut calls = plan.calls.iter();
-        let described = calls.try_for_each(|&(address, probe)| {
-            self.probes.insert(Plain(Place { address, pid: pid.into() }), Plain(probe), 0)
-        });
-        let switched_on = described.and_then(|()| self.switches.insert(pid, Plain(plan.heap), 0));
+        self.attached.insert(pid);
+        let epoch = if plan.any_thread { 0 } else { fastrand::u64(1..) };
+        let sample_bytes = self.sample_bytes;
+        let process = TracedProcess { heap: plan.heap, sample_bytes, epoch, probes, ..Zeroable::zeroed() };
+        let switched_on = self.switches.insert(pid, Plain(process), 0);
         if switched_on.is_err() {
             self.detach(ptrace, pid);
         }
@@ -83,11 +83,9 @@ impl Probed {
 
     /// Turns a process's probes off at once, and detaches them in the background.
     pub fn detach(&mut self, ptrace: &PtraceHandle, pid: u32) {
-        let Some(plan) = self.attached.remove(&pid) else { return };
-        let _ = self.switches.remove(&pid);
-        ptrace.remove_probes(pid);
-        for &(address, _) in &plan.calls {
-            let _ = self.probes.remove(&Plain(Place { address, pid: pid.into() }));
+        if self.attached.remove(&pid) {
+            let _ = self.switches.remove(&pid);
+            ptrace.remove_probes(pid);
         }
     }
 }

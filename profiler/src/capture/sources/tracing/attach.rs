@@ -67,7 +67,11 @@ impl TracingSource {
             let address = php.function("php_request_startup");
             let address = address.context("it has no symbols; trace a process that is running, with --pid")?;
             self.seize(php.pid)?;
-            let trigger = self.ptracer.handle().stop_at(php.pid, Trigger::Register(Condition::Execute(address)));
+            let ptrace = self.ptracer.handle();
+            let trigger = match self.picker.program() {
+                Some(program) => ptrace.stop_by_program(php.pid, address, program),
+                None => ptrace.stop_at(php.pid, Trigger::Register(Condition::Execute(address))),
+            };
             let trigger =
                 trigger.context("the start of a request can't be caught; trace a running process with --pid")?;
             self.triggers.insert(php.pid, trigger);

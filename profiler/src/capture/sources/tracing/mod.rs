@@ -76,6 +76,7 @@ impl Source for TracingSource {
     type Options = TracingOptions;
 
     fn require(options: &TracingOptions, requirements: &mut Requirements) -> Result<()> {
+        RequestPicker::require(options, &mut requirements.bpf);
         if options.counts_calls {
             Watchpoints::require(&mut requirements.bpf);
         }
@@ -87,7 +88,9 @@ impl Source for TracingSource {
 
     /// Fails if there are `members`, and none of them can be traced.
     fn attach(options: TracingOptions, members: &[TargetProcess], context: &mut Context) -> Result<Self> {
-        let probed = options.allocator.map(|_| Probed::new(&mut context.programs)).transpose()?;
+        // A snapshot is given the stack of every block.
+        let sample_bytes = if options.snapshot { 0 } else { options.sample_bytes };
+        let probed = options.allocator.map(|_| Probed::new(&mut context.programs, sample_bytes)).transpose()?;
         // An allocator's probes mark the ends of requests for both.
         let watchpoints = options.counts_calls.then(|| Watchpoints::new(&mut context.programs, probed.is_none()));
         let mut planner = ProbePlanner::new(options.is_of_libc());
@@ -126,6 +129,7 @@ impl Source for TracingSource {
             },
             traced: HashSet::default(),
             watchpoints: watchpoints.transpose()?,
+            picker: RequestPicker::new(&options, &mut context.programs)?,
             options,
             target: context.target.clone(),
             planner,
@@ -135,7 +139,6 @@ impl Source for TracingSource {
             triggers: HashMap::default(),
             starting: HashSet::default(),
             refused: HashSet::default(),
-            picker: RequestPicker::default(),
             refusal: None,
             said_full: false,
         })
@@ -191,6 +194,7 @@ impl Source for TracingSource {
             (Some(PtraceEvent::LetGo), _) => self.on_let_go(context, sink)?,
             (None, _) => {}
         }
+        self.picker.arm(&self.options, self.has_room());
         self.decoders.allocations.flush(&mut context.decoder);
         Ok(())
     }

@@ -56,7 +56,7 @@ impl TracingSource {
         if self.triggers.contains_key(&pid)
             && !self.traced.contains(&pid)
             && self.options.can_afford()
-            && self.picker.considers(&self.options)
+            && self.picker.wants_more(&self.options)
             && let Some(php) = context.tracker.binaries.find(pid)
         {
             let result = self.on_request(&php, stopped, context);
@@ -93,12 +93,11 @@ impl TracingSource {
         if path.is_none() && php.binary.sapi == "fpm" && !php.binary.threaded {
             return Ok(());
         }
-        if self.options.picks_requests()
-            && !(self.picker.picks(&self.options, &path.context(NO_REQUESTS)?) && self.has_room())
-        {
+        let has_room = self.has_room();
+        if self.options.picks_requests() && !self.picker.picks(&self.options, &path.context(NO_REQUESTS)?, has_room) {
             return Ok(());
         }
-        if self.has_room() {
+        if has_room {
             context.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
         }
         self.add_probes(php, Some(stopped), context)

@@ -23,7 +23,7 @@ use rustix::net::Shutdown;
 use self::tracees::{RETRY, Tracees};
 use self::watchdog::{TICK, Watchdog};
 use super::calls;
-use super::protocol::{self, Command, HELPER_NAME, HelperError, HelperEvent, Order, Reply};
+use super::protocol::{self, Command, HELPER_NAME, HelperError, HelperEvent, Order, Reply, Trigger};
 use crate::linux::uprobes::OpenSet;
 
 /// How long probes get to come out before new ones go in.
@@ -146,7 +146,10 @@ impl Helper {
         match call {
             Order::Seize(tid) => self.tracees.seize(tid),
             Order::AddTrigger { id, tid, trigger } => {
-                self.triggers.insert(id, trigger::open(tid, trigger)?);
+                self.triggers.insert(id, trigger::open(tid, trigger, descriptors.first())?);
+                if let Trigger::Program(address) = trigger {
+                    self.tracees.expect_signal_at(tid, address);
+                }
                 Ok(())
             }
             Order::AwaitNoProbes(pid) => {

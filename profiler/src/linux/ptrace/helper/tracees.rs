@@ -29,6 +29,8 @@ struct Tracee {
     waits: InterruptedWaits,
     /// It is seized for one pause, and is then let go.
     is_passing: bool,
+    /// Where it has had a trigger that runs a program.
+    program_at: Option<u64>,
 }
 
 enum State {
@@ -50,7 +52,13 @@ enum State {
 
 impl Tracee {
     fn followed(tid: u32) -> Self {
-        Self { state: State::Running, waits: InterruptedWaits::follow(tid), is_passing: false }
+        Self { state: State::Running, waits: InterruptedWaits::follow(tid), is_passing: false, program_at: None }
+    }
+
+    /// Of one that has stopped at a signal.
+    fn is_triggered(&self, tid: u32) -> bool {
+        let is_at_program = || calls::registers(tid).is_ok_and(|all| self.program_at == Some(Registers::from(&all).ip));
+        calls::signal_info(tid).is_some_and(|info| trigger::is_its_signal(&info, is_at_program))
     }
 
     fn resume(&mut self, tid: u32, signal: i32) {
@@ -74,10 +82,14 @@ impl Tracees {
         if let Err(error) = seized.and_then(|()| calls::interrupt(tid)) {
             return send_registers(&answer, Err(error));
         }
-        self.threads.insert(
-            tid,
-            Tracee { state: State::Pausing(answer), waits: InterruptedWaits::for_one_stop(), is_passing: true },
-        );
+        let waits = InterruptedWaits::for_one_stop();
+        self.threads.insert(tid, Tracee { state: State::Pausing(answer), waits, is_passing: true, program_at: None });
+    }
+
+    pub fn expect_signal_at(&mut self, tid: u32, address: u64) {
+        if let Some(tracee) = self.threads.get_mut(&tid) {
+            tracee.program_at = Some(address);
+        }
     }
 
     pub fn is_held(&self, tid: u32) -> bool {
@@ -212,7 +224,7 @@ impl Tracees {
                 tracee.waits.on_call_edge(tid);
                 tracee.resume(tid, 0);
             }
-            0 if calls::signal_info(tid).is_some_and(|info| trigger::is_its_signal(&info)) => {
+            0 if tracee.is_triggered(tid) => {
                 tracee.waits.on_stop(tid, None);
                 return Some(StopReason::Triggered);
             }
