@@ -1,64 +1,52 @@
 <?php
-// A toy shop that keeps one core busy for a few seconds, to have something to profile.
+// Serves a toy shop on loopback and browses it for a few seconds, to have something to profile.
 //
 //     php examples/demo.php [SECONDS]
 
-namespace Shop;
+namespace Demo;
 
-final class Catalog
+function fillDatabase(string $file): void
 {
-    /** @var list<array{name: string, price: int}> */
-    private $products = [];
+    $database = new \PDO("sqlite:$file");
+    $database->exec('CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT, description TEXT, price INTEGER)');
+    $database->exec('CREATE TABLE orders (id INTEGER PRIMARY KEY, customer INTEGER, product INTEGER)');
+    $numbers = 'WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %d) ';
+    $database->exec(sprintf($numbers, 200) . "INSERT INTO products
+        SELECT n, 'Product ' || n, hex(randomblob(75)), n * 7919 % 10000 FROM numbers");
+    $database->exec(sprintf($numbers, 500000) . 'INSERT INTO orders SELECT n, n % 50000, n % 200 + 1 FROM numbers');
+}
 
-    public function __construct(int $size)
-    {
-        for ($id = 0; $id < $size; $id++) {
-            $this->products[] = ['name' => 'Product ' . md5("$id"), 'price' => $id * 7919 % 10000];
+function freeAddress(): string
+{
+    return stream_socket_get_name(stream_socket_server('tcp://127.0.0.1:0'), false);
+}
+
+function browse(string $address, float $seconds): int
+{
+    $end = microtime(true) + $seconds;
+    $served = 0;
+    for ($visit = 1; microtime(true) < $end; $visit++) {
+        foreach (['/', '/products/' . ($visit % 200 + 1), "/customers/$visit/orders"] as $path) {
+            // One fails if the server has yet to start.
+            $served += (int) (@file_get_contents("http://$address$path") !== false);
         }
     }
-
-    public function search(string $word): array
-    {
-        return array_filter($this->products, function (array $product) use ($word): bool {
-            return preg_match("/$word/i", $product['name']) === 1;
-        });
-    }
+    return $served;
 }
 
-final class Pricing
-{
-    public static function sort(array $products): array
-    {
-        usort($products, function (array $a, array $b): int {
-            return self::withTax($a['price']) <=> self::withTax($b['price']);
-        });
-        return $products;
-    }
-
-    public static function withTax(int $cents): int
-    {
-        return (int) round($cents * 1.2);
-    }
+if (!extension_loaded('pdo_sqlite')) {
+    fwrite(STDERR, "The demo needs PHP's SQLite extension. On Debian, install php-sqlite3.\n");
+    exit(1);
 }
-
-function render(array $products): string
-{
-    $html = '';
-    foreach ($products as $product) {
-        $price = number_format(Pricing::withTax($product['price']) / 100, 2);
-        $html .= sprintf('<li>%s: %s</li>', htmlspecialchars($product['name']), $price);
-    }
-    return $html;
-}
-
-function handleRequest(Catalog $catalog, string $word): string
-{
-    return hash('sha256', render(Pricing::sort($catalog->search($word))));
-}
-
-$catalog = new Catalog(2000);
-$end = microtime(true) + (float) ($argv[1] ?? 3);
-for ($requests = 0; microtime(true) < $end; $requests++) {
-    handleRequest($catalog, dechex(16 + $requests % 240));
-}
-echo "Served $requests requests\n";
+$database = tempnam(sys_get_temp_dir(), 'phpbpf-demo-');
+$address = freeAddress();
+$command = [PHP_BINARY, '-d', 'opcache.enable_cli=1', '-S', $address, __DIR__ . '/shop/index.php'];
+$discard = ['file', '/dev/null', 'w'];
+$server = proc_open($command, [1 => $discard, 2 => $discard], $pipes, null, ['SHOP_DATABASE' => $database] + getenv());
+fillDatabase($database);
+$served = browse($address, (float) ($argv[1] ?? 5));
+proc_terminate($server);
+proc_close($server);
+unlink($database);
+fwrite(STDERR, "Served $served requests\n");
+exit($served > 0 ? 0 : 1);

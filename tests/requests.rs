@@ -156,6 +156,19 @@ fn mod_php_has_the_url_from_before_a_rewrite() {
     Visits::default().make(10, |uri| apache.get(uri)).assert_reported(capture);
 }
 
+/// That is how `artisan serve` and `symfony serve` start it.
+#[test]
+fn a_built_in_server_that_a_command_starts_has_its_hooks_before_its_first_sample() {
+    let script = r#""$@" -r ''; "$@" -S 127.0.0.1:0 & echo "server $!"; read line; kill $!"#;
+    let shell = ["sh", "-c", script, "sh"].map(Into::into);
+    let mut capture = Capture::launch("-v -e wall -F 1", shell.into_iter().chain(Php::under_test().words("php")));
+    capture.process.wait_for_output("server ");
+    let server = capture.process.stdout().trim().replace("server", "process");
+    capture.process.wait_for_output(&format!("{server} and its workers have hooks"));
+    capture.process.send("\n");
+    capture.process.wait().exited(0);
+}
+
 #[test]
 fn the_built_in_server_has_methods_and_slow_requests_can_be_picked() {
     let server = BuiltIn::start(&Php::under_test(), "front.php");

@@ -8,10 +8,12 @@ use bytemuck::Zeroable;
 use profiler_common::maps::{Counter, Engine};
 use profiler_common::response::Death;
 use profiler_common::wire::{Boundary, Tag};
+use profiler_common::words::Words;
 
-use crate::kernel::{Task, current_ids};
+use crate::kernel::{Mm, Task, current_ids};
 use crate::maps::{BINARIES, ENGINES, SELECTED, count, is_selected, send, setting};
 use crate::thread::{self, Thread};
+use crate::user;
 
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 fn on_fork(ctx: RawTracePointContext) -> i32 {
@@ -52,14 +54,31 @@ fn on_exec(ctx: RawTracePointContext) -> i32 {
     let hooked = if setting!(hooks_everywhere) == 0 { Engine::FASTCGI } else { Engine::READY | Engine::PENDING };
     // SAFETY: the value is only read.
     let needs_hooks = |engine: *const Engine| unsafe { (*engine).has(hooked) };
-    if thread::adopt_executable(pid) != 0 {
+    let is_php = thread::adopt_executable(pid) != 0;
+    if is_php {
         count(Counter::PhpStart, 1);
     }
     // A server needs its hooks before its first request.
-    if binary.is_some_and(|known| known.is_none_or(needs_hooks)) {
+    if binary.is_some_and(|known| known.is_none_or(needs_hooks)) || is_php && is_built_in_server() != 0 {
         thread::send_notice(pid, 0);
     }
     0
+}
+
+/// Whether an early argument begins with `-S`. Any other such server gets its hooks at its first sample.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn is_built_in_server() -> u32 {
+    let Some((address, length)) = Task::current().mm().map(Mm::command_line) else { return 0 };
+    let mut words = Words::<32>::ZERO;
+    user::read(address, words.bytes_mut(length as usize));
+    let bytes: &[u8] = bytemuck::must_cast_slice(&words.0);
+    let mut recent = 0u32;
+    let is_found = |&byte: &u8| {
+        recent = recent << 8 | u32::from(byte);
+        recent & 0xff_ffff == u32::from_be_bytes(*b"\0\0-S")
+    };
+    bytes.iter().any(is_found).into()
 }
 
 #[raw_tracepoint(tracepoint = "sched_process_exit")]

@@ -1,4 +1,4 @@
-//! Findings in WordPress and in Laravel.
+//! Findings in WordPress, in Laravel and in the demo.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use crate::io::expected::number;
 use crate::requests::stop_after;
 use crate::routes::site::{php, text};
 use crate::routes::wordpress::WordPress;
-use crate::support::{Capture, Fpm, Php, Profile, Service, assert_has, run};
+use crate::support::{Capture, Fpm, Php, Profile, Scratch, Service, assert_has, phpbpf, run};
 
 const REQUESTS: usize = 20;
 
@@ -27,6 +27,23 @@ fn profile_with(flags: &str, fpm: &Fpm, request: impl Fn()) -> Profile {
 /// Other tests may be keeping the host busy.
 fn ids_of_site(report: &Value) -> Vec<&str> {
     ids(report).into_iter().filter(|&id| id != "no-free-cpu").collect()
+}
+
+#[test]
+fn the_readmes_first_command_names_a_route_a_query_a_plugin_and_their_lines() {
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+    let readme = fs::read_to_string(format!("{root}/README.md")).unwrap();
+    let line = readme.lines().find_map(|line| line.strip_prefix("cargo xtask run -- ")).unwrap();
+    let files = Scratch::default();
+    std::os::unix::fs::symlink(format!("{root}/examples"), files.path("examples")).unwrap();
+    let printed = run(phpbpf(line).current_dir(files.dir())).ok();
+    let shown = readme.split("```text\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    // The rest of what the README shows is figures, and the start of a path.
+    let rows: Vec<_> = shown.lines().map(str::trim).filter_map(|row| row.split_once("  ")).collect();
+    let parts = rows.iter().filter(|(label, _)| *label != "Cost").flat_map(|(_, text)| text.trim().split('…'));
+    assert!(parts.inspect(|part| assert_has(&printed, part)).count() >= 8);
+    assert_has(&printed, "The plugin related-products takes");
+    assert!(files.path("demo.html").is_file());
 }
 
 #[test]

@@ -15,7 +15,7 @@ pub enum Need {
     Program(&'static str, &'static str),
 }
 
-pub const RUN: &[Need] = &[Program("php", "php-cli")];
+pub const RUN: &[Need] = &[Program("php", "php-cli"), Package("php-sqlite3")];
 
 /// The `system` PHP build.
 pub const SYSTEM_PHP: &[Need] = &[

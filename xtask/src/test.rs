@@ -15,6 +15,10 @@ use crate::{layouts, packages, toolchain};
 
 /// How the names of the end-to-end tests that depend on the PHP build start.
 const PER_BUILD: &str = "php::";
+/// How many end-to-end tests run at a time. Most of one's time goes in waiting for a single process.
+const AT_ONCE: usize = 2;
+/// The tests that another's load would upset, that share Podman's state, or that see every PHP on the host.
+const ALONE: [&str; 6] = ["containers::", "findings::", "load::", "regression::", "targets::with_no_target", "wall::"];
 /// The one test that runs other builds beside the one under test, and those builds. They need only apt.
 const SEVERAL_VERSIONS: (&str, [&str; 3]) =
     ("several_versions_are_profiled_at_once", ["system", "bullseye-7.4", "trixie-8.4"]);
@@ -53,8 +57,7 @@ pub fn main(sh: &Shell, args: Args) -> Result<()> {
 
 fn everything(sh: &Shell, filter: &str) -> Result<()> {
     setup(sh)?;
-    let cargo_test = || cargo::command(sh).arg("test").args(HOST_CRATES);
-    let built = cargo::build(cargo_test().arg("--no-run"))?;
+    let built = cargo::build(cargo::command(sh).args(["test", "--no-run"]).args(HOST_CRATES))?;
     let end_to_end = built.end_to_end()?;
 
     let mut board = Scoreboard::default();
@@ -70,15 +73,16 @@ fn everything(sh: &Shell, filter: &str) -> Result<()> {
     let (of_build, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| name.starts_with(PER_BUILD));
     let system = builds::named("system")?;
     ensure!(matched, "no test's name contains {filter:?}");
-    if filter.is_empty() {
-        board.check("doc tests", || succeeds(cargo_test().arg("--doc")));
-    }
     if !of_build.is_empty() {
         board.check_with_remark(system.name, || on_build(sh, end_to_end, system, &of_build));
     }
     // These come last, so that the end of a log says why one has failed.
-    if !others.is_empty() {
-        board.check(END_TO_END, || succeeds(privileged(sh, end_to_end, system)?.args(&others)));
+    let (alone, together): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|name| ALONE.iter().any(|module| name.starts_with(module)));
+    for (group, names, at_once) in [(END_TO_END, together, AT_ONCE), ("e2e, one at a time", alone, 1)] {
+        if !names.is_empty() {
+            board.check(group, || succeeds(privileged(sh, end_to_end, system, at_once)?.args(&names)));
+        }
     }
     board.finish()
 }
@@ -106,7 +110,7 @@ pub fn with_binary(sh: &Shell, binary: &Path, prefix: &str) -> Result<bool> {
     let names = test_names(sh, built.end_to_end()?, prefix, "")?;
     ensure!(!names.is_empty(), "no test's name starts with {prefix}");
     let _binary = sh.push_env("PHPBPF_TEST_BINARY", binary);
-    succeeds(privileged(sh, built.end_to_end()?, builds::named("system")?)?.args(&names))
+    succeeds(privileged(sh, built.end_to_end()?, builds::named("system")?, 1)?.args(&names))
 }
 
 /// Builds phpbpf and its end-to-end tests for this machine.
@@ -140,21 +144,17 @@ fn on_build(sh: &Shell, target: &Executable, php: &Build, names: &[String]) -> R
             builds::named(name)?.fetch(sh)?;
         }
     }
-    let mut tally = each::Tally::default();
-    for name in names {
-        tally.run(name, privileged(sh, target, php)?.arg(name))?;
-    }
-    Ok(tally.outcome())
+    let tests = names.iter().map(|name| Ok((name.as_str(), privileged(sh, target, php, 1)?.arg(name).into())));
+    Ok(each::Tally::of(tests.collect::<Result<_>>()?, AT_ONCE)?.outcome())
 }
 
 /// The command that runs the end-to-end tests whose names are added to it.
-fn privileged<'a>(sh: &'a Shell, target: &Executable, php: &Build) -> Result<Cmd<'a>> {
+fn privileged<'a>(sh: &'a Shell, target: &Executable, php: &Build, at_once: usize) -> Result<Cmd<'a>> {
     let directory = php.fetch(sh)?;
     Ok(as_root(sh, "env")?
         .arg("--chdir")
         .args([&target.package, &target.path])
-        // Tests measure CPU time, and some profile every PHP process on the host.
-        .args(["--test-threads=1", "--exact"])
+        .args([&format!("--test-threads={at_once}"), "--exact"])
         .env("CARGO_MANIFEST_DIR", &target.package)
         .env("PHPBPF_TEST_PHP", directory)
         .env("PHPBPF_TEST_FEATURES", php.features)

@@ -1,9 +1,10 @@
 //! Runs `php::` tests in a process each, since one that needs what the build lacks ends its process.
 
-use std::io::{self, Write};
+use std::process::{Command, Output};
+use std::sync::{Mutex, mpsc};
+use std::{iter, thread};
 
-use anyhow::Result;
-use xshell::Cmd;
+use anyhow::{Context, Result};
 
 use crate::scoreboard::Outcome;
 
@@ -18,27 +19,41 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `command` runs the one test.
-    pub fn run(&mut self, name: &str, command: Cmd<'_>) -> Result<()> {
-        print!("test {name} ... ");
-        io::stdout().flush()?;
-        let output = command.quiet().ignore_status().output()?;
+    /// Each command runs the test that is named beside it.
+    pub fn of(tests: Vec<(&str, Command)>, at_once: usize) -> Result<Self> {
+        let waiting = Mutex::new(tests.into_iter());
+        let next = || waiting.lock().ok()?.next();
+        let (sender, results) = mpsc::channel();
+        thread::scope(|scope| {
+            for sender in vec![sender; at_once] {
+                scope.spawn(move || {
+                    iter::from_fn(next).try_for_each(|(name, mut command)| sender.send((name, command.output())).ok())
+                });
+            }
+            let mut tally = Self::default();
+            for (name, output) in results {
+                tally.add(name, &output.with_context(|| format!("can't start {name}"))?);
+            }
+            Ok(tally)
+        })
+    }
+
+    fn add(&mut self, name: &str, output: &Output) {
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         match output.status.code() {
             Some(0) => {
                 self.passed += 1;
-                println!("ok");
+                println!("test {name} ... ok");
             }
             Some(NOT_APPLICABLE) => {
                 self.not_applicable += 1;
-                println!("n/a, {}", stdout.lines().last().unwrap_or_default());
+                println!("test {name} ... n/a, {}", stdout.lines().last().unwrap_or_default());
             }
             _ => {
                 self.failed += 1;
-                println!("FAILED\n{stdout}{stderr}");
+                println!("test {name} ... FAILED\n{stdout}{stderr}");
             }
         }
-        Ok(())
     }
 
     pub fn outcome(&self) -> (Outcome, String) {
@@ -61,14 +76,13 @@ mod tests {
     #[test]
     fn a_test_that_does_not_apply_is_never_a_pass() -> Result<()> {
         let sh = Shell::new()?;
-        let mut tally = Tally::default();
-        for (script, outcome, counts) in [
-            ("exit 77", Outcome::NotApplicable, "0 passed, 0 failed, 1 n/a"),
-            ("exit 0", Outcome::Pass, "1 passed, 0 failed, 1 n/a"),
-            ("exit 101", Outcome::Fail, "1 passed, 1 failed, 1 n/a"),
+        for (scripts, outcome, counts) in [
+            (&["exit 77"][..], Outcome::NotApplicable, "0 passed, 0 failed, 1 n/a"),
+            (&["exit 77", "exit 0"], Outcome::Pass, "1 passed, 0 failed, 1 n/a"),
+            (&["exit 77", "exit 0", "exit 101"], Outcome::Fail, "1 passed, 1 failed, 1 n/a"),
         ] {
-            tally.run(script, cmd!(sh, "sh -c {script}"))?;
-            assert_eq!(tally.outcome(), (outcome, counts.to_owned()));
+            let tests = scripts.iter().map(|&script| (script, cmd!(sh, "sh -c {script}").into())).collect();
+            assert_eq!(Tally::of(tests, 2)?.outcome(), (outcome, counts.to_owned()));
         }
         Ok(())
     }
