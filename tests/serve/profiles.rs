@@ -35,7 +35,9 @@ fn only_the_wall_profile_has_the_waits() {
         fpm.get("front.php?checkout=0.02&stall=60000");
     }
     let [cpu, wall] = [cpu, wall].map(|go| go.wait().ok());
-    assert!(inclusive(&cpu, "checkout") > 0.0 && !cpu.contains("stall"), "{cpu}");
+    // Going to sleep takes a little CPU time too.
+    let stall = if cpu.contains("stall") { inclusive(&cpu, "stall") } else { 0.0 };
+    assert!(inclusive(&cpu, "checkout") > 10.0 * stall, "{cpu}");
     assert!(
         wall.contains("Type: wall") && inclusive(&wall, "checkout") > 0.0 && inclusive(&wall, "stall") > 300.0,
         "{wall}"

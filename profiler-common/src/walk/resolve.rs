@@ -36,7 +36,11 @@ impl Walk {
         if described.kind == NameKind::Internal {
             // The bottom of a Fiber is an internal function with no name.
             let name = if described.name == 0 { 0 } else { self.name(host, function, described)? };
-            if name != 0 && key != 0 && !self.running && self.stays_put(described) {
+            if self.running {
+                key = if running_key == 0 { 0 } else { self.internal_key(function) };
+            }
+            // A method may be a copy that `Closure::call` has made, which only its name tells from the last.
+            if name != 0 && key != 0 && described.class == 0 && self.stays_put(described) {
                 host.remember(key, name, 0);
             }
             return Ok((name, 0));
@@ -109,6 +113,12 @@ impl Walk {
         }
     }
 
+    /// For an internal function that is running. The 2 sets it apart from any running key, and from a caller's.
+    #[inline(always)]
+    fn internal_key(&self, function: u64) -> u64 {
+        keyed(self.start.trust.of_function(function), function, 2)
+    }
+
     /// The running frame's id and line, with its opcode; or the id of a plain internal function.
     #[inline(always)]
     fn recall_running(&mut self, host: &mut impl Host, key: u64, function: u64) -> Option<(u64, u32)> {
@@ -116,7 +126,7 @@ impl Walk {
             return None;
         }
         let Some((name, packed)) = host.recall(key) else {
-            return host.recall(keyed(self.start.trust.process, function, 1));
+            return host.recall(self.internal_key(function));
         };
         self.opcode = packed as u16 % 256;
         Some((name, packed / 256))

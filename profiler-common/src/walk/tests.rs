@@ -155,6 +155,23 @@ fn a_repetitive_hook_remembers_the_running_opline_too() {
 }
 
 #[test]
+fn a_plain_built_in_is_remembered_and_a_method_is_read_again() {
+    for (class, expected) in [(0, INNER), (1, OTHER)] {
+        let mut php = Fake::new();
+        php.start.trust = Trust { process: 1, request: 1, ..Trust::default() };
+        php.start.repetitive = 1;
+        let function = php.internal(INNER);
+        php.set(function, FUNCTION_CLASS, class as u64);
+        php.call(function, 0);
+        php.call(function, 0);
+        php.walk();
+        php.set(function, FUNCTION_NAME, OTHER);
+        let walked = php.walk();
+        assert_eq!((walked.stack, walked.opcode), (vec![(expected, 0); 2], StackHeader::NO_OPCODE));
+    }
+}
+
+#[test]
 fn an_address_is_trusted_until_its_epoch_ends() {
     let epochs: [fn(&mut Fake, u64); 2] = [|php, epoch| php.start.trust.request = epoch, share];
     for set_epoch in epochs {
