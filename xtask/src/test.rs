@@ -18,7 +18,8 @@ const PER_BUILD: &str = "php::";
 /// How many end-to-end tests run at a time. Most of one's time goes in waiting for a single process.
 const AT_ONCE: usize = 2;
 /// The tests that another's load would upset, that share Podman's state, or that see every PHP on the host.
-const ALONE: [&str; 6] = ["containers::", "findings::", "load::", "regression::", "targets::with_no_target", "wall::"];
+const ALONE: [&str; 7] =
+    ["containers::", "findings::", "load::", "php::io::", "regression::", "targets::with_no_target", "wall::"];
 /// The one test that runs other builds beside the one under test, and those builds. They need only apt.
 const SEVERAL_VERSIONS: (&str, [&str; 3]) =
     ("several_versions_are_profiled_at_once", ["system", "bullseye-7.4", "trixie-8.4"]);
@@ -77,9 +78,7 @@ fn everything(sh: &Shell, filter: &str) -> Result<()> {
         board.check_with_remark(system.name, || on_build(sh, end_to_end, system, &of_build));
     }
     // These come last, so that the end of a log says why one has failed.
-    let (alone, together): (Vec<_>, Vec<_>) =
-        others.into_iter().partition(|name| ALONE.iter().any(|module| name.starts_with(module)));
-    for (group, names, at_once) in [(END_TO_END, together, AT_ONCE), ("e2e, one at a time", alone, 1)] {
+    for (group, (names, at_once)) in [END_TO_END, "e2e, one at a time"].into_iter().zip(in_groups(&others)) {
         if !names.is_empty() {
             board.check(group, || succeeds(privileged(sh, end_to_end, system, at_once)?.args(&names)));
         }
@@ -144,8 +143,19 @@ fn on_build(sh: &Shell, target: &Executable, php: &Build, names: &[String]) -> R
             builds::named(name)?.fetch(sh)?;
         }
     }
-    let tests = names.iter().map(|name| Ok((name.as_str(), privileged(sh, target, php, 1)?.arg(name).into())));
-    Ok(each::Tally::of(tests.collect::<Result<_>>()?, AT_ONCE)?.outcome())
+    let mut tally = each::Tally::default();
+    for (names, at_once) in in_groups(names) {
+        let tests = names.into_iter().map(|name| Ok((name, privileged(sh, target, php, 1)?.arg(name).into())));
+        tally.run(tests.collect::<Result<_>>()?, at_once)?;
+    }
+    Ok(tally.outcome())
+}
+
+/// Each with how many of it can run at a time.
+fn in_groups(names: &[String]) -> [(Vec<&str>, usize); 2] {
+    let is_alone = |name: &&str| ALONE.iter().any(|start| name.starts_with(start));
+    let (alone, together) = names.iter().map(String::as_str).partition(is_alone);
+    [(together, AT_ONCE), (alone, 1)]
 }
 
 /// The command that runs the end-to-end tests whose names are added to it.

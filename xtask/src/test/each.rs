@@ -20,7 +20,7 @@ pub struct Tally {
 
 impl Tally {
     /// Each command runs the test that is named beside it.
-    pub fn of(tests: Vec<(&str, Command)>, at_once: usize) -> Result<Self> {
+    pub fn run(&mut self, tests: Vec<(&str, Command)>, at_once: usize) -> Result<()> {
         let waiting = Mutex::new(tests.into_iter());
         let next = || waiting.lock().ok()?.next();
         let (sender, results) = mpsc::channel();
@@ -30,11 +30,10 @@ impl Tally {
                     iter::from_fn(next).try_for_each(|(name, mut command)| sender.send((name, command.output())).ok())
                 });
             }
-            let mut tally = Self::default();
             for (name, output) in results {
-                tally.add(name, &output.with_context(|| format!("can't start {name}"))?);
+                self.add(name, &output.with_context(|| format!("can't start {name}"))?);
             }
-            Ok(tally)
+            Ok(())
         })
     }
 
@@ -82,7 +81,9 @@ mod tests {
             (&["exit 77", "exit 0", "exit 101"], Outcome::Fail, "1 passed, 1 failed, 1 n/a"),
         ] {
             let tests = scripts.iter().map(|&script| (script, cmd!(sh, "sh -c {script}").into())).collect();
-            assert_eq!(Tally::of(tests, 2)?.outcome(), (outcome, counts.to_owned()));
+            let mut tally = Tally::default();
+            tally.run(tests, 2)?;
+            assert_eq!(tally.outcome(), (outcome, counts.to_owned()));
         }
         Ok(())
     }
