@@ -7,6 +7,7 @@ use profiler_common::phase;
 use profiler_common::values::{SG_COOKIE, SG_QUERY, SG_SCRIPT};
 use profiler_common::walk::Trust;
 use profiler_common::wire::{Ending, Phase};
+use profiler_common::words::Words;
 
 use crate::kernel::Task;
 use crate::maps::{ENGINES, LAYOUTS, SAMPLE_SLOT};
@@ -66,7 +67,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
     let frame = eg.u64(layout.eg_frame - from);
     let bailout = eg.u64(0);
     let active = eg.u8(layout.eg_active - from) != 0;
-    let in_shutdown = layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0;
+    let in_shutdown = is_in_shutdown(layout, eg, from);
     work.walk.start.opline_before_exception = eg.u64(layout.eg_opline_before_exception - from);
 
     let has_thrown = phase::has_thrown(eg.u32(layout.eg_object_count - from), work.walk.start.opline_before_exception);
@@ -96,7 +97,7 @@ pub extern "C" fn prepare_walk(slot: u32, epoch: u64) -> u32 {
 
     let start = &mut work.walk.start;
     start.frame = frame;
-    start.live_opline = if engine.has(Engine::TAIL_CALLS) { registers.tail_call_opline() } else { registers.opline() };
+    start.live_opline = registers.opline(engine.has(Engine::TAIL_CALLS));
     start.is_opline_hidden = (engine.flags & Engine::HIDES_OPLINE).into();
     start.exception_op = executor + u64::from(layout.eg_exception_op);
     start.frameless = engine.frameless;
@@ -120,17 +121,21 @@ pub extern "C" fn prepare_again(slot: u32) -> u32 {
     let eg = &mut work.globals;
     let copied = user::read(work.executor + u64::from(from), eg.bytes_mut((layout.eg_active + 2 - from) as usize));
     let frame = eg.u64(0);
-    let in_shutdown = layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0;
+    let in_shutdown = is_in_shutdown(layout, eg, from);
     if !copied || frame == 0 || work.is_jit_settled == 0 {
         return 0;
     }
     work.walk.start.opline_before_exception = eg.u64(layout.eg_opline_before_exception - from);
     work.record.header.phase = if in_shutdown { Phase::Shutdown } else { Phase::Running };
-    let registers = Registers::current();
-    work.walk.start.live_opline =
-        if work.has_tail_calls != 0 { registers.tail_call_opline() } else { registers.opline() };
+    work.walk.start.live_opline = Registers::current().opline(work.has_tail_calls != 0);
     work.begin_at(frame);
     1
+}
+
+/// `eg` is a copy of the executor's globals, from the offset `from` on.
+#[inline(always)]
+fn is_in_shutdown(layout: &Layout, eg: &Words<256>, from: u32) -> bool {
+    layout.eg_flags != 0 && u32::from(eg.u8(layout.eg_flags - from)) & EG_IN_SHUTDOWN != 0
 }
 
 /// Fills in the slot's request, and says whether it is a command-line script's.

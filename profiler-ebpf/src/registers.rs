@@ -118,15 +118,10 @@ impl Registers {
         self.fixed(offset::RESULT)
     }
 
+    /// The tail-call VM passes it as the second argument of a `preserve_none` function.
     #[inline(always)]
-    pub fn opline(self) -> u64 {
-        self.fixed(offset::OPLINE)
-    }
-
-    /// The second argument of a `preserve_none` function.
-    #[inline(always)]
-    pub fn tail_call_opline(self) -> u64 {
-        self.fixed(offset::TAIL_CALL_OPLINE)
+    pub fn opline(self, has_tail_calls: bool) -> u64 {
+        if has_tail_calls { self.fixed(offset::TAIL_CALL_OPLINE) } else { self.fixed(offset::OPLINE) }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 
 use super::common::*;
-use crate::support::{Capture, Php, Process, Scratch, command};
+use crate::support::{Capture, Php, Process, Scratch};
 
 /// The ways to run one build. Each has a copy of the executable, so that none is found thanks to another.
 struct Ways {
@@ -123,7 +123,7 @@ fn several_versions_are_profiled_at_once() {
     let capture = Capture::start(&only_in(&marker));
     let running = builds.iter().zip(["first", "second", "third", "fourth"]).map(|(php, name)| {
         let line = format!("builds/named.php {name} 0.1 {}/", marker.dir().display());
-        (php, name, Process::spawn(&mut command(php.script_words(&line))))
+        (php, name, Process::spawn(&mut crate::support::command(php.script_words(&line))))
     });
     assert_profiled(capture, running.collect());
 }

@@ -98,7 +98,6 @@ fn describe_call(slot: u32, pid: u32, tid: u32, probe: &Probe, registers: Regist
     call.entry = probe.entry;
     call.size = if probe.count == Probe::NO_REGISTER { size } else { size.wrapping_mul(registers.get(probe.count)) };
     call.block = if probe.action == Action::Resize as u8 { block } else { 0 };
-    call.stack = 0;
     Some(thread)
 }
 
