@@ -1,7 +1,7 @@
 //! Which requests of a pool are traced, and that the others have no probes.
 
 use super::common::*;
-use crate::support::{Capture, Database, Fpm, Php, Signal, assert_has, run, wait_until};
+use crate::support::{Capture, Database, Fpm, Php, Scratch, Signal, assert_has, run, wait_until};
 
 pub fn pool(php: &Php, workers: u32) -> Fpm {
     let fpm = Fpm::start(php, &format!("pm.max_children = {workers}"));
@@ -18,7 +18,12 @@ pub struct Reply {
 
 #[track_caller]
 pub fn get(fpm: &Fpm, uri: &str) -> Reply {
-    let body = fpm.request(0, &Php::under_test().script("alloc/front.php"), uri);
+    get_from(fpm, 0, uri)
+}
+
+#[track_caller]
+fn get_from(fpm: &Fpm, pool: usize, uri: &str) -> Reply {
+    let body = fpm.request(pool, &Php::under_test().script("alloc/front.php"), uri);
     let pid = body.split(' ').next().unwrap().parse().unwrap_or_else(|_| panic!("{body}"));
     Reply { pid, probed: body.contains("probed"), usage: last_number(&body) }
 }
@@ -56,8 +61,17 @@ fn the_next_request_for_a_url_is_traced_from_its_first_allocation() {
     assert!(fpm.workers().into_iter().chain([fpm.pid()]).all(|pid| !has_probes(pid) && !is_ptraced(pid)));
 }
 
+#[track_caller]
+fn assert_one_in_four(probed: &[u32], count: u32) {
+    let gaps: Vec<_> = probed.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(probed[0] == 0 && probed[probed.len() - 1] + 6 >= count, "{probed:?}");
+    assert!(gaps.iter().all(|gap| (2..=6).contains(gap)), "{probed:?}");
+    assert!((count as usize / 5..=count as usize / 3).contains(&probed.len()), "{probed:?}");
+    assert!(probed.iter().any(|number| number % 2 == 1), "of two URLs in turn, one would be missed: {probed:?}");
+}
+
 #[test]
-fn one_request_in_n_has_probes() {
+fn one_request_in_n_has_probes_and_not_at_a_fixed_step() {
     let fpm = pool(&Php::under_test(), 1);
     let capture = Capture::start(&format!("-e alloc --one-in 4 -p {}", fpm.pid()));
     let is_probed = |_: &u32| {
@@ -65,11 +79,48 @@ fn one_request_in_n_has_probes() {
         wait_until("the probes to go", || !has_probes(reply.pid));
         reply.probed
     };
-    let probed: Vec<_> = (0..14).filter(is_probed).collect();
-    assert_eq!(probed, [0, 4, 8, 12]);
+    let probed: Vec<_> = (0..120).filter(is_probed).collect();
+    assert_one_in_four(&probed, 120);
     let profile = capture.stop();
     assert_whole(&profile);
-    assert_has(&profile.closing, "in 4 requests");
+    assert_has(&profile.closing, &format!("in {} requests", probed.len()));
+    assert!(!profile.run.stderr.contains("fewer than"), "{}", profile.run.stderr);
+}
+
+#[test]
+fn a_pools_new_workers_are_counted_from_their_first_request_and_another_pools_are_let_go() {
+    let fpm = Fpm::with_pools(&Php::under_test(), &["pm.max_children = 1\npm.max_requests = 2"; 2]);
+    wait_until("the workers", || fpm.workers().len() == 2);
+    let capture = Capture::start(&format!("-e alloc --one-in 4 --pool {}", fpm.pool(0)));
+    let is_probed = |number: &u32| {
+        let other = get_from(&fpm, 1, "/");
+        let reply = get(&fpm, "/");
+        if number.is_multiple_of(2) {
+            assert!(!other.probed && !is_ptraced(other.pid), "{other:?}");
+            wait_until("the probes to go", || !has_probes(reply.pid));
+        } else {
+            wait_until("the worker to end", || !std::fs::exists(format!("/proc/{}", reply.pid)).unwrap());
+        }
+        reply.probed
+    };
+    assert_one_in_four(&Vec::from_iter((0..120).filter(is_probed)), 120);
+    assert_whole(&capture.stop());
+}
+
+#[test]
+fn requests_that_begin_during_a_trace_are_not_passed_over_in_silence() {
+    let fpm = pool(&Php::under_test(), 2);
+    let files = Scratch::default();
+    let waits = files.write("waits.php", "<?php while (!file_exists(__DIR__ . '/go')) usleep(10000);");
+    let capture = Capture::start(&format!("-e alloc --one-in 2 -p {}", fpm.pid()));
+    std::thread::scope(|scope| {
+        scope.spawn(|| fpm.request(0, &waits, "/"));
+        wait_until("the first request to be traced", || fpm.workers().into_iter().any(has_probes));
+        let probed = (0..20).filter(|_| get(&fpm, "/").probed).count();
+        files.write("go", "");
+        assert_eq!(probed, 0);
+    });
+    assert_has(&capture.stop().run.stderr, "1 of 21 requests were traced, which is fewer than one in 2");
 }
 
 #[test]

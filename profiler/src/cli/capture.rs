@@ -87,7 +87,7 @@ pub struct CaptureArgs {
     #[arg(long, help_heading = "Capture")]
     count_requests: bool,
 
-    /// Trace one request in N; the others run with no probe attached
+    /// Trace one request in N, at random; the others run with no probe attached
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = TRACING)]
     one_in: Option<u64>,
 

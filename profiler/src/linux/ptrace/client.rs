@@ -43,6 +43,7 @@ pub struct Stopped {
 /// It is on one thread, and goes when this is dropped.
 pub struct StopTrigger {
     id: u64,
+    pub has_program: bool,
     link: Arc<HelperLink>,
 }
 
@@ -123,7 +124,7 @@ impl PtraceHandle {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
         self.0.call(Order::AddTrigger { id, tid, trigger }, descriptors)?;
-        Ok(StopTrigger { id, link: Arc::clone(&self.0) })
+        Ok(StopTrigger { id, has_program: !descriptors.is_empty(), link: Arc::clone(&self.0) })
     }
 
     /// Waits a moment for the probes that a process had to be out, and says whether they are.
@@ -157,6 +158,11 @@ impl PtraceHandle {
 }
 
 impl Stopped {
+    /// When it runs on, it will no longer be seized, unless it has probes.
+    pub fn let_go(&self) {
+        self.link.tell(&Command::LetGo(self.tid));
+    }
+
     /// Lets the thread run on. It fails if that has happened already, which spoils what was read of it.
     pub fn resume(self) -> io::Result<()> {
         self.link.call(Order::Confirm(self.tid), &[])

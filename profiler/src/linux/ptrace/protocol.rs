@@ -40,6 +40,8 @@ pub enum Command {
     /// Stop the thread once. An `Outcome<Registers>` goes to the socket that is attached.
     Pause(u32),
     Resume(u32),
+    /// The thread, which is stopped, is no longer seized once it resumes.
+    LetGo(u32),
     RemoveTrigger(u64),
     RemoveProbes(u32),
     Pong,

@@ -43,6 +43,21 @@ impl TracingSource {
                 self.set_trigger(&member.php)
             };
             self.refuse_on_error(&member.php, added);
+            let is_named = self.target.pids.contains(&pid);
+            if binary.sapi == "fpm" && !is_master && !is_named && self.options.picks_requests() {
+                self.follow_master_of(pid, context);
+            }
+        }
+    }
+
+    /// A pool's master isn't in the pool, but only from there can a new worker be caught before its first request.
+    fn follow_master_of(&mut self, worker: u32, context: &mut Context) {
+        let is_new = |pid: &u32| !self.triggers.contains_key(pid) && !self.refused.contains(pid);
+        let master = process::parent_of(worker).filter(|_| self.triggers.contains_key(&worker)).filter(is_new);
+        let Some(master) = master.and_then(|pid| context.tracker.binaries.find(pid)) else { return };
+        if let Err(error) = self.set_trigger(&master) {
+            log::info!("The first requests of new workers will be missed, since their master can't be held: {error:#}");
+            self.refused.insert(master.pid);
         }
     }
 
@@ -68,7 +83,9 @@ impl TracingSource {
             let address = address.context("it has no symbols; trace a process that is running, with --pid")?;
             self.seize(php.pid)?;
             let ptrace = self.ptracer.handle();
-            let trigger = match self.picker.program() {
+            // A new worker has its master's title, so only its first request shows whether it is one to count.
+            let program = self.picker.program().filter(|_| TargetProcess::of(php.clone()).is_in(&self.target));
+            let trigger = match program {
                 Some(program) => ptrace.stop_by_program(php.pid, address, program),
                 None => ptrace.stop_at(php.pid, Trigger::Register(Condition::Execute(address))),
             };
@@ -117,7 +134,7 @@ impl TracingSource {
             return Err(error);
         }
         self.traced.insert(pid);
-        self.picker.begun += 1;
+        self.picker.begin(&self.options);
         if !one_request {
             // From here on, a probe says when its requests start.
             self.triggers.remove(&pid);

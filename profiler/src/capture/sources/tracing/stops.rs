@@ -86,6 +86,10 @@ impl TracingSource {
     fn on_request(&mut self, php: &PhpProcess, stopped: &Stopped, context: &mut Context) -> Result<()> {
         if !TargetProcess::of(php.clone()).is_in(&self.target) {
             self.triggers.remove(&php.pid);
+            // The slowlog of another pool needs to trace its workers.
+            if php.binary.sapi == "fpm" {
+                stopped.let_go();
+            }
             return Ok(());
         }
         let path = request::current_path(php);
@@ -93,13 +97,23 @@ impl TracingSource {
         if path.is_none() && php.binary.sapi == "fpm" && !php.binary.threaded {
             return Ok(());
         }
-        let has_room = self.has_room();
-        if self.options.picks_requests() && !self.picker.picks(&self.options, &path.context(NO_REQUESTS)?, has_room) {
+        if self.options.picks_requests() && !(self.is_due(php, &path.context(NO_REQUESTS)?)? && self.has_room()) {
             return Ok(());
         }
-        if has_room {
+        if self.has_room() {
             context.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
         }
         self.add_probes(php, Some(stopped), context)
+    }
+
+    /// Of a request in the target that has stopped.
+    fn is_due(&mut self, php: &PhpProcess, path: &str) -> Result<bool> {
+        let is_counted = self.triggers.get(&php.pid).is_some_and(|trigger| trigger.has_program);
+        if !is_counted && self.picker.program().is_some() {
+            // The kernel counts this worker's requests from now on.
+            self.triggers.remove(&php.pid);
+            self.set_trigger(php)?;
+        }
+        Ok(self.picker.picks(&self.options, path, is_counted))
     }
 }

@@ -135,6 +135,7 @@ impl Helper {
             }
             Command::Pause(tid) => self.tracees.pause(tid, descriptors.pop().ok_or(io::ErrorKind::InvalidInput)?),
             Command::Resume(tid) => self.tracees.resume(tid),
+            Command::LetGo(tid) => self.tracees.let_go_on_resuming(tid),
             Command::RemoveTrigger(id) => drop(self.triggers.remove(&id)),
             Command::RemoveProbes(pid) => self.tracees.probes.remove(pid),
             Command::Pong => self.awaits_pong = false,

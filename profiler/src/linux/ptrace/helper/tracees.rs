@@ -92,6 +92,15 @@ impl Tracees {
         }
     }
 
+    /// One that has probes must stay seized, or it could exec with them.
+    pub fn let_go_on_resuming(&mut self, tid: u32) {
+        let has_probes = self.probes.pids().any(|pid| pid == tid);
+        let is_clear = self.is_held(tid) && !has_probes && self.probes.are_out(tid, true);
+        if let Some(tracee) = self.threads.get_mut(&tid).filter(|_| is_clear) {
+            tracee.is_passing = true;
+        }
+    }
+
     pub fn is_held(&self, tid: u32) -> bool {
         self.threads.get(&tid).is_some_and(|tracee| matches!(tracee.state, State::Held { .. }))
     }
