@@ -38,8 +38,8 @@ impl Loops {
                 lines.push(site);
                 is_looped_for = false;
             } else {
-                // A hook's loop is over its callbacks, and so isn't the one that repeats this.
-                is_looped_for |= is_loop && !is_hook_runner(frame);
+                // A line that runs a hook, or includes a framework, hasn't asked for the loops in there.
+                is_looped_for = (is_looped_for || is_loop) && !is_hook_runner(frame) && frame.kind != FrameKind::Script;
             }
         }
         lines
@@ -73,6 +73,18 @@ mod tests {
             let mut loops = Loops::default();
             loops.add(Event::InLoop(sites[1]));
             assert_eq!(&*names.frames[loops.line(stack, &names).unwrap().frame].name, expected);
+        }
+    }
+
+    #[test]
+    fn a_line_that_starts_the_framework_or_runs_a_hook_is_no_loop() {
+        for between in ["/www/wp-blog-header.php", "WP_Hook::apply_filters /www/wp-includes/class-wp-hook.php"] {
+            let mut names = Dictionary::default();
+            let frames = ["/www/index.php", between, "render /www/wp-includes/blocks.php", "load /www/load.php"];
+            let sites = frames.map(|text| Site::from(names.frames.intern(Frame::written(text))));
+            let stack = names.stacks.intern(sites);
+            let loops = Loops(sites[2..].iter().copied().collect());
+            assert_eq!(loops.lines(stack, &names), [sites[3]], "{between}");
         }
     }
 }
