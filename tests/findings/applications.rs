@@ -36,7 +36,9 @@ fn the_readmes_first_command_names_a_route_a_query_a_plugin_and_their_lines() {
     let line = readme.lines().find_map(|line| line.strip_prefix("cargo xtask run -- ")).unwrap();
     let files = Scratch::default();
     std::os::unix::fs::symlink(format!("{root}/examples"), files.path("examples")).unwrap();
-    let printed = run(phpbpf(line).current_dir(files.dir())).ok();
+    let finished = run(phpbpf(line).current_dir(files.dir()));
+    assert!(!finished.stderr.contains(" 0 calls"), "{}", finished.stderr);
+    let printed = finished.ok();
     let shown = readme.split("```text\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     // The rest of what the README shows is figures, and the start of a path.
     let rows: Vec<_> = shown.lines().map(str::trim).filter_map(|row| row.split_once("  ")).collect();

@@ -117,7 +117,7 @@ fn an_n_plus_one_in_eloquent_shows_with_its_line_in_every_view() {
     text(&format!("report out.pbpf -o shop.html --source {}", source.parent().unwrap().display()));
     browsers::drive("application.mjs", lazy.files.dir());
     let diff = text(&format!("diff {} out.pbpf", eager.files.path("out.pbpf").display()));
-    assert_has(&diff, &format!("new 100 {CUSTOMER} in each GET /orders, from Shop::orders"));
+    assert_has(&diff, &format!("new 100 {CUSTOMER} per GET /orders, from Shop::orders"));
     assert_has(&text("diff out.pbpf out.pbpf --view io"), "No statement is new");
 }
 

@@ -18,8 +18,7 @@ const PER_BUILD: &str = "php::";
 /// How many end-to-end tests run at a time. Most of one's time goes in waiting for a single process.
 const AT_ONCE: usize = 2;
 /// The tests that another's load would upset, that share Podman's state, or that see every PHP on the host.
-const ALONE: [&str; 7] =
-    ["containers::", "findings::", "load::", "php::io::", "regression::", "targets::with_no_target", "wall::"];
+const ALONE: [&str; 6] = ["containers::", "findings::", "load::", "regression::", "targets::with_no_target", "wall::"];
 /// The one test that runs other builds beside the one under test, and those builds. They need only apt.
 const SEVERAL_VERSIONS: (&str, [&str; 3]) =
     ("several_versions_are_profiled_at_once", ["system", "bullseye-7.4", "trixie-8.4"]);

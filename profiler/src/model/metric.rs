@@ -140,7 +140,7 @@ impl Metric {
             Self::Gc => "Cycle collection time",
             Self::Exceptions => "Exceptions",
             Self::Accesses => "Estimated accesses",
-            Self::Io => "Time in calls to other servers",
+            Self::Io => "Time in queries and other calls",
             Self::Calls => "Function calls",
             Self::Samples => "Samples",
             Self::Live => "Live memory",

@@ -174,9 +174,10 @@ impl fmt::Display for CaptureSummary {
                 let sampled = self.events.iter().filter(|(metric, _)| **metric != Metric::Io);
                 let timed = sampled.fold(self.samples, |rest, (_, &events)| rest.saturating_sub(events));
                 let timed = (timed > 0 || self.events.is_empty()).then(|| count(timed, "sample"));
-                let events =
-                    self.events.iter().filter_map(|(metric, &events)| Some(count(events, metric.event_noun()?)));
-                write!(f, "{}", timed.into_iter().chain(events).collect::<Vec<_>>().join(", "))?;
+                // SQLite's statements are sampled, and so none of them is a counted call.
+                let events = self.events.iter().filter(|&(_, &events)| events > 0 || timed.is_none());
+                let events = events.filter_map(|(metric, &events)| Some(count(events, metric.event_noun()?)));
+                write!(f, "{}", timed.iter().cloned().chain(events).collect::<Vec<_>>().join(", "))?;
             }
             (_, 0) => write!(f, "{}", count(alloc.allocations, "allocation"))?,
             _ => write!(f, "{}", count(alloc.allocations, "sampled allocation"))?,

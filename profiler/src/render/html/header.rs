@@ -44,7 +44,7 @@ impl PageHeader {
                 0 => ("Samples", (!summary.is_snapshot() && has_samples).then(|| samples.to_string())),
                 _ => ("Allocations", Some(summary.alloc.allocations.to_string())),
             },
-            ("Calls", summary.calls().map(|calls| calls.to_string())),
+            ("Calls", summary.calls().filter(|&calls| calls > 0).map(|calls| calls.to_string())),
             ("Function calls", summary.function_calls().map(|calls| calls.to_string())),
             ("Requests", Some(traced + summary.completed).filter(|&n| n > 0).map(|n| n.to_string())),
             ("Rate", distinct(summary, "rate", rate)),

@@ -14,7 +14,7 @@ pub fn text(changes: &[StatementChange<'_>], limit: usize, out: &mut dyn Write) 
     for StatementChange { row, is_new, route, counts, callers } in changes.iter().take(limit) {
         let before = if *is_new { "new".to_owned() } else { mean_count(counts[0]) };
         rows.push(vec![before, mean_count(counts[1]), shortened(&row.text, TEXT_WIDTH)]);
-        let basis = route.map_or("in all".to_owned(), |route| format!("in each {route}"));
+        let basis = route.map_or("in all".to_owned(), |route| format!("per {route}"));
         let caller = callers.first().map(|caller| format!(", from {}", place(caller))).unwrap_or_default();
         rows.push(vec![String::new(), String::new(), format!("  {basis}{caller}")]);
     }
