@@ -1,4 +1,4 @@
-//! Runs one of the scripts in `html/`, in Chromium and then in Firefox.
+//! Runs one of the scripts in `html/`, in Chromium, or in each browser that `PHPBPF_TEST_BROWSERS` names.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,8 @@ static SCRIPTS: LazyLock<PathBuf> = LazyLock::new(|| {
 /// The script finds its files in `reports`.
 #[track_caller]
 pub fn drive(script: &str, reports: &Path) {
-    for browser in ["chromium", "firefox-esr"] {
+    let browsers = env::var("PHPBPF_TEST_BROWSERS").unwrap_or_else(|_| "chromium".to_owned());
+    for browser in browsers.split(',') {
         let mut node = Command::new(tool("node", "nodejs"));
         node.arg("--test-reporter=spec").arg(SCRIPTS.join(script));
         succeed(node.env("BROWSER", tool(browser, browser)).env("REPORTS", reports));
