@@ -36,7 +36,7 @@ pub fn assert_counted(php: &Php, kind: &str, flags: &str, least: &[(&str, f64)])
 
 #[test]
 fn each_outermost_call_of_a_function_is_counted_and_timed() {
-    let mut modes = Mode::interpreted(&needs(&[]));
+    let mut modes = Mode::interpreted(&needs(&[Feature::Dynamic]));
     // That opcache moves a function as it is first called, and the watchpoints follow too late for an exact count.
     modes.retain(|(mode, php)| *mode == Mode::Plain || php.version() / 100 != 703);
     for (_, php) in modes {
@@ -47,7 +47,7 @@ fn each_outermost_call_of_a_function_is_counted_and_timed() {
 
 #[test]
 fn a_pattern_has_a_row_for_each_job() {
-    for (_, php) in Mode::interpreted(&needs(&[])) {
+    for (_, php) in Mode::interpreted(&needs(&[Feature::Dynamic])) {
         let least = [(r"App\Jobs\Mail::handle", 300.0), (r"App\Jobs\Resize::handle", 5000.0)];
         assert_counted(&php, "classes", r"-e wall --request-function App\Jobs\*::handle", &least);
     }
@@ -55,17 +55,22 @@ fn a_pattern_has_a_row_for_each_job() {
 
 #[test]
 fn a_backlog_of_quick_jobs_is_counted() {
-    assert_counted(&needs(&[]), "burst", r"--request-function App\Jobs\quick", &[]);
+    assert_counted(&needs(&[Feature::Dynamic]), "burst", r"--request-function App\Jobs\quick", &[]);
 }
 
 #[test]
 fn a_secret_is_no_name_for_a_job() {
-    assert_counted(&needs(&[]), "secret", r"--request-function App\Jobs\serve --request-name $fallback", &[]);
+    assert_counted(
+        &needs(&[Feature::Dynamic]),
+        "secret",
+        r"--request-function App\Jobs\serve --request-name $fallback",
+        &[],
+    );
 }
 
 #[test]
 fn a_job_that_ends_its_worker_says_how() {
-    let php = needs(&[]);
+    let php = needs(&[Feature::Dynamic]);
     let failures = |how: &str| {
         let files = Scratch::default();
         let mut record = phpbpf("record -e wall --request-function job --view requests -o out.json --");
@@ -80,6 +85,21 @@ fn a_job_that_ends_its_worker_says_how() {
 }
 
 #[test]
+fn without_symbols_a_running_worker_is_counted_and_a_launched_one_has_lower_bounds() {
+    let php = needs(&[Feature::Static]);
+    let mut worker = Process::spawn(&mut php.command("builds/on_demand.php"));
+    worker.wait_for_output("waiting");
+    let capture = Capture::start(&format!("-v --request-function job -p {}", worker.pid()));
+    worker.send(&"\n".repeat(15));
+    let report = stop_after(capture, 15).json("--view requests");
+    assert_eq!([&report["counts"], &route(&report, "job")["count"]], [&json!("exact"), &json!(15)]);
+
+    let launched = Profile::of(r"--request-function App\Jobs\quick", php.script_words("builds/jobs.php secret"));
+    assert_has(&launched.run.stderr, "the first are missed");
+    assert_eq!(launched.json("--view requests")["counts"], "at_least");
+}
+
+#[test]
 fn a_function_that_is_never_called_is_pointed_out() {
     let profile = Profile::of("-F 999 --request-function small", needs(&[]).script_words("builds/jobs.php functions"));
     assert_has(&profile.run.stderr, "no call of a --request-function was seen");
@@ -88,7 +108,12 @@ fn a_function_that_is_never_called_is_pointed_out() {
 #[test]
 fn jobs_that_overlap_in_fibers_are_counted_and_timed() {
     let name = r"App\Jobs\suspended";
-    assert_counted(&needs(&[Feature::Fibers]), "fibers", &format!("--request-function {name}"), &[(name, 5600.0)]);
+    assert_counted(
+        &needs(&[Feature::Dynamic, Feature::Fibers]),
+        "fibers",
+        &format!("--request-function {name}"),
+        &[(name, 5600.0)],
+    );
 }
 
 #[test]

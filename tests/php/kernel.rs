@@ -159,5 +159,5 @@ fn a_route_and_a_status_are_read() {
 #[test]
 fn jobs_are_counted_and_named() {
     let flags = r"--request-function App\Jobs\serve --request-name $request->server[REQUEST_URI] --request-name $2";
-    super::jobs::assert_counted(&needs(&[]), "named", flags, &[("/user/{n}", 300.0)]);
+    super::jobs::assert_counted(&needs(&[Feature::Dynamic]), "named", flags, &[("/user/{n}", 300.0)]);
 }

@@ -16,9 +16,10 @@ const LATER: &str = "zend_destroy_file_handle";
 pub struct Holds(HashMap<u32, (&'static str, StopTrigger)>);
 
 impl Holds {
-    /// Of a process that has just exec'd.
-    pub fn begin(&mut self, php: &PhpProcess, ptrace: &PtraceHandle) {
+    /// Of a process that has just exec'd. Says whether it will be held.
+    pub fn begin(&mut self, php: &PhpProcess, ptrace: &PtraceHandle) -> bool {
         self.stop_at(FIRST, php, ptrace);
+        self.has(php.pid)
     }
 
     /// Of one that is stopped.

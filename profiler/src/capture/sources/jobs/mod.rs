@@ -166,8 +166,10 @@ impl JobSource {
             context.tracker.look_at(pid, None);
             self.holds.end(pid, &ptrace);
             let member = TargetProcess::of(context.tracker.binaries.find(pid)?);
-            if is_script(&member) {
-                self.holds.begin(&member.php, &ptrace);
+            if is_script(&member) && !self.holds.begin(&member.php, &ptrace) && !ptrace.has_let_go() {
+                context.decoder.losses.add(Loss::Uncounted, 1);
+                let reason = "the first are missed without a PHP that has symbols, and a free debug register";
+                self.warn_once(pid, "are counted in part", reason);
             }
         } else if stopped.reason == StopReason::Triggered {
             let php = context.tracker.binaries.find(pid)?;

@@ -80,6 +80,10 @@ impl TracingSource {
     pub(super) fn set_trigger(&mut self, php: &PhpProcess) -> Result<()> {
         if !self.triggers.contains_key(&php.pid) {
             let address = php.function("php_request_startup");
+            // Where the allocator is hidden too, --pid would be no way out.
+            if address.is_none() && self.options.allocator.is_some() {
+                self.planner.plan(php)?;
+            }
             let address = address.context("it has no symbols; trace a process that is running, with --pid")?;
             self.seize(php.pid)?;
             let ptrace = self.ptracer.handle();
