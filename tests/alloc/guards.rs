@@ -31,7 +31,7 @@ fn it_warns_sets_a_time_limit_and_will_not_share_a_process() {
     let capture = Capture::start(&format!("-e alloc -p {}", php.pid()));
     let said = capture.process.stderr();
     let (warning, announcement) = said.split_once("Profiling").unwrap();
-    assert_has(warning, "up to 30 times slower");
+    assert_has(warning, "up to about 30 times slower");
     assert_has(announcement, "for 30s");
     assert_has(&record("").exited(1).stderr, &format!("process {} is tracing it; end that", capture.process.pid()));
     let usage = work(&mut php, 10);

@@ -24,7 +24,7 @@ Examples:
 #[command(
     mut_args = hide_access_flags,
     mut_arg("duration", narrowed("Stop after this long, such as 30s. With -e alloc or malloc, a running process is left after 30s, unless --requests is given")),
-    mut_arg("event", narrowed("What to capture: cpu, wall (waits, queries and other calls too), alloc (PHP's allocator) or malloc (libc's). The last two slow PHP down, alloc up to 30 times [default: cpu]"))
+    mut_arg("event", narrowed("What to capture: cpu, wall (waits, queries and other calls too), alloc (PHP's allocator) or malloc (libc's). The last two slow PHP down, alloc up to about 30 times [default: cpu]"))
 )]
 pub struct Args {
     /// How far back the figures reach

@@ -146,7 +146,7 @@ impl Source for TracingSource {
 
     fn start(&mut self, members: &[TargetProcess], _: u64, context: &mut Context) -> Result<()> {
         if self.options.allocator.is_some() {
-            log::info!("Code runs up to 30 times slower while its allocations are traced");
+            log::info!("Code runs up to about 30 times slower while its allocations are traced");
         }
         if self.options.counts_calls {
             log::info!("Each function call takes some 10 to 15 µs longer while calls are counted");
