@@ -37,11 +37,20 @@ pub fn is_message(address: u64, sent: u32, may_be_http: bool, word: impl Fn(u64)
 }
 
 /// Three bytes of length, a sequence number of 0, and a command. Two small numbers, as in the header of a PHP value,
-/// look the same. So a text or the number of a statement must follow, which leaves out a ping.
+/// look the same. So does a small number that has been stored over half of a pointer. So a text or the number of a
+/// statement must follow, within the length, which leaves out a ping.
 #[inline(always)]
 fn is_mysql(head: [u8; 8], sent: u32) -> bool {
     let length = u32::from_le_bytes([head[0], head[1], head[2], head[3]]);
-    let is_sound = matches!(head[4], 0x02 | 0x03 | 0x11 | 0x16..=0x1a | 0x1c) && head[5] | head[6] | head[7] != 0;
+    let has_number = head[5] | head[6] | head[7] != 0;
+    let is_sound = match head[4] {
+        0x02 | 0x03 | 0x16 => head[7] != 0 && length >= 4,
+        0x11 | 0x17 => has_number && length >= 10,
+        0x18 => has_number && length >= 7,
+        0x19 | 0x1a => has_number && length == 5,
+        0x1c => has_number && length == 9,
+        _ => false,
+    };
     is_sound && (fills(length.wrapping_add(4), sent) || sent >= LONG_MESSAGE && (sent / 2..1 << 24).contains(&length))
 }
 
@@ -114,6 +123,18 @@ mod tests {
     #[test]
     fn a_php_string_is_no_mysql_packet() {
         assert!(!is_known(b"\x09\0\0\0\x16\0\0\0", 13 + 22, false));
+    }
+
+    /// The rows of `LOAD DATA LOCAL` end with an empty packet, which must not be taken for the statement again.
+    #[test]
+    fn a_small_number_over_half_of_a_pointer_is_no_mysql_packet() {
+        for pointer in (0..256u64).map(|byte| (0x7f00 | byte) << 32) {
+            for number in 0..4 {
+                let head = (pointer | number).to_le_bytes();
+                assert!(!is_known(&head, 4 + 22, false) && !is_known(&head, 5 + 22, false), "{head:?}");
+            }
+        }
+        assert!(is_known(b"\x0a\0\0\0\x17\x7f\0\0\0\0\x01\0\0\0", 14 + 22, false));
     }
 
     #[test]
