@@ -225,7 +225,9 @@ impl Source for TracingSource {
     /// Ends every trace. The probes are detached in the background, and then the processes are let go.
     fn finish(&mut self, _: Time, context: &mut Context, sink: &mut dyn Sink) -> io::Result<()> {
         self.take_last_snapshot(context, sink)?;
-        self.picker.shortfall(&self.options).inspect(|shortfall| log::info!("{shortfall}"));
+        if let Some(shortfall) = self.picker.shortfall(&self.options) {
+            log::info!("{shortfall}");
+        }
         let losses = &mut context.decoder.losses;
         losses.add(Loss::LetGo, self.ptracer.handle().has_let_go().into());
         losses.add(Loss::Untraced, self.untraced.drain().count() as u64);

@@ -97,8 +97,12 @@ impl TracingSource {
         if path.is_none() && php.binary.sapi == "fpm" && !php.binary.threaded {
             return Ok(());
         }
-        if self.options.picks_requests() && !(self.is_due(php, &path.context(NO_REQUESTS)?)? && self.has_room()) {
-            return Ok(());
+        if self.options.picks_requests() {
+            let path = path.context(NO_REQUESTS)?;
+            let is_due = self.is_due(php, &path)?;
+            if !is_due || !self.has_room() {
+                return Ok(());
+            }
         }
         if self.has_room() {
             context.tracker.examine(php.pid, Hints { thread_pointer: stopped.thread_pointer, started: true });
