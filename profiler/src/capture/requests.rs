@@ -73,6 +73,7 @@ pub struct ThreadRequests {
     completed: u64,
     /// How many of a server's requests have been seen to end.
     pub counted: u64,
+    has_stopped_counting: bool,
 }
 
 impl ThreadRequests {
@@ -162,7 +163,8 @@ impl ThreadRequests {
         let state = self.threads.entry(thread.tid).or_default();
         match boundary.tag {
             Tag::RequestStart => {
-                state.start = (boundary.has_url && !self.rules.jobs_only).then_some(time);
+                let is_counted = boundary.has_url && !self.rules.jobs_only && !self.has_stopped_counting;
+                state.start = is_counted.then_some(time);
                 state.responded = None;
                 None
             }
@@ -248,8 +250,14 @@ impl ThreadRequests {
         }
     }
 
-    /// No request of a server's will be seen to end from here on.
+    /// No request of a server's will be seen to end from here on, not even one whose start is still in the ring.
     pub fn stop_counting(&mut self) {
+        self.has_stopped_counting = true;
+        self.forget_starts();
+    }
+
+    /// A server's requests that are under way won't be counted.
+    pub fn forget_starts(&mut self) {
         self.threads.values_mut().for_each(|state| state.start = None);
     }
 

@@ -245,7 +245,7 @@ impl Session {
         }
         sink.accept(self.names(), Event::End { time: self.now(), cut: false })?;
         self.context.decoder.boot = Time(boot);
-        self.context.decoder.requests.stop_counting();
+        self.context.decoder.requests.forget_starts();
         let capture = self.describe();
         let capture = self.names_mut().captures.intern(capture);
         sink.accept(self.names(), Event::Start(capture))

@@ -197,6 +197,24 @@ fn only_the_requests_that_match_are_sampled_and_counted() {
 }
 
 #[test]
+fn a_start_that_is_read_after_counting_has_stopped_is_not_that_of_later_requests() {
+    let mut ring = Ring::new(RequestRules::default());
+    let mut counter = RequestSource::new(RequestOptions { period: PERIOD, is_optional: true, only_routes: false });
+    ring.decoder.requests.stop_counting();
+    let [url, start, ..] = request("/home", 100);
+    let later = [200, 300].map(|start| {
+        let request_time = StackHeader::FIRST_SEEN | (start * MILLISECOND);
+        stack(StackHeader { has_url: true, request_time, ..header(Tag::CpuSample, start + 10) }, &WORKING)
+    });
+    ring.send(&mut [&mut CpuSource(CPU), &mut counter], [url, start].into_iter().chain(later));
+
+    let [Event::Sample(first), Event::Sample(second)] = ring.delivered.events[..] else {
+        panic!("{:?}", ring.delivered.events)
+    };
+    assert_eq!([first.request.start, second.request.start], [Time(200_000), Time(300_000)]);
+}
+
+#[test]
 fn a_wait_that_outlasts_a_tick_is_sampled_once_and_the_run_queue_apart() {
     let mut ring = Ring::new(RequestRules::default());
     let mut waits = WaitDecoder::new(PERIOD, true);
