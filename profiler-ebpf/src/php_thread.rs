@@ -51,6 +51,11 @@ impl PhpThread {
             status &= !status::IN_REQUEST;
         }
         thread.is_counted &= u32::from(sees_headers);
+        thread.has_ended &= u32::from(sees_headers);
+        // PHP notes a worker's request as over a little after its hook, and what comes between would look like another.
+        if thread.has_ended != 0 {
+            status &= !status::IN_REQUEST;
+        }
         if status & status::IN_REQUEST == 0 {
             thread.request_timer = 0;
         } else if thread.is_counted == 0 {

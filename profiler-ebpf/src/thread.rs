@@ -31,6 +31,8 @@ pub struct Thread {
     pub request_sleeps: u64,
     /// Non-zero from a request's reported start, or the first sight of its script, until its reported end.
     pub has_begun: u32,
+    /// Non-zero from the reported end of a request that its script outlives, until the next one's start.
+    pub has_ended: u32,
     /// Non-zero while user space has its request's start and URL from a hook, and will hear when its headers are sent.
     pub is_counted: u32,
     /// Of that request: what PHP had noted of errors before it, and its status and death as its headers were sent.

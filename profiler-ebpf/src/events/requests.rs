@@ -47,6 +47,9 @@ fn on_breakpoint(_: PerfEventContext) -> u32 {
     } else if ip == engine.worker_end && is_active(engine) {
         // The heap's peak is that of the script's whole life.
         on_end(pid, tid, time, 0);
+        if let Some(thread) = Thread::existing(tid) {
+            thread.has_ended = 1;
+        }
     }
     // Anywhere else it is a child that has exec'd another program, and still has the breakpoints.
     0
@@ -87,6 +90,7 @@ extern "C" fn on_start(pid: u32, tid: u32, time: u64) -> u32 {
         return 0;
     };
     thread.is_counted = 0;
+    thread.has_ended = 0;
     let has_url = status & status::CAN_WALK != 0 && url::refresh(SAMPLE_SLOT, thread);
     thread.is_counted = u32::from(has_url && engine.headers != 0);
     thread.status = 0;

@@ -2,8 +2,15 @@
 // each line of stdin as a request, between sapi_activate and sapi_deactivate.
 #include <pthread.h>
 #include <sapi/embed/php_embed.h>
+#include <time.h>
 
 static char line[256];
+
+// PHP calls it when a request has ended, but before it has noted so. It takes long enough to be sampled.
+static int clean_up(void) {
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 500; clock() < end;) {}
+    return SUCCESS;
+}
 
 static void end_request(void) {
     php_output_end_all();
@@ -59,6 +66,7 @@ int main(int count, char **words) {
     zend_signal_startup();
     php_embed_module.name = "frankenphp";
     php_embed_module.php_ini_ignore = 1;
+    php_embed_module.deactivate = clean_up;
     sapi_startup(&php_embed_module);
     php_module_startup(&php_embed_module, &module);
     pthread_t thread;
