@@ -1,5 +1,6 @@
 //! A request's length is what its client waited for, and is checked against a clock outside phpbpf.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::time::Instant;
 
@@ -59,6 +60,33 @@ fn the_text_report_has_a_table_for_work_after_the_response() {
     assert_has(&text, "GET /signup (after the response): ");
 }
 
+#[track_caller]
+fn start_without_counting(php: &Php, fpm: &Fpm, flags: &str) -> Capture {
+    let capture = Capture::start(&format!("-p {} {flags}", fpm.pid()));
+    capture.process.wait_until("counting to stop", || {
+        for _ in 0..100 {
+            fpm.request(0, &php.script("front.php"), "/health");
+        }
+        capture.process.stderr().contains("--count-requests")
+    });
+    capture
+}
+
+/// Several fit between two of the kernel's ticks, and without opcache PHP notes the time of none.
+#[test]
+fn uncounted_requests_are_told_apart_in_a_worker_that_never_sleeps() {
+    let php = Php::under_test().opcache(false);
+    let fpm = Fpm::start(&php, "pm.max_children = 1");
+    let capture = start_without_counting(&php, &fpm, "-F 1999");
+    back_to_back(&fpm.socket(), &php.script("front.php"), "/search?profile=0.0015", 200);
+
+    let profile = capture.stop();
+    let text = run(phpbpf("report out.pbpf --url ^/search --format phpspy").current_dir(profile.files.dir())).ok();
+    let samples = text.split("\n\n").filter(|sample| sample.contains(" profile "));
+    let starts: HashSet<_> = samples.flat_map(str::lines).filter(|line| line.starts_with("# ts = ")).collect();
+    assert!((170..=200).contains(&starts.len()), "{} starts", starts.len());
+}
+
 #[test]
 fn slow_requests_and_no_others_are_found_where_none_is_counted() {
     for opcache in [false, true] {
@@ -69,13 +97,7 @@ fn slow_requests_and_no_others_are_found_where_none_is_counted() {
             fpm.request(0, &php.script(script), uri);
             start.elapsed().as_micros() as u64
         };
-        let capture = Capture::start(&format!("-p {}", fpm.pid()));
-        capture.process.wait_until("counting to stop", || {
-            for _ in 0..100 {
-                timed("front.php", "/health");
-            }
-            capture.process.stderr().contains("--count-requests")
-        });
+        let capture = start_without_counting(&php, &fpm, "");
         let quick = (0..30).map(|_| timed("front.php", "/search?profile=0.02")).max().unwrap();
         let responded = timed("finish_early.php", "/signup?lock=/dev/null&cpu=0.3");
         let limit = quick.max(responded) + 2000;

@@ -59,6 +59,8 @@ pub struct KernelLayout {
     pub task_signal: u32,
     pub task_run_time: u32,
     pub task_sleeps: u32,
+    pub task_fs: u32,
+    pub fs_sequence: u32,
     pub task_exit_code: u32,
     pub task_start_time: u32,
     pub task_thread_pointer: u32,

@@ -142,6 +142,12 @@ impl Task {
         field(self.0, setting!(kernel.task_sleeps))
     }
 
+    /// A number that grows whenever its working directory is set.
+    #[inline(always)]
+    pub fn directory_version(self) -> u32 {
+        field(field(self.0, setting!(kernel.task_fs)), setting!(kernel.fs_sequence))
+    }
+
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         field(self.0, setting!(kernel.task_thread_pointer))

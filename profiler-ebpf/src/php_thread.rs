@@ -12,6 +12,8 @@ use crate::work::WORK;
 use crate::{identity, request, stack};
 
 const LONGEST_TICK: u64 = SECOND / 100;
+/// What leaving one script's directory and entering the next one's add to its version. A script's own `chdir` adds less.
+const DIRECTORY_STEP: u64 = 4;
 
 /// A thread of PHP in the target, with the slot ready for a walk of it.
 pub struct PhpThread {
@@ -109,13 +111,25 @@ impl Thread {
         // same. A sleep may then have been the idle time between two. Where waits are followed, that time is seen.
         let left = timer.wrapping_sub(task.timed_cpu()) % SECOND;
         let is_fresh = (1..=LONGEST_TICK).contains(&left);
-        if timer != self.request_timer || self.request_sleeps != 0 && self.request_sleeps != sleeps {
+        let has_slept = self.request_sleeps != 0 && self.request_sleeps != sleeps;
+        // A busy worker needn't sleep between two. But without ZTS, PHP enters each script's directory anew.
+        let is_running = work.record.header.phase == Phase::Running;
+        let directory = u64::from(task.directory_version()) + 1;
+        let has_moved =
+            is_running && self.request_directory != 0 && directory >= self.request_directory + DIRECTORY_STEP;
+        if timer != self.request_timer || has_slept || has_moved {
             // It has been running for at least as long as the timer has, unless other threads have run that down.
             let is_own = !is_fresh && work.record.header.tid == work.record.header.pid;
             let started = now - if is_own { (SECOND - left) % SECOND } else { 0 };
             self.request_timer = timer;
             self.request_seen = started;
             self.request_sleeps = sleeps;
+            self.request_directory = 0;
+        }
+        if !is_fresh {
+            self.request_directory = 0;
+        } else if is_running {
+            self.request_directory = directory;
         }
         if !is_fresh || work.record.header.tag != Tag::CpuSample {
             self.request_sleeps = 0;

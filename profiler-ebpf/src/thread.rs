@@ -29,6 +29,8 @@ pub struct Thread {
     pub request_seen: u64,
     /// Its count of sleeps when that request was last seen, if another could have the same timer; else 0.
     pub request_sleeps: u64,
+    /// Likewise one more than the version of its working directory, once that request's script has been seen.
+    pub request_directory: u64,
     /// Non-zero from a request's reported start, or the first sight of its script, until its reported end.
     pub has_begun: u32,
     /// Non-zero from the reported end of a request that its script outlives, until the next one's start.

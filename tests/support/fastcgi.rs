@@ -1,4 +1,4 @@
-//! Just enough FastCGI for one GET.
+//! Just enough FastCGI for GETs.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -13,7 +13,7 @@ const PARAMS: u8 = 4;
 const STDIN: u8 = 5;
 const STDOUT: u8 = 6;
 const STDERR: u8 = 7;
-const RESPONDER: [u8; 8] = [0, 1, 0, 0, 0, 0, 0, 0];
+const RESPONDER: u8 = 1;
 
 /// Runs `script` for `uri`, which may have a query, and gives the body of a response that must be a success.
 #[track_caller]
@@ -26,6 +26,20 @@ pub fn fastcgi(socket: &Path, script: &Path, uri: &str) -> String {
 
 /// The whole response, whatever it is.
 pub fn exchange(socket: &Path, script: &str, uri: &str) -> io::Result<String> {
+    receive(&mut send(socket, &request(script, uri, false))?)
+}
+
+/// Sends all the requests at once on one connection, so that the worker never waits for the next.
+#[track_caller]
+pub fn back_to_back(socket: &Path, script: &Path, uri: &str, count: usize) {
+    let requests = request(script.to_str().unwrap(), uri, true).repeat(count);
+    let mut stream = send(socket, &requests).unwrap();
+    for _ in 0..count {
+        receive(&mut stream).unwrap();
+    }
+}
+
+fn request(script: &str, uri: &str, keeps_connection: bool) -> Vec<u8> {
     let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
     let mut params = Vec::new();
     for (name, value) in [
@@ -41,14 +55,22 @@ pub fn exchange(socket: &Path, script: &str, uri: &str) -> io::Result<String> {
         params.extend(name.bytes().chain(value.bytes()));
     }
     let mut request = Vec::new();
-    for (kind, content) in [(BEGIN_REQUEST, &RESPONDER[..]), (PARAMS, &params), (PARAMS, &[]), (STDIN, &[])] {
+    let begin = [0, RESPONDER, keeps_connection.into(), 0, 0, 0, 0, 0];
+    for (kind, content) in [(BEGIN_REQUEST, &begin[..]), (PARAMS, &params), (PARAMS, &[]), (STDIN, &[])] {
         let [high, low] = (content.len() as u16).to_be_bytes();
         request.extend([1, kind, 0, 1, high, low, 0, 0].iter().chain(content));
     }
+    request
+}
 
+fn send(socket: &Path, requests: &[u8]) -> io::Result<UnixStream> {
     let mut stream = UnixStream::connect(socket)?;
     stream.set_read_timeout(Some(super::PATIENCE))?;
-    stream.write_all(&request)?;
+    stream.write_all(requests)?;
+    Ok(stream)
+}
+
+fn receive(stream: &mut UnixStream) -> io::Result<String> {
     let mut response = Vec::new();
     loop {
         let mut header = [0; 8];

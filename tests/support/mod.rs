@@ -27,7 +27,7 @@ pub use builtin::BuiltIn;
 pub use capture::{Capture, Profile};
 pub use cgroups::Cgroups;
 pub use database::Database;
-pub use fastcgi::{COOKIE, fastcgi};
+pub use fastcgi::{COOKIE, back_to_back, fastcgi};
 pub use folded::{Folded, assert_share};
 pub use fpm::Fpm;
 pub use lsapi::lsapi;

@@ -51,6 +51,8 @@ pub fn kernel_layout(btf: &Btf) -> Result<KernelLayout> {
         task_pid_struct: offset(&task, &["thread_pid"])?,
         task_signal: offset(&task, &["signal"])?,
         task_sleeps: offset(&task, &["nvcsw"])?,
+        task_fs: offset(&task, &["fs"])?,
+        fs_sequence: offset(&structure("fs_struct")?, &["seq"])?,
         task_exit_code: offset(&task, &["exit_code"])?,
         task_run_time: offset(&task, &["se.sum_exec_runtime"])?,
         task_start_time: offset(&task, &["start_time"])?,
