@@ -74,7 +74,7 @@ pub enum Timing {
     Wall,
 }
 
-/// How requests are counted and timed. For a server's, that costs each about 20 µs.
+/// How requests are counted and timed. For a server's, that costs each some tens of microseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Counting {
     #[default]

@@ -83,7 +83,7 @@ pub struct CaptureArgs {
     #[command(flatten)]
     naming: RequestArgs,
 
-    /// Count requests even if they are so short that it costs them over 1%; -e wall always does
+    /// Count requests even if they are so short that it slows them noticeably; -e wall always does
     #[arg(long, help_heading = "Capture")]
     count_requests: bool,
 

@@ -13,7 +13,7 @@ use crate::target::survey::TargetProcess;
 
 const PROGRAM: &str = "on_breakpoint";
 
-/// In nanoseconds of CPU. Counting a request takes a hundredth of this.
+/// In nanoseconds of CPU. Counting a request takes a few hundredths of this.
 const SHORTEST_COUNTED: u64 = 2_000_000;
 
 pub struct RequestOptions {
